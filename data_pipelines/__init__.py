@@ -1,0 +1,1 @@
+"""Files to validated tensors, splits and batches. Internal: users import from ``graphmamba.data``."""

@@ -1,0 +1,1 @@
+"""Readings on the nodes of a graph over time."""

@@ -1,0 +1,36 @@
+"""What every back end of the scan is given."""
+
+from typing import NamedTuple
+
+import torch.nn.functional as F
+from torch import Tensor
+
+
+class ScanInputs(NamedTuple):
+    """Packed rows, sequence after sequence. Shapes are checked; all floats are float32, or all float64.
+
+    Rows may be strided, as slices of a wider matrix are. With ``dt = softplus?(delta @ delta_weight.T +
+    delta_bias)``, a back end computes ``h = exp(elapsed·dt·A)·h + dt·B·u`` and ``y = (C·h + D·u)·SiLU(gate)``.
+    It returns ``y`` and the final states ``[sequences, channels, states]``, or None without ``return_state``.
+    An empty sequence keeps its initial state.
+    """
+
+    u: Tensor  # [cells, channels]
+    delta: Tensor  # [cells, channels], or [cells, rank] with delta_weight
+    A: Tensor  # [channels, states]
+    B: Tensor  # [cells, states]
+    C: Tensor  # [cells, states]
+    offsets: Tensor  # [sequences + 1] int64, from 0 to cells
+    steps: int | None = None  # the length of every sequence, where they are known to be equal
+    D: Tensor | None = None  # [channels]
+    initial_state: Tensor | None = None  # [sequences, channels, states], with any strides
+    elapsed: Tensor | None = None  # [cells]
+    gate: Tensor | None = None  # [cells, channels]
+    delta_weight: Tensor | None = None  # [channels, rank]
+    delta_bias: Tensor | None = None  # [channels]
+    softplus: bool = False
+    return_state: bool = True
+
+    def projected_delta(self) -> Tensor:
+        """``delta`` as ``[cells, channels]``, before its bias and softplus."""
+        return self.delta if self.delta_weight is None else F.linear(self.delta, self.delta_weight)
