@@ -1,0 +1,156 @@
+"""The public forecasting benchmarks, in the units of their files."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+from zlib import error as ZlibError
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike
+
+from data_pipelines.downloads import RawFile, fetch, github_url
+from data_pipelines.errors import DataError
+from data_pipelines.series.edges import edges_by_step, edges_from_index, edges_from_matrix
+from data_pipelines.series.series import Edges, Series
+
+_TGCN = ("lehaifeng/T-GCN", "219a2346f5bf68d54d91a948e7a41a08f9edc46b")
+_TEMPORAL = ("benedekrozemberczki/pytorch_geometric_temporal", "adefe44265ad8faf239fd6cf3b59b95ca3ee60aa")
+_SHA256 = {
+    "los_speed.csv": "7b732d86ae32b2930595becba28aff39dacbfb2197e250fc0332e1744ce2cbf4",
+    "los_adj.csv": "7a6eb41e10677992b5af50f5ab187c6c05c5c3a92cb973950cfddbf857361e76",
+    "chickenpox.json": "724b48cfb274b2ecbb855bdb99b970b5ef9dd3671694fa477435dc1e08293735",
+    "england_covid.json": "497056cc4585b58951fd5cd17554fe0c535f68ea0c907a5b5727ae30e3913450",
+    "montevideo_bus.json": "37d9c6286d474077b5c05173c1570c4da42c387013116daa8862c7a6cab86a75",
+    "pedalme_london.json": "8c42b893441901fb805c4f0f937543d5bb9297884ac3dec7622a3e9f7c35a79b",
+    "twitter_tennis_rg17.json": "1f9c3501a96881bbc26c899483c3fce73f36081f2df29d91fcd33c6dc4edf9c8",
+}
+_BOX = "https://anl.app.box.com/shared/static"
+_METR_LA = RawFile("METR-LA.zip", f"{_BOX}/plgsv3te0akmqluiuqva34su60nn93c2", None)
+_PEMS_BAY = RawFile("PEMS-BAY.zip", f"{_BOX}/7ealcaw862pm12sglyt5g71743eu7s5l", None)
+
+
+def losloop() -> Series:
+    """One week of speeds, in miles an hour, at 207 Los Angeles loop detectors (Zhao et al., 2020)."""
+    files = [
+        RawFile(name, github_url(*_TGCN, f"T-GCN/T-GCN-PyTorch/data/{name}"), _SHA256[name])
+        for name in ("los_speed.csv", "los_adj.csv")
+    ]
+    folder = fetch("losloop", files)
+    speeds = pd.read_csv(folder / "los_speed.csv")
+    edges = edges_from_matrix(np.loadtxt(folder / "los_adj.csv", delimiter=","))
+    return _series(speeds, ["speed"], edges, speeds.columns, pd.Timestamp("2012-03-01"), "5min")
+
+
+def chickenpox() -> Series:
+    """Ten years of weekly chickenpox figures in 20 Hungarian counties (Rozemberczki et al., 2021).
+
+    The file is already standardised over all weeks, those of the test period included.
+    """
+    data = _temporal_json("chickenpox.json")
+    edges = edges_from_index(np.transpose(data["edges"]))
+    return _series(data["FX"], ["cases"], edges, _names(data), pd.Timestamp("2005-01-03"), "7D")
+
+
+def pedalme() -> Series:
+    """35 weeks of bicycle deliveries in 15 parts of London. The file is already standardised."""
+    data = _temporal_json("pedalme_london.json")
+    return _series(data["X"], ["deliveries"], edges_from_index(np.transpose(data["edges"]), data["weights"]))
+
+
+def montevideo_bus() -> Series:
+    """Hourly boardings at 675 bus stops in October 2020. An edge's weight is its length by road."""
+    data = _temporal_json("montevideo_bus.json")
+    stops = {node["bus_stop"]: position for position, node in enumerate(data["nodes"])}
+    edges = edges_from_index(
+        [[stops[link[end]] for link in data["links"]] for end in ("source", "target")],
+        [link["weight"] for link in data["links"]],
+    )
+    boardings = np.transpose([node["y"] for node in data["nodes"]])
+    return _series(boardings, ["passengers"], edges, stops, pd.Timestamp("2020-10-01"), "h")
+
+
+def england_covid() -> Series:
+    """Daily cases in 129 English regions, with each day's travel as its edges (Panagopoulos et al., 2021)."""
+    data = _temporal_json("england_covid.json")
+    pairs, travellers = data["edge_mapping"]["edge_index"], data["edge_mapping"]["edge_weight"]
+    days = map(str, range(data["time_periods"]))
+    edges = edges_by_step([edges_from_index(np.transpose(pairs[day]), travellers[day]) for day in days])
+    # The 61 days end on 12 May 2020.
+    return _series(data["y"], ["cases"], edges, start=pd.Timestamp("2020-03-13"), period="D")
+
+
+def twitter_tennis() -> Series:
+    """Mentions of 1,000 accounts during Roland-Garros 2017, in 120 snapshots (Béres et al., 2018).
+
+    A step holds one snapshot's mentions, its graph, and the nodes' degree and transitivity in that graph. So
+    horizon 1 is PyG Temporal's task, though in counts where its loader takes ``log(1 + count)``.
+    """
+    data = _temporal_json("twitter_tennis_rg17.json")
+    snapshots = [data[str(step)] for step in range(data["time_periods"])]
+    values = [np.column_stack([each["y"], each["X"]]) for each in snapshots]
+    edges = [edges_from_index(np.transpose(each["edges"]), each["weights"]) for each in snapshots]
+    return _series(values, ["mentions", "degree", "transitivity"], edges_by_step(edges), _names(data))
+
+
+def metr_la() -> Series:
+    """Four months of speeds at 207 Los Angeles loop detectors (Li et al., 2018). A zero is missing."""
+    return _traffic_archive("metr_la", _METR_LA, "", pd.Timestamp("2012-03-01"))
+
+
+def pems_bay() -> Series:
+    """Six months of speeds at 325 Bay Area detectors (Li et al., 2018). A zero is missing."""
+    # Its rows skip the hour that the clocks skipped in March, so they are even only in their time zone.
+    start = pd.Timestamp("2017-01-01", tz="America/Los_Angeles")
+    return _traffic_archive("pems_bay", _PEMS_BAY, "pems_", start)
+
+
+def _traffic_archive(folder: str, file: RawFile, prefix: str, start: pd.Timestamp) -> Series:
+    path = fetch(folder, [file]) / file.name
+    try:
+        with ZipFile(path) as archive:
+            matrix = np.load(archive.open(f"{prefix}adj_mat.npy"), allow_pickle=False)
+            readings = np.load(archive.open(f"{prefix}node_values.npy"), allow_pickle=False)
+        if readings.ndim != 3 or matrix.shape != (readings.shape[1],) * 2:
+            raise ValueError(f"its arrays have the shapes {readings.shape} and {matrix.shape}")
+    except (BadZipFile, EOFError, KeyError, ValueError, ZlibError) as error:
+        raise DataError(
+            f"{path} is not the published archive ({error}). Delete it to have it downloaded again, "
+            f"or replace it with {file.url}"
+        ) from error
+    speeds = readings[:, :, 0]  # The other channel is the time of day.
+    speeds[speeds == 0] = np.nan
+    return _series(speeds, ["speed"], edges_from_matrix(matrix), start=start, period="5min")
+
+
+def _temporal_json(name: str) -> dict[str, Any]:
+    file = RawFile(name, github_url(*_TEMPORAL, f"dataset/{name}"), _SHA256[name])
+    return json.loads((fetch("pgt", [file]) / name).read_bytes())
+
+
+def _names(data: dict[str, Any]) -> list[str]:
+    return sorted(data["node_ids"], key=data["node_ids"].get)
+
+
+def _series(
+    readings: ArrayLike,
+    variables: list[str],
+    edges: Edges,
+    nodes: Iterable[object] | None = None,
+    start: pd.Timestamp | None = None,
+    period: str | None = None,
+) -> Series:
+    """The first variable is the target. Nodes without names, and steps without a calendar, are numbered."""
+    values = torch.from_numpy(np.atleast_3d(np.array(readings, dtype=np.float32, order="C"))).contiguous()
+    steps, count, _ = values.shape
+    return Series(
+        values=values,
+        nodes=tuple(map(str, range(count) if nodes is None else nodes)),
+        variables=tuple(variables),
+        num_targets=1,
+        times=pd.RangeIndex(steps) if start is None else pd.date_range(start, periods=steps, freq=period),
+        period=period or 1.0,
+        edges=edges,
+    )
