@@ -1,0 +1,156 @@
+"""The selective scan on a GPU: the Triton kernels as torch operators."""
+
+from typing import Any, NamedTuple
+
+import torch
+import triton
+from torch import Tensor
+
+from graphmamba.errors import SettingError
+from graphmamba.ops.scan import triton_kernels as kernels
+from graphmamba.ops.scan.inputs import ScanInputs
+
+# The backward pass recomputes states this many steps at a time.
+CHUNK = 16
+# How many state values the backward pass works on at once, which bounds its scratch memory. It does not
+# depend on the device, so neither does the order of the partial sums.
+VALUES_IN_FLIGHT = 2**20
+
+# Triton reads TRITON_INTERPRET when a kernel is defined, so the variable's present value proves nothing.
+_INTERPRETED = not isinstance(kernels.forward, triton.JITFunction)
+
+
+class _Floats(NamedTuple):
+    """The differentiable inputs, in the order of the operators' and kernels' arguments."""
+
+    u: Tensor
+    delta: Tensor
+    A: Tensor
+    B: Tensor
+    C: Tensor
+    D: Tensor | None
+    initial_state: Tensor | None
+    elapsed: Tensor | None
+    gate: Tensor | None
+    bias: Tensor | None
+
+
+_FLOATS = (
+    "Tensor u, Tensor delta, Tensor A, Tensor B, Tensor C, Tensor? D, Tensor? initial_state, "
+    "Tensor? elapsed, Tensor? gate, Tensor? bias"
+)
+_ROWS = ("u", "delta", "B", "C", "gate")
+
+
+def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
+    if not (x.u.is_cuda or _INTERPRETED):
+        raise SettingError(
+            f"backend=triton needs tensors on a GPU, but they are on {x.u.device}. Use "
+            "trainer.accelerator=gpu or backend=auto. To debug the kernels on a CPU, start Python with "
+            "TRITON_INTERPRET=1."
+        )
+    floats = _Floats(
+        x.u, x.projected_delta(), x.A, x.B, x.C, x.D, x.initial_state, x.elapsed, x.gate, x.delta_bias
+    )
+    y, state = scan_forward(x.offsets, x.softplus, x.return_state, *floats)
+    return y, state if x.return_state else None
+
+
+@torch.library.custom_op(
+    "graphmamba::triton_scan",
+    mutates_args=(),
+    schema=f"(Tensor offsets, bool softplus, bool return_state, {_FLOATS}) -> (Tensor, Tensor)",
+)
+def scan_forward(offsets: Tensor, softplus: bool, return_state: bool, *floats: Any) -> tuple[Tensor, Tensor]:
+    """``y`` and the final states, of which there are none without ``return_state``."""
+    y, state = _empty_outputs(offsets, softplus, return_state, *floats)
+    outputs = y, state if return_state else None
+    _launch(kernels.forward, len(offsets) - 1, _Floats(*floats), offsets, softplus, *outputs)
+    return y, state
+
+
+@torch.library.custom_op(
+    "graphmamba::triton_scan_backward",
+    mutates_args=(),
+    schema=f"(Tensor offsets, bool softplus, Tensor dy, Tensor? dstate, {_FLOATS}) -> Tensor[]",
+)
+def scan_backward(
+    offsets: Tensor, softplus: bool, dy: Tensor, dstate: Tensor | None, *floats: Any
+) -> list[Tensor]:
+    """The gradient of each of ``floats`` that is not None."""
+    x = _Floats(*floats)
+    sequences, cells = len(offsets) - 1, len(x.u)
+    blocks, block_d, block_n = _tiling(x.A)
+    workers = min(sequences, triton.cdiv(VALUES_IN_FLIGHT, blocks * block_d * block_n))
+    parts = dict.fromkeys(("A", "D", "bias"), (workers,)) | dict.fromkeys(("B", "C", "elapsed"), (blocks,))
+    grads = {
+        name: value.new_empty(parts.get(name, ()) + value.shape)
+        for name, value in x._asdict().items()
+        if value is not None
+    }
+    checkpoints = x.u.new_empty(triton.cdiv(cells, CHUNK), *x.A.shape)
+    scratch = x.u.new_empty(workers, CHUNK, *x.A.shape)
+    incoming = dy.contiguous(), None if dstate is None else dstate.contiguous()
+    rest = *map(grads.get, x._fields), *incoming, checkpoints, scratch, sequences, cells, CHUNK
+    _launch(kernels.backward, workers, x, offsets, softplus, *rest)
+    return [grad.sum(0) if name in parts else grad for name, grad in grads.items()]
+
+
+def _tiling(A: Tensor) -> tuple[int, int, int]:
+    """The number of blocks of channels, and the channels and states of one block."""
+    channels, states = (max(size, 1) for size in A.shape)
+    block_d = min(triton.next_power_of_2(channels), 32)
+    return triton.cdiv(channels, block_d), block_d, triton.next_power_of_2(states)
+
+
+def _launch(kernel: Any, programs: int, x: _Floats, offsets: Tensor, softplus: bool, *rest: Any) -> None:
+    if programs == 0:
+        return
+    # Rows keep their stride, so that slices of one projection are read where they lie.
+    given = {
+        name: value if value is None or (name in _ROWS and value.stride(1) == 1) else value.contiguous()
+        for name, value in x._asdict().items()
+    }
+    strides = (0 if given[name] is None else given[name].stride(0) for name in _ROWS)
+    blocks, block_d, block_n = _tiling(x.A)
+    # Eight state values a thread leave the backward pass room for its tiles in registers.
+    warps = min(max(block_d * block_n // (8 * 32), 1), 16)
+    # Triton launches on the current device, wherever the tensors are.
+    with torch.cuda.device_of(x.u):
+        kernel[programs, blocks](
+            *given.values(), offsets.contiguous(), *rest, *strides, *x.A.shape, block_d, block_n, softplus,
+            num_warps=warps, enable_fp_fusion=True,
+        )  # fmt: skip
+
+
+@scan_forward.register_fake
+def _empty_outputs(
+    offsets: Tensor, softplus: bool, return_state: bool, *floats: Any
+) -> tuple[Tensor, Tensor]:
+    x = _Floats(*floats)
+    sequences = offsets.shape[0] - 1 if return_state else 0
+    return x.u.new_empty(x.u.shape), x.u.new_empty(sequences, *x.A.shape)
+
+
+@scan_backward.register_fake
+def _empty_gradients(
+    offsets: Tensor, softplus: bool, dy: Tensor, dstate: Tensor | None, *floats: Any
+) -> list[Tensor]:
+    return [value.new_empty(value.shape) for value in floats if value is not None]
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    offsets, ctx.softplus, ctx.return_state, *floats = inputs
+    ctx.save_for_backward(offsets, *floats)
+    # Zeros for a final state that nothing reads would be the largest tensor of a short scan.
+    ctx.set_materialize_grads(False)
+
+
+def _differentiate(ctx: Any, dy: Tensor | None, dstate: Tensor | None) -> tuple[Tensor | None, ...]:
+    offsets, *floats = ctx.saved_tensors
+    dy = torch.zeros_like(floats[0]) if dy is None else dy
+    grads = iter(scan_backward(offsets, ctx.softplus, dy, dstate if ctx.return_state else None, *floats))
+    return None, None, None, *(None if value is None else next(grads) for value in floats)
+
+
+scan_forward.register_autograd(_differentiate, setup_context=_save)
