@@ -1,0 +1,93 @@
+"""Reads the ways in which dates are spelled."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from data_pipelines.errors import DataError
+from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.table import quote
+
+Refuse = Callable[[int, str], DataError]
+
+_YEAR_FIRST = r"\d{4}[-/.](0?[1-9]|1[0-2])([-/.]\d\d?)?"
+_YEAR_LAST = r"(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(T?([01]\d|2[0-3])([0-5]\d){0,2})?)?"
+# Given less than these, pandas takes the rest from today's date, or swaps the day and the month.
+_COMPLETE = (
+    rf"({_YEAR_FIRST}|{COMPACT}Z?|\d{{4}}-?Q[1-4]|\d\d?/\d{{4}}|\d\d?[- ]{_MONTH}[- ]\d\d)([ T,].*)?"
+    rf"|.*{_MONTH}.*\b\d{{4}}\b.*|\d{{4}}[- ]{_MONTH}.*"
+)
+_OFFSET = r"\d:?\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])? ?(?:Z|UTC|GMT|[+-]\d\d?(?::?\d\d)?)$"
+
+
+def looks_like_date(text: str) -> bool:
+    pattern = rf"\d{{4}}[-/]\d.*|\d+([-/.]) ?\d\d?\1 ?\d+\b.*|.*\b{_MONTH}\W+\d.*"
+    return re.fullmatch(pattern, text.strip()) is not None
+
+
+def read_dates(written: pd.Series, format: TableFormat, refuse: Refuse) -> pd.DatetimeIndex:
+    """Parses texts. If they have offsets, the result has that of the latest, or ``format.timezone``.
+
+    ``refuse(position, cause)`` makes the error for one text.
+    """
+
+    def check(faulty: pd.Series | np.ndarray, cause: str) -> None:
+        if faulty.any():
+            position = int(np.argmax(faulty))
+            raise refuse(position, f"{quote(written.iloc[position])} {cause}")
+
+    unreadable = "is not a date. Correct it, or describe it as in dataset.date_format='%d.%m.%Y %H:%M'."
+    texts = written.str.replace("[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]", " ", regex=True)
+    if format.date_format:
+        unreadable = f"does not match dataset.date_format={format.date_format}. Correct one of them."
+        aware = "%z" in format.date_format.lower()
+    else:
+        texts = _year_first(texts, format.day_first, check)
+        check(~texts.str.fullmatch(_COMPLETE), unreadable)
+        # "GMT+1" would be read in the POSIX way, as one hour west.
+        texts = texts.str.replace(r"(?:UTC|GMT)([+-])", r"\1", regex=True)
+        texts = texts.str.replace(r"^(\d{4})(\d\d)$", r"\1-\2", regex=True)
+        texts = texts.str.replace(r"^(\d{8})(\d\d)$", r"\1 \2:00", regex=True)
+        offsets = texts.str.contains(_OFFSET) & texts.str.contains(r":|\dT\d")
+        aware = bool(offsets.iloc[0])
+        check(offsets != aware, "and the first time differ in having an offset. Give one to all, or to none.")
+    pattern = format.date_format or "mixed"
+    try:
+        dates = pd.DatetimeIndex(pd.to_datetime(texts, format=pattern, errors="coerce", utc=True))
+    except (ValueError, re.error) as error:
+        raise DataError(f"dataset.date_format={pattern} is not a strptime pattern: {error}") from error
+    check(np.asarray(dates.isna()), unreadable)
+    if not aware:
+        return dates.tz_localize(None)
+    return dates.tz_convert(format.timezone or pd.to_datetime(texts.iloc[dates.argmax()], format=pattern).tz)
+
+
+def _year_first(
+    texts: pd.Series, day_first: bool | None, check: Callable[[pd.Series, str], None]
+) -> pd.Series:
+    """Rewrites dates such as 31/01/2024 and 1/31/24, with one order of day and month for the whole column."""
+    found = texts.str.match(_YEAR_LAST)
+    if not found.any():
+        return texts
+    parts = texts[found].str.extract(f"^{_YEAR_LAST}(.*)")
+    first, second, year = (parts[group].astype(int) for group in (0, 2, 3))
+    short = parts[3].str.len() == 2
+    if day_first is None:
+        if short.any() and ((parts[1] == "-").any() or year.nunique() > first.nunique()):
+            check(found, "could start or end with its year. Describe it as in dataset.date_format=%y-%m-%d.")
+        telling = (first > 12) != (second > 12)
+        if not telling.any():
+            cause = "could have the day or the month first. Set dataset.day_first=true or false."
+            check((first != second).reindex(texts.index, fill_value=False), cause)
+        day_first = bool(first.iloc[telling.argmax()] > 12)
+    day, month = (first, second) if day_first else (second, first)
+    cause = (
+        f"is not a date with the {'day' if day_first else 'month'} first, as the column is read. Correct it."
+    )
+    check((month > 12).reindex(texts.index, fill_value=False), cause)
+    year += short * np.where(year < 69, 2000, 1900)  # As strptime reads %y.
+    return texts.mask(found, year.astype(str) + "-" + month.astype(str) + "-" + day.astype(str) + parts[4])

@@ -1,0 +1,57 @@
+"""The options that say how a user's table is written."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from data_pipelines.errors import DataError
+
+
+@dataclass(frozen=True)
+class TableFormat:
+    """How to read a table. None takes the answer from the table, and refuses it if that is ambiguous.
+
+    Attributes:
+        time_column: The heading of the times.
+        node_column: The heading of the node names in a long table.
+        date_format: A ``strptime`` pattern, or ``unix``, ``unix_ms`` or ``excel`` for dates kept as numbers.
+        day_first: Whether 01/02/2024 is in February.
+        timezone: The zone of local times, such as ``Europe/Berlin``.
+        decimal: ``.`` or ``,``.
+        separator: The character between cells.
+        encoding: The encoding of a text file; None is UTF-8.
+        header_line: The line of the headings, counted from 1.
+    """
+
+    time_column: str | None = None
+    node_column: str | None = None
+    date_format: str | None = None
+    day_first: bool | None = None
+    timezone: str | None = None
+    decimal: str | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    header_line: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise DataError(f"dataset.decimal={self.decimal} is neither '.' nor ','.")
+        if self.separator == r"\t":  # A shell passes a tab as these two characters.
+            object.__setattr__(self, "separator", "\t")
+        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
+            raise DataError(f"dataset.separator={self.separator} must be one ASCII character, such as ';'.")
+        if self.header_line is not None and self.header_line < 1:
+            raise DataError(f"dataset.header_line={self.header_line} must be at least 1.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise DataError(f"dataset.encoding={self.encoding} is not an encoding, such as cp1252.") from None
+        try:
+            pd.Timestamp(0, tz=self.timezone)
+        except (KeyError, OSError, ValueError):
+            raise DataError(
+                f"dataset.timezone={self.timezone} is not a zone, such as Europe/Berlin."
+            ) from None
+
+
+AS_FOUND = TableFormat()
