@@ -1,0 +1,169 @@
+"""Reads a user's links, from a list of pairs or a square matrix."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.series.edges import edges_from_index, no_edges
+from data_pipelines.series.series import Edges
+from data_pipelines.tables.format import AS_FOUND, TableFormat
+from data_pipelines.tables.numbers import find_decimal, read_numbers
+from data_pipelines.tables.reading import Source, read_table
+from data_pipelines.tables.table import Table, quote
+from data_pipelines.tables.times import find_times, read_times
+
+_SOURCES = ("source", "src", "from")
+_TARGETS = ("target", "dst", "to", "destination")
+
+
+def read_edges(
+    edges: Source | None,
+    nodes: Sequence[str],
+    times: pd.Index,
+    format: TableFormat = AS_FOUND,
+    series_name: str = "the series",
+) -> Edges:
+    """Reads ``source,target[,weight][,time]``, or a matrix whose rows are the sources.
+
+    The result is sorted, and has no edges of weight 0 and none from before or after ``times``.
+
+    Args:
+        edges: A file or a DataFrame; None for no edges.
+        nodes: The names that the edges may join.
+        times: The times of the series' steps.
+        format: The user's options. Its ``header_line`` is the series' alone.
+        series_name: What messages call the table that ``nodes`` came from.
+    """
+    if edges is None:
+        return no_edges()
+    table = read_table(edges, replace(format, header_line=None), "edges", [*_SOURCES, *_TARGETS])
+    known = _Nodes(nodes, series_name)
+    ends = [column for column in (table.find(_SOURCES), table.find(_TARGETS)) if column]
+    step = None
+    if len(ends) < 2 or set(nodes) <= table.columns.keys():
+        index, weight = _read_matrix(table, known, format)
+    elif not len(table):
+        return no_edges()
+    else:
+        index = np.stack([known.of_rows(table, column) for column in ends])
+        weight, step = _read_attributes(table, ends, index[0] * len(nodes) + index[1], times, format)
+
+    order = np.lexsort((weight, index[1], index[0], *([] if step is None else [step])))
+    order = order[(weight[order] > 0) & (step is None or step[order] >= 0)]
+    found = edges_from_index(index[:, order], weight[order])
+    return found if step is None else replace(found, step=torch.from_numpy(step[order]))
+
+
+class _Nodes:
+    """Looks names up among the nodes of a series."""
+
+    def __init__(self, names: Sequence[str], series_name: str) -> None:
+        self.names: pd.Index = pd.Index(list(names))
+        self.series_name = series_name
+
+    def of_rows(self, table: Table, column: str) -> np.ndarray:
+        codes, names = table.names(column)
+        positions = self.names.get_indexer(pd.Index(names))[codes]
+        if (positions < 0).any():
+            row = np.argmax(positions < 0)
+            raise table.error(row, self.unknown(names[codes[row]]))
+        return positions
+
+    def unknown(self, name: str) -> str:
+        hint = did_you_mean(name, self.names) or " Add it there, or delete its edges."
+        return f"node {quote(name)} is not in {self.series_name}.{hint}"
+
+
+def _read_attributes(
+    table: Table, ends: list[str], pairs: np.ndarray, times: pd.Index, format: TableFormat
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The weight and the step of each row of a list."""
+    rest = replace(
+        table, columns={name: cells for name, cells in table.columns.items() if name not in ("", *ends)}
+    )
+    own = format.time_column and rest.find([format.time_column])
+    time_columns = find_times(rest, replace(format, time_column=own or None))
+    weighted = rest.find(["weight"])
+    for name in rest.columns:
+        # Notes are passed over, but figures under another heading were probably meant to be used.
+        if name not in (weighted, *time_columns) and re.match(
+            r"\s*[-+.]?\d", str(rest.columns[name][0].as_py())
+        ):
+            raise DataError(
+                f'{table.name}: column "{name}" is not one of source, target, weight and time. Rename or '
+                "delete it. A larger weight is a stronger link, so a distance is not a weight."
+            )
+    weight = np.ones(len(table), np.float32)
+    if weighted:
+        weight = _read_weights(table, weighted, find_decimal(table, [weighted], format.decimal))
+        if np.isnan(weight).any():
+            raise table.error(
+                np.isnan(weight).argmax(), "the weight is empty. Fill it in, or delete the row."
+            )
+    return weight, _read_steps(table, time_columns, pairs, times, format) if time_columns else None
+
+
+def _read_steps(
+    table: Table, columns: list[str], pairs: np.ndarray, times: pd.Index, format: TableFormat
+) -> np.ndarray:
+    """Each row's step, or -1 if it is from before or after the series."""
+    zone = getattr(times, "tz", None)
+    codes, own = read_times(table, columns, replace(format, timezone=zone and str(zone)), pairs)
+    dated = isinstance(own, pd.DatetimeIndex)
+    if dated != isinstance(times, pd.DatetimeIndex) or (getattr(own, "tz", None) is None) != (zone is None):
+        raise table.error(0, f"{own[codes[0]]} is not written like the series' {times[0]}. Write both alike.")
+    steps = times.get_indexer(own)
+    if (between := (steps < 0) & (own > times[0]) & (own < times[-1])).any():
+        row = np.argmax(between[codes])
+        raise table.error(row, f"{own[codes[row]]} lies between two steps. Give the edge the time of one.")
+    if (steps < 0).all():
+        raise DataError(
+            f"{table.name} has no edges from {times[0]} to {times[-1]}, the span of the series. "
+            "Add them, or delete the time column to use all edges at every step."
+        )
+    return steps[codes].astype(np.int64)
+
+
+def _read_matrix(table: Table, known: _Nodes, format: TableFormat) -> tuple[np.ndarray, np.ndarray]:
+    headings = [name for name in table.columns if name]
+    labels = "" if "" in table.columns else None
+    if headings and headings[0] not in known.names and len(headings) > len(table):
+        labels = headings.pop(0)
+    elif labels == "" and table.names("")[1] != sorted(headings) and _counts_rows(table):
+        labels = None
+    columns = known.names.get_indexer(pd.Index(headings))
+    if len(headings) != len(table) or (columns < 0).all():
+        raise DataError(
+            f"{table.name} is neither a list with the headings source and target, nor a square matrix with "
+            f"the nodes' names as headings. It has {len(table)} rows below {quote(', '.join(table.columns))}."
+        )
+    if (columns < 0).any():
+        raise DataError(f"{table.name}, headings: {known.unknown(headings[np.argmax(columns < 0)])}")
+    rows = columns if labels is None else known.of_rows(table, labels)
+    if (twice := pd.Index(rows).duplicated()).any():
+        row = twice.argmax()
+        raise table.error(row, f"node {quote(known.names[rows[row]])} has two rows. Delete one.")
+    decimal = find_decimal(table, headings, format.decimal)
+    matrix = np.stack([_read_weights(table, name, decimal) for name in headings], axis=1)
+    sources, targets = np.nonzero(matrix > 0)
+    return np.stack([rows[sources], columns[targets]]), matrix[sources, targets]
+
+
+def _counts_rows(table: Table) -> bool:
+    """Whether the unnamed column is a DataFrame's default index, which names no nodes."""
+    return table.columns[""].cast("str").to_pylist() == [str(row) for row in range(len(table))]
+
+
+def _read_weights(table: Table, column: str, decimal: str) -> np.ndarray:
+    weights = read_numbers(table, column, decimal)
+    if (weights < 0).any():
+        row = np.argmax(weights < 0)
+        raise table.error(
+            row, f'the weight {weights[row]:g} in column "{column}" is negative. Use 0 or more.'
+        )
+    return weights
