@@ -1,0 +1,1 @@
+"""Static graphs with labelled nodes."""

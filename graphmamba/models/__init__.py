@@ -1,0 +1,1 @@
+"""Whole networks: GraphMamba and its baselines."""

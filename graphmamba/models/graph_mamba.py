@@ -1,0 +1,256 @@
+"""The one stack, for static graphs and for graphs in time."""
+
+from functools import partial
+from typing import Any
+
+from torch import Tensor, nn
+
+from graphmamba.errors import SettingError, require_at_least
+from graphmamba.nn.aggregators import AggregateSettings, build_aggregate
+from graphmamba.nn.cells import Cells, Edges, Inputs, all_cells, latest_cells
+from graphmamba.nn.choices import choose, is_own
+from graphmamba.nn.features import Dropout, linear
+from graphmamba.nn.funnel import rounds_of
+from graphmamba.nn.gates import TableGate
+from graphmamba.nn.graph import Graph
+from graphmamba.nn.histories import HISTORIES, HistorySettings
+from graphmamba.nn.layer import Layer
+from graphmamba.nn.mamba import State
+from graphmamba.nn.norms import build_norm, pools_rows
+from graphmamba.nn.residuals import SDFResidual, build_residual
+from graphmamba.nn.updates import UpdateSettings, build_update
+from graphmamba.ops.backends import check_backend
+
+
+class GraphMamba(nn.Module):
+    """``input → history → layers → head``, where a layer scans each node's history and aggregates neighbours.
+
+    ``u = h + update(norm(h))`` along the steps, ``g = aggregate(u)`` at each step, and
+    ``h = residual(first, h, g)`` across layers.
+
+    Args:
+        in_channels: Channels of the input.
+        hidden_channels: Width of the stack.
+        num_layers: Number of layers.
+        out_channels: Channels of the output; None returns the last layer's.
+        history: ``single``, ``depth``, ``hops``, ``time`` or ``flat``.
+        update: ``mamba``, ``mamba_reset``, ``gru``, ``mlp``, ``none``, or your own class or its import path.
+        aggr: ``gcn``, ``mean``, ``sum``, ``max``, ``attention``, ``none``, or your own likewise.
+        residual: ``sdf``, ``res`` or ``none``.
+        norm: ``layer``, ``batch``, ``mixed`` or ``none``.
+        dropout: Rate on the encoded input and before the head.
+        input_dropout: Rate on the input.
+        update_dropout: Rate before and after each update; None means ``dropout``.
+        num_hops: Rounds of propagation under ``hops`` and ``flat``.
+        window: The number of steps that ``flat`` reads in place of hops.
+        share_weights: Whether all layers are one.
+        skip: Whether an update is added to its input, or replaces it.
+        self_path: Whether a node's own state has weights apart from its neighbours'.
+        transform: Whether Linear and SiLU follow the aggregation.
+        zero_init: Whether a built-in update with a skip starts with an output of zero.
+        d_state: As in ``Mamba``, like ``d_conv`` and ``expand``.
+        heads: Attention heads.
+        edge_dim: Channels of ``edge_attr``.
+        form: As in ``SDFResidual``, like ``gate``, ``gate_mean``, ``gate_std``, ``sample_in_eval`` and
+            ``num_nodes``. The hops use the same gate, always as a blend.
+        update_options: Keywords for your own update's constructor, as ``aggr_options`` for your aggregator's.
+        backend: As in ``selective_scan``; ``reference`` turns off every fused kernel.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        hidden_channels: int = 64,
+        num_layers: int = 2,
+        out_channels: int | None = None,
+        *,
+        history: str = "hops",
+        update: str | type = "mamba",
+        aggr: str | type = "gcn",
+        residual: str = "sdf",
+        norm: str = "layer",
+        dropout: float = 0.0,
+        input_dropout: float = 0.0,
+        update_dropout: float | None = None,
+        num_hops: int = 15,
+        window: int | None = None,
+        share_weights: bool = False,
+        skip: bool = True,
+        self_path: bool = False,
+        transform: bool = False,
+        zero_init: bool = False,
+        d_state: int = 16,
+        d_conv: int = 4,
+        expand: int = 2,
+        heads: int = 1,
+        edge_dim: int | None = None,
+        form: str = "blend",
+        gate: str = "encoder",
+        gate_mean: float = 2.0,
+        gate_std: float = 1.0,
+        sample_in_eval: bool = False,
+        num_nodes: int | None = None,
+        update_options: dict[str, Any] | None = None,
+        aggr_options: dict[str, Any] | None = None,
+        backend: str = "auto",
+    ) -> None:
+        super().__init__()
+        channels = hidden_channels
+        require_at_least(1, in_channels=in_channels, hidden_channels=channels, num_layers=num_layers, heads=heads)
+        require_at_least(1, d_state=d_state, d_conv=d_conv, expand=expand, window=1 if window is None else window)
+        require_at_least(0, num_hops=num_hops)
+        self.backend, self.edge_dim, self.num_layers = check_backend(backend), edge_dim, num_layers
+        sdf = partial(
+            SDFResidual,
+            channels,
+            gate=gate,
+            num_nodes=num_nodes,
+            gate_mean=gate_mean,
+            gate_std=gate_std,
+            sample_in_eval=sample_in_eval,
+            backend=backend,
+        )
+        update_settings = UpdateSettings(channels, d_state, d_conv, expand, zero_init and skip, backend)
+        aggregate_settings = AggregateSettings(channels, heads, edge_dim, backend)
+
+        self.input_dropout, self.dropout = Dropout(input_dropout, backend), Dropout(dropout, backend)
+        self.encoder = nn.Linear(in_channels, channels)
+        self.history = choose("history", history, HISTORIES)(
+            HistorySettings(channels, num_hops, window, partial(sdf, form="blend"), backend)
+        )
+        layers = [
+            Layer(
+                channels,
+                build_norm(norm, channels),
+                build_update(update, update_settings, update_options or {}),
+                build_aggregate(aggr, aggregate_settings, aggr_options or {}),
+                Dropout(dropout if update_dropout is None else update_dropout, backend),
+                skip=skip,
+                self_path=self_path,
+                transform=transform,
+                edge_dim=edge_dim,
+            )
+            for _ in range(1 if share_weights else num_layers)
+        ]
+        self.layers = nn.ModuleList(layers)
+        self.residual = build_residual(residual, num_layers, partial(sdf, form=form))
+        self.head = nn.Identity() if out_channels is None else nn.Linear(channels, out_channels)
+
+        pooling = pools_rows(layers[0].norm)
+        if pooling and self.history.causal:
+            raise SettingError(f"norm={norm} pools steps, so history={history} would see the future. Use norm=layer.")
+        if not layers[0].reach and (self_path or edge_dim):
+            raise SettingError("self_path and edge_dim have no meaning with aggr=none.")
+        if backend == "mamba_ssm" and self.history.across_layers:
+            raise SettingError(f"backend=mamba_ssm takes no initial state, which history={history} needs.")
+        self._table_size = num_nodes if any(isinstance(part, TableGate) for part in self.modules()) else None
+        # How many edges away an input can change an output; None if that has no known bound.
+        self._reach: int | None = None
+        if not (pooling or edge_dim or is_own(update) or is_own(aggr)):
+            self._reach = self.history.reach + num_layers * layers[0].reach + (num_layers - 1) * self.residual.reach
+
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Tensor | Graph,
+        edge_weight: Tensor | None = None,
+        *,
+        edge_attr: Tensor | None = None,
+        edge_step: Tensor | None = None,
+        mask: Tensor | None = None,
+        elapsed: Tensor | None = None,
+        node_id: Tensor | None = None,
+    ) -> Tensor:
+        """Returns ``[nodes, out_channels]``, with a step axis if ``x`` has one: all steps under ``time``, else one.
+
+        Args:
+            x: ``[nodes, channels]`` or ``[nodes, steps, channels]``.
+            edge_index: ``[2, edges]``, sources then targets, or a ``Graph``.
+            edge_weight: ``[edges]``, not negative.
+            edge_attr: ``[edges, edge_dim]``.
+            edge_step: ``[edges]``, the one step at which each edge exists. Without it edges are fixed.
+            mask: Like ``x`` without its channels; False where a node is absent. It then sends nothing, its
+                state waits, and its output is zero.
+            elapsed: ``[steps]`` or ``[nodes, steps]``, the time since the step before, in units of a usual gap.
+            node_id: ``[nodes]``, each node's place in the gate's table.
+        """
+        edges = Edges(edge_index, edge_weight, edge_attr, edge_step)
+        return self._run(Inputs(x, edges, mask, elapsed, node_id))[0]
+
+    def scan(
+        self,
+        x: Tensor,
+        edge_index: Tensor | Graph,
+        edge_weight: Tensor | None = None,
+        state: State | None = None,
+        *,
+        edge_attr: Tensor | None = None,
+        edge_step: Tensor | None = None,
+        mask: Tensor | None = None,
+        elapsed: Tensor | None = None,
+        node_id: Tensor | None = None,
+    ) -> tuple[Tensor, State]:
+        """Like ``forward``, but goes on from the state that an earlier call returned. None starts."""
+        if not (self.history.causal or (self.history.takes_steps and self.history.reads == 1)):
+            raise ValueError("This history cannot carry a state from call to call. Use history=time.")
+        edges = Edges(edge_index, edge_weight, edge_attr, edge_step)
+        return self._run(Inputs(x, edges, mask, elapsed, node_id), state or {})
+
+    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+        """Keeps a state unless ``state`` is None. With ``last_only``, ``time`` too gives its latest step alone."""
+        self._check(inputs)
+        if not self.history.causal:
+            cells = latest_cells(inputs, self.history.reads)
+            return cells.unpack(self._stack(cells, None, last_only=True)[0]), {}
+
+        cells = all_cells(inputs, (state or {}).get("waited"))
+        saves_work = last_only and cells.steps_are_independent
+        out, state = self._stack(cells, state, saves_work)
+        if cells.waited is not None:
+            state["waited"] = cells.waited
+        if saves_work:
+            return out[:, None], state
+        return cells.unpack(out)[:, -1:] if last_only else cells.unpack(out), state
+
+    def _stack(self, cells: Cells, state: State | None, last_only: bool) -> tuple[Tensor, State]:
+        rounds = rounds_of(cells.graph)
+        h = self.dropout(linear(self.input_dropout(cells.x), self.encoder, self.backend))
+        h, steps = self.history(h, cells.steps, rounds, cells.node_id)
+
+        first, kept = h, {}
+        carried: State = {}
+        for index in range(self.num_layers):
+            layer, prefix = self.layers[index % len(self.layers)], f"{index}."
+            trim = last_only and index == self.num_layers - 1
+            if state is not None:
+                carried = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+            packing = cells.packing(len(h), steps)
+            g, after = layer(h, packing, rounds, carried, state is not None or self.history.across_layers, trim)
+            if state is not None:
+                kept |= {prefix + key: value for key, value in after.items()}
+            elif self.history.across_layers:
+                # The convolution would be a second path between layers, beside the scan that is under test.
+                carried = {key: value for key, value in after.items() if key != "conv"}
+
+            if trim and steps > 1:
+                first, h, steps = first[steps - 1 :: steps], h[steps - 1 :: steps], 1
+            if index == 0:
+                first = h = g
+            else:
+                graph = next(rounds) if self.residual.reach else None
+                h = self.residual(first, h, g, index, graph, cells.row_ids(steps))
+            carried = {key: value[: len(h)] for key, value in carried.items()}
+        return self.head(self.dropout(h)), kept
+
+    def _check(self, inputs: Inputs) -> None:
+        shape, edges = list(inputs.x.shape), inputs.edges
+        channels = self.encoder.in_features
+        if len(shape) not in ((2, 3) if self.history.takes_steps else (2,)) or shape[-1] != channels:
+            steps = f" or [nodes, steps, {channels}]" if self.history.takes_steps else " under this history"
+            raise ValueError(f"x must be [nodes, {channels}]{steps}, not {shape}.")
+        attr = edges.index.edge_attr if isinstance(edges.index, Graph) else edges.attr
+        if (None if attr is None else attr.shape[-1]) != self.edge_dim:
+            given = "none" if attr is None else list(attr.shape)
+            raise ValueError(f"The model was built with edge_dim={self.edge_dim}, but edge_attr is {given}.")
+        if inputs.node_id is None and self._table_size not in (None, shape[0]):
+            raise ValueError(f"The gate's table has {self._table_size} nodes, not {shape[0]}. Pass node_id.")

@@ -1,0 +1,110 @@
+"""How a node combines itself and its neighbours, at each step apart.
+
+Every aggregator is called as ``aggregate(x, graph)`` on ``[cells, channels]``, and returns the rows of the
+graph's targets.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from graphmamba.errors import SettingError
+from graphmamba.nn.choices import OR_YOUR_OWN, choose, is_own, own_class
+from graphmamba.nn.graph import Adjacency, Graph
+from graphmamba.ops.attend import attend
+from graphmamba.ops.maximum import maximum
+from graphmamba.ops.propagate import propagate
+from graphmamba.ops.sparse import SparseMatrix
+
+
+@dataclass(frozen=True)
+class AggregateSettings:
+    channels: int
+    heads: int = 1
+    edge_dim: int | None = None
+    backend: str = "auto"
+
+
+class FixedAggregate(nn.Module):
+    """The sum or the maximum of ``weight·x`` over incoming edges, under one scaling of the weights."""
+
+    def __init__(self, scaling: str, reduce: Callable[..., Tensor], settings: AggregateSettings) -> None:
+        super().__init__()
+        self.scaling, self.reduce, self.backend = scaling, reduce, settings.backend
+
+    def forward(self, x: Tensor, graph: Adjacency) -> Tensor:
+        return self.reduce(graph.matrix(self.scaling), graph.by_node(x), self.backend).view(-1, x.shape[1])
+
+
+class Attention(nn.Module):
+    """GAT's attention (Veličković et al., 2018) without its linear map. An edge's weight multiplies its odds.
+
+    ``alpha[i, j] ∝ weight[i, j]·exp(LeakyReLU(source·x[j] + target·x[i]) + edge·edge_attr[i, j])`` per head.
+    """
+
+    def __init__(self, settings: AggregateSettings) -> None:
+        super().__init__()
+        if settings.channels % settings.heads:
+            raise SettingError(f"heads={settings.heads} must divide hidden_channels={settings.channels}.")
+        shape = settings.heads, settings.channels // settings.heads
+        self.source = nn.Parameter(nn.init.xavier_uniform_(torch.empty(shape)))
+        self.target = nn.Parameter(nn.init.xavier_uniform_(torch.empty(shape)))
+        self.edge = nn.Linear(settings.edge_dim, 1, bias=False) if settings.edge_dim else None
+        self.backend = settings.backend
+
+    def forward(self, x: Tensor, graph: Adjacency) -> Tensor:
+        source = graph.by_node(x @ torch.block_diag(*self.source).T)  # [sources, steps·heads]
+        target = graph.by_node(x @ torch.block_diag(*self.target).T)[: graph.num_targets]
+        bias = graph.matrix("log")
+        if self.edge is not None and isinstance(graph, Graph):
+            bias = SparseMatrix(bias.pattern, bias.values + self.edge(graph.entry_attr)[:, 0])
+        return attend(bias, graph.by_node(x), source, target, self.backend).view(-1, x.shape[1])
+
+
+class EdgeListAggregate(nn.Module):
+    """Runs ``module(x, edge_index, edge_weight)``, as PyG layers are called, with each step as its own graph."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:
+        y = self.module(x, *graph.over_steps(len(x) // max(graph.num_sources, 1)))
+        if y.shape != x.shape:
+            raise ValueError(f"{type(self.module).__name__} must return {list(x.shape)}, not {list(y.shape)}.")
+        return y
+
+
+class EdgeFeatures(nn.Module):
+    """The weighted mean of a linear map of each node's incoming edge features, to add to its aggregate."""
+
+    def __init__(self, edge_dim: int, channels: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(edge_dim, channels, bias=False)
+
+    def forward(self, aggregated: Tensor, graph: Graph) -> Tensor:
+        attr, mean = graph.entry_attr, graph.matrix("mean")
+        assert attr is not None
+        weighted = attr * mean.values[:, None]
+        pooled = weighted.new_zeros(graph.num_targets, attr.shape[1]).index_add(0, mean.pattern.rows, weighted)
+        return aggregated + self.linear(pooled).repeat_interleave(len(aggregated) // max(len(pooled), 1), 0)
+
+
+AGGREGATORS: dict[str, Callable[[AggregateSettings], nn.Module | None]] = {
+    "gcn": partial(FixedAggregate, "symmetric", propagate),
+    "mean": partial(FixedAggregate, "mean", propagate),
+    "sum": partial(FixedAggregate, "capped", propagate),
+    "max": partial(FixedAggregate, "capped", maximum),
+    "attention": Attention,
+    "none": lambda settings: None,
+}
+
+
+def build_aggregate(choice: str | type, settings: AggregateSettings, options: dict[str, Any]) -> nn.Module | None:
+    if is_own(choice):
+        return EdgeListAggregate(own_class("aggr", choice)(settings.channels, **options))
+    return choose("aggr", str(choice), AGGREGATORS, OR_YOUR_OWN)(settings)

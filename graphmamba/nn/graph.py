@@ -1,0 +1,124 @@
+"""A graph in the form that the layers read."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from graphmamba.ops.sparse import Pattern, SparseMatrix
+
+
+class Adjacency:
+    """Weighted edges into ``num_targets`` nodes from ``num_sources``; the targets are the first sources."""
+
+    pattern: Pattern
+    """The edges and a self-loop on every node, with targets as rows."""
+
+    def __init__(self, num_targets: int, num_sources: int) -> None:
+        self.num_targets, self.num_sources = num_targets, num_sources
+        self._matrices: dict[str, SparseMatrix] = {}
+
+    def matrix(self, scaling: str) -> SparseMatrix:
+        """The weights under one of ``SCALINGS``, computed when first asked for."""
+        if scaling not in self._matrices:
+            self._matrices[scaling] = SparseMatrix(self.pattern, self._values(scaling))
+        return self._matrices[scaling]
+
+    def _values(self, scaling: str) -> Tensor:
+        raise NotImplementedError
+
+    def by_node(self, x: Tensor) -> Tensor:
+        """``[sources·steps, channels]`` as ``[sources, steps·channels]``, so one product serves all steps."""
+        steps = len(x) // self.num_sources if self.num_sources else 1
+        return x.reshape(self.num_sources, steps * x.shape[1])
+
+
+class Graph(Adjacency):
+    """A graph's sorted and normalised sparse form. Build it once, and pass it in place of ``edge_index``.
+
+    Messages go from source to target. A node without a self-loop gets one of weight 1, duplicate edges add
+    up, and an edge of weight 0 is no edge.
+
+    Args:
+        edge_index: ``[2, edges]``: sources, then targets.
+        num_nodes: The number of nodes.
+        edge_weight: ``[edges]``, finite and not negative.
+        edge_attr: ``[edges, edge_dim]``.
+    """
+
+    @torch.compiler.disable
+    def __init__(
+        self, edge_index: Tensor, num_nodes: int, edge_weight: Tensor | None = None, edge_attr: Tensor | None = None
+    ) -> None:
+        super().__init__(num_nodes, num_nodes)
+        check_edges(edge_index, num_nodes, edge_weight, edge_attr)
+        self.edge_index, self.edge_attr = edge_index.long(), edge_attr
+        self.edge_weight = torch.ones(edge_index.shape[1], device=edge_index.device)
+        if edge_weight is not None:
+            self.edge_weight = edge_weight.to(torch.promote_types(edge_weight.dtype, torch.float32))
+
+        present = self.edge_weight > 0
+        sources, targets = self.edge_index[:, present]
+        unlooped = torch.ones(num_nodes, dtype=torch.bool, device=edge_index.device)
+        unlooped[targets[sources == targets]] = False
+        loops = unlooped.nonzero()[:, 0]
+        sources, targets = torch.cat([sources, loops]), torch.cat([targets, loops])
+        order = (targets * num_nodes + sources).argsort(stable=True)
+        self.pattern = Pattern.of(targets[order], sources[order], (num_nodes, num_nodes))
+        self._weights = torch.cat([self.edge_weight[present], self.edge_weight.new_ones(len(loops))])[order]
+        self._origin = None if edge_attr is None else (present, order, len(loops))
+
+    def _values(self, scaling: str) -> Tensor:
+        return SCALINGS[scaling](self.pattern, self._weights)
+
+    @cached_property
+    def entry_attr(self) -> Tensor | None:
+        """``edge_attr`` in the order of ``pattern``; zero on the added self-loops."""
+        if self.edge_attr is None or self._origin is None:
+            return None
+        present, order, loops = self._origin
+        return torch.cat([self.edge_attr[present], self.edge_attr.new_zeros(loops, self.edge_attr.shape[1])])[order]
+
+    def over_steps(self, steps: int) -> tuple[Tensor, Tensor]:
+        """The edges and weights as given, repeated at every step, between the rows of packed histories."""
+        cells = self.edge_index[:, :, None] * steps + torch.arange(steps, device=self.edge_index.device)
+        return cells.flatten(1), self.edge_weight.repeat_interleave(steps)
+
+
+def check_edges(edge_index: Tensor, num_nodes: int, edge_weight: Tensor | None, edge_attr: Tensor | None) -> None:
+    if edge_index.dim() != 2 or len(edge_index) != 2 or edge_index.is_floating_point():
+        raise ValueError(f"edge_index must be [2, edges] integers, not {list(edge_index.shape)} {edge_index.dtype}.")
+    edges = edge_index.shape[1]
+    outside = edge_index[(edge_index < 0) | (edge_index >= num_nodes)]
+    if len(outside):
+        raise ValueError(f"edge_index names node {int(outside[0])}, but there are {num_nodes} nodes.")
+    if edge_weight is not None and edge_weight.shape != (edges,):
+        raise ValueError(f"edge_weight must be [{edges}], one per edge, not {list(edge_weight.shape)}.")
+    if edge_weight is not None and not (edge_weight.isfinite() & (edge_weight >= 0)).all():
+        raise ValueError("edge_weight must be finite and not negative. Pass signed values as edge_attr.")
+    if edge_attr is not None and (edge_attr.dim() != 2 or len(edge_attr) != edges):
+        raise ValueError(f"edge_attr must be [{edges}, edge_dim], not {list(edge_attr.shape)}.")
+
+
+def _degrees(pattern: Pattern, weights: Tensor) -> Tensor:
+    return weights.new_zeros(pattern.shape[0]).index_add(0, pattern.rows, weights)
+
+
+def _symmetric(pattern: Pattern, weights: Tensor) -> Tensor:
+    scale = _degrees(pattern, weights).rsqrt()
+    return scale[pattern.rows] * weights * scale[pattern.columns]
+
+
+def _capped(pattern: Pattern, weights: Tensor) -> Tensor:
+    """Scales a node's incoming weights down until none is above 1, or a few layers would overflow."""
+    largest = weights.new_ones(pattern.shape[0]).scatter_reduce(0, pattern.rows, weights, "amax")
+    return weights / largest[pattern.rows]
+
+
+SCALINGS: dict[str, Callable[[Pattern, Tensor], Tensor]] = {
+    "symmetric": _symmetric,
+    "mean": lambda pattern, weights: weights / _degrees(pattern, weights)[pattern.rows],
+    "capped": _capped,
+    "log": lambda pattern, weights: weights.log(),
+}

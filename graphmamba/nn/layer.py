@@ -1,0 +1,72 @@
+"""One layer of the stack."""
+
+from collections.abc import Iterator
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from graphmamba.nn.aggregators import EdgeFeatures
+from graphmamba.nn.features import Dropout
+from graphmamba.nn.graph import Adjacency
+from graphmamba.nn.mamba import State
+from graphmamba.ops.packing import Packing
+
+
+class Join(nn.Module):
+    """Adds an update to its input, or without ``skip`` replaces it. A module, so that a hook can weigh the two."""
+
+    def __init__(self, skip: bool) -> None:
+        super().__init__()
+        self.skip = skip
+
+    def forward(self, h: Tensor, change: Tensor) -> Tensor:
+        return h + change if self.skip else change
+
+
+class Layer(nn.Module):
+    """``u = h + update(norm(h))`` with dropout around the update, then ``g = aggregate(u)``.
+
+    With ``self_path``, ``g`` becomes ``W·g + W_self·u``. With ``transform``, ``SiLU(W·g)``, or SiLU of that sum.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        norm: nn.Module,
+        update: nn.Module | None,
+        aggregate: nn.Module | None,
+        dropout: Dropout,
+        *,
+        skip: bool,
+        self_path: bool,
+        transform: bool,
+        edge_dim: int | None,
+    ) -> None:
+        super().__init__()
+        self.norm = nn.Identity() if update is None else norm
+        self.update, self.aggregate, self.dropout, self.join = update, aggregate, dropout, Join(skip)
+        self.edge_features = EdgeFeatures(edge_dim, channels) if edge_dim else None
+        self.linear = nn.Linear(channels, channels) if transform or self_path else None
+        self.self_linear = nn.Linear(channels, channels, bias=False) if self_path else None
+        self.transform = transform
+        self.reach = int(aggregate is not None)
+
+    def forward(
+        self, h: Tensor, packing: Packing, rounds: Iterator[Adjacency], state: State, keep_state: bool, last_only: bool
+    ) -> tuple[Tensor, State]:
+        u = packing.last(h) if last_only else h
+        if self.update is not None:
+            change, state = self.update(self.dropout(self.norm(h)), packing, state, keep_state, last_only)
+            u = self.join(u, self.dropout(change))
+
+        g = u
+        if self.aggregate is not None:
+            graph = next(rounds)
+            g = self.aggregate(u, graph)
+            if self.edge_features is not None:
+                g = self.edge_features(g, graph)
+        if self.linear is not None:
+            g = self.linear(g)
+        if self.self_linear is not None:
+            g = g + self.self_linear(u[: len(g)])
+        return F.silu(g) if self.transform else g, state

@@ -1,0 +1,110 @@
+"""How a layer's output joins the earlier layers'.
+
+Every residual is called as ``residual(first, previous, update, layer, graph, node_id)`` for each layer after
+the first, on ``[cells, channels]``. ``reach`` is how many rounds of messages it sends itself.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from graphmamba.errors import require_at_least
+from graphmamba.nn.choices import choose
+from graphmamba.nn.gates import GATES
+from graphmamba.nn.graph import Adjacency, Graph
+from graphmamba.ops.backends import check_backend
+from graphmamba.ops.blend import blend
+
+
+class NoResidual(nn.Module):
+    """``h_k = g``."""
+
+    reach = 0
+
+    def forward(self, first: Tensor, previous: Tensor, update: Tensor, *_: Any) -> Tensor:
+        return update
+
+
+class Skip(nn.Module):
+    """``h_k = h_{k-1} + g`` (He et al., 2016)."""
+
+    reach = 0
+
+    def forward(self, first: Tensor, previous: Tensor, update: Tensor, *_: Any) -> Tensor:
+        return previous[: len(update)] + update
+
+
+class SDFResidual(nn.Module):
+    """The sampled residual of Zhou et al., "GNNs, you can be stronger, deeper and faster". One serves a stack.
+
+    With ``p = sigmoid(mean + std·ε)`` and one draw ``ε ~ N(0, 1)`` per row and layer, ``contrast`` is
+    ``h_k = h_1 + p·(h_1 − g)`` and ``blend`` is ``h_k = h_1 − p·(h_1 − g)``. Evaluation uses ``sigmoid(mean)``.
+
+    Args:
+        channels: Channels of the layers' outputs.
+        num_layers: Layers in the stack, the first included.
+        form: ``contrast``, for layers whose weights can absorb the sign, or ``blend``.
+        gate: ``encoder``, for any graph, or the tables ``per_node`` and ``unsampled``.
+        num_nodes: The tables' size.
+        gate_mean: Where ``mean`` starts.
+        gate_std: Where ``std`` starts.
+        sample_in_eval: Whether evaluation draws too, as the paper's authors do.
+        backend: ``reference`` turns the fused kernels off.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        num_layers: int,
+        *,
+        form: str = "contrast",
+        gate: str = "encoder",
+        num_nodes: int | None = None,
+        gate_mean: float = 0.0,
+        gate_std: float = 1.0,
+        sample_in_eval: bool = False,
+        backend: str = "auto",
+    ) -> None:
+        super().__init__()
+        require_at_least(1, channels=channels, num_layers=num_layers)
+        self.sign = choose("form", form, {"contrast": -1, "blend": 1})
+        self.gate = choose("gate", gate, GATES)(num_layers - 1, channels, num_nodes, check_backend(backend))
+        self.num_layers, self.reach, self.backend = num_layers, self.gate.reach, backend
+        self.gate_mean, self.gate_std, self.sample_in_eval = gate_mean, gate_std, sample_in_eval
+
+    def forward(
+        self,
+        first: Tensor,
+        previous: Tensor,
+        update: Tensor,
+        layer: int,
+        edge_index: Tensor | Adjacency | None = None,
+        node_id: Tensor | None = None,
+    ) -> Tensor:
+        """Returns ``h_k`` from ``h_1``, ``h_{k-1}`` (which SDF does not read) and ``g``, all ``[nodes, channels]``.
+
+        ``layer`` counts from 0, so it is 1 at the first call. The encoder needs ``edge_index`` or a ``Graph``.
+        ``node_id`` gives each row's place in a table, where the rows are not all nodes in order.
+        """
+        if not 1 <= layer < self.num_layers:
+            raise ValueError(f"layer must be from 1 to {self.num_layers - 1}, not {layer}.")
+        if isinstance(edge_index, Tensor):
+            edge_index = Graph(edge_index, len(update)) if self.reach else None
+        mean, std = self.gate(first, update, layer - 1, edge_index, node_id)
+        logit = mean + self.gate_mean
+        if std is not None and (self.training or self.sample_in_eval):
+            logit = logit.addcmul(std + self.gate_std, torch.randn_like(logit))
+        p = logit.sigmoid()
+        return blend(first, update, p if self.sign > 0 else -p, self.backend)
+
+
+Residual = NoResidual | Skip | SDFResidual
+
+
+def build_residual(name: str, num_layers: int, sdf: Callable[[int], SDFResidual]) -> Residual:
+    """``sdf`` makes an SDF residual for a number of layers. A single layer has nothing to join."""
+    table: dict[str, Callable[[], Residual]] = {"sdf": lambda: sdf(num_layers), "res": Skip, "none": NoResidual}
+    residual = choose("residual", name, table)()
+    return residual if num_layers > 1 else NoResidual()

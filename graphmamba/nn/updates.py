@@ -1,0 +1,137 @@
+"""What runs along each node's steps.
+
+Every update is called as ``update(x, packing, state, keep_state, last_only)`` on ``[cells, channels]``, and
+returns its output and its state. The output has the rows of ``x``, or with ``last_only`` one per sequence.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from graphmamba.nn.choices import OR_YOUR_OWN, choose, is_own, own_class
+from graphmamba.nn.mamba import Mamba, State
+from graphmamba.ops.packing import Packing
+
+
+@dataclass(frozen=True)
+class UpdateSettings:
+    channels: int
+    d_state: int
+    d_conv: int
+    expand: int
+    zero_init: bool
+    backend: str
+
+    def started(self, output: nn.Linear) -> nn.Linear:
+        """Starts the output at zero, so that a few labels cannot overfit the update before the rest has learned."""
+        if self.zero_init:
+            nn.init.zeros_(output.weight)
+        return output
+
+
+class MambaUpdate(nn.Module):
+    """The Mamba block. With ``reset`` its scan starts anew at every step; the convolution still remembers."""
+
+    def __init__(self, settings: UpdateSettings, reset: bool = False) -> None:
+        super().__init__()
+        self.block = Mamba(
+            settings.channels, settings.d_state, settings.d_conv, settings.expand, backend=settings.backend
+        )
+        settings.started(self.block.out_proj)
+        self.reset = reset
+
+    def forward(
+        self, x: Tensor, packing: Packing, state: State, keep_state: bool, last_only: bool
+    ) -> tuple[Tensor, State]:
+        return self.block._packed(x, packing, state, keep_state, last_only, self.reset)
+
+
+class MLPUpdate(nn.Module):
+    """Two linear layers on each step alone."""
+
+    def __init__(self, settings: UpdateSettings) -> None:
+        super().__init__()
+        inner = settings.expand * settings.channels
+        output = settings.started(nn.Linear(inner, settings.channels, bias=False))
+        self.layers = nn.Sequential(nn.Linear(settings.channels, inner), nn.SiLU(), output)
+
+    def forward(
+        self, x: Tensor, packing: Packing, state: State, keep_state: bool, last_only: bool
+    ) -> tuple[Tensor, State]:
+        return self.layers(packing.last(x) if last_only else x), {}
+
+
+class DenseUpdate(nn.Module):
+    """Runs ``module(x, state) -> (y, state)``, written for ``[sequences, steps, channels]``, on packed rows.
+
+    Sequences of one length go through together, so the module never sees padding. Its state is None, or one
+    tensor with a row per sequence, in which zeros mean the start.
+    """
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(
+        self, x: Tensor, packing: Packing, state: State, keep_state: bool, last_only: bool
+    ) -> tuple[Tensor, State]:
+        if packing.steps is None:
+            y, hidden = self._by_length(x, packing.offsets, state.get("hidden"))
+        else:
+            y, hidden = self._checked(x.unflatten(0, (packing.sequences, packing.steps)), state.get("hidden"))
+            y = y[:, -1] if last_only else y.flatten(0, 1)
+        return y, {} if hidden is None else {"hidden": hidden}
+
+    def _checked(self, x: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        result = self.module(x, hidden)
+        if not isinstance(result, tuple) or len(result) != 2 or result[0].shape != x.shape:
+            raise ValueError(f"{type(self.module).__name__} must return (y, state), with y shaped like its input.")
+        return result
+
+    def _by_length(self, x: Tensor, offsets: Tensor, before: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        lengths = offsets.diff()
+        outputs, rows, states, owners = [x[:0]], [offsets[:0]], [], []
+        for length in lengths[lengths > 0].unique().tolist():
+            members = (lengths == length).nonzero()[:, 0]
+            cells = offsets[members, None] + torch.arange(length, device=x.device)
+            y, hidden = self._checked(x[cells], None if before is None else before[members])
+            outputs.append(y.flatten(0, 1))
+            rows.append(cells.flatten())
+            if hidden is not None:
+                states.append(hidden)
+                owners.append(members)
+        y = torch.cat(outputs)[torch.cat(rows).argsort()]
+        if not states:
+            return y, before
+        if before is None:
+            before = states[0].new_zeros(len(lengths), *states[0].shape[1:])
+        return y, before.index_copy(0, torch.cat(owners), torch.cat(states))
+
+
+class GRU(nn.Module):
+    def __init__(self, settings: UpdateSettings) -> None:
+        super().__init__()
+        self.gru = nn.GRU(settings.channels, settings.channels, batch_first=True)
+        self.output = settings.started(nn.Linear(settings.channels, settings.channels, bias=False))
+
+    def forward(self, x: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
+        y, final = self.gru(x, None if state is None else state[None])
+        return self.output(y), final[0]
+
+
+UPDATES: dict[str, Callable[[UpdateSettings], nn.Module | None]] = {
+    "mamba": MambaUpdate,
+    "mamba_reset": lambda settings: MambaUpdate(settings, reset=True),
+    "gru": lambda settings: DenseUpdate(GRU(settings)),
+    "mlp": MLPUpdate,
+    "none": lambda settings: None,
+}
+
+
+def build_update(choice: str | type, settings: UpdateSettings, options: dict[str, Any]) -> nn.Module | None:
+    if is_own(choice):
+        return DenseUpdate(own_class("update", choice)(settings.channels, **options))
+    return choose("update", str(choice), UPDATES, OR_YOUR_OWN)(settings)

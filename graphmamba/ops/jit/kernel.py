@@ -1,0 +1,130 @@
+"""Turns annotated functions into cached CPU kernels, and their callers into torch operators."""
+
+import ctypes
+import hashlib
+import inspect
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any, NewType
+
+import numba
+import torch
+from numba import types
+from numba.core import event
+from torch import Tensor
+from torch._subclasses import FakeTensor
+
+from graphmamba.ops.jit.threads import run_blocks, swap_float_mode, thread_count
+from graphmamba.ops.jit.vectors import LANES, Matrix, matrix_type
+
+Indices = NewType("Indices", list[int])
+"""A kernel's view of an int64 vector."""
+
+SERIAL_BELOW = 1 << 15  # numbers; waking the pool costs more than it saves on fewer
+FLUSH_DENORMALS = 0x9FC0  # decaying states reach the denormal range, where many CPUs crawl
+_Entry = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+_body: Any = None
+
+
+def _entry(block: int, blocks: int, arguments: Any) -> None:
+    """The template of a kernel's C entry point; each copy has its own ``_body``."""
+    mode = swap_float_mode(FLUSH_DENORMALS)
+    _body(block, blocks, *arguments[0])
+    swap_float_mode(mode)
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger(__name__).warning("Compiling CPU kernels. This happens once per machine.")
+
+
+class _Announcer(event.Listener):
+    def on_start(self, _: Any) -> None:
+        _announce()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+class Kernel:
+    """Decorates ``body(block, blocks, ...)``, whose other arguments are ``Matrix``, ``Indices`` or ``int``.
+
+    A call takes those arguments as tensors and numbers, and runs one block per thread. The first is a matrix
+    that sets the float type. A vector is passed as one row, and None as a matrix with no columns.
+    """
+
+    def __init__(self, body: Callable[..., None]) -> None:
+        self._body = body
+        self._kinds = [parameter.annotation for parameter in inspect.signature(body).parameters.values()][2:]
+        self._compiled: dict[torch.dtype, Any] = {}
+
+    def __call__(self, *arguments: Any) -> None:
+        dtype = arguments[0].dtype
+        words: list[int] = []
+        alive, size = [], 0
+        for kind, argument in zip(self._kinds, arguments, strict=True):
+            if isinstance(argument, FakeTensor):
+                return
+            if kind is int:
+                words.append(argument)
+            elif argument is None:
+                words += (0,) if kind is Indices else (0, 0, 0, 0)
+            elif argument.dtype != (torch.int64 if kind is Indices else dtype):
+                raise TypeError(f"{self._body.__name__} was given {argument.dtype} beside {dtype}.")
+            else:
+                # Outputs are allocated contiguous, so only inputs are ever copied here.
+                tensor = argument if argument.stride(-1) == 1 else argument.contiguous()
+                alive.append(tensor)
+                size = max(size, tensor.numel() if kind is Matrix else 0)
+                words.append(tensor.data_ptr())
+                if kind is Matrix:
+                    words += (*tensor.shape, tensor.stride(0)) if tensor.dim() == 2 else (1, len(tensor), 0)
+
+        if dtype not in self._compiled:
+            self._compiled[dtype] = self._compile(dtype)
+        address = self._compiled[dtype].address
+        packed = (ctypes.c_int64 * len(words))(*words)
+        if size < SERIAL_BELOW or thread_count() == 1:
+            _Entry(address)(0, 1, ctypes.addressof(packed))
+        else:
+            run_blocks(address, thread_count(), ctypes.addressof(packed))
+
+    def _compile(self, dtype: torch.dtype) -> Any:
+        number = {torch.float32: types.float32, torch.float64: types.float64}[dtype]
+        kinds = {Matrix: matrix_type(number), Indices: types.CPointer(types.int64), int: types.int64}
+        arguments = types.CPointer(types.Tuple([kinds[kind] for kind in self._kinds]))
+
+        # numba's cache watches one file only, so the name carries a hash of all that the kernel is made from.
+        sources = [Path(inspect.getfile(self._body)), *sorted(Path(__file__).parent.glob("*.py"))]
+        digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
+        body = numba.njit(self._body, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+        entry = FunctionType(_entry.__code__, {**globals(), "_body": body})
+        entry.__qualname__ = f"{self._body.__name__}_{number}_{digest}"
+        with event.install_listener("numba:compile", _Announcer()):
+            return numba.cfunc(types.void(types.int64, types.int64, arguments), cache=True)(entry)
+
+
+def scratch(like: Tensor, vectors: int) -> Tensor:
+    """Working space for ``vectors_at``, a row per block. torch aligns it to 64 bytes, as vectors need."""
+    return like.new_empty(thread_count(), vectors * LANES)
+
+
+def partial_sums(like: Tensor, rows: int, columns: int) -> Tensor:
+    """``[blocks, rows, columns]`` zeros: each block sums into its own part, so results are repeatable."""
+    # The padding keeps two blocks off one cache line.
+    return like.new_zeros(thread_count(), rows, columns + LANES)[:, :, :columns]
+
+
+def operator(function: Callable[..., Any]) -> Any:
+    """Registers a function that allocates outputs and calls kernels as ``graphmamba::<its name>``.
+
+    Kernels ignore fake tensors, so the same function tells ``torch.compile`` the shapes.
+    """
+    registered = torch.library.custom_op(
+        f"graphmamba::{function.__name__}", function, mutates_args=(), device_types="cpu"
+    )
+    registered.register_fake(function)
+    return registered

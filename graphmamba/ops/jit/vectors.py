@@ -1,0 +1,203 @@
+"""Explicit vectors for numba, and the loads and stores that connect them to matrices.
+
+A vector holds ``LANES`` neighbouring channels. LLVM maps it onto the host's vector unit, so a kernel is
+vectorised for any channel count and compiles once per float type. Only multiply-add contraction is allowed:
+without ``fastmath``, NaN and infinity come through.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+INT32 = ir.IntType(32)
+
+
+class Matrix(NamedTuple):
+    """A kernel's view of a tensor whose rows are ``stride`` apart. An absent tensor has no columns."""
+
+    data: Any
+    rows: int
+    columns: int
+    stride: int
+
+
+class VectorType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES))
+
+
+def matrix_type(dtype: Any) -> Any:
+    return types.NamedTuple((types.CPointer(dtype), types.int64, types.int64, types.int64), Matrix)
+
+
+def broadcast(builder: Any, scalar: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, LANES), None)
+    first = builder.insert_element(empty, scalar, INT32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(INT32, LANES), None))
+
+
+def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def suffix(vector: Any) -> str:
+    return f"v{LANES}{vector.element.intrinsic_name}"
+
+
+def lane_numbers() -> Any:
+    return ir.Constant(ir.VectorType(INT32, LANES), list(range(LANES)))
+
+
+def elementwise(*functions: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Makes ``emit(builder, a, b)`` the meaning of ``functions`` on two vectors, or a vector and a number."""
+
+    def type_result(context: Any) -> Any:
+        return lambda a, b: next((side for side in (a, b) if isinstance(side, VectorType)), None)
+
+    def register(emit: Callable[..., Any]) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            dtype = signature.return_type.dtype
+            sides = (
+                side if isinstance(kind, VectorType) else broadcast(builder, context.cast(builder, side, kind, dtype))
+                for side, kind in zip(arguments, signature.args, strict=True)
+            )
+            return emit(builder, *sides)
+
+        for function in functions or (emit,):
+            type_callable(function)(type_result)
+            for kinds in ((VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)):
+                lower_builtin(function, *kinds)(lower)
+        return emit
+
+    return register
+
+
+elementwise(operator.add, operator.iadd)(lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
+elementwise(operator.sub, operator.isub)(lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
+elementwise(operator.mul, operator.imul)(lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+elementwise(operator.truediv)(lambda builder, a, b: builder.fdiv(a, b))
+# Comparisons give 1 or 0 in each lane.
+elementwise(operator.gt)(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a.type(1), a.type(0)))
+elementwise(operator.eq)(lambda builder, a, b: builder.select(builder.fcmp_ordered("==", a, b), a.type(1), a.type(0)))
+# Both keep a NaN in the first argument.
+elementwise(max)(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
+elementwise(min)(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
+
+
+@intrinsic
+def zeros(typing: Any, like: Any) -> Any:
+    """A vector of zeros with the float type of the matrix ``like``."""
+    vector = VectorType(like[0].dtype)
+    return vector(like), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes, by halves, so that the order is the same on every machine."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, width = arguments[0], LANES
+        while width := width // 2:
+            low, high = (
+                builder.shuffle_vector(value, value, ir.VectorType(INT32, width)(list(range(start, start + width))))
+                for start in (0, width)
+            )
+            value = builder.fadd(low, high)
+        return builder.extract_element(value, INT32(0))
+
+    return vector.dtype(vector), emit
+
+
+def _address(builder: Any, matrix: Any, row: Any, column: Any) -> Any:
+    data, _, _, stride = cgutils.unpack_tuple(builder, matrix)
+    return builder.gep(data, [builder.add(builder.mul(row, stride), column)], inbounds=True)
+
+
+@intrinsic
+def at(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """One number of a matrix."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(builder, *arguments))
+
+    return matrix[0].dtype(matrix, types.int64, types.int64), emit
+
+
+@intrinsic
+def put(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
+    """Writes one number."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[3], _address(builder, *arguments[:3]))
+
+    return types.void(matrix, types.int64, types.int64, matrix[0].dtype), emit
+
+
+def _access(builder: Any, vector: Any, matrix: Any, row: Any, column: Any) -> tuple[Any, Any, Any]:
+    """The pointer to a vector, whether the row holds all of it, and which lanes it holds."""
+    pointer = builder.bitcast(_address(builder, matrix, row, column), vector.as_pointer())
+    left = builder.sub(builder.extract_value(matrix, 2), column)
+    inside = builder.icmp_signed("<", lane_numbers(), broadcast(builder, builder.trunc(left, INT32)))
+    return pointer, builder.icmp_signed(">=", left, left.type(LANES)), inside
+
+
+@intrinsic
+def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """The vector that starts at a column. Lanes past the row's end, or of an absent matrix, are zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        pointer, whole, inside = _access(builder, vector, *arguments)
+        result = cgutils.alloca_once(builder, vector)
+        with builder.if_else(whole, likely=True) as (plain, masked):
+            with plain:
+                builder.store(builder.load(pointer, align=4), result)
+            with masked:
+                name = f"llvm.masked.load.{suffix(vector)}.p0"
+                builder.store(call_llvm(builder, name, vector, pointer, INT32(4), inside, vector(None)), result)
+        return builder.load(result)
+
+    return VectorType(matrix[0].dtype)(matrix, types.int64, types.int64), emit
+
+
+@intrinsic
+def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+    """Writes a vector from a column on. Lanes past the row's end, or of an absent matrix, are dropped."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        value = arguments[3]
+        pointer, whole, inside = _access(builder, value.type, *arguments[:3])
+        with builder.if_else(whole, likely=True) as (plain, masked):
+            with plain:
+                builder.store(value, pointer, align=4)
+            with masked:
+                name = f"llvm.masked.store.{suffix(value.type)}.p0"
+                call_llvm(builder, name, ir.VoidType(), value, pointer, INT32(4), inside)
+
+    return types.void(matrix, types.int64, types.int64, vector), emit
+
+
+@intrinsic
+def vectors_at(typing: Any, scratch: Any, row: Any, start: Any) -> Any:
+    """A row of scratch space, from its ``start``-th vector on, as an array of vectors."""
+    result = types.CPointer(VectorType(scratch[0].dtype))
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = _address(builder, arguments[0], arguments[1], arguments[2].type(0))
+        return builder.gep(builder.bitcast(first, context.get_value_type(result)), [arguments[2]])
+
+    return result(scratch, types.int64, types.int64), emit

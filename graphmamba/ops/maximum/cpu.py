@@ -1,0 +1,81 @@
+"""The neighbourhood maximum without a tensor per edge. The backward pass finds the winners again."""
+
+import math
+from typing import Any
+
+from torch import Tensor
+
+from graphmamba.ops.jit.kernel import Indices, Kernel, operator
+from graphmamba.ops.jit.threads import share
+from graphmamba.ops.jit.vectors import LANES, Matrix, at, load, store, zeros
+
+
+@Kernel
+def maximum_forward(
+    block: int, blocks: int, x: Matrix, offsets: Indices, columns: Indices, values: Matrix, y: Matrix
+) -> None:
+    for row in share(offsets, y.rows, block, blocks):
+        for column in range(0, x.columns, LANES):
+            best, invalid = zeros(x) - math.inf, zeros(x)
+            for entry in range(offsets[row], offsets[row + 1]):
+                message = at(values, 0, entry) * load(x, columns[entry], column)
+                best = max(best, message)
+                invalid += message * 0  # a comparison alone would hide NaN
+            store(y, row, column, best + invalid)
+
+
+@Kernel
+def share_among_ties(
+    block: int, blocks: int,
+    x: Matrix, offsets: Indices, columns: Indices, values: Matrix, y: Matrix, d_y: Matrix, d_winner: Matrix,
+) -> None:  # fmt: skip
+    for row in share(offsets, y.rows, block, blocks):
+        for column in range(0, x.columns, LANES):
+            best, ties = load(y, row, column), zeros(x)
+            for entry in range(offsets[row], offsets[row + 1]):
+                ties += at(values, 0, entry) * load(x, columns[entry], column) == best
+            store(d_winner, row, column, load(d_y, row, column) / ties)
+
+
+@Kernel
+def maximum_backward(
+    block: int, blocks: int,
+    x: Matrix, offsets: Indices, rows: Indices, values: Matrix, y: Matrix, d_winner: Matrix, d_x: Matrix,
+) -> None:  # fmt: skip
+    for source in share(offsets, x.rows, block, blocks):
+        for column in range(0, x.columns, LANES):
+            own, gradient = load(x, source, column), zeros(x)
+            for entry in range(offsets[source], offsets[source + 1]):
+                row, value = rows[entry], at(values, 0, entry)
+                gradient += (value * own == load(y, row, column)) * value * load(d_winner, row, column)
+            store(d_x, source, column, gradient)
+
+
+@operator
+def fused_maximum(
+    x: Tensor, offsets: Tensor, columns: Tensor, values: Tensor,
+    offsets_t: Tensor | None, columns_t: Tensor | None, values_t: Tensor | None,
+) -> Tensor:  # fmt: skip
+    y = x.new_empty(offsets.shape[0] - 1, x.shape[1])
+    maximum_forward(x, offsets, columns, values, y)
+    return y
+
+
+@operator
+def fused_maximum_backward(
+    x: Tensor, offsets: Tensor, columns: Tensor, values: Tensor,
+    offsets_t: Tensor, columns_t: Tensor, values_t: Tensor, y: Tensor, d_y: Tensor,
+) -> Tensor:  # fmt: skip
+    d_winner, d_x = y.new_empty(y.shape), x.new_empty(x.shape)
+    share_among_ties(x, offsets, columns, values, y, d_y, d_winner)
+    maximum_backward(x, offsets_t, columns_t, values_t, y, d_winner, d_x)
+    return d_x
+
+
+def _backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
+    return fused_maximum_backward(*ctx.saved_tensors, d_y), *[None] * 6
+
+
+fused_maximum.register_autograd(
+    _backward, setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs, output)
+)

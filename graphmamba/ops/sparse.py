@@ -1,0 +1,60 @@
+"""A sparse matrix that is ready to be read by rows, for a forward pass, and by columns, for a backward one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def offsets_of(index: Tensor, count: int) -> Tensor:
+    """Where each of the values ``0..count - 1`` starts once ``index`` is sorted, and where the last ends."""
+    return F.pad(index.bincount(minlength=count).cumsum(0), (1, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """The places of a matrix's entries, sorted by row. A place may occur more than once."""
+
+    rows: Tensor
+    columns: Tensor
+    offsets: Tensor
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(cls, rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> Self:
+        return cls(rows, columns, offsets_of(rows, shape[0]), shape)
+
+    @cached_property
+    def by_column(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The transposed pattern's offsets and columns, and where its entries stand in this one."""
+        order = self.columns.argsort(stable=True)
+        return offsets_of(self.columns, self.shape[1]), self.rows[order], order
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMatrix:
+    pattern: Pattern
+    values: Tensor
+
+    @classmethod
+    def from_dense(cls, x: Tensor) -> Self:
+        rows, columns = x.nonzero().T.contiguous()
+        return cls(Pattern.of(rows, columns, (x.shape[0], x.shape[1])), x[rows, columns])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pattern.shape
+
+    @cached_property
+    def values_by_column(self) -> Tensor:
+        return self.values.detach().index_select(0, self.pattern.by_column[2])
+
+    def kernel_arguments(self, dtype: torch.dtype) -> tuple[Tensor | None, ...]:
+        """Offsets, indices and values by row, then by column. The latter are None with gradients off."""
+        by_row = self.pattern.offsets, self.pattern.columns, self.values.to(dtype)
+        if not torch.is_grad_enabled():
+            return *by_row, None, None, None
+        return *by_row, *self.pattern.by_column[:2], self.values_by_column.to(dtype)
