@@ -9,7 +9,7 @@ from pandas.tseries.frequencies import to_offset
 from data_pipelines.errors import DataError
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.reading import read_table
-from data_pipelines.tables.times import read_times
+from data_pipelines.tables.times import expect_numbers, read_times
 
 _MONTHLY = ("MS", "ME", "BMS", "BME")
 _CALENDAR = (*_MONTHLY, "B", "D")
@@ -69,7 +69,9 @@ def parse_time(
     A local time in a repeated hour is the first pass, unless that is not after ``like``.
     """
     table = read_table(pd.DataFrame({"time": [value]}), format, "snapshot")
-    time = read_times(table, ["time"], replace(format, timezone=None))[1][0]
+    time = read_times(
+        table, ["time"], expect_numbers(replace(format, timezone=None), not isinstance(like, pd.Timestamp))
+    )[1][0]
     if isinstance(time, pd.Timestamp) != isinstance(like, pd.Timestamp):
         raise DataError(
             f'The time "{value}" is not of the same kind as {like}. Give dates or numbers, not both.'

@@ -12,10 +12,10 @@ from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.edges import edges_from_index, no_edges
 from data_pipelines.series.series import Edges
 from data_pipelines.tables.format import AS_FOUND, TableFormat
-from data_pipelines.tables.numbers import find_decimal, read_numbers
+from data_pipelines.tables.numbers import find_decimal, holds_notes, read_numbers
 from data_pipelines.tables.reading import Source, read_table
-from data_pipelines.tables.table import Table, quote
-from data_pipelines.tables.times import find_times, read_times
+from data_pipelines.tables.table import Table, clean_name, fold, quote
+from data_pipelines.tables.times import expect_numbers, find_times, read_times
 
 _SOURCES = ("source", "src", "from")
 _TARGETS = ("target", "dst", "to", "destination")
@@ -75,7 +75,8 @@ class _Nodes:
         return positions
 
     def unknown(self, name: str) -> str:
-        hint = did_you_mean(name, self.names) or " Add it there, or delete its edges."
+        alike = [other for other in self.names if fold(other) == fold(name)]
+        hint = did_you_mean(alike[0] if alike else name, self.names) or " Add it there, or delete its edges."
         return f"node {quote(name)} is not in {self.series_name}.{hint}"
 
 
@@ -113,6 +114,7 @@ def _read_steps(
 ) -> np.ndarray:
     """Each row's step, or -1 if it is from before or after the series."""
     zone = getattr(times, "tz", None)
+    format = expect_numbers(format, not isinstance(times, pd.DatetimeIndex))
     codes, own = read_times(table, columns, replace(format, timezone=zone and str(zone)), pairs)
     dated = isinstance(own, pd.DatetimeIndex)
     if dated != isinstance(times, pd.DatetimeIndex) or (getattr(own, "tz", None) is None) != (zone is None):
@@ -130,20 +132,19 @@ def _read_steps(
 
 
 def _read_matrix(table: Table, known: _Nodes, format: TableFormat) -> tuple[np.ndarray, np.ndarray]:
-    headings = [name for name in table.columns if name]
-    labels = "" if "" in table.columns else None
-    if headings and headings[0] not in known.names and len(headings) > len(table):
-        labels = headings.pop(0)
-    elif labels == "" and table.names("")[1] != sorted(headings) and _counts_rows(table):
-        labels = None
+    others = [name for name in table.columns if name not in known.names]
+    labels = next((name for name in others if _names_rows(table, name)), None)
+    unused = {"", labels, *(name for name in others if holds_notes(table.columns[name]))}
+    headings = [name for name in table.columns if name not in unused]
+    forms = "a list with the headings source and target, or a square matrix with the nodes' names as headings"
+    if not headings or len(headings) != len(table):
+        shape = f"{len(table)} rows below {quote(', '.join(table.columns))}"
+        raise DataError(f"{table.name} has {shape}. Edges are {forms}.")
     columns = known.names.get_indexer(pd.Index(headings))
-    if len(headings) != len(table) or (columns < 0).all():
-        raise DataError(
-            f"{table.name} is neither a list with the headings source and target, nor a square matrix with "
-            f"the nodes' names as headings. It has {len(table)} rows below {quote(', '.join(table.columns))}."
-        )
     if (columns < 0).any():
-        raise DataError(f"{table.name}, headings: {known.unknown(headings[np.argmax(columns < 0)])}")
+        raise DataError(
+            f"{table.name}, headings: {known.unknown(headings[np.argmax(columns < 0)])} Edges are {forms}."
+        )
     rows = columns if labels is None else known.of_rows(table, labels)
     if (twice := pd.Index(rows).duplicated()).any():
         row = twice.argmax()
@@ -154,9 +155,14 @@ def _read_matrix(table: Table, known: _Nodes, format: TableFormat) -> tuple[np.n
     return np.stack([rows[sources], columns[targets]]), matrix[sources, targets]
 
 
-def _counts_rows(table: Table) -> bool:
-    """Whether the unnamed column is a DataFrame's default index, which names no nodes."""
-    return table.columns[""].cast("str").to_pylist() == [str(row) for row in range(len(table))]
+def _names_rows(table: Table, column: str) -> bool:
+    """Whether a column that is not a node's holds the names of a matrix's rows."""
+    cells = [clean_name(cell) for cell in table.columns[column].to_pylist()]
+    if column == "" and cells != [str(row) for row in range(len(table))]:
+        return True
+    # A DataFrame's default index is an unnamed column too, but counts only if it matches the headings.
+    matches = len(table.columns.keys() & cells)
+    return matches == len(cells) if column == "" else matches > len(cells) / 2
 
 
 def _read_weights(table: Table, column: str, decimal: str) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Reads a user's readings, from a wide or a long table."""
 
+import unicodedata
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,10 +14,10 @@ from data_pipelines.series.times import fill_grid, find_period, grid_steps
 from data_pipelines.series.user_edges import read_edges
 from data_pipelines.tables.dates import looks_like_date
 from data_pipelines.tables.format import AS_FOUND, TableFormat
-from data_pipelines.tables.numbers import find_decimal, read_numbers
+from data_pipelines.tables.numbers import find_decimal, holds_notes, read_numbers
 from data_pipelines.tables.reading import Source, read_table
 from data_pipelines.tables.table import Table, fold, quote
-from data_pipelines.tables.times import COUNT_HEADINGS, TIME_HEADINGS, find_times, read_times
+from data_pipelines.tables.times import COUNT_HEADINGS, TIME_HEADINGS, expect_numbers, find_times, read_times
 
 __all__ = ["TableFormat", "read_edges", "read_series"]
 
@@ -49,8 +51,10 @@ def read_series(
     table = read_table(series, format, "series", given or [*TIME_HEADINGS, *COUNT_HEADINGS, *_NODE_HEADINGS])
     time_columns, node_column, columns = _find_columns(table, format)
     node_codes, nodes = (None, columns) if node_column is None else table.names(node_column)
+    _warn_of_twins(table, nodes)
     variables, num_targets = _order(table, ["value"] if node_column is None else columns, targets)
 
+    format = expect_numbers(format, isinstance(period, int | float))
     time_codes, times = read_times(table, time_columns, format, node_codes)
     period, steps = _find_steps(table, time_codes, times, period)
     shape = (len(times) if steps is None else int(steps[-1]) + 1, len(nodes), len(variables))
@@ -95,9 +99,25 @@ def _find_columns(table: Table, format: TableFormat) -> tuple[list[str], str | N
     else:
         node = table.require(format.node_column, "node_column")
     rest = sorted(table.columns.keys() - {*times, node, ""})
+    if notes := [name for name in rest if holds_notes(table.columns[name])]:
+        warnings.warn(f"{table.name}: left out {quote(', '.join(notes))}: words, not numbers.", stacklevel=3)
+        rest = sorted(set(rest) - set(notes))
     if not rest:
         raise DataError(f"{table.name} has no column of readings beside {headings}.")
     return times, node, rest
+
+
+def _warn_of_twins(table: Table, nodes: list[str]) -> None:
+    """A name typed in two ways would split one node's readings without notice."""
+    first: dict[str, str] = {}
+    for name in nodes:
+        twin = first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if twin != name:
+            message = (
+                f"{quote(twin)} and {quote(name)} are read as two nodes. If they are one, spell them alike."
+            )
+            warnings.warn(f"{table.name}: {message}", stacklevel=3)
+            return
 
 
 def _order(table: Table, variables: list[str], targets: Sequence[str] | None) -> tuple[list[str], int]:

@@ -14,7 +14,8 @@ class TableFormat:
     Attributes:
         time_column: The heading of the times.
         node_column: The heading of the node names in a long table.
-        date_format: A ``strptime`` pattern, or ``unix``, ``unix_ms`` or ``excel`` for dates kept as numbers.
+        date_format: A ``strptime`` pattern; ``unix``, ``unix_ms`` or ``excel`` for dates kept as numbers; or
+            ``number`` for times that are not dates.
         day_first: Whether 01/02/2024 is in February.
         timezone: The zone of local times, such as ``Europe/Berlin``.
         decimal: ``.`` or ``,``.

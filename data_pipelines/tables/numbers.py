@@ -74,6 +74,17 @@ def read_numbers(table: Table, column: str, decimal: str, dtype: type = np.float
     return numbers
 
 
+def holds_notes(cells: pa.ChunkedArray) -> bool:
+    """Whether a column has words, and no cell that even starts like a number."""
+    if not is_text(cells) or any(
+        pc.any(pc.match_substring_regex(part, r"^\W*\d")).as_py() for part in cells.chunks
+    ):
+        return False
+    return not pc.all(
+        pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(cells.drop_null())), _MISSING), min_count=0
+    ).as_py()
+
+
 def is_text(cells: pa.ChunkedArray) -> bool:
     return cells.type in (pa.string(), pa.large_string())
 

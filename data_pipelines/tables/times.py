@@ -12,13 +12,14 @@ from data_pipelines.tables.clock import localize
 from data_pipelines.tables.dates import COMPACT, looks_like_date, read_dates
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.numbers import find_decimal, read_numbers
-from data_pipelines.tables.table import Table, quote
+from data_pipelines.tables.table import Table, fold, quote
 
 TIME_HEADINGS = ("time", "timestamp", "datetime", "date")
 COUNT_HEADINGS = ("step", "timestep", "t", "ds", "period", "hour", "day", "week", "month", "year")
 
 # The origin, and the length of one unit in seconds, of dates that are kept as numbers.
 _EPOCHS = {"unix": ("1970-01-01", 1), "unix_ms": ("1970-01-01", 1e-3), "excel": ("1899-12-30", 86_400)}
+_SERIALS = (32_874, 54_789)  # A spreadsheet's numbers for the years 1990 and 2050.
 
 
 def find_times(table: Table, format: TableFormat) -> list[str]:
@@ -62,6 +63,11 @@ def read_times(
     return positions.astype(np.int32)[codes], pd.Index(rising).rename(None)
 
 
+def expect_numbers(format: TableFormat, expected: bool) -> TableFormat:
+    """Where times are known to be numbers, none is taken for a date because of how it looks."""
+    return replace(format, date_format="number") if expected else format
+
+
 def _first(table: Table, column: str) -> str:
     return str(table.columns[column][0].as_py()) if len(table) else ""
 
@@ -75,9 +81,8 @@ def _parse(table: Table, column: str, values: pd.Series, format: TableFormat) ->
     if pd.api.types.is_float_dtype(values):
         texts = texts.str.removesuffix(".0")
     counted = texts.str.fullmatch(r"[+-]?[\d ,]*[.,]?\d+([eE][+-]?\d+)?").mean() >= 0.5
-    if format.date_format not in _EPOCHS and (
-        format.date_format or not counted or texts.str.fullmatch(COMPACT).all()
-    ):
+    dated = format.date_format or not counted or texts.str.fullmatch(COMPACT).all()
+    if dated and format.date_format not in (*_EPOCHS, "number"):
         return read_dates(texts, format, table.error)
 
     table = replace(table, columns={column: pa.chunked_array([pa.array(texts)])})
@@ -86,6 +91,10 @@ def _parse(table: Table, column: str, values: pd.Series, format: TableFormat) ->
     if (faulty := ~(np.abs(numbers * seconds) < 9e9)).any():
         row = int(faulty.argmax())
         raise table.error(row, f"{quote(texts[row])} is not a time. Correct it, or dataset.date_format.")
+    serial = (numbers > _SERIALS[0]) & (numbers < _SERIALS[1])
+    if format.date_format is None and fold(column) in TIME_HEADINGS and serial.all():
+        cause = "could be a spreadsheet's date or a count. Set dataset.date_format=excel or number."
+        raise table.error(0, f"{quote(texts[0])} {cause}")
     if origin is None:
         whole = (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**63
         return pd.Index(numbers.astype(np.int64) if whole else numbers)

@@ -90,6 +90,22 @@ def test_targets_come_first_and_the_other_variables_are_inputs(read):
     assert series.values[:, 0].tolist() == [[2, 1, 3], [5, 4, 6]]
 
 
+def test_a_column_of_notes_is_left_out_with_a_warning(read):
+    with pytest.warns(UserWarning, match='left out "note"'):
+        series = read("time,a,dead,note\n0,1,NA,\n1,2,,checked by team 4\n")
+    assert series.nodes == ("a", "dead")
+
+
+def test_names_that_differ_in_case_stay_apart_with_a_warning(read):
+    with pytest.warns(UserWarning, match='"NORTH" and "north" are read as two nodes'):
+        assert read("time,node,v\n0,north,1\n1,NORTH,2\n").nodes == ("NORTH", "north")
+
+
+def test_counts_that_look_like_dates_stay_counts_under_a_known_period(read):
+    assert read("time,a\n45335,1\n", period=1.0).times.tolist() == [45335]
+    assert read("time,a\n202401,1\n", period=1.0).times.tolist() == [202401]
+
+
 def test_uneven_times_stay_as_they_are(read):
     series = read("time,a\n0,1\n1,2\n10,3\n")
     assert (series.times.tolist(), series.period) == ([0, 1, 10], 5.0)
@@ -127,8 +143,10 @@ def test_a_repeated_hour_is_two_steps_in_its_zone(read, order):
         ("time,road,v\n0,1,5\n0,2,6\n1,1,5\n1,2,6\n", {}, "line 3: .*dataset.node_column"),
         ("time,node,v\n0,a,5\n1,,6\n", {}, 'line 3: column "node" is empty'),
         (CLEAN, {"time_column": "tme"}, 'dataset.time_column names. Did you mean "time"'),
+        ("time,a\n0,1\n", {"period": "h"}, "needs dates"),
+        ("date,a\n45335,1\n45336,2\n", {}, "line 2: .*dataset.date_format=excel or number"),
         (CLEAN, {"targets": ["a"]}, 'no variable "a".* It has: value'),
-        (CLEAN, {"period": 1.0}, "needs numbers"),
+        (CLEAN, {"period": 1.0}, "line 2: .*not a number"),
         ("time,a\n" + "".join(f"{t},1\n" for t in range(9)), {"period": 4.0}, "every 1.0, not every 4.0"),
         (CLEAN + "2204-01-16,1,1\n", {}, "line 6: nothing lies between 2024-01-15"),
         (autumn(list(enumerate([1, 2, 2, 3])), "a"), {}, "line 4: .*clocks went back.*dataset.timezone"),
