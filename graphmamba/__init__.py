@@ -1,1 +1,21 @@
-"""Mamba graph neural networks."""
+"""Mamba graph neural networks, for static graphs and for graphs in time."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from graphmamba.models.graph_mamba import GraphMamba
+    from graphmamba.nn.graph import Graph
+    from graphmamba.runs.fit import fit
+    from graphmamba.runs.trained import load
+
+__all__ = ["Graph", "GraphMamba", "fit", "load"]
+
+_HOMES = {"Graph": "nn.graph", "GraphMamba": "models.graph_mamba", "fit": "runs.fit", "load": "runs.trained"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that a mistyped command fails at once and prediction needs no Lightning."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'graphmamba' has no attribute '{name}'")
+    return getattr(import_module(f"graphmamba.{_HOMES[name]}"), name)

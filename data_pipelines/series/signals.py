@@ -38,8 +38,7 @@ def from_signal(signal: Any, past_targets: bool = False) -> Series:
     feature_rows, num_features = _shape(features, "features")
     if num_features and feature_rows != nodes:
         raise DataError(
-            f"The signal has features for {feature_rows} nodes and targets for {nodes}. "
-            "Give both one row per node."
+            f"The signal has features for {feature_rows} nodes and targets for {nodes}. Give both one row per node."
         )
 
     values = np.full((snapshots + 1, nodes, num_targets + num_features), np.nan, dtype=np.float32)
@@ -85,9 +84,7 @@ def _edges(index: Any, weight: Any, nodes: int, place: str) -> Edges:
     if index is None or not np.asarray(index).size:
         return no_edges()
     if np.ndim(index) != 2 or len(index) != 2:
-        raise DataError(
-            f"{place} has an edge index of shape {tuple(np.shape(index))}. It must be [2, edges]."
-        )
+        raise DataError(f"{place} has an edge index of shape {tuple(np.shape(index))}. It must be [2, edges].")
     edges = edges_from_index(np.asarray(index), None if weight is None else np.asarray(weight))
     if edges.index.min() < 0 or edges.index.max() >= nodes:
         raise DataError(f"{place} has an edge to a node outside 0 to {nodes - 1}, the rows of the targets.")

@@ -61,9 +61,7 @@ def future_times(last: pd.Timestamp | float, period: str | float, horizon: int) 
     return dates
 
 
-def parse_time(
-    value: object, like: pd.Timestamp | float, format: TableFormat = AS_FOUND
-) -> pd.Timestamp | float:
+def parse_time(value: object, like: pd.Timestamp | float, format: TableFormat = AS_FOUND) -> pd.Timestamp | float:
     """One time, read as a table's are, of the same kind and in the same zone as the earlier time ``like``.
 
     A local time in a repeated hour is the first pass, unless that is not after ``like``.
@@ -73,9 +71,7 @@ def parse_time(
         table, ["time"], expect_numbers(replace(format, timezone=None), not isinstance(like, pd.Timestamp))
     )[1][0]
     if isinstance(time, pd.Timestamp) != isinstance(like, pd.Timestamp):
-        raise DataError(
-            f'The time "{value}" is not of the same kind as {like}. Give dates or numbers, not both.'
-        )
+        raise DataError(f'The time "{value}" is not of the same kind as {like}. Give dates or numbers, not both.')
     if not isinstance(like, pd.Timestamp):
         return time.item()
     if time.tz is None:
@@ -102,9 +98,7 @@ def _counts(times: pd.Index, wanted: str | None) -> tuple[np.ndarray, str | None
             counts = np.busday_count(days[0], days)
             # Working days follow each other, and step from a Friday to a Monday.
             following = np.diff(counts) == 1
-            if wanted or (
-                following.mean() > 1 / 2 and (np.diff(days.astype(np.int64))[following] == 3).any()
-            ):
+            if wanted or (following.mean() > 1 / 2 and (np.diff(days.astype(np.int64))[following] == 3).any()):
                 return counts, "B"
         return days.astype(np.int64), "D"
     return times.as_unit("us").asi8, "us"

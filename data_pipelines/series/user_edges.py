@@ -84,17 +84,13 @@ def _read_attributes(
     table: Table, ends: list[str], pairs: np.ndarray, times: pd.Index, format: TableFormat
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The weight and the step of each row of a list."""
-    rest = replace(
-        table, columns={name: cells for name, cells in table.columns.items() if name not in ("", *ends)}
-    )
+    rest = replace(table, columns={name: cells for name, cells in table.columns.items() if name not in ("", *ends)})
     own = format.time_column and rest.find([format.time_column])
     time_columns = find_times(rest, replace(format, time_column=own or None))
     weighted = rest.find(["weight"])
     for name in rest.columns:
         # Notes are passed over, but figures under another heading were probably meant to be used.
-        if name not in (weighted, *time_columns) and re.match(
-            r"\s*[-+.]?\d", str(rest.columns[name][0].as_py())
-        ):
+        if name not in (weighted, *time_columns) and re.match(r"\s*[-+.]?\d", str(rest.columns[name][0].as_py())):
             raise DataError(
                 f'{table.name}: column "{name}" is not one of source, target, weight and time. Rename or '
                 "delete it. A larger weight is a stronger link, so a distance is not a weight."
@@ -103,9 +99,7 @@ def _read_attributes(
     if weighted:
         weight = _read_weights(table, weighted, find_decimal(table, [weighted], format.decimal))
         if np.isnan(weight).any():
-            raise table.error(
-                np.isnan(weight).argmax(), "the weight is empty. Fill it in, or delete the row."
-            )
+            raise table.error(np.isnan(weight).argmax(), "the weight is empty. Fill it in, or delete the row.")
     return weight, _read_steps(table, time_columns, pairs, times, format) if time_columns else None
 
 
@@ -142,9 +136,7 @@ def _read_matrix(table: Table, known: _Nodes, format: TableFormat) -> tuple[np.n
         raise DataError(f"{table.name} has {shape}. Edges are {forms}.")
     columns = known.names.get_indexer(pd.Index(headings))
     if (columns < 0).any():
-        raise DataError(
-            f"{table.name}, headings: {known.unknown(headings[np.argmax(columns < 0)])} Edges are {forms}."
-        )
+        raise DataError(f"{table.name}, headings: {known.unknown(headings[np.argmax(columns < 0)])} Edges are {forms}.")
     rows = columns if labels is None else known.of_rows(table, labels)
     if (twice := pd.Index(rows).duplicated()).any():
         row = twice.argmax()
@@ -169,7 +161,5 @@ def _read_weights(table: Table, column: str, decimal: str) -> np.ndarray:
     weights = read_numbers(table, column, decimal)
     if (weights < 0).any():
         row = np.argmax(weights < 0)
-        raise table.error(
-            row, f'the weight {weights[row]:g} in column "{column}" is negative. Use 0 or more.'
-        )
+        raise table.error(row, f'the weight {weights[row]:g} in column "{column}" is negative. Use 0 or more.')
     return weights

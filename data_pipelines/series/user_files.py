@@ -89,9 +89,7 @@ def _find_columns(table: Table, format: TableFormat) -> tuple[list[str], str | N
     times = find_times(table, format)
     headings = quote(", ".join(table.columns))
     if not times:
-        raise DataError(
-            f'{table.name} has no column "time" among {headings}. Add one, or set dataset.time_column.'
-        )
+        raise DataError(f'{table.name} has no column "time" among {headings}. Add one, or set dataset.time_column.')
     if looks_like_date(times[0]):
         raise DataError(f"{table.name} starts with readings, {headings}. Add a line of headings above them.")
     if format.node_column is None:
@@ -113,9 +111,7 @@ def _warn_of_twins(table: Table, nodes: list[str]) -> None:
     for name in nodes:
         twin = first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
         if twin != name:
-            message = (
-                f"{quote(twin)} and {quote(name)} are read as two nodes. If they are one, spell them alike."
-            )
+            message = f"{quote(twin)} and {quote(name)} are read as two nodes. If they are one, spell them alike."
             warnings.warn(f"{table.name}: {message}", stacklevel=3)
             return
 
@@ -147,9 +143,7 @@ def _find_steps(
         return period, grid_steps(times, period)
     if isinstance(period, str) != isinstance(times, pd.DatetimeIndex):
         kind = "dates" if isinstance(period, str) else "numbers"
-        raise table.error(
-            0, f"the time is {times[codes[0]]}, but a period of {period} needs {kind} as times."
-        )
+        raise table.error(0, f"the time is {times[codes[0]]}, but a period of {period} needs {kind} as times.")
     steps = grid_steps(times, period)
     # A few uneven times can look regular by chance; many show that the table has another period.
     if steps is None and len(times) >= 8:
@@ -188,16 +182,9 @@ def _check_repeats(
     row = int(pd.Index(cells).duplicated().argmax())
     time = times[time_codes[row]]
     what = f"{time}" if node_codes is None else f"node {quote(nodes[node_codes[row]])} at {time}"
-    cause = (
-        f"{what} already has a row, at {table.place(int(np.argmax(cells == cells[row])))}. Keep one of them."
-    )
+    cause = f"{what} already has a row, at {table.place(int(np.argmax(cells == cells[row])))}. Keep one of them."
     if node_codes is None and len(cells) >= 2 * len(times):
         cause += " If a column holds the nodes' names, set dataset.node_column."
-    elif (
-        isinstance(time, pd.Timestamp)
-        and time.tz is None
-        and time.day_of_week >= 4
-        and (time.hour + 1) % 24 <= 4
-    ):
+    elif isinstance(time, pd.Timestamp) and time.tz is None and time.day_of_week >= 4 and (time.hour + 1) % 24 <= 4:
         cause += " If the clocks went back that night, name the zone, as in dataset.timezone=Europe/Berlin."
     raise table.error(row, cause)

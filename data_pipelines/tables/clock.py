@@ -14,8 +14,7 @@ def localize(
     The two passes through an hour that the clocks repeat are told apart by the order of each group's rows.
     """
     early, late = (
-        local.tz_localize(zone, ambiguous=np.full(len(local), summer), nonexistent="NaT")
-        for summer in (True, False)
+        local.tz_localize(zone, ambiguous=np.full(len(local), summer), nonexistent="NaT") for summer in (True, False)
     )
     if early.hasnans:
         row = np.argmax(early.isna()[codes])

@@ -66,9 +66,7 @@ def read_dates(written: pd.Series, format: TableFormat, refuse: Refuse) -> pd.Da
     return dates.tz_convert(format.timezone or pd.to_datetime(texts.iloc[dates.argmax()], format=pattern).tz)
 
 
-def _year_first(
-    texts: pd.Series, day_first: bool | None, check: Callable[[pd.Series, str], None]
-) -> pd.Series:
+def _year_first(texts: pd.Series, day_first: bool | None, check: Callable[[pd.Series, str], None]) -> pd.Series:
     """Rewrites dates such as 31/01/2024 and 1/31/24, with one order of day and month for the whole column."""
     found = texts.str.match(_YEAR_LAST)
     if not found.any():
@@ -85,9 +83,7 @@ def _year_first(
             check((first != second).reindex(texts.index, fill_value=False), cause)
         day_first = bool(first.iloc[telling.argmax()] > 12)
     day, month = (first, second) if day_first else (second, first)
-    cause = (
-        f"is not a date with the {'day' if day_first else 'month'} first, as the column is read. Correct it."
-    )
+    cause = f"is not a date with the {'day' if day_first else 'month'} first, as the column is read. Correct it."
     check((month > 12).reindex(texts.index, fill_value=False), cause)
     year += short * np.where(year < 69, 2000, 1900)  # As strptime reads %y.
     return texts.mask(found, year.astype(str) + "-" + month.astype(str) + "-" + day.astype(str) + parts[4])

@@ -39,9 +39,7 @@ def read_delimited(path: Path, format: TableFormat, known: Iterable[str]) -> Tab
 
     width = len(layout.headings)
     try:
-        columns = (
-            _parse(path, layout, format) if next(rows(), None) else [pa.chunked_array([], "str")] * width
-        )
+        columns = _parse(path, layout, format) if next(rows(), None) else [pa.chunked_array([], "str")] * width
     except (pa.ArrowInvalid, UnicodeError) as error:
         # pyarrow does not count lines, so the fault is looked up.
         with _open(path, format) as text:

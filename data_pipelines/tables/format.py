@@ -50,9 +50,7 @@ class TableFormat:
         try:
             pd.Timestamp(0, tz=self.timezone)
         except (KeyError, OSError, ValueError):
-            raise DataError(
-                f"dataset.timezone={self.timezone} is not a zone, such as Europe/Berlin."
-            ) from None
+            raise DataError(f"dataset.timezone={self.timezone} is not a zone, such as Europe/Berlin.") from None
 
 
 AS_FOUND = TableFormat()

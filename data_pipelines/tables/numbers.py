@@ -67,18 +67,14 @@ def read_numbers(table: Table, column: str, decimal: str, dtype: type = np.float
             numbers[start : start + _SLICE] = part.cast(pa.float64(), safe=False).to_numpy()
     if (infinite := np.isinf(numbers)).any():
         row = int(infinite.argmax())
-        cause = (
-            f'{quote(cells[row].as_py())} in column "{column}" is too large. Correct it, or leave it empty.'
-        )
+        cause = f'{quote(cells[row].as_py())} in column "{column}" is too large. Correct it, or leave it empty.'
         raise table.error(row, cause)
     return numbers
 
 
 def holds_notes(cells: pa.ChunkedArray) -> bool:
     """Whether a column has words, and no cell that even starts like a number."""
-    if not is_text(cells) or any(
-        pc.any(pc.match_substring_regex(part, r"^\W*\d")).as_py() for part in cells.chunks
-    ):
+    if not is_text(cells) or any(pc.any(pc.match_substring_regex(part, r"^\W*\d")).as_py() for part in cells.chunks):
         return False
     return not pc.all(
         pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(cells.drop_null())), _MISSING), min_count=0

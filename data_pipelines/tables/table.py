@@ -62,9 +62,7 @@ class Table:
         try:
             encoded = pc.dictionary_encode(cells, null_encoding="encode").combine_chunks()
         except pa.ArrowException as error:
-            raise DataError(
-                f'{self.name}: column "{column}" holds {cells.type}, not single values.'
-            ) from error
+            raise DataError(f'{self.name}: column "{column}" holds {cells.type}, not single values.') from error
         return encoded.indices.to_numpy(), encoded.dictionary.to_pandas()
 
     def names(self, column: str) -> tuple[np.ndarray, list[str]]:

@@ -27,9 +27,7 @@ def write_table(frame: pd.DataFrame, path: str | Path) -> None:
                 _without_formulas(frame).to_csv(draft, index=False)
             draft.replace(path)
     except OSError as error:
-        raise DataError(
-            f"{path} cannot be written ({error.strerror or error}). Choose another place."
-        ) from error
+        raise DataError(f"{path} cannot be written ({error.strerror or error}). Choose another place.") from error
 
 
 def _without_formulas(frame: pd.DataFrame) -> pd.DataFrame:

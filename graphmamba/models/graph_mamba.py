@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError, require_at_least
+from graphmamba.models.network import Network
 from graphmamba.nn.aggregators import AggregateSettings, build_aggregate
 from graphmamba.nn.cells import Cells, Edges, Inputs, all_cells, latest_cells
 from graphmamba.nn.choices import choose, is_own
@@ -22,7 +23,7 @@ from graphmamba.nn.updates import UpdateSettings, build_update
 from graphmamba.ops.backends import check_backend
 
 
-class GraphMamba(nn.Module):
+class GraphMamba(Network):
     """``input → history → layers → head``, where a layer scans each node's history and aggregates neighbours.
 
     ``u = h + update(norm(h))`` along the steps, ``g = aggregate(u)`` at each step, and
@@ -38,9 +39,11 @@ class GraphMamba(nn.Module):
         aggr: ``gcn``, ``mean``, ``sum``, ``max``, ``attention``, ``none``, or your own likewise.
         residual: ``sdf``, ``res`` or ``none``.
         norm: ``layer``, ``batch``, ``mixed`` or ``none``.
-        dropout: Rate on the encoded input and before the head.
+        dropout: Rate on the encoded input.
         input_dropout: Rate on the input.
         update_dropout: Rate before and after each update; None means ``dropout``.
+        head_dropout: Rate before the head.
+        input_relu: Whether a ReLU follows the linear layer that encodes the input.
         num_hops: Rounds of propagation under ``hops`` and ``flat``.
         window: The number of steps that ``flat`` reads in place of hops.
         share_weights: Whether all layers are one.
@@ -72,6 +75,8 @@ class GraphMamba(nn.Module):
         dropout: float = 0.0,
         input_dropout: float = 0.0,
         update_dropout: float | None = None,
+        head_dropout: float = 0.0,
+        input_relu: bool = False,
         num_hops: int = 15,
         window: int | None = None,
         share_weights: bool = False,
@@ -115,6 +120,8 @@ class GraphMamba(nn.Module):
 
         self.input_dropout, self.dropout = Dropout(input_dropout, backend), Dropout(dropout, backend)
         self.encoder = nn.Linear(in_channels, channels)
+        self.activation = nn.ReLU() if input_relu else nn.Identity()
+        self.head_dropout = Dropout(head_dropout, backend)
         self.history = choose("history", history, HISTORIES)(
             HistorySettings(channels, num_hops, window, partial(sdf, form="blend"), backend)
         )
@@ -144,8 +151,7 @@ class GraphMamba(nn.Module):
         if backend == "mamba_ssm" and self.history.across_layers:
             raise SettingError(f"backend=mamba_ssm takes no initial state, which history={history} needs.")
         self._table_size = num_nodes if any(isinstance(part, TableGate) for part in self.modules()) else None
-        # How many edges away an input can change an output; None if that has no known bound.
-        self._reach: int | None = None
+        self._takes_steps, self._carries_state = self.history.takes_steps, self.history.causal
         if not (pooling or edge_dim or is_own(update) or is_own(aggr)):
             self._reach = self.history.reach + num_layers * layers[0].reach + (num_layers - 1) * self.residual.reach
 
@@ -197,7 +203,6 @@ class GraphMamba(nn.Module):
         return self._run(Inputs(x, edges, mask, elapsed, node_id), state or {})
 
     def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
-        """Keeps a state unless ``state`` is None. With ``last_only``, ``time`` too gives its latest step alone."""
         self._check(inputs)
         if not self.history.causal:
             cells = latest_cells(inputs, self.history.reads)
@@ -214,7 +219,7 @@ class GraphMamba(nn.Module):
 
     def _stack(self, cells: Cells, state: State | None, last_only: bool) -> tuple[Tensor, State]:
         rounds = rounds_of(cells.graph)
-        h = self.dropout(linear(self.input_dropout(cells.x), self.encoder, self.backend))
+        h = self.dropout(self.activation(linear(self.input_dropout(cells.x), self.encoder, self.backend)))
         h, steps = self.history(h, cells.steps, rounds, cells.node_id)
 
         first, kept = h, {}
@@ -240,7 +245,7 @@ class GraphMamba(nn.Module):
                 graph = next(rounds) if self.residual.reach else None
                 h = self.residual(first, h, g, index, graph, cells.row_ids(steps))
             carried = {key: value[: len(h)] for key, value in carried.items()}
-        return self.head(self.dropout(h)), kept
+        return self.head(self.head_dropout(h)), kept
 
     def _check(self, inputs: Inputs) -> None:
         shape, edges = list(inputs.x.shape), inputs.edges

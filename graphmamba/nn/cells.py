@@ -34,6 +34,14 @@ class Edges:
             raise ValueError(f"The Graph has {size} nodes, but x has {nodes}.")
         return self.index
 
+    def at_each_step(self, nodes: int, steps: int) -> list[Graph]:
+        if self.step is None:
+            graph = self.between_nodes(nodes)
+            assert isinstance(graph, Graph)
+            return [graph] * steps
+        assert isinstance(self.index, Tensor) and self.weight is not None
+        return [Graph(self.index[:, self.step == t], nodes, self.weight[self.step == t]) for t in range(steps)]
+
     @torch.compiler.disable
     def between_cells(self, present: Tensor, skipped: int) -> Graph:
         """Joins the cells that ``present`` ``[nodes, steps]`` marks, which start ``skipped`` steps into the input."""
@@ -166,7 +174,14 @@ def all_cells(inputs: Inputs, waited: Tensor | None) -> Cells:
     elapsed = None if inputs.elapsed is None else _checked_elapsed(inputs.elapsed, present)
     if inputs.mask is None and waited is None:
         graph = edges.between_nodes(nodes) if edges.step is None else edges.between_cells(present, 0)
-        return Cells(x.flatten(0, 1), steps, graph, shape, inputs.node_id, None if elapsed is None else elapsed.flatten())
+        return Cells(
+            x.flatten(0, 1),
+            steps,
+            graph,
+            shape,
+            inputs.node_id,
+            None if elapsed is None else elapsed.flatten(),
+        )
 
     # Summed in float64, so that a long series does not blur short gaps.
     clock = F.pad((torch.ones_like(present) if elapsed is None else elapsed).double().cumsum(1), (1, 0))

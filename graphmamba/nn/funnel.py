@@ -31,12 +31,15 @@ class Funnel:
 
     def __init__(self, graph: Graph, outputs: Tensor, reach: int) -> None:
         rows, columns = graph.pattern.rows, graph.pattern.columns
+        degrees = graph.pattern.offsets.diff()
         position = torch.full((graph.num_sources,), -1, device=rows.device)
         self.nodes, new, sizes = outputs[:0], outputs, []
         for distance in range(reach + 1):
             if distance and len(new):
                 senders = columns[position[rows] >= len(self.nodes) - len(new)]
                 new = senders[position[senders] < 0].unique()
+                # In order of degree, a kernel's loop over a node's edges ends where the CPU predicts.
+                new = new[degrees[new].argsort(stable=True)]
             position[new] = len(self.nodes) + torch.arange(len(new), device=rows.device)
             self.nodes = torch.cat([self.nodes, new])
             sizes.append(len(self.nodes))

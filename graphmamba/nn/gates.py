@@ -29,11 +29,17 @@ class TableGate(nn.Module):
     def forward(
         self, first: Tensor, update: Tensor, index: int, graph: Adjacency | None, node_id: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
-        table = self.tables[index]
+        return self._look_up(self.tables[index], len(update), node_id)
+
+    def all_layers(self, rows: int, node_id: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """Every layer's vectors, ``[layers, rows]``. Unlike an encoder, a table knows them beforehand."""
+        return self._look_up(torch.stack(list(self.tables), 1), rows, node_id)
+
+    def _look_up(self, table: Tensor, rows: int, node_id: Tensor | None) -> tuple[Tensor, Tensor | None]:
         if node_id is not None:
-            table = table.index_select(1, node_id[: len(update)])
-        elif table.shape[1] != len(update):
-            raise ValueError(f"The gate's table has {table.shape[1]} nodes, not {len(update)}. Pass node_id.")
+            table = table.gather(-1, node_id[:rows].expand(*table.shape[:-1], rows))
+        elif table.shape[-1] != rows:
+            raise ValueError(f"The gate's table has {table.shape[-1]} nodes, not {rows}. Pass node_id.")
         mean, *deviation = table.unbind()
         return mean, deviation[0] if deviation else None
 

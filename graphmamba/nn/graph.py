@@ -49,7 +49,11 @@ class Graph(Adjacency):
 
     @torch.compiler.disable
     def __init__(
-        self, edge_index: Tensor, num_nodes: int, edge_weight: Tensor | None = None, edge_attr: Tensor | None = None
+        self,
+        edge_index: Tensor,
+        num_nodes: int,
+        edge_weight: Tensor | None = None,
+        edge_attr: Tensor | None = None,
     ) -> None:
         super().__init__(num_nodes, num_nodes)
         check_edges(edge_index, num_nodes, edge_weight, edge_attr)
@@ -117,6 +121,7 @@ def _capped(pattern: Pattern, weights: Tensor) -> Tensor:
 
 
 SCALINGS: dict[str, Callable[[Pattern, Tensor], Tensor]] = {
+    "given": lambda pattern, weights: weights,
     "symmetric": _symmetric,
     "mean": lambda pattern, weights: weights / _degrees(pattern, weights)[pattern.rows],
     "capped": _capped,

@@ -11,8 +11,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from graphmamba.nn.gates import TableGate
 from graphmamba.nn.graph import Adjacency
 from graphmamba.nn.residuals import SDFResidual
+from graphmamba.ops.hops import blended_hops
 from graphmamba.ops.propagate import propagate
 
 
@@ -39,9 +41,7 @@ class History(nn.Module):
     across_layers = False
     """Whether a layer's scan goes on from that of the layer before."""
 
-    def forward(
-        self, h: Tensor, steps: int, rounds: Iterator[Adjacency], node_id: Tensor | None
-    ) -> tuple[Tensor, int]:
+    def forward(self, h: Tensor, steps: int, rounds: Iterator[Adjacency], node_id: Tensor | None) -> tuple[Tensor, int]:
         return h, steps
 
 
@@ -64,9 +64,12 @@ class Hops(History):
         self.blend = settings.sdf(settings.num_hops + 1)
         self.reach = settings.num_hops * (1 + self.blend.reach)
 
-    def forward(
-        self, h: Tensor, steps: int, rounds: Iterator[Adjacency], node_id: Tensor | None
-    ) -> tuple[Tensor, int]:
+    def forward(self, h: Tensor, steps: int, rounds: Iterator[Adjacency], node_id: Tensor | None) -> tuple[Tensor, int]:
+        if isinstance(self.blend.gate, TableGate) and self.num_hops:
+            matrices = [next(rounds).matrix("symmetric") for _ in range(self.num_hops)]
+            logits = self.blend._logits(*self.blend.gate.all_layers(len(h), node_id))
+            return blended_hops(matrices, h, logits, self.backend).flatten(0, 1), self.num_hops + 1
+
         hops = [h]
         for hop in range(1, self.num_hops + 1):
             spread = propagate(next(rounds).matrix("symmetric"), hops[-1], self.backend)
@@ -89,9 +92,7 @@ class Flat(History):
         self.length = settings.window or settings.num_hops + 1
         self.linear = nn.Linear(self.length * settings.channels, settings.channels)
 
-    def forward(
-        self, h: Tensor, steps: int, rounds: Iterator[Adjacency], node_id: Tensor | None
-    ) -> tuple[Tensor, int]:
+    def forward(self, h: Tensor, steps: int, rounds: Iterator[Adjacency], node_id: Tensor | None) -> tuple[Tensor, int]:
         if self.hops is not None and steps == 1:
             h, steps = self.hops(h, steps, rounds, node_id)
         if steps > self.length:

@@ -52,7 +52,13 @@ class Layer(nn.Module):
         self.reach = int(aggregate is not None)
 
     def forward(
-        self, h: Tensor, packing: Packing, rounds: Iterator[Adjacency], state: State, keep_state: bool, last_only: bool
+        self,
+        h: Tensor,
+        packing: Packing,
+        rounds: Iterator[Adjacency],
+        state: State,
+        keep_state: bool,
+        last_only: bool,
     ) -> tuple[Tensor, State]:
         u = packing.last(h) if last_only else h
         if self.update is not None:

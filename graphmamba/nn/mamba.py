@@ -87,7 +87,13 @@ class Mamba(nn.Module):
         return y.view(x.shape), state
 
     def _packed(
-        self, x: Tensor, packing: Packing, state: State, keep_state: bool, last_only: bool = False, reset: bool = False
+        self,
+        x: Tensor,
+        packing: Packing,
+        state: State,
+        keep_state: bool,
+        last_only: bool = False,
+        reset: bool = False,
     ) -> tuple[Tensor, State]:
         """The block on ``[cells, d_model]``. With ``reset``, the scan forgets everything at every step."""
         (inner, states), width = self.A_log.shape, self.conv1d.kernel_size[0]
@@ -101,7 +107,12 @@ class Mamba(nn.Module):
         before = F.linear(x, weights[0], biases[0])  # [cells, inner]
         z = F.linear(packing.last(x) if last_only else x, weights[1], biases[1])
         u = causal_conv(
-            before, self.conv1d.weight[:, 0], self.conv1d.bias, packing.offsets, state.get("conv"), self.backend
+            before,
+            self.conv1d.weight[:, 0],
+            self.conv1d.bias,
+            packing.offsets,
+            state.get("conv"),
+            self.backend,
         )
         delta, B, C = self.x_proj(u).split([self.dt_proj.in_features, states, states], 1)
 

@@ -92,12 +92,14 @@ class SDFResidual(nn.Module):
             raise ValueError(f"layer must be from 1 to {self.num_layers - 1}, not {layer}.")
         if isinstance(edge_index, Tensor):
             edge_index = Graph(edge_index, len(update)) if self.reach else None
-        mean, std = self.gate(first, update, layer - 1, edge_index, node_id)
-        logit = mean + self.gate_mean
-        if std is not None and (self.training or self.sample_in_eval):
-            logit = logit.addcmul(std + self.gate_std, torch.randn_like(logit))
-        p = logit.sigmoid()
+        p = self._logits(*self.gate(first, update, layer - 1, edge_index, node_id)).sigmoid()
         return blend(first, update, p if self.sign > 0 else -p, self.backend)
+
+    def _logits(self, mean: Tensor, std: Tensor | None) -> Tensor:
+        logits = mean + self.gate_mean
+        if std is None or not (self.training or self.sample_in_eval):
+            return logits
+        return logits.addcmul(std + self.gate_std, torch.randn_like(logits))
 
 
 Residual = NoResidual | Skip | SDFResidual
@@ -105,6 +107,10 @@ Residual = NoResidual | Skip | SDFResidual
 
 def build_residual(name: str, num_layers: int, sdf: Callable[[int], SDFResidual]) -> Residual:
     """``sdf`` makes an SDF residual for a number of layers. A single layer has nothing to join."""
-    table: dict[str, Callable[[], Residual]] = {"sdf": lambda: sdf(num_layers), "res": Skip, "none": NoResidual}
+    table: dict[str, Callable[[], Residual]] = {
+        "sdf": lambda: sdf(num_layers),
+        "res": Skip,
+        "none": NoResidual,
+    }
     residual = choose("residual", name, table)()
     return residual if num_layers > 1 else NoResidual()

@@ -17,9 +17,7 @@ from tests.ops.gpu_scan_cases import assert_equals_reference, floats, make_input
 
 
 def equals_reference(*case, through=("y", "state"), **options):
-    return lambda device: assert_equals_reference(
-        make_inputs(*case, **options, device=device), "triton", through
-    )
+    return lambda device: assert_equals_reference(make_inputs(*case, **options, device=device), "triton", through)
 
 
 def workers_take_several_sequences(device):
@@ -47,9 +45,7 @@ def halving_state_matches_a_sum_by_hand(device):
     ones = torch.ones(1, 3, 1, device=device)
     A = torch.tensor([[0.5]], device=device).log()
     y, state = selective_scan(ones, ones, A, ones, ones, backend="triton")
-    torch.testing.assert_close(
-        [*y.flatten().tolist(), state.item()], [1.0, 1.5, 1.75, 1.75], rtol=1e-6, atol=0
-    )
+    torch.testing.assert_close([*y.flatten().tolist(), state.item()], [1.0, 1.5, 1.75, 1.75], rtol=1e-6, atol=0)
 
 
 def _arguments(x):

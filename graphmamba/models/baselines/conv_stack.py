@@ -6,6 +6,7 @@ from functools import partial
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError, require_at_least
+from graphmamba.models.network import Network
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.choices import choose
 from graphmamba.nn.features import Dropout, linear
@@ -72,7 +73,7 @@ class PyGConv(nn.Module):
         return self.conv(x, next(rounds).edge_index)
 
 
-class ConvStack(nn.Module):
+class ConvStack(Network):
     """``g = ReLU(norm(conv(dropout(h))))`` and ``h = residual(first, h, g)``, then a linear head.
 
     ``conv`` is ``linear``, ``gcn``, ``gat``, ``gatv2`` or ``gin``. The other arguments are ``GraphMamba``'s.
@@ -131,14 +132,13 @@ class ConvStack(nn.Module):
         self.head = nn.Identity() if out_channels is None else nn.Linear(hidden_channels, out_channels)
 
         reach = layers[0].reach
-        self._reach: int | None = None
         if reach is not None and not pools_rows(self.norms[0]):
             self._reach = num_layers * reach + (num_layers - 1) * self.residual.reach
 
     def forward(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None) -> Tensor:
         return self._run(Inputs(x, Edges(edge_index, edge_weight)))[0]
 
-    def _run(self, inputs: Inputs) -> tuple[Tensor, State]:
+    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         rounds = rounds_of(inputs.edges.between_nodes(inputs.x.shape[0]))
         first = h = self.norms[0](self.convs[0](self.input_dropout(inputs.x), rounds)).relu()
         for index in range(1, len(self.convs)):

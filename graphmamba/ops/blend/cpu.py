@@ -1,7 +1,5 @@
 """The blend in one pass over memory, each way."""
 
-from typing import Any
-
 from torch import Tensor
 
 from graphmamba.ops.jit.kernel import Kernel, operator

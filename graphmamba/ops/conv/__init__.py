@@ -10,7 +10,12 @@ __all__ = ["causal_conv", "next_state"]
 
 
 def causal_conv(
-    x: Tensor, weight: Tensor, bias: Tensor | None, offsets: Tensor, state: Tensor | None, backend: str = "auto"
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    offsets: Tensor,
+    state: Tensor | None,
+    backend: str = "auto",
 ) -> Tensor:
     """``SiLU(bias + Σ_k weight[:, k]·x[t − width + 1 + k])`` within each sequence.
 

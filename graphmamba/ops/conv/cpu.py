@@ -59,7 +59,12 @@ def conv_backward(
                 total = _convolve(x, weight, bias, state, sequence, start, row, column)
                 d_total = load(d_y, row, column) * silu_slope(total, sigmoid(total))
                 store(d_x, row, column, d_total)
-                store(d_parameters, own + memory + 1, column, load(d_parameters, own + memory + 1, column) + d_total)
+                store(
+                    d_parameters,
+                    own + memory + 1,
+                    column,
+                    load(d_parameters, own + memory + 1, column) + d_total,
+                )
 
         for row in range(start - memory if state.columns else start, stop):
             slot = (sequence + 1) * memory + row - start

@@ -98,8 +98,10 @@ class Kernel:
         arguments = types.CPointer(types.Tuple([kinds[kind] for kind in self._kinds]))
 
         # numba's cache watches one file only, so the name carries a hash of all that the kernel is made from.
-        sources = [Path(inspect.getfile(self._body)), *sorted(Path(__file__).parent.glob("*.py"))]
-        digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
+        functions = [self._body, *filter(inspect.isfunction, self._body.__globals__.values())]
+        sources = {Path(function.__code__.co_filename) for function in functions if "graphmamba" in function.__module__}
+        sources |= set(Path(__file__).parent.glob("*.py"))
+        digest = hashlib.sha256(b"".join(source.read_bytes() for source in sorted(sources))).hexdigest()[:12]
         body = numba.njit(self._body, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
         entry = FunctionType(_entry.__code__, {**globals(), "_body": body})
         entry.__qualname__ = f"{self._body.__name__}_{number}_{digest}"

@@ -175,6 +175,16 @@ def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 
 @intrinsic
+def load_whole(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """``load`` for an inner loop that knows that the row holds the whole vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_access(builder, context.get_value_type(signature.return_type), *arguments)[0], align=4)
+
+    return VectorType(matrix[0].dtype)(matrix, types.int64, types.int64), emit
+
+
+@intrinsic
 def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
     """Writes a vector from a column on. Lanes past the row's end, or of an absent matrix, are dropped."""
 

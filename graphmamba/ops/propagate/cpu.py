@@ -2,34 +2,42 @@
 
 from typing import Any
 
+from numba.extending import register_jitable
 from torch import Tensor
 
 from graphmamba.ops.jit.kernel import Indices, Kernel, operator
 from graphmamba.ops.jit.threads import share
-from graphmamba.ops.jit.vectors import LANES, Matrix, at, load, store, zeros
+from graphmamba.ops.jit.vectors import LANES, Matrix, at, load, load_whole, store, zeros
+
+
+@register_jitable(forceinline=True)
+def row_product(x: Matrix, offsets: Indices, columns: Indices, values: Matrix, row: int, column: int) -> Any:
+    """Two neighbouring vectors of a row of the product. Their sums do not wait for each other."""
+    left, right = zeros(x), zeros(x)
+    if column + 2 * LANES <= x.columns:
+        for entry in range(offsets[row], offsets[row + 1]):
+            source, value = columns[entry], at(values, 0, entry)
+            left += value * load_whole(x, source, column)
+            right += value * load_whole(x, source, column + LANES)
+    else:
+        for entry in range(offsets[row], offsets[row + 1]):
+            source, value = columns[entry], at(values, 0, entry)
+            left += value * load(x, source, column)
+            if column + LANES < x.columns:
+                right += value * load(x, source, column + LANES)
+    return left, right
 
 
 @Kernel
 def sparse_product(
     block: int, blocks: int, x: Matrix, offsets: Indices, columns: Indices, values: Matrix, y: Matrix
 ) -> None:
-    # Two vectors at a time: their sums do not wait for each other, and a row's loop is entered half as often.
-    paired = x.columns // (2 * LANES) * 2 * LANES
     for row in share(offsets, y.rows, block, blocks):
-        start, stop = offsets[row], offsets[row + 1]
-        for column in range(0, paired, 2 * LANES):
-            left, right = zeros(x), zeros(x)
-            for entry in range(start, stop):
-                source, value = columns[entry], at(values, 0, entry)
-                left += value * load(x, source, column)
-                right += value * load(x, source, column + LANES)
+        for column in range(0, x.columns, 2 * LANES):
+            left, right = row_product(x, offsets, columns, values, row, column)
             store(y, row, column, left)
-            store(y, row, column + LANES, right)
-        for column in range(paired, x.columns, LANES):
-            rest = zeros(x)
-            for entry in range(start, stop):
-                rest += at(values, 0, entry) * load(x, columns[entry], column)
-            store(y, row, column, rest)
+            if column + LANES < x.columns:
+                store(y, row, column + LANES, right)
 
 
 @operator

@@ -44,7 +44,10 @@ def scan_forward(
     tiles = (u.columns + LANES - 1) // LANES
     span, drive = vectors_at(scratch, block, 0), vectors_at(scratch, block, CHUNK)
     out = vectors_at(scratch, block, 2 * CHUNK)
-    rates, hidden = vectors_at(scratch, block, 3 * CHUNK), vectors_at(scratch, block, 3 * CHUNK + tiles * states)
+    rates, hidden = (
+        vectors_at(scratch, block, 3 * CHUNK),
+        vectors_at(scratch, block, 3 * CHUNK + tiles * states),
+    )
     for tile in range(tiles):
         for n in range(states):
             rates[tile * states + n] = load(A, n, tile * LANES) * LOG2_E

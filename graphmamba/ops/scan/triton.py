@@ -49,9 +49,7 @@ def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
             "trainer.accelerator=gpu or backend=auto. To debug the kernels on a CPU, start Python with "
             "TRITON_INTERPRET=1."
         )
-    floats = _Floats(
-        x.u, x.projected_delta(), x.A, x.B, x.C, x.D, x.initial_state, x.elapsed, x.gate, x.delta_bias
-    )
+    floats = _Floats(x.u, x.projected_delta(), x.A, x.B, x.C, x.D, x.initial_state, x.elapsed, x.gate, x.delta_bias)
     y, state = scan_forward(x.offsets, x.softplus, x.return_state, *floats)
     return y, state if x.return_state else None
 
@@ -74,9 +72,7 @@ def scan_forward(offsets: Tensor, softplus: bool, return_state: bool, *floats: A
     mutates_args=(),
     schema=f"(Tensor offsets, bool softplus, Tensor dy, Tensor? dstate, {_FLOATS}) -> Tensor[]",
 )
-def scan_backward(
-    offsets: Tensor, softplus: bool, dy: Tensor, dstate: Tensor | None, *floats: Any
-) -> list[Tensor]:
+def scan_backward(offsets: Tensor, softplus: bool, dy: Tensor, dstate: Tensor | None, *floats: Any) -> list[Tensor]:
     """The gradient of each of ``floats`` that is not None."""
     x = _Floats(*floats)
     sequences, cells = len(offsets) - 1, len(x.u)
@@ -124,18 +120,14 @@ def _launch(kernel: Any, programs: int, x: _Floats, offsets: Tensor, softplus: b
 
 
 @scan_forward.register_fake
-def _empty_outputs(
-    offsets: Tensor, softplus: bool, return_state: bool, *floats: Any
-) -> tuple[Tensor, Tensor]:
+def _empty_outputs(offsets: Tensor, softplus: bool, return_state: bool, *floats: Any) -> tuple[Tensor, Tensor]:
     x = _Floats(*floats)
     sequences = offsets.shape[0] - 1 if return_state else 0
     return x.u.new_empty(x.u.shape), x.u.new_empty(sequences, *x.A.shape)
 
 
 @scan_backward.register_fake
-def _empty_gradients(
-    offsets: Tensor, softplus: bool, dy: Tensor, dstate: Tensor | None, *floats: Any
-) -> list[Tensor]:
+def _empty_gradients(offsets: Tensor, softplus: bool, dy: Tensor, dstate: Tensor | None, *floats: Any) -> list[Tensor]:
     return [value.new_empty(value.shape) for value in floats if value is not None]
 
 

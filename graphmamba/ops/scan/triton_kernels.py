@@ -155,9 +155,7 @@ def backward(
                     gate = tl.load(gate_ptr + at * gate_stride + d, in_d, other=0.0)
                     opening = tl.sigmoid(gate)
                     dsilu = dy * (tl.sum(h * C[None, :], 1) + D * u)
-                    tl.store(
-                        dgate_ptr + at * CHANNELS + d, dsilu * opening * (1 + gate * (1 - opening)), in_d
-                    )
+                    tl.store(dgate_ptr + at * CHANNELS + d, dsilu * opening * (1 + gate * (1 - opening)), in_d)
                     dy *= gate * opening
                 tl.store(dC_ptr + (block_row + at) * STATES + n, tl.sum(dy[:, None] * h, 0), in_n)
                 dD += dy * u

@@ -35,9 +35,7 @@ class TestPublishedFiles:
     )
     def test_sizes_are_the_published_ones(self, name, shape, changing):
         series = getattr(benchmarks, name)()
-        assert (
-            series.values.shape == shape == (len(series.times), len({*series.nodes}), len(series.variables))
-        )
+        assert series.values.shape == shape == (len(series.times), len({*series.nodes}), len(series.variables))
         assert series.values.isfinite().all() and series.edges.index.max() < shape[1]
         assert (series.edges.step is not None) == changing
         if changing:

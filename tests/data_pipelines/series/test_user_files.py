@@ -57,9 +57,7 @@ def test_every_form_of_a_table_gives_the_same_series(read, text):
         lambda frame: frame.rename_axis("time").reset_index(),
         lambda frame: frame.rename_axis("time").reset_index().set_index("time", drop=False),
         lambda frame: frame.stack().rename_axis(["time", "node"]).to_frame("value"),
-        lambda frame: (
-            frame.reset_index(names="when").melt("when", var_name="node").astype({"node": "category"})
-        ),
+        lambda frame: frame.reset_index(names="when").melt("when", var_name="node").astype({"node": "category"}),
     ],
 )
 def test_frames_and_parquet_files_give_the_same_series(tmp_path, reshape, parquet):
@@ -75,9 +73,7 @@ def test_a_frame_without_times_counts_its_rows():
     assert series.values[:, :, 0].tolist() == [[1, 2.5], [3, 4]]
 
 
-@pytest.mark.parametrize(
-    "text", ["step,NA,7,007\n0,3,2,1\n1,,,\n", "step,node,v\n0,NA,3\n0,7,2\n0,007,1\n1,7,\n"]
-)
+@pytest.mark.parametrize("text", ["step,NA,7,007\n0,3,2,1\n1,,,\n", "step,node,v\n0,NA,3\n0,7,2\n0,007,1\n1,7,\n"])
 def test_names_are_not_read_as_numbers(read, text):
     series = read(text)
     assert (series.nodes, series.values[0, :, 0].tolist()) == (("007", "7", "NA"), [1, 2, 3])

@@ -1,0 +1,3 @@
+name: dcrnn
+hidden_channels: 32
+diffusion_steps: 2

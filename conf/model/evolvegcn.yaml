@@ -1,0 +1,2 @@
+name: evolvegcn
+hidden_channels: 32

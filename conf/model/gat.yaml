@@ -1,0 +1,6 @@
+defaults:
+  - gcn
+
+name: gat
+heads: 8
+attention_dropout: 0.5

@@ -1,0 +1,4 @@
+defaults:
+  - gcn
+
+name: mlp

@@ -1,0 +1,24 @@
+# @package _global_
+# "Applying Mamba to GNNs" (Shivottam, 2024): Linear, Mamba, aggregate, Linear, on a sequence of length 1.
+# Its switches are model.norm, model.skip with model.residual, and model.self_path.
+defaults:
+  - graphmamba@model
+
+model:
+  name: original
+  hidden_channels: 64
+  num_layers: 2
+  history: single
+  residual: res
+  norm: layer
+  input_dropout: 0.5
+  head_dropout: 0.5
+  transform: true
+  zero_init: false
+  d_state: 16
+  expand: 2
+
+optimizer:
+  name: radam
+  lr: 0.01
+  final_lr_ratio: 0.01

@@ -1,0 +1,2 @@
+name: tgcn
+hidden_channels: 32

@@ -1,0 +1,1 @@
+# No preset: for ablations, where one arm's tuning must not favour it.

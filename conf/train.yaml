@@ -1,0 +1,37 @@
+# Later entries win, and the command line wins over all. `task` comes before `dataset`, which may choose it.
+defaults:
+  - _self_
+  - trainer: default
+  - logger: csv
+  - task: node
+  - dataset: generated
+  - model: graphmamba
+  - optional model_on_task: ${task}_${model}
+  - optional preset: ${dataset}_${task}_${model}
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+run_dir: null       # null: a new folder under runs/
+resume: false       # go on from the folder's checkpoint
+overwrite: false    # replace the run in the folder
+test: true          # false: never score the test part, as when choosing settings
+
+optimizer:
+  name: adam        # adam, adamw or radam
+  lr: 0.01
+  update_lr: null   # for the Mamba blocks, or whatever update takes their place; null: lr
+  gate_lr: null     # for the SDF gates; null: lr
+  weight_decay: 5.0e-4
+  final_lr_ratio: 0.1   # all rates decay exponentially to this share by max_epochs
+
+# Hydra writes before a run can refuse, so it gets no folder of its own.
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: runs/sweep
+    subdir: .
+  job:
+    chdir: false

@@ -1,0 +1,42 @@
+"""Neighbourhoods for mini-batches."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+class NeighbourSampler:
+    """Draws nodes around some seeds, and returns the graph that they induce (Zeng et al., 2021).
+
+    The fanouts bound the subgraph's size, so a model of any depth can run on it.
+    """
+
+    def __init__(self, edge_index: Tensor, num_nodes: int, fanouts: Sequence[int]) -> None:
+        self._sources = edge_index[0, edge_index[1].argsort(stable=True)]
+        self._degrees = edge_index[1].bincount(minlength=num_nodes)
+        self._starts = self._degrees.cumsum(0) - self._degrees
+        self._position = torch.full((num_nodes,), -1)  # reused, so that a batch costs nothing per node outside it
+        self._fanouts = fanouts
+
+    def __call__(self, seeds: Tensor, random: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
+        """The nodes, the distinct ``seeds`` first, and the edges between their positions."""
+        position, nodes, frontier = self._position, seeds, seeds
+        position[seeds] = torch.arange(len(seeds))
+        for fanout in self._fanouts:
+            # Evenly spaced edges from a random start: distinct, and all of them where there are few.
+            degrees = self._degrees[frontier, None]
+            start = (torch.rand(degrees.shape, generator=random) * degrees).long()
+            picks = (start + torch.arange(fanout) * degrees // fanout) % degrees.clamp(min=1)
+            found = self._sources[(self._starts[frontier, None] + picks)[degrees[:, 0] > 0]]
+            frontier = found[position[found] < 0].unique()
+            position[frontier] = len(nodes) + torch.arange(len(frontier))
+            nodes = torch.cat([nodes, frontier])
+
+        degrees = self._degrees[nodes]
+        targets = torch.repeat_interleave(degrees)
+        shift = self._starts[nodes] - F.pad(degrees.cumsum(0), (1, -1))
+        sources = position[self._sources[torch.arange(len(targets)) + shift[targets]]]
+        position[nodes] = -1
+        return nodes, torch.stack([sources, targets])[:, sources >= 0]

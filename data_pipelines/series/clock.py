@@ -1,0 +1,103 @@
+"""What a model is told about time: the calendar, and the gaps between steps."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from pandas.tseries.frequencies import to_offset
+from pandas.tseries.offsets import Tick
+from torch import Tensor
+
+from data_pipelines.series.times import future_times, grid_steps
+
+DAY = 86_400
+MAX_SLOTS = 288  # finer times of day leave too few readings for a mean
+HARMONICS = (1, 2, 3)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Fixed in training, and saved with a model.
+
+    Attributes:
+        period: As in ``Series``.
+        timezone: The zone whose local time the calendar follows.
+        even: Whether steps are one period apart. If not, gaps are measured in periods.
+        slots: Times of day that are told apart; 0 where the calendar says nothing, as for weekly steps.
+        weekdays: Whether training saw each day of the week often enough to tell them apart.
+    """
+
+    period: str | float
+    timezone: str | None
+    even: bool
+    slots: int
+    weekdays: bool
+
+    @classmethod
+    def of(cls, times: pd.Index, period: str | float, train_steps: int) -> Self:
+        even = grid_steps(times, period) is not None
+        if not isinstance(times, pd.DatetimeIndex):
+            return cls(period, None, even, 0, False)
+        seconds = _seconds(str(period))
+        slots = 0 if seconds >= 7 * DAY else min(max(round(DAY / seconds), 1), MAX_SLOTS)
+        weekdays = slots > 0 and times[train_steps - 1] - times[0] >= pd.Timedelta(weeks=4)
+        return cls(period, None if times.tz is None else str(times.tz), even, slots, bool(weekdays))
+
+    @property
+    def seasons(self) -> int:
+        """The number of pairs of a kind of day, working day or weekend, and a time of day."""
+        return max(2 * self.slots, 1)
+
+    @property
+    def channels(self) -> int:
+        return 0 if not self.slots else 1 + 2 * len(HARMONICS) * (self.slots > 1) + 7 * self.weekdays
+
+    def season(self, times: pd.Index) -> Tensor:
+        """``[steps]``: ``slots·weekend + time of day``."""
+        if not self.slots:
+            return torch.zeros(len(times), dtype=torch.long)
+        day, seconds = _day_and_seconds(times)
+        return self.slots * (day >= 5) + seconds * self.slots // DAY
+
+    def seasons_ahead(self, times: pd.Index, horizon: int) -> Tensor:
+        """``[steps, 1 + horizon]``: the season of each step, and of the times that a forecast from it names."""
+        if self.even or not self.slots:
+            return self.season(times.append(future_times(times[-1], self.period, horizon))).unfold(0, 1 + horizon, 1)
+        period = pd.Timedelta(seconds=_seconds(str(self.period)))
+        return torch.stack([self.season(times + ahead * period) for ahead in range(1 + horizon)], 1)
+
+    def features(self, times: pd.Index) -> Tensor:
+        """``[steps, channels]``: the weekend, waves over the day, and the day of the week."""
+        if not self.slots:
+            return torch.zeros(len(times), 0)
+        day, seconds = _day_and_seconds(times)
+        angles = 2 * math.pi / DAY * seconds[:, None] * torch.tensor(HARMONICS if self.slots > 1 else ())
+        weekdays = day[:, None] == torch.arange(7 * self.weekdays)
+        return torch.cat([day[:, None] >= 5, angles.sin(), angles.cos(), weekdays], 1)
+
+    def elapsed(self, times: pd.Index) -> Tensor | None:
+        """``[steps]``: periods since the step before, or None if steps are even."""
+        if self.even:
+            return None
+        if isinstance(times, pd.DatetimeIndex):
+            gaps = np.diff(times.as_unit("us").asi8) / 1e6 / _seconds(str(self.period))
+        else:
+            gaps = np.diff(times.to_numpy(np.float64)) / float(self.period)
+        return torch.tensor(np.append(1, gaps), dtype=torch.float32)
+
+
+def _seconds(period: str) -> float:
+    offset = to_offset(period)
+    if isinstance(offset, Tick):
+        return offset.nanos / 1e9
+    monday = pd.Timestamp("2001-01-01")
+    return (monday + 2 * offset - (monday + offset)).total_seconds()
+
+
+def _day_and_seconds(times: pd.Index) -> tuple[Tensor, Tensor]:
+    dates = pd.DatetimeIndex(times)
+    seconds = dates.hour * 3600 + dates.minute * 60 + dates.second
+    return torch.tensor(dates.day_of_week.to_numpy(np.int64)), torch.tensor(seconds.to_numpy(np.int64))

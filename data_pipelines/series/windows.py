@@ -1,0 +1,121 @@
+"""Splits a series in time, and cuts batches of windows from it."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+from data_pipelines.series.clock import Clock
+from data_pipelines.series.series import Edges, Series
+
+
+def split_steps(steps: int) -> dict[str, range]:
+    train, val = int(0.7 * steps), int(0.8 * steps)
+    return {"train": range(train), "val": range(train, val), "test": range(val, steps)}
+
+
+def origins_of(series: Series, lookback: int, horizon: int) -> dict[str, Tensor]:
+    """For each part, the last input steps of the forecasts whose targets all lie in it."""
+
+    def ranges(steps: int) -> dict[str, range]:
+        return {
+            name: range(max(part.start, lookback) - 1, part.stop - horizon) for name, part in split_steps(steps).items()
+        }
+
+    steps = len(series.values)
+    if not all(ranges(steps).values()):
+        least = max(steps, int((lookback + horizon) / 0.7) - 2, 10 * horizon - 12)
+        least = next(count for count in range(least, least + 100) if all(ranges(count).values()))
+        raise DataError(
+            f"The series has {steps} steps: too few to train, validate and test with dataset.lookback={lookback} "
+            f"and dataset.horizon={horizon}. That takes {least}. Add rows, or lower those settings."
+        )
+    for name, part in split_steps(steps).items():
+        if series.values[part.start : part.stop, :, : series.num_targets].isnan().all():
+            first, last = series.times[part.start], series.times[part.stop - 1]
+            raise DataError(f"The series has no readings from {first} to {last}, which is its {name} part.")
+    return {name: torch.arange(part.start, part.stop) for name, part in ranges(steps).items()}
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Chunks of ``steps`` steps, with a forecast from each of the last ``outputs``. NaN is a missing reading.
+
+    Attributes:
+        values: ``[batch, nodes, ·, variables]``: the chunk, and as much before it as the outputs look back.
+        calendar: ``[batch, steps, channels]``.
+        season: ``[batch, steps, 1 + horizon]``, of each step and of those expected after it.
+        elapsed: ``[batch, steps]``, or None for even steps.
+        edges: Those of all chunks' graphs side by side, with steps counted within a chunk; None if fixed.
+        truth: ``[batch, nodes, steps, 1 + horizon, targets]``, the targets at each step and after it.
+        counted: Like ``season``, in training only: where ``truth`` is part of that season's mean.
+    """
+
+    values: Tensor
+    outputs: int
+    calendar: Tensor
+    season: Tensor
+    elapsed: Tensor | None
+    edges: Edges | None
+    truth: Tensor
+    counted: Tensor | None
+
+    @property
+    def steps(self) -> int:
+        return self.calendar.shape[1]
+
+    @property
+    def targets(self) -> Tensor:
+        """``[batch, nodes, outputs, horizon, targets]``."""
+        return self.truth[:, :, -self.outputs :, 1:]
+
+    def to(self, device: torch.device) -> Self:
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        return type(self)(**{name: x.to(device) if isinstance(x, Tensor) else x for name, x in parts.items()})  # type: ignore[arg-type]
+
+
+class Windows:
+    """Cuts batches from the series' one array. Only a batch's own steps are ever copied."""
+
+    def __init__(self, series: Series, clock: Clock, lookback: int, horizon: int) -> None:
+        self.series, self.lookback, self.horizon = series, lookback, horizon
+        self._calendar, self._elapsed = clock.features(series.times), clock.elapsed(series.times)
+        self._season = clock.seasons_ahead(series.times, horizon)
+
+    def batch(self, origins: Tensor, steps: int, outputs: int = 1, train_end: int | None = None) -> Batch:
+        """Chunks that end at ``origins``. With ``train_end`` they are for training, and hold nothing from there on."""
+        series, end = self.series, train_end or len(self.series.values)
+        chunk = origins[:, None] + torch.arange(1 - steps, 1)
+        values = self._rows(origins, 1 - max(steps, self.lookback - 1 + outputs), 1, end)
+        if not series.past_targets:
+            values[..., : series.num_targets] = torch.nan
+        truth = self._rows(origins, 1 - steps, 1 + self.horizon, end)[..., : series.num_targets]
+        chunk = chunk.clamp(min=0)
+        season, later = self._season[chunk], chunk[:, :, None] + torch.arange(1 + self.horizon)
+        return Batch(
+            values,
+            outputs,
+            self._calendar[chunk],
+            season,
+            None if self._elapsed is None else self._elapsed[chunk],
+            None if series.edges.step is None else self._edges(origins, steps),
+            truth.unfold(2, 1 + self.horizon, 1).transpose(3, 4),
+            None if train_end is None else self._season[later.clamp(max=end - 1), 0] == season,
+        )
+
+    def _rows(self, origins: Tensor, start: int, stop: int, end: int) -> Tensor:
+        index = origins[:, None] + torch.arange(start, stop)
+        rows = self.series.values[index.clamp(0, end - 1)]
+        rows[(index < 0) | (index >= end)] = torch.nan
+        return rows.transpose(1, 2).contiguous()
+
+    def _edges(self, origins: Tensor, steps: int) -> Edges:
+        edges, nodes = self.series.edges, len(self.series.nodes)
+        assert edges.step is not None
+        firsts = origins + 1 - steps
+        bounds = torch.searchsorted(edges.step, torch.stack([firsts, origins + 1], 1)).tolist()
+        chosen = torch.cat([torch.arange(*bound) for bound in bounds])
+        chunk = torch.repeat_interleave(torch.tensor([stop - start for start, stop in bounds]))
+        return Edges(edges.index[:, chosen] + chunk * nodes, edges.weight[chosen], edges.step[chosen] - firsts[chunk])

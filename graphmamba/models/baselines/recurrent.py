@@ -1,0 +1,79 @@
+"""PyG Temporal's own recurrent layers, each with a ReLU and a linear head at every step."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from graphmamba.errors import require_at_least
+from graphmamba.models.baselines.temporal_package import import_temporal
+from graphmamba.models.network import Network
+from graphmamba.nn.cells import Inputs
+from graphmamba.nn.graph import Graph
+from graphmamba.nn.mamba import State
+
+
+def _edge_list(graph: Graph) -> tuple[Tensor, Tensor]:
+    """Sorted, without duplicates and with self-loops: DCRNN depends on the order, and divides by degrees."""
+    from torch_geometric.utils import coalesce
+
+    index = torch.stack([graph.pattern.columns, graph.pattern.rows])
+    return coalesce(index, graph.matrix("given").values, graph.num_sources)
+
+
+class Recurrent(Network):
+    cell: Any
+
+    def __init__(self, hidden_channels: int, out_channels: int) -> None:
+        super().__init__()
+        require_at_least(1, hidden_channels=hidden_channels)
+        self.head = nn.Linear(hidden_channels, out_channels)
+
+    def step(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor, h: Tensor | None) -> Tensor:
+        return self.cell(x, edge_index, edge_weight, h)
+
+    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+        x, _ = inputs.with_steps()
+        edge_list = cache(_edge_list)
+        h, outputs = None, []
+        for x_t, graph in zip(x.unbind(1), inputs.edges.at_each_step(*x.shape[:2]), strict=True):
+            h = self.step(x_t, *edge_list(graph), h)
+            outputs.append(h)
+        return self.head(torch.stack(outputs[-1:] if last_only else outputs, 1).relu()), {}
+
+
+class DCRNN(Recurrent):
+    """The diffusion convolutional GRU (Li et al., 2018). With ``diffusion_steps=1`` it ignores the graph."""
+
+    def __init__(
+        self, in_channels: int, out_channels: int, hidden_channels: int = 32, diffusion_steps: int = 2
+    ) -> None:
+        super().__init__(hidden_channels, out_channels)
+        require_at_least(1, diffusion_steps=diffusion_steps)
+        self.cell = import_temporal().DCRNN(in_channels, hidden_channels, diffusion_steps)
+
+
+class TGCN(Recurrent):
+    """A GRU on GCN features (Zhao et al., 2020)."""
+
+    def __init__(self, in_channels: int, out_channels: int, hidden_channels: int = 32) -> None:
+        super().__init__(hidden_channels, out_channels)
+        self.cell = import_temporal().TGCN(in_channels, hidden_channels)
+
+
+class EvolveGCN(Recurrent):
+    """EvolveGCN-O (Pareja et al., 2020): a GCN whose weights, not its nodes' states, pass through a GRU.
+
+    The -H variant pools over nodes, and would mix the chunks of a batch.
+    """
+
+    def __init__(self, in_channels: int, out_channels: int, hidden_channels: int = 32) -> None:
+        super().__init__(hidden_channels, out_channels)
+        self.encoder = nn.Linear(in_channels, hidden_channels)
+        self.cell = import_temporal().EvolveGCNO(hidden_channels)
+
+    def step(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor, h: Tensor | None) -> Tensor:
+        if h is None:
+            self.cell.reinitialize_weight()
+        return self.cell(self.encoder(x), edge_index, edge_weight)

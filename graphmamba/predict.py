@@ -1,0 +1,16 @@
+"""``python -m graphmamba.predict run_dir=runs/b series=latest.csv out=forecast.csv``"""
+
+from omegaconf import DictConfig
+
+from graphmamba.runs.command import run_command
+from graphmamba.runs.config import plain
+
+
+def main(config: DictConfig) -> None:
+    from graphmamba.runs.prediction import write_forecast
+
+    write_forecast(plain(config))
+
+
+if __name__ == "__main__":
+    run_command("predict", main)

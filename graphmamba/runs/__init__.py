@@ -1,0 +1,1 @@
+"""Runs from config to folder, and the saved models that they leave."""

@@ -1,0 +1,149 @@
+"""What happens between epochs: validation, the best weights, early stopping, logs and checkpoints."""
+
+import csv
+import logging
+import math
+import pickle
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.plugins import TorchCheckpointIO
+from torch import Tensor
+from tqdm import tqdm
+
+from graphmamba.errors import RunError
+from graphmamba.runs.files import FORMAT, check_format, replacing
+from graphmamba.runs.folder import RunFolder
+from graphmamba.runs.settings import TrainerSettings
+from graphmamba.tasks.task import Task
+
+log = logging.getLogger("graphmamba.run")
+
+
+def seed_torch(*numbers: int) -> None:
+    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
+
+
+class Epochs(Callback):
+    """Its whole state travels in the one checkpoint file, so the parts of a killed run cannot disagree."""
+
+    def __init__(self, task: Task, settings: TrainerSettings, seed: int, folder: RunFolder, tracker: Any) -> None:
+        self.task, self.settings, self.seed, self.folder, self.tracker = task, settings, seed, folder, tracker
+        self.rows: list[dict[str, float]] = []
+        self.best_epoch = 0
+        self.best_weights: dict[str, Tensor] = {}
+        self.earlier_seconds = 0.0
+        self._losses: list[Tensor] = []
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "rows": self.rows,
+            "best_epoch": self.best_epoch,
+            "best_weights": self.best_weights,
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        check_format(self.folder.checkpoint, state_dict["format"])
+        self.rows, self.best_epoch, self.best_weights = (
+            state_dict[key] for key in ("rows", "best_epoch", "best_weights")
+        )
+        self.earlier_seconds = self.rows[-1]["seconds"]
+
+    def read_checkpoint(self) -> None:
+        path = self.folder.checkpoint
+        try:
+            state = torch.load(path, map_location="cpu", weights_only=True)["callbacks"][self.state_key]
+        except (RuntimeError, OSError, EOFError, KeyError, pickle.UnpicklingError) as error:
+            raise RunError(f"{path} is damaged. Start the run anew with overwrite=true.") from error
+        self.load_state_dict(state)
+
+    @property
+    def done(self) -> bool:
+        waited = len(self.rows) - self.best_epoch
+        return len(self.rows) >= self.settings.max_epochs or waited >= (self.settings.patience or math.inf)
+
+    def on_train_start(self, trainer: Trainer, _: LightningModule) -> None:
+        self._started = self._saved = time.monotonic()
+        if trainer.is_global_zero:
+            self._write_rows(self.rows, "w")  # drops the epochs after the checkpoint
+        shown = self.settings.progress_bar and trainer.is_global_zero
+        self._bar = tqdm(
+            total=self.settings.max_epochs,
+            initial=len(self.rows),
+            unit="epoch",
+            disable=not shown,
+            mininterval=1,
+            leave=False,
+        )
+
+    def on_train_epoch_start(self, trainer: Trainer, _: LightningModule) -> None:
+        seed_torch(self.seed, 1 + trainer.current_epoch, trainer.global_rank)
+
+    def on_train_batch_end(self, trainer: Trainer, _: LightningModule, outputs: Any, *__: Any, **___: Any) -> None:
+        self._losses.append(outputs["loss"])
+
+    def on_train_epoch_end(self, trainer: Trainer, _: LightningModule) -> None:
+        task, epoch = self.task, len(self.rows) + 1
+        with torch.no_grad():
+            scores = task.eval().scores("val", quick=True)
+        task.train()
+        if not math.isfinite(scores.get(task.monitor, math.nan)):
+            raise RunError(f"The validation {task.monitor} is not a number in epoch {epoch}. Lower optimizer.lr.")
+        row = {
+            "epoch": epoch,
+            "seconds": round(self.earlier_seconds + time.monotonic() - self._started, 3),
+            "lr": trainer.optimizers[0].param_groups[0]["lr"],
+            "train/loss": float(trainer.strategy.reduce(torch.stack(self._losses).mean())),
+            **{f"val/{name}": value for name, value in scores.items()},
+        }
+        self._losses = []
+        if not self.rows or self._merit(row) > self._merit(self.rows[self.best_epoch - 1]):
+            self.best_epoch = epoch
+            self.best_weights = {name: x.detach().to("cpu", copy=True) for name, x in task.state_dict().items()}
+        self.rows.append(row)
+        trainer.should_stop = self.done
+
+        if trainer.is_global_zero:
+            self._report(row)
+        due = self.done or epoch == 1 or time.monotonic() - self._saved >= self.settings.checkpoint_seconds
+        if trainer.strategy.broadcast(due):
+            trainer.save_checkpoint(self.folder.checkpoint, weights_only=False)
+            self._saved = time.monotonic()
+
+    def on_train_end(self, *_: Any) -> None:
+        self._bar.close()
+
+    def on_exception(self, *_: Any) -> None:
+        if hasattr(self, "_bar"):
+            self._bar.close()
+
+    def _merit(self, row: dict[str, float]) -> tuple[float, float]:
+        """Accuracy moves in steps, so the loss breaks its ties."""
+        score = row[f"val/{self.task.monitor}"]
+        return score if self.task.higher_is_better else -score, -row.get("val/loss", 0)
+
+    def _report(self, row: dict[str, float]) -> None:
+        self._write_rows([row], "a")
+        log.info(", ".join(f"{name} {value:.5g}" for name, value in row.items()))
+        key = f"val/{self.task.monitor}"
+        best = self.rows[self.best_epoch - 1][key]
+        self._bar.set_postfix_str(f"loss {row['train/loss']:.3f}, {key} {row[key]:.4g}, best {best:.4g}", refresh=False)
+        self._bar.update()
+        if self.tracker is not None:
+            self.tracker.log(row)
+
+    def _write_rows(self, rows: list[dict[str, float]], mode: str) -> None:
+        with self.folder.epochs.open(mode, newline="") as file:
+            for row in rows:
+                csv.writer(file).writerows([row, row.values()] if row["epoch"] == 1 else [row.values()])
+
+
+class AtomicCheckpoints(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        with replacing(Path(path)) as draft:
+            torch.save(checkpoint, draft)

@@ -1,0 +1,42 @@
+"""Writing that a kill cannot leave half done, and the format version of all that a run writes."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from graphmamba.errors import RunError
+
+FORMAT = 1
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a path to write to, which then takes the place of ``path`` in one step."""
+    draft = path.with_name(f".{path.name}.partial")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps({"format": FORMAT, **content}, indent=1) + "\n", encoding="utf-8")
+
+
+def check_format(path: Path, version: object) -> None:
+    if version != FORMAT:
+        raise RunError(f"{path} has format {version}, and this graphmamba reads format {FORMAT}. Upgrade graphmamba.")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+        version = content["format"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise RunError(f"{path} is damaged, or was not written by graphmamba.") from error
+    check_format(path, version)
+    return content

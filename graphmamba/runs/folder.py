@@ -1,0 +1,100 @@
+"""A run's folder: where it is, and whether a run may start in it."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from omegaconf import OmegaConf
+
+from graphmamba.errors import RunError, SettingError
+from graphmamba.runs.files import read_json, replacing, write_json
+from graphmamba.runs.settings import RunSettings, essentials, identity
+
+HANDED_DOWN = "GRAPHMAMBA_RUN_DIR"  # tells the processes that Lightning starts which folder the first one chose
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record = path / "run.json"  # written first: marks the folder as a run's
+        self.config = path / "config.yaml"
+        self.log = path / "train.log"
+        self.epochs = path / "epochs.csv"
+        self.checkpoint = path / "checkpoint.ckpt"
+        self.model = path / "model"
+        self.metrics = path / "metrics.json"  # written last: marks the run as finished
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other runs out. The system frees the lock when its process ends, however it ends."""
+        self.refuse_foreign()
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(self.path / ".lock", timeout=0):
+                yield
+        except Timeout as error:
+            raise RunError(f"Another run is using {self.path}. Wait for it, or choose another run_dir.") from error
+
+    def refuse_foreign(self) -> None:
+        if self.path.is_file() or (not self.record.exists() and any(self.path.glob("[!.]*"))):
+            raise RunError(f"{self.path} holds files that are not a run's. Choose a new or empty run_dir.")
+
+    def check(self, config: dict[str, Any], data: str | None, resume: bool, overwrite: bool) -> None:
+        """Refuses to lose work without being asked, or to go on with another run's. ``data`` is a fingerprint."""
+        self.refuse_foreign()
+        finished = self.metrics.exists()
+        if overwrite or not (finished or self.checkpoint.exists()):
+            return
+        if not resume:
+            state, way = ("a finished", "") if finished else ("an unfinished", "resume=true to go on with it, ")
+            raise RunError(f"{self.path} holds {state} run. Use {way}overwrite=true to replace it, or another run_dir.")
+        record, now = read_json(self.record), essentials(config)
+        # Keys that a later release adds are absent from the record, and so never differ.
+        changes = [
+            f"{key}={value}, not {now.get(key)}" for key, value in record["settings"].items() if now.get(key) != value
+        ]
+        if data not in (None, record["data"]):
+            changes.append("other data")
+        if changes:
+            raise RunError(
+                f"The run in {self.path} was started with {'; '.join(changes[:5])}. "
+                "Resume it as it was, or use overwrite=true or another run_dir."
+            )
+
+    def start(self, config: dict[str, Any], data: str) -> None:
+        """Clears what an earlier run wrote, and nothing else."""
+        for file in (self.metrics, self.checkpoint, self.epochs, self.log, self.path / "forecast.png"):
+            file.unlink(missing_ok=True)
+        shutil.rmtree(self.model, ignore_errors=True)
+        write_json(self.record, {"identity": identity(config), "data": data, "settings": essentials(config)})
+        with replacing(self.config) as draft:
+            OmegaConf.save(OmegaConf.create(config), draft)
+
+
+def choose_folder(config: dict[str, Any], settings: RunSettings, sweep_dir: str | None) -> RunFolder:
+    if settings.resume and settings.overwrite:
+        raise SettingError("resume=true and overwrite=true contradict each other. Choose one.")
+    if sweep_dir is not None:
+        if settings.run_dir is not None:
+            raise SettingError("With -m, runs are named by their settings. Set hydra.sweep.dir in place of run_dir.")
+        if settings.trainer.processes > 1:
+            raise SettingError("With -m, each run takes one process. Start runs on several devices one by one.")
+        return RunFolder(Path(sweep_dir) / identity(config))
+    if settings.run_dir is not None:
+        return RunFolder(Path(str(settings.run_dir)).expanduser())
+    if settings.trainer.num_machines > 1:
+        raise SettingError("Several machines need a run_dir that they all see.")
+    if HANDED_DOWN in os.environ:
+        return RunFolder(Path(os.environ[HANDED_DOWN]))
+
+    name = f"{settings.dataset['name']}-{settings.model['name']}-{identity(config)}"
+    paths = (Path("runs") / (name if number == 1 else f"{name}-{number}") for number in count(1))
+    latest = path = next(paths)
+    while path.exists():
+        latest, path = path, next(paths)
+    return RunFolder(latest if settings.resume or settings.overwrite else path)

@@ -1,0 +1,138 @@
+"""One run, from its config to its finished folder."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Trainer
+
+from graphmamba.errors import RunError
+from graphmamba.models.update_share import update_share
+from graphmamba.ops.backends import resolve_backend
+from graphmamba.runs.datasets import Data, build_task, fingerprint
+from graphmamba.runs.epochs import Epochs, log, seed_torch
+from graphmamba.runs.files import read_json, write_json
+from graphmamba.runs.folder import HANDED_DOWN, RunFolder, choose_folder
+from graphmamba.runs.saved import save_model
+from graphmamba.runs.settings import RunSettings, flatten, identity
+from graphmamba.runs.summary import summary
+from graphmamba.runs.tracking import tracked
+from graphmamba.runs.trainer import build_trainer
+from graphmamba.tasks.task import Task
+from graphmamba.validation import parse
+
+
+def execute(config: dict[str, Any], sweep_dir: str | None = None, data: Data | None = None) -> Path:
+    """Trains, scores and saves. Nothing is written until the settings and the data are known to be good."""
+    started = time.monotonic()
+    settings: RunSettings = parse(RunSettings, config, "")
+    folder, trainer = choose_folder(config, settings, sweep_dir), build_trainer(settings.trainer)
+    resume = settings.resume or (sweep_dir is not None and not settings.overwrite)
+    leads = _leads(trainer)
+    if leads:
+        folder.check(config, None, resume, settings.overwrite)
+    seed_torch(settings.seed)
+    task, data = build_task(settings, data)
+
+    with ExitStack() as stack:
+        tracker = None
+        if leads:
+            stack.enter_context(folder.locked())
+            data_hash = fingerprint(data)
+            folder.check(config, data_hash, resume, settings.overwrite)
+            if resume and folder.metrics.exists():
+                print(summary(read_json(folder.metrics), folder.path, "Already finished"))
+                return folder.path
+            if not (resume and folder.checkpoint.exists()):
+                folder.start(config, data_hash)
+            stack.enter_context(_logging_to(folder))
+            group = None if sweep_dir is None else Path(sweep_dir).name
+            tracker = stack.enter_context(tracked(settings.logger, config, folder.path, group))
+
+        epochs = Epochs(task, settings.trainer, settings.seed, folder, tracker)
+        _train(task, trainer, epochs, resume and folder.checkpoint.exists())
+        with torch.no_grad():
+            metrics = _score(task.eval(), settings, folder, leads)
+        if leads:
+            save_model(folder.model, task.model, config)
+            metrics |= {
+                "seed": settings.seed,
+                "identity": identity(config),
+                "epochs": len(epochs.rows),
+                "best_epoch": epochs.best_epoch,
+                "seconds": round(epochs.earlier_seconds + time.monotonic() - started, 2),
+                "threads": torch.get_num_threads(),
+                "versions": {name: version(name) for name in ("graphmamba", "torch", "numba", "lightning")},
+            }
+            if tracker is not None:
+                tracker.summary.update({key.replace(".", "/"): value for key, value in flatten(metrics).items()})
+            write_json(folder.metrics, metrics)
+            text = summary(metrics, folder.path, "Finished")
+            log.info(text)
+            print(text)
+    return folder.path
+
+
+def _leads(trainer: Trainer) -> bool:
+    """Whether this process writes. Lightning's own answer is not final until it has started the others."""
+    cluster = getattr(trainer.strategy, "cluster_environment", None)
+    return cluster is None or cluster.node_rank() == cluster.local_rank() == 0
+
+
+def _train(task: Task, trainer: Trainer, epochs: Epochs, resume: bool) -> None:
+    if not task.fit_closed_forms():
+        if epochs.settings.processes > 1:
+            raise RunError("This model is fitted in closed form, in one process. Set trainer.devices=1.")
+        return
+    if resume:
+        epochs.read_checkpoint()
+    if epochs.settings.processes > 1 or not epochs.done:
+        trainer.callbacks.append(epochs)  # type: ignore[attr-defined]
+        trainer.should_stop = epochs.done
+        os.environ[HANDED_DOWN] = str(epochs.folder.path)
+        try:
+            trainer.fit(task, ckpt_path=epochs.folder.checkpoint if resume else None, weights_only=True)
+        finally:
+            del os.environ[HANDED_DOWN]
+    task.load_state_dict(epochs.best_weights)
+    task.to(trainer.strategy.root_device)
+
+
+def _score(task: Task, settings: RunSettings, folder: RunFolder, leads: bool) -> dict[str, Any]:
+    parts = ("val", "test") if settings.test else ("val",)
+    seed_torch(settings.seed)
+    metrics: dict[str, Any] = {part: task.scores(part) for part in parts}
+    if not leads:
+        return metrics
+    task.draw(parts[-1], folder.path)
+    backend = settings.model.get("backend")
+    return metrics | {
+        "references": {part: task.reference_scores(part) for part in parts},
+        "backend": None if backend is None else resolve_backend(backend, task.device),
+        "update_share": update_share(task, task.probe),
+        "parameters": sum(parameter.numel() for parameter in task.parameters()),
+    }
+
+
+@contextmanager
+def _logging_to(folder: RunFolder) -> Iterator[None]:
+    handler = logging.FileHandler(folder.log, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        log.info("Resumed" if folder.checkpoint.exists() else "Started")
+        yield
+    except BaseException as error:
+        log.error("Stopped: %s", str(error) or type(error).__name__)
+        raise
+    finally:
+        log.removeHandler(handler)
+        handler.close()

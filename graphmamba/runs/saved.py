@@ -1,0 +1,70 @@
+"""The saved model: safetensors weights beside a JSON description. Opening one runs no pickled code."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+
+from data_pipelines.tables.format import TableFormat
+from graphmamba.errors import RunError
+from graphmamba.models.classifier import GraphFacts, NodeClassifier, NodeSettings
+from graphmamba.models.forecaster import Forecaster, ForecastSettings, SeriesFacts
+from graphmamba.models.networks import outside_code
+from graphmamba.runs.files import read_json, replacing, write_json
+
+Model = NodeClassifier | Forecaster
+KINDS: dict[str, Any] = {
+    "node": (NodeClassifier, GraphFacts, NodeSettings),
+    "forecast": (Forecaster, SeriesFacts, ForecastSettings),
+}
+WEIGHTS, DESCRIPTION = "weights.safetensors", "model.json"
+
+
+def save_tensors(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> None:
+    copies = {name: x.detach().cpu().clone(memory_format=torch.contiguous_format) for name, x in tensors.items()}
+    with replacing(path) as draft:
+        draft.write_bytes(save(copies, metadata))
+
+
+def save_model(folder: Path, model: Model, config: dict[str, Any]) -> None:
+    folder.mkdir(exist_ok=True)
+    save_tensors(folder / WEIGHTS, model.state_dict())
+    reading = {field.name: config["dataset"].get(field.name) for field in fields(TableFormat)}
+    description = {"task": config["task"], "model": config["model"], "reading": reading}
+    write_json(folder / DESCRIPTION, description | {"data": model.facts.model_dump(mode="json")})
+
+
+def open_model(path: Path, trust_code: bool) -> tuple[Model, dict[str, Any]]:
+    """The model in a run folder or a model folder, in evaluation mode, and its options for reading tables."""
+    folder = path if (path / DESCRIPTION).is_file() else path / "model"
+    if not (folder / DESCRIPTION).is_file():
+        unfinished = " Its run has not finished: go on with resume=true." if (path / "run.json").exists() else ""
+        raise RunError(f"{path} holds no saved model.{unfinished}")
+    saved = read_json(folder / DESCRIPTION)
+    try:
+        if (paths := outside_code(saved["model"])) and not trust_code:
+            raise RunError(
+                f"The model in {path} imports {', '.join(paths)}, which runs that code. If you trust it, pass "
+                "trust_code=True to load, or trust_code=true to the command."
+            )
+        kind, facts, settings = KINDS[saved["task"]["name"]]
+        # Building draws weights, which must not move the caller's random numbers.
+        with torch.random.fork_rng(devices=[]):
+            model = kind(
+                facts.model_validate_json(json.dumps(saved["data"])),
+                settings(**saved["task"]),
+                saved["model"],
+            )
+        reading = saved["reading"]
+    except (KeyError, ValidationError) as error:
+        raise RunError(f"{folder / DESCRIPTION} is damaged: it does not describe a model.") from error
+    try:
+        model.load_state_dict(load_file(folder / WEIGHTS))
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise RunError(f"{folder / WEIGHTS} is missing or damaged, or does not fit the model's code.") from error
+    return model.eval(), reading

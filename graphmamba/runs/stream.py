@@ -1,0 +1,161 @@
+"""Forecasts from one snapshot at a time."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+from data_pipelines.series.edges import edges_by_step, no_edges
+from data_pipelines.series.series import Edges, Series
+from data_pipelines.series.snapshot import read_snapshot
+from data_pipelines.series.times import future_times, grid_steps, parse_time
+from data_pipelines.series.user_files import TableFormat, read_edges
+from data_pipelines.series.windows import Windows
+from data_pipelines.tables.reading import Source
+from graphmamba.errors import RunError
+from graphmamba.models.forecaster import Forecaster
+from graphmamba.models.serving import scan
+from graphmamba.nn.mamba import State
+from graphmamba.runs.files import FORMAT, check_format
+from graphmamba.runs.forecast_tables import aligned, forecast_table
+from graphmamba.runs.saved import save_tensors
+
+MAX_GAP = 10_000  # steps
+
+
+@torch.no_grad()
+def advance(model: Forecaster, series: Series, new_steps: int, state: State) -> tuple[Tensor, State]:
+    """The forecast ``[horizon, nodes, targets]`` after the last step. A carried state takes the new steps in."""
+    facts, end = model.facts, len(series.times)
+    if facts.num_edges is not None:
+        series = replace(series, edges=no_edges())
+    windows = Windows(series, facts.clock, facts.lookback, facts.horizon)
+    if model.carries_state:
+        forecast, state = scan(model, windows, range(end - new_steps, end), state)
+    else:
+        forecast = model(windows.batch(torch.tensor([end - 1]), model.steps))[0]
+    assert forecast is not None
+    return forecast[0, :, -1].transpose(0, 1), state
+
+
+class Stream:
+    """Keeps the latest steps and the scan's state, so an update costs the same however many came before."""
+
+    def __init__(self, model: Forecaster, format: TableFormat, saved: str | Path | None) -> None:
+        self._model, self._format, self._facts = model, format, model.facts
+        self._recent: Series | None = None
+        self._state: State = {}
+        if saved is not None:
+            self._restore(Path(saved))
+
+    def update(
+        self, time: Any, readings: Mapping[Any, Any] | pd.Series | pd.DataFrame, edges: Source | None = None
+    ) -> pd.DataFrame:
+        """Takes one snapshot and returns the forecast after it, as ``predict`` would.
+
+        Skipped steps and absent nodes count as missing. A snapshot that is refused changes nothing.
+
+        Args:
+            time: Its time, later than the last.
+            readings: A value for each node's name, or a DataFrame of nodes by variables.
+            edges: This step's ``source, target[, weight]``, for a model whose edges change.
+        """
+        facts, clock = self._facts, self._facts.clock
+        if (edges is None) != (facts.num_edges is not None):
+            raise DataError("Give edges with each snapshot if the model's edges change with time, and only then.")
+        start = pd.Timestamp("1700", tz=clock.timezone) if isinstance(clock.period, str) else -float("inf")
+        last = start if self._recent is None else self._recent.times[-1]
+        times = pd.Index([parse_time(time, last, self._format)])
+        if times[0] <= last:
+            raise DataError(f"The snapshot's time, {times[0]}, is not after the last one, {last}.")
+
+        snapshot = read_snapshot(readings, times, clock.period, self._format)
+        snapshot = aligned(replace(snapshot, edges=edges_by_step([no_edges()])), facts, "The snapshot")
+        links = read_edges(edges, facts.nodes, times, self._format, "the model")
+        series = self._joined(replace(snapshot, edges=edges_by_step([links])))
+        known = 0 if self._recent is None else len(self._recent.times)
+        forecast, self._state = advance(self._model, series, len(series.times) - known, self._state)
+        self._recent = _last_steps(series, facts.lookback)
+        return forecast_table(facts, series, forecast)
+
+    def _joined(self, snapshot: Series) -> Series:
+        """The recent steps, any skipped ones, and the snapshot."""
+        recent, period = self._recent, self._facts.clock.period
+        if recent is None:
+            return snapshot
+        times, skipped = snapshot.times, 0
+        if self._facts.clock.even:
+            steps = grid_steps(recent.times[-1:].append(times), period)
+            if steps is None or steps[-1] > MAX_GAP:
+                raise DataError(
+                    f"The snapshot's time, {times[0]}, must be a whole number of steps of {period}, at most "
+                    f"{MAX_GAP:,}, after the last one, {recent.times[-1]}."
+                )
+            skipped = int(steps[-1]) - 1
+            times = future_times(recent.times[-1], period, skipped).append(times) if skipped else times
+        blank = torch.full((skipped, *snapshot.values.shape[1:]), torch.nan)
+        old, new = recent.edges, snapshot.edges
+        assert old.step is not None and new.step is not None
+        step = torch.cat([old.step, new.step + len(recent.times) + skipped])
+        edges = Edges(torch.cat([old.index, new.index], 1), torch.cat([old.weight, new.weight]), step)
+        values = torch.cat([recent.values, blank, snapshot.values])
+        return replace(recent, values=values, times=recent.times.append(times), edges=edges)
+
+    def save(self, path: str | Path) -> None:
+        """Writes the stream's state, for ``trained.stream(path)``."""
+        tensors, times = {f"state.{name}": x for name, x in self._state.items()}, []
+        if self._recent is not None:
+            tensors |= {"values": self._recent.values} | {
+                f"edges.{name}": x for name, x in vars(self._recent.edges).items()
+            }
+            times = [x.isoformat() if isinstance(x, pd.Timestamp) else x for x in self._recent.times.tolist()]
+        save_tensors(
+            Path(path),
+            tensors,
+            {"format": str(FORMAT), "model": self._fingerprint, "times": json.dumps(times)},
+        )
+
+    def _restore(self, path: Path) -> None:
+        try:
+            with safe_open(path, "pt") as file:
+                notes, tensors = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            version, model, times = int(notes["format"]), notes["model"], pd.Index(json.loads(notes["times"]))
+        except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise RunError(f"{path} is missing, damaged, or not a stream's state.") from error
+        check_format(path, version)
+        if model != self._fingerprint:
+            raise RunError(f"{path} is the state of another model's stream. Start a new stream.")
+        self._state = {name.removeprefix("state."): x for name, x in tensors.items() if name.startswith("state.")}
+        if len(times):
+            facts, clock = self._facts, self._facts.clock
+            if isinstance(clock.period, str):
+                times = pd.to_datetime(times, format="ISO8601", utc=True).tz_convert(clock.timezone)
+            edges = Edges(*(tensors[f"edges.{name}"] for name in ("index", "weight", "step")))
+            names = tuple(facts.nodes), tuple(facts.variables)
+            self._recent = Series(
+                tensors["values"], *names, facts.num_targets, times, clock.period, edges, facts.past_targets
+            )
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        digest = hashlib.sha256(json.dumps(self._facts.nodes).encode())
+        for _, tensor in sorted(self._model.state_dict().items()):
+            digest.update(tensor.numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+
+def _last_steps(series: Series, count: int) -> Series:
+    edges, dropped = series.edges, max(len(series.times) - count, 0)
+    assert edges.step is not None
+    kept = edges.step >= dropped
+    edges = Edges(edges.index[:, kept], edges.weight[kept], edges.step[kept] - dropped)
+    return replace(series, values=series.values[dropped:].clone(), times=series.times[dropped:], edges=edges)

@@ -1,0 +1,50 @@
+"""Checks settings from a config against the annotations of whatever takes them."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from graphmamba.errors import SettingError, unknown_choice
+
+T = TypeVar("T")
+_RULES = ConfigDict(strict=True, allow_inf_nan=False)
+
+
+class Settings(BaseModel):
+    """A section of the config. A key that is added later needs a default, so that saved configs still open."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", **_RULES)  # type: ignore[misc]
+
+
+def parse(kind: Any, value: Any, name: str) -> Any:
+    """``value`` as a ``kind``, or an error that names the option."""
+    is_section = isinstance(kind, type) and issubclass(kind, Settings)
+    try:
+        return TypeAdapter(kind, config=None if is_section else _RULES).validate_python(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        path = ".".join([name, *map(str, first["loc"] if is_section else ())]).lstrip(".")
+        if first["type"] == "extra_forbidden":
+            raise SettingError(f'Unknown option "{path}".') from error
+        cause = first["msg"].removeprefix("Input ").removeprefix("Value error, ")
+        raise SettingError(f"{path}={first['input']} is not valid: it {cause}.") from error
+
+
+def call_with(function: Callable[..., T], options: Mapping[str, Any], section: str, **known: Any) -> T:
+    """Calls ``function`` with a config section's ``options``, and those of ``known`` that it names."""
+    parameters = inspect.signature(function).parameters
+    arguments = {key: value for key, value in known.items() if key in parameters}
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    for key, value in options.items():
+        if key not in parameters and not takes_any:
+            raise unknown_choice(f"{section} option", key, parameters.keys() - known.keys())
+        # A user's own class is given its options as they are.
+        is_ours = getattr(function, "func", function).__module__.startswith(("graphmamba.", "data_pipelines."))
+        arguments[key] = parse(parameters[key].annotation, value, f"{section}.{key}") if is_ours else value
+    try:
+        inspect.signature(function).bind(**arguments)
+    except TypeError as error:
+        raise SettingError(f"The {section} cannot be built: {error}. Add it as +{section}.<name>=<value>.") from error
+    return function(**arguments)
