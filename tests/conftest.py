@@ -1,4 +1,5 @@
 import os
+import socket
 
 import pytest
 import torch
@@ -21,3 +22,24 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
+def no_network(monkeypatch, tmp_path):
+    """Sends every download to a port on this machine where nothing listens."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{unused.getsockname()[1]}"
+        monkeypatch.setattr("data_pipelines.graphs.planetoid.github_url", lambda *parts: f"{address}/{parts[-1]}")
+        monkeypatch.setenv("GRAPHMAMBA_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        monkeypatch.delenv("GRAPHMAMBA_DATA", raising=False)
+        yield

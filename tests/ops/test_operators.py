@@ -1,0 +1,133 @@
+"""The operators around the scan: each kernel against its reference, and against torch's rules for operators."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from graphmamba.nn import Mamba
+from graphmamba.nn.funnel import Funnel
+from graphmamba.nn.graph import Graph
+from graphmamba.ops.attend import attend
+from graphmamba.ops.blend import blend
+from graphmamba.ops.conv import causal_conv
+from graphmamba.ops.dropout import dropout
+from graphmamba.ops.hops import blended_hops
+from graphmamba.ops.maximum import maximum
+from graphmamba.ops.propagate import propagate
+from graphmamba.ops.sparse import SparseMatrix
+from tests.compare import assert_all_close, with_gradients
+
+
+def leaf(*shape):
+    return torch.randn(shape, requires_grad=True)
+
+
+def cases(nodes, channels):
+    """For each operator, a function of the back end, and the tensors that it is differentiated by."""
+    graph = Graph(torch.randint(nodes, (2, 2 * nodes)), nodes, torch.rand(2 * nodes) + 0.1)
+    rings = [ring.matrix("symmetric") for ring in Funnel(graph, torch.tensor([0]), 3).rounds]
+    x, other, wide, amount = leaf(nodes, channels), leaf(nodes, channels), leaf(nodes, 2 * channels), leaf(nodes - 1)
+    source, target, bias = leaf(nodes, 2), leaf(nodes, 2), leaf(len(graph.pattern.rows))
+    weight, shift, state, offsets = (
+        leaf(channels, 4),
+        leaf(channels),
+        leaf(4, 3, channels),
+        torch.tensor([0, 1, 1, 2, nodes]),
+    )
+    near, logits = leaf(rings[0].shape[1], channels), leaf(3, rings[0].shape[1])
+    ties = torch.randint(2, (nodes, channels)).float().requires_grad_()
+    unweighted = Graph(graph.edge_index, nodes).matrix("capped")
+    return {
+        "propagate": (lambda backend: propagate(graph.matrix("mean"), x, backend), [x]),
+        "maximum": (lambda backend: maximum(graph.matrix("capped"), x, backend), [x]),
+        "ties": (lambda backend: maximum(unweighted, ties, backend), [ties]),
+        "attend": (
+            lambda backend: attend(SparseMatrix(graph.pattern, bias), wide, source, target, backend),
+            [wide, source, target, bias],
+        ),
+        "blend": (lambda backend: blend(x, other, amount, backend), [x, other, amount]),
+        "conv": (lambda backend: causal_conv(x, weight, shift, offsets, state, backend), [x, weight, shift, state]),
+        "hops": (lambda backend: blended_hops(rings, near, logits, backend), [near, logits]),
+    }
+
+
+def check(name, nodes, channels):
+    function, inputs = cases(nodes, channels)[name]
+    assert_all_close(*(with_gradients(function(backend), inputs) for backend in ("cpu", "reference")))
+
+
+@pytest.mark.parametrize("name", list(cases(3, 1)))
+class TestKernelsEqualReferences:
+    @given(nodes=st.integers(2, 40), channels=st.integers(1, 70))
+    def test_at_awkward_sizes(self, name, nodes, channels):
+        check(name, nodes, channels)
+
+    def test_on_two_threads(self, name, two_threads):
+        check(name, 1500, 33)
+
+
+def test_convolution_equals_torchs():
+    x, weight, bias = leaf(3, 7, 20), leaf(20, 4), leaf(20)
+    ours = causal_conv(x.flatten(0, 1), weight, bias, torch.arange(4) * 7, None).view_as(x)
+    theirs = F.silu(F.conv1d(F.pad(x.mT, (3, 0)), weight[:, None], bias, groups=20)).mT
+    assert_all_close(with_gradients(ours, [x, weight, bias]), with_gradients(theirs, [x, weight, bias]))
+
+
+def test_maximum_does_not_hide_nan():
+    x = torch.tensor([[1.0], [torch.nan], [2.0]])
+    assert maximum(Graph(torch.tensor([[1], [0]]), 3).matrix("capped"), x).isnan().flatten().tolist() == [
+        True,
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+def test_dropout_drops_independently_at_its_rate(rate, two_threads):
+    first, second = (dropout(torch.ones(2000, 203), rate) for _ in range(2))
+    assert first.unique().tolist() == pytest.approx([0, 1 / (1 - rate)], rel=1e-5)
+    assert (first == 0).float().mean() == pytest.approx(rate, abs=0.004)
+    for other in (second, first.roll(1, 0), first.roll(1, 1), first.flatten().roll(16), first.flatten().roll(65536)):
+        assert torch.corrcoef(torch.stack([first.flatten(), other.flatten()]))[0, 1].abs() < 0.007
+
+
+def test_dropout_follows_the_seed_and_masks_its_gradient_alike():
+    x = torch.ones(50, 7, requires_grad=True)
+    torch.manual_seed(3)
+    y = dropout(x, 0.3)
+    torch.manual_seed(3)
+    assert torch.equal(dropout(x, 0.3), y)
+    assert torch.equal(torch.autograd.grad(y.sum(), x)[0], y)
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = {}
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator.namespace == "graphmamba":
+            self.calls.setdefault(operator, args)
+        return operator(*args, **(kwargs or {}))
+
+
+def test_every_cpu_operator_passes_opcheck():
+    block = Mamba(4, d_state=3)
+    state = block.scan(torch.randn(2, 3, 4))[1]
+    with Recorder() as recorder:
+        for function, inputs in cases(9, 5).values():
+            with_gradients(function("cpu"), inputs)
+        with_gradients([block.scan(leaf(2, 40, 4), state)[0], dropout(leaf(5, 3), 0.5)], block.parameters())
+
+    registered = {name for name in torch._C._dispatch_get_all_op_names() if name.startswith("graphmamba::fused")}
+    assert {operator.name() for operator in recorder.calls} == registered
+    for operator, arguments in recorder.calls.items():
+        forward = not operator.name().endswith("backward")
+        copies = [
+            x.detach().clone().requires_grad_(forward and x.requires_grad) if torch.is_tensor(x) else x
+            for x in arguments
+        ]
+        assert set(torch.library.opcheck(operator, copies).values()) == {"SUCCESS"}

@@ -1,0 +1,38 @@
+import pytest
+
+from graphmamba.runs.config import CONF, compose_training
+from graphmamba.runs.datasets import DATASETS
+from graphmamba.runs.settings import essentials, identity
+
+
+def test_settings_apply_in_the_order_base_task_model_preset_command_line():
+    def rate(*words):
+        return compose_training(words)["optimizer"]["lr"]
+
+    assert rate() == rate("dataset=cora", "preset=none") == 0.01
+    assert rate("dataset=csv") == 0.005
+    assert rate("dataset=csv", "model=original") == 0.01
+    assert rate("dataset=cora") == 0.02
+    assert rate("dataset=cora", "optimizer.lr=0.3") == 0.3
+
+
+def test_identity_ignores_where_and_how_a_run_is_shown():
+    plain = identity(compose_training([]))
+    assert identity(compose_training(["run_dir=a", "logger=wandb", "resume=true"])) == plain
+    assert identity(compose_training(["seed=1"])) != plain != identity(compose_training(["model.d_conv=1"]))
+
+
+def test_every_data_set_has_a_config_and_a_loader():
+    assert {path.stem for path in CONF.glob("dataset/*")} == {name for task in DATASETS.values() for name in task}
+
+
+@pytest.mark.parametrize("preset", sorted(path.stem for path in CONF.glob("preset/*_*")))
+def test_a_preset_applies_by_itself_and_sets_only_known_options(preset):
+    task = next(task for task in DATASETS if f"_{task}_" in preset)
+    dataset, model = preset.split(f"_{task}_")
+    tuned, untuned = (
+        compose_training([f"dataset={dataset}", f"model={model}", *more]) for more in ([], ["preset=none"])
+    )
+    assert (tuned["applied_preset"], untuned["applied_preset"]) == (preset, None)
+    assert essentials(tuned).keys() == essentials(untuned).keys()
+    assert tuned["dataset"] == untuned["dataset"]  # a preset never changes the protocol
