@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.utils.benchmark import Timer
 
+from experiments.kernel_benchmarks import SHAPES
 from graphmamba.errors import SettingError
 from graphmamba.ops import selective_scan
 from graphmamba.ops.scan.mamba_ssm import load_kernel
 
 Shape = tuple[int, int, int, int]  # sequences, steps, channels, states
-SHAPES: list[Shape] = [(2708, 8, 128, 16), (3312, 12, 64, 16), (207, 288, 64, 16)]
 
 
 def workloads(shape: Shape, device: torch.device, with_mamba_ssm: bool) -> dict[str, Callable[[], object]]:

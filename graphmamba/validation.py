@@ -15,7 +15,7 @@ _RULES = ConfigDict(strict=True, allow_inf_nan=False)
 class Settings(BaseModel):
     """A section of the config. A key that is added later needs a default, so that saved configs still open."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", **_RULES)  # type: ignore[misc]
+    model_config = ConfigDict(frozen=True, extra="forbid", **_RULES)
 
 
 def parse(kind: Any, value: Any, name: str) -> Any:

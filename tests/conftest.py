@@ -1,5 +1,6 @@
 import os
 import socket
+import sys
 
 import pytest
 import torch
@@ -43,3 +44,10 @@ def no_network(monkeypatch, tmp_path):
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.delenv("GRAPHMAMBA_DATA", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def pictures_only_where_checked(request, monkeypatch):
+    """Drawing takes longer than a small run trains."""
+    if not request.node.get_closest_marker("draws") and "graphmamba.tasks.forecast" in sys.modules:
+        monkeypatch.setattr("graphmamba.tasks.forecast.plot_against_truth", lambda *_: None)

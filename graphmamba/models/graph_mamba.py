@@ -11,7 +11,7 @@ from graphmamba.nn.aggregators import AggregateSettings, build_aggregate
 from graphmamba.nn.cells import Cells, Edges, Inputs, all_cells, latest_cells
 from graphmamba.nn.choices import choose, is_own
 from graphmamba.nn.features import Dropout, linear
-from graphmamba.nn.funnel import rounds_of
+from graphmamba.nn.funnel import leading, rounds_of
 from graphmamba.nn.gates import TableGate
 from graphmamba.nn.graph import Graph
 from graphmamba.nn.histories import HISTORIES, HistorySettings
@@ -128,7 +128,7 @@ class GraphMamba(Network):
         layers = [
             Layer(
                 channels,
-                build_norm(norm, channels),
+                build_norm(norm, channels, backend),
                 build_update(update, update_settings, update_options or {}),
                 build_aggregate(aggr, aggregate_settings, aggr_options or {}),
                 Dropout(dropout if update_dropout is None else update_dropout, backend),
@@ -136,6 +136,7 @@ class GraphMamba(Network):
                 self_path=self_path,
                 transform=transform,
                 edge_dim=edge_dim,
+                backend=backend,
             )
             for _ in range(1 if share_weights else num_layers)
         ]
@@ -222,7 +223,8 @@ class GraphMamba(Network):
         h = self.dropout(self.activation(linear(self.input_dropout(cells.x), self.encoder, self.backend)))
         h, steps = self.history(h, cells.steps, rounds, cells.node_id)
 
-        first, kept = h, {}
+        first = h
+        kept: State = {}
         carried: State = {}
         for index in range(self.num_layers):
             layer, prefix = self.layers[index % len(self.layers)], f"{index}."
@@ -244,7 +246,7 @@ class GraphMamba(Network):
             else:
                 graph = next(rounds) if self.residual.reach else None
                 h = self.residual(first, h, g, index, graph, cells.row_ids(steps))
-            carried = {key: value[: len(h)] for key, value in carried.items()}
+            carried = {key: leading(value, len(h)) for key, value in carried.items()}
         return self.head(self.head_dropout(h)), kept
 
     def _check(self, inputs: Inputs) -> None:

@@ -52,9 +52,14 @@ class Funnel:
             end = int(whole.offsets[targets])
             pattern = Pattern(whole.rows[:end], whole.columns[:end], whole.offsets[: targets + 1], (targets, sources))
             rings[targets, sources] = _Ring(graph, pattern, entries[:end])
-        self.rounds: list[Adjacency] = [rings[shape] for shape in pairwise(sizes)][::-1]
+        self.rounds: list[Adjacency] = [rings[shape] for shape in reversed(list(pairwise(sizes)))]
 
 
 def rounds_of(graph: Graph | Funnel) -> Iterator[Adjacency]:
     """The adjacency for each round of messages. A module takes as many as its ``reach``."""
     return iter(graph.rounds) if isinstance(graph, Funnel) else repeat(graph)
+
+
+def leading(x: Tensor, rows: int) -> Tensor:
+    """``x[:rows]``, without the copy that the gradient of a slice costs if that is all of ``x``."""
+    return x if rows == len(x) else x[:rows]

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError
+from graphmamba.nn.funnel import leading
 from graphmamba.nn.graph import Adjacency
 from graphmamba.ops.propagate import propagate
 
@@ -60,7 +61,7 @@ class EncoderGate(nn.Module):
     ) -> tuple[Tensor, Tensor | None]:
         if graph is None:
             raise ValueError("gate=encoder is a graph layer: pass edge_index.")
-        scores = graph.by_node((first[: len(update)] - update) @ self.weight)
+        scores = graph.by_node((leading(first, len(update)) - update) @ self.weight)
         scores = propagate(graph.matrix("symmetric"), scores, self.backend).view(-1, 2)
         mean, deviation = (scores + self.by_layer[index]).unbind(1)
         return mean, deviation

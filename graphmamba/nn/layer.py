@@ -7,9 +7,11 @@ from torch import Tensor, nn
 
 from graphmamba.nn.aggregators import EdgeFeatures
 from graphmamba.nn.features import Dropout
+from graphmamba.nn.funnel import leading
 from graphmamba.nn.graph import Adjacency
 from graphmamba.nn.mamba import State
 from graphmamba.ops.packing import Packing
+from graphmamba.ops.silu import silu_of_sum
 
 
 class Join(nn.Module):
@@ -41,6 +43,7 @@ class Layer(nn.Module):
         self_path: bool,
         transform: bool,
         edge_dim: int | None,
+        backend: str,
     ) -> None:
         super().__init__()
         self.norm = nn.Identity() if update is None else norm
@@ -48,7 +51,7 @@ class Layer(nn.Module):
         self.edge_features = EdgeFeatures(edge_dim, channels) if edge_dim else None
         self.linear = nn.Linear(channels, channels) if transform or self_path else None
         self.self_linear = nn.Linear(channels, channels, bias=False) if self_path else None
-        self.transform = transform
+        self.transform, self.backend = transform, backend
         self.reach = int(aggregate is not None)
 
     def forward(
@@ -71,8 +74,9 @@ class Layer(nn.Module):
             g = self.aggregate(u, graph)
             if self.edge_features is not None:
                 g = self.edge_features(g, graph)
-        if self.linear is not None:
-            g = self.linear(g)
-        if self.self_linear is not None:
-            g = g + self.self_linear(u[: len(g)])
-        return F.silu(g) if self.transform else g, state
+        if self.linear is None:
+            return g, state
+        own = None if self.self_linear is None else self.self_linear(leading(u, len(g)))
+        if self.transform:
+            return silu_of_sum(F.linear(g, self.linear.weight), own, self.linear.bias, self.backend), state
+        return self.linear(g) + own, state

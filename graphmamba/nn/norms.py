@@ -6,15 +6,28 @@ import torch
 from torch import Tensor, nn
 
 from graphmamba.nn.choices import choose
+from graphmamba.ops.layer_norm import layer_norm
+
+
+class LayerNorm(nn.Module):
+    """``torch.nn.LayerNorm`` on the fused kernel: each row alone, where PyG's pools the graph."""
+
+    def __init__(self, channels: int, backend: str) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
+        self.backend = backend
+
+    def forward(self, x: Tensor) -> Tensor:
+        return layer_norm(x, self.weight, self.bias, self.backend)
 
 
 class MixedNorm(nn.Module):
     """``s·BatchNorm(x) + (1 − s)·LayerNorm(x)``, with a learned share ``s`` per channel that starts at ½."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, backend: str = "auto") -> None:
         super().__init__()
         self.batch = nn.BatchNorm1d(channels)
-        self.layer = nn.LayerNorm(channels)
+        self.layer = LayerNorm(channels, backend)
         self.logit = nn.Parameter(torch.zeros(channels))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -22,18 +35,18 @@ class MixedNorm(nn.Module):
         return share * self.batch(x) + (1 - share) * self.layer(x)
 
 
-NORMS: dict[str, Callable[[int], nn.Module]] = {
-    "layer": nn.LayerNorm,
-    "batch": nn.BatchNorm1d,
+NORMS: dict[str, Callable[[int, str], nn.Module]] = {
+    "layer": LayerNorm,
+    "batch": lambda channels, backend: nn.BatchNorm1d(channels),
     "mixed": MixedNorm,
     "none": nn.Identity,
 }
 
 
-def build_norm(name: str, channels: int) -> nn.Module:
-    return choose("norm", name, NORMS)(channels)
+def build_norm(name: str, channels: int, backend: str) -> nn.Module:
+    return choose("norm", name, NORMS)(channels, backend)
 
 
 def pools_rows(norm: nn.Module) -> bool:
     """Whether one row's result depends on other rows."""
-    return not isinstance(norm, nn.LayerNorm | nn.Identity)
+    return not isinstance(norm, LayerNorm | nn.Identity)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from graphmamba.errors import require_at_least
 from graphmamba.nn.choices import choose
+from graphmamba.nn.funnel import leading
 from graphmamba.nn.gates import GATES
 from graphmamba.nn.graph import Adjacency, Graph
 from graphmamba.ops.backends import check_backend
@@ -33,7 +34,7 @@ class Skip(nn.Module):
     reach = 0
 
     def forward(self, first: Tensor, previous: Tensor, update: Tensor, *_: Any) -> Tensor:
-        return previous[: len(update)] + update
+        return leading(previous, len(update)) + update
 
 
 class SDFResidual(nn.Module):

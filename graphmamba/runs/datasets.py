@@ -69,6 +69,10 @@ def build_task(settings: RunSettings, data: Data | None = None) -> tuple[Task, D
     name = options.pop("name")
     if name not in DATASETS[kind]:
         raise SettingError(f"dataset={name} cannot serve task={kind}. Choose from: {', '.join(DATASETS[kind])}.")
+    if (backend := settings.model.get("backend")) in ("triton", "mamba_ssm") and settings.trainer.accelerator != "gpu":
+        raise SettingError(
+            f"model.backend={backend} runs on a GPU. Add trainer.accelerator=gpu, or use model.backend=auto."
+        )
     if kind == "node":
         node = parse(NodeSettings, settings.task, "task")
         if settings.trainer.processes > 1:

@@ -84,7 +84,7 @@ class Epochs(Callback):
     def on_train_epoch_start(self, trainer: Trainer, _: LightningModule) -> None:
         seed_torch(self.seed, 1 + trainer.current_epoch, trainer.global_rank)
 
-    def on_train_batch_end(self, trainer: Trainer, _: LightningModule, outputs: Any, *__: Any, **___: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         self._losses.append(outputs["loss"])
 
     def on_train_epoch_end(self, trainer: Trainer, _: LightningModule) -> None:

@@ -22,7 +22,7 @@ def error_scores(sums: Tensor, variables: Sequence[str], mape: bool, detailed: b
         groups |= {f"_step_{step + 1}": sums[:, step] for step in range(sums.shape[1])}
     if detailed and sums.shape[2] > 1:
         groups |= {f"_of_{variables[target]}": sums[:, :, target] for target in range(sums.shape[2])}
-    scores = {}
+    scores: dict[str, float] = {}
     for ending, group in groups.items():
         absolute, squared, relative, known, nonzero = group.reshape(5, -1).sum(1).tolist()
         if known:

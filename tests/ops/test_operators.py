@@ -15,8 +15,10 @@ from graphmamba.ops.blend import blend
 from graphmamba.ops.conv import causal_conv
 from graphmamba.ops.dropout import dropout
 from graphmamba.ops.hops import blended_hops
+from graphmamba.ops.layer_norm import layer_norm
 from graphmamba.ops.maximum import maximum
 from graphmamba.ops.propagate import propagate
+from graphmamba.ops.silu import silu_of_sum
 from graphmamba.ops.sparse import SparseMatrix
 from tests.compare import assert_all_close, with_gradients
 
@@ -38,6 +40,7 @@ def cases(nodes, channels):
         torch.tensor([0, 1, 1, 2, nodes]),
     )
     near, logits = leaf(rings[0].shape[1], channels), leaf(3, rings[0].shape[1])
+    spread, scale = (torch.randn(nodes, channels + 3) + 3).requires_grad_(), leaf(channels + 3)
     ties = torch.randint(2, (nodes, channels)).float().requires_grad_()
     unweighted = Graph(graph.edge_index, nodes).matrix("capped")
     return {
@@ -50,6 +53,9 @@ def cases(nodes, channels):
         ),
         "blend": (lambda backend: blend(x, other, amount, backend), [x, other, amount]),
         "conv": (lambda backend: causal_conv(x, weight, shift, offsets, state, backend), [x, weight, shift, state]),
+        "layer_norm": (lambda backend: layer_norm(spread, scale, scale + 1, backend), [spread, scale]),
+        "silu": (lambda backend: silu_of_sum(5 * x, other, shift, backend), [x, other, shift]),
+        "silu alone": (lambda backend: silu_of_sum(x, None, shift, backend), [x, shift]),
         "hops": (lambda backend: blended_hops(rings, near, logits, backend), [near, logits]),
     }
 

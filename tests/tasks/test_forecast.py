@@ -157,6 +157,7 @@ def test_uneven_gaps_reach_the_scan_and_the_calendar_can_be_switched_off():
     assert not torch.equal(forecast(steps), forecast(hours))
 
 
+@pytest.mark.draws
 def test_the_graph_helps_where_disturbances_travel_along_it(tmp_path, capsys):
     words = "dataset=generated_series", "dataset.lookback=4", "trainer.max_epochs=4", "task.anchor=seasonal"
     linked, apart = train(tmp_path / "a", *words), train(tmp_path / "b", *words, "model=ridge")

@@ -115,7 +115,7 @@ class ConvStack(Network):
         widths = [in_channels] + [hidden_channels] * (num_layers - 1)
         layers = [choose("conv", conv, convs)(width, hidden_channels) for width in widths]
         self.convs = nn.ModuleList(layers)
-        self.norms = nn.ModuleList(build_norm(norm, hidden_channels) for _ in widths)
+        self.norms = nn.ModuleList(build_norm(norm, hidden_channels, backend) for _ in widths)
         sdf = partial(
             SDFResidual,
             hidden_channels,

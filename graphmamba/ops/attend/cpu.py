@@ -9,7 +9,7 @@ from torch import Tensor
 from graphmamba.ops.attend.reference import SLOPE
 from graphmamba.ops.jit.kernel import Indices, Kernel, operator
 from graphmamba.ops.jit.threads import share
-from graphmamba.ops.jit.vectors import LANES, Matrix, at, load, put, store, total, zeros
+from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, at, load, put, store, total, zeros
 
 
 @register_jitable(forceinline=True)
@@ -38,7 +38,7 @@ def _dot(a: Matrix, i: int, b: Matrix, j: int, first: int, width: int) -> float:
 def _add_scaled(a: Matrix, i: int, scale: float, b: Matrix, j: int, first: int, width: int) -> None:
     a, b = _up_to(a, first + width), _up_to(b, first + width)
     for column in range(first, first + width, LANES):
-        store(a, i, column, load(a, i, column) + scale * load(b, j, column))
+        add_to(a, i, column, scale * load(b, j, column))
 
 
 @Kernel

@@ -8,7 +8,7 @@ from torch import Tensor
 from graphmamba.ops.jit.kernel import Indices, Kernel, operator, partial_sums
 from graphmamba.ops.jit.maths import sigmoid, silu_slope
 from graphmamba.ops.jit.threads import share
-from graphmamba.ops.jit.vectors import LANES, Matrix, load, store, zeros
+from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, load, store, zeros
 
 
 def causal_conv(x: Tensor, weight: Tensor, bias: Tensor, offsets: Tensor, state: Tensor | None) -> Tensor:
@@ -74,7 +74,7 @@ def conv_backward(
                 for lag in range(max(0, start - row), min(memory + 1, stop - row)):
                     d_total, k = load(d_x, row + lag, column), memory - lag
                     d_value += d_total * load(weight, k, column)
-                    store(d_parameters, own + k, column, load(d_parameters, own + k, column) + d_total * value)
+                    add_to(d_parameters, own + k, column, d_total * value)
                 if row >= start:
                     store(d_x, row, column, d_value)
                 else:

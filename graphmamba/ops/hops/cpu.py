@@ -6,7 +6,7 @@ from torch import Tensor
 
 from graphmamba.ops.jit.kernel import Indices, Kernel, operator
 from graphmamba.ops.jit.threads import share
-from graphmamba.ops.jit.vectors import LANES, Matrix, at, load, put, store, total, zeros
+from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, at, load, put, store, total, zeros
 from graphmamba.ops.propagate.cpu import row_product
 
 
@@ -48,7 +48,7 @@ def hop_backward(
                         d_h += load(d_out, row, column)
                     products += d_h * (load(h, row, column) - load(x, row, column))
                     store(d_spread, row, column, p * d_h)
-                    store(d_x, row, column, load(d_x, row, column) + (d_h - p * d_h))
+                    add_to(d_x, row, column, d_h - p * d_h)
         # h − x already holds the factor p of the sigmoid's slope.
         put(d_logit, 0, row, (1 - p) * total(products))
 

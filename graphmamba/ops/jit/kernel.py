@@ -98,7 +98,7 @@ class Kernel:
         arguments = types.CPointer(types.Tuple([kinds[kind] for kind in self._kinds]))
 
         # numba's cache watches one file only, so the name carries a hash of all that the kernel is made from.
-        functions = [self._body, *filter(inspect.isfunction, self._body.__globals__.values())]
+        functions: list[Any] = [self._body, *filter(inspect.isfunction, self._body.__globals__.values())]
         sources = {Path(function.__code__.co_filename) for function in functions if "graphmamba" in function.__module__}
         sources |= set(Path(__file__).parent.glob("*.py"))
         digest = hashlib.sha256(b"".join(source.read_bytes() for source in sorted(sources))).hexdigest()[:12]

@@ -21,23 +21,44 @@ def _polynomial(builder: Any, x: Any, coefficients: tuple[float, ...]) -> Any:
     return value
 
 
+def _exp2(builder: Any, x: Any) -> Any:
+    if x.type.element == ir.DoubleType():
+        return call_llvm(builder, f"llvm.exp2.{suffix(x.type)}", x.type, x)
+    integers = ir.VectorType(INT32, x.type.count)
+    x = builder.select(builder.fcmp_ordered(">", x.type(-125), x), x.type(-125), x)
+    # Adding 1.5·2^23 rounds x to a whole number, and leaves that number in the lowest bits.
+    rounder = x.type(12582912)
+    rounded = builder.fadd(x, rounder)
+    power = _polynomial(builder, builder.fsub(x, builder.fsub(rounded, rounder)), EXP2)
+    exponent = builder.shl(builder.bitcast(rounded, integers), integers(23))
+    return builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), x.type)
+
+
 @intrinsic
 def exp2(typing: Any, vector: Any) -> Any:
     """``2^x`` for ``x < 128``; it stops at ``2^-125`` on the way down."""
+    return vector(vector), lambda context, builder, signature, arguments: _exp2(builder, arguments[0])
 
+
+@intrinsic
+def _exp2_of_two(typing: Any, first: Any, second: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        x = arguments[0]
-        if vector.dtype == types.float64:
-            return call_llvm(builder, f"llvm.exp2.{suffix(x.type)}", x.type, x)
-        x = builder.select(builder.fcmp_ordered(">", x.type(-125), x), x.type(-125), x)
-        # Adding 1.5·2^23 rounds x to a whole number, and leaves that number in the lowest bits.
-        rounder = x.type(12582912)
-        rounded = builder.fadd(x, rounder)
-        power = _polynomial(builder, builder.fsub(x, builder.fsub(rounded, rounder)), EXP2)
-        exponent = builder.shl(builder.bitcast(rounded, INTEGERS), INTEGERS(23))
-        return builder.bitcast(builder.add(builder.bitcast(power, INTEGERS), exponent), x.type)
+        both = _exp2(builder, builder.shuffle_vector(*arguments, lane_numbers(0, 2 * LANES)))
+        halves = [builder.shuffle_vector(both, both, lane_numbers(start, LANES)) for start in (0, LANES)]
+        return context.make_tuple(builder, signature.return_type, halves)
 
-    return vector(vector), emit
+    return types.UniTuple(first, 2)(first, second), emit
+
+
+@register_jitable(forceinline=True)
+def exp2_of_products(results: Any, factors: Any, start: int, count: int, scale: Any) -> None:
+    """``results[i] = exp2(factors[start + i]·scale)``. It may write one result more than ``count``.
+
+    The polynomial is one long chain of dependent steps, so two are interleaved to keep the CPU busy.
+    """
+    for i in range(0, count, 2):
+        second = min(i + 1, count - 1)
+        results[i], results[i + 1] = _exp2_of_two(factors[start + i] * scale, factors[start + second] * scale)
 
 
 @intrinsic

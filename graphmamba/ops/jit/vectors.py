@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 LANES = 16
 INT32 = ir.IntType(32)
@@ -55,11 +55,11 @@ def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def suffix(vector: Any) -> str:
-    return f"v{LANES}{vector.element.intrinsic_name}"
+    return f"v{vector.count}{vector.element.intrinsic_name}"
 
 
-def lane_numbers() -> Any:
-    return ir.Constant(ir.VectorType(INT32, LANES), list(range(LANES)))
+def lane_numbers(start: int = 0, count: int = LANES) -> Any:
+    return ir.VectorType(INT32, count)(list(range(start, start + count)))
 
 
 def elementwise(*functions: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -112,10 +112,7 @@ def total(typing: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         value, width = arguments[0], LANES
         while width := width // 2:
-            low, high = (
-                builder.shuffle_vector(value, value, ir.VectorType(INT32, width)(list(range(start, start + width))))
-                for start in (0, width)
-            )
+            low, high = (builder.shuffle_vector(value, value, lane_numbers(start, width)) for start in (0, width))
             value = builder.fadd(low, high)
         return builder.extract_element(value, INT32(0))
 
@@ -211,3 +208,19 @@ def vectors_at(typing: Any, scratch: Any, row: Any, start: Any) -> Any:
         return builder.gep(builder.bitcast(first, context.get_value_type(result)), [arguments[2]])
 
     return result(scratch, types.int64, types.int64), emit
+
+
+@register_jitable(forceinline=True)
+def add_to(matrix: Matrix, row: int, column: int, vector: Any) -> None:
+    store(matrix, row, column, load(matrix, row, column) + vector)
+
+
+@intrinsic
+def within(typing: Any, matrix: Any, column: Any, vector: Any) -> Any:
+    """A vector that starts at a column, with zeros in the lanes past the end of the matrix's rows."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        matrix, column, value = arguments
+        return builder.select(_access(builder, value.type, matrix, column.type(0), column)[2], value, value.type(None))
+
+    return vector(matrix, types.int64, vector), emit

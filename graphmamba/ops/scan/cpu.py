@@ -70,7 +70,7 @@ def _backward(ctx: Any, d_y: Tensor | None, d_final: Tensor | None, _: None) -> 
         *tensors, offsets, ctx.softplus, checkpoints, d_y, d_final
     )
     states = tensors[2].shape[0]
-    d_A, d_weight, d_D, d_bias = d_parameters[:states], d_parameters[states:-2], *d_parameters[-2:]
+    d_A, d_weight, d_D, d_bias = d_parameters[:states], d_parameters[states:-2], d_parameters[-2], d_parameters[-1]
     gradients = (d_u, d_delta, d_A, d_B, d_C, d_D, d_initial, d_elapsed, d_gate, d_weight, d_bias)
     return *(None if x is None else d_x for x, d_x in zip(tensors, gradients, strict=True)), *[None] * 4
 

@@ -11,9 +11,9 @@ from numba.extending import register_jitable
 
 from graphmamba.ops.jit import maths
 from graphmamba.ops.jit.kernel import Indices, Kernel
-from graphmamba.ops.jit.maths import LOG2_E, exp2, sigmoid, silu_slope
+from graphmamba.ops.jit.maths import LOG2_E, exp2_of_products, sigmoid, silu_slope
 from graphmamba.ops.jit.threads import share
-from graphmamba.ops.jit.vectors import LANES, Matrix, at, load, put, store, total, vectors_at, zeros
+from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, at, load, put, store, total, vectors_at, zeros
 
 CHUNK = 32
 
@@ -29,7 +29,7 @@ def _raw_delta(delta: Matrix, weight: Matrix, bias: Matrix, row: int, column: in
 
 
 def forward_scratch(channels: int, states: int) -> int:
-    return 2 * states * ((channels + LANES - 1) // LANES) + 3 * CHUNK
+    return 2 * states * ((channels + LANES - 1) // LANES) + 3 * CHUNK + states + 1
 
 
 @Kernel
@@ -48,6 +48,7 @@ def scan_forward(
         vectors_at(scratch, block, 3 * CHUNK),
         vectors_at(scratch, block, 3 * CHUNK + tiles * states),
     )
+    decay = vectors_at(scratch, block, 3 * CHUNK + 2 * tiles * states)
     for tile in range(tiles):
         for n in range(states):
             rates[tile * states + n] = load(A, n, tile * LANES) * LOG2_E
@@ -78,9 +79,10 @@ def scan_forward(
                     out[t] = skip * u_t
 
                 for t in range(steps):
-                    span_t, drive_t, y_t = span[t], drive[t], out[t]
+                    exp2_of_products(decay, rates, base, states, span[t])
+                    drive_t, y_t = drive[t], out[t]
                     for n in range(states):
-                        h = exp2(span_t * rates[base + n]) * hidden[base + n] + drive_t * at(B, first + t, n)
+                        h = decay[n] * hidden[base + n] + drive_t * at(B, first + t, n)
                         hidden[base + n] = h
                         y_t += h * at(C, first + t, n)
                     out[t] = y_t
@@ -167,8 +169,7 @@ def scan_backward(
                         h = load(checkpoints, first // CHUNK * states + n, column)
                     else:
                         h = load(initial, sequence * states + n, column) if initial.columns else zero
-                    for t in range(steps):
-                        decay[t] = exp2(span[t] * rate)
+                    exp2_of_products(decay, span, 0, steps, rate)
                     for t in range(steps):
                         h *= decay[t]
                         decayed[t] = h
@@ -212,8 +213,8 @@ def scan_backward(
                         d_weight += d_span[t] * at(delta, first + t, r)
                     store(d_parameters, own + states + r, column, d_weight)
                 row = own + states + rank
-                store(d_parameters, row, column, load(d_parameters, row, column) + d_D)
-                store(d_parameters, row + 1, column, load(d_parameters, row + 1, column) + d_bias)
+                add_to(d_parameters, row, column, d_D)
+                add_to(d_parameters, row + 1, column, d_bias)
 
             for t in range(steps):
                 for n in range(states):

@@ -1,0 +1,95 @@
+"""The scan and the block, forward and backward, against plain torch and mambapy."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from mambapy.mamba import MambaBlock, MambaConfig
+from torch import Tensor, nn
+
+from experiments.measure import Row, Work, milliseconds, peak_tensor_megabytes, threads
+from graphmamba.nn import Mamba
+from graphmamba.ops import selective_scan
+
+SHAPES = ((2708, 8, 128, 16), (3312, 12, 64, 16), (207, 288, 64, 16))
+
+
+def _step(h: Tensor, A: Tensor, delta: Tensor, drive: Tensor, B: Tensor, C: Tensor) -> tuple[Tensor, Tensor]:
+    h = torch.addcmul(drive[:, :, None] * B[:, None], (delta[:, :, None] * A).exp_(), h)
+    return h, torch.bmm(h, C[:, :, None])[:, :, 0]
+
+
+def torch_loop(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, step: Callable = _step) -> Tensor:
+    """One step of all sequences at a time, with no tensor of all steps' states and no slicing to differentiate."""
+    h, outputs = u.new_zeros(len(u), *A.shape), []
+    for inputs in zip(*(x.transpose(0, 1).contiguous() for x in (delta, delta * u, B, C)), strict=True):
+        h, y = step(h, A, *inputs)
+        outputs.append(y)
+    return torch.stack(outputs, 1) + D * u
+
+
+def fused(*inputs: Tensor) -> Tensor:
+    return selective_scan(*inputs)[0]  # type: ignore[arg-type]
+
+
+def scan_inputs(sequences: int, steps: int, channels: int, states: int) -> list[Tensor]:
+    u, (B, C) = torch.randn(sequences, steps, channels), torch.randn(2, sequences, steps, states)
+    delta, A = 0.1 * torch.rand_like(u) + 1e-3, -torch.arange(1.0, states + 1).repeat(channels, 1)
+    return [x.clone().requires_grad_() for x in (u, delta, A, B, C, torch.ones(channels))]
+
+
+def both_passes(function: Callable[..., Tensor], inputs: list[Tensor]) -> Work:
+    d_y = torch.randn_like(inputs[0])
+    weights = list(function.parameters()) if isinstance(function, nn.Module) else []
+    return lambda: torch.autograd.grad(function(*inputs), inputs + weights, d_y)
+
+
+def _on_one_thread(work: Work) -> None:
+    with threads(1):
+        work()
+
+
+def scan() -> Iterator[Row]:
+    for shape in SHAPES:
+        inputs, case = scan_inputs(*shape), " × ".join(map(str, shape))
+        # Compiling unrolls the loop, which at 288 steps takes too long, so there the step alone is compiled.
+        compiled = (
+            torch.compile(torch_loop, dynamic=False)
+            if shape[1] <= 12
+            else partial(torch_loop, step=torch.compile(_step, dynamic=False))
+        )
+        rivals: dict[str, Any] = {
+            "torch loop": torch_loop,
+            "compiled loop": compiled,
+            "mambapy": partial(MambaBlock.selective_scan, None),
+        }
+        for rival in rivals.values():
+            torch.testing.assert_close(rival(*inputs), fused(*inputs), atol=1e-4, rtol=1e-4)
+        ours, works = both_passes(fused, inputs), {name: both_passes(x, inputs) for name, x in rivals.items()}
+        times = milliseconds({"ours": ours, "one thread": partial(_on_one_thread, ours), **works})
+        for name in (*rivals, "one thread"):
+            yield Row("scan", case, f"{name} / ours", times[name], times["ours"], "ms")
+        peaks = peak_tensor_megabytes(ours), peak_tensor_megabytes(works["torch loop"])
+        yield Row("scan", case, "memory: ours / torch loop", *peaks, "MiB")
+
+
+def block(sequences: int = 3312, steps: int = 12, width: int = 64) -> Iterator[Row]:
+    ours, theirs = Mamba(width), MambaBlock(MambaConfig(d_model=width, n_layers=1))
+    theirs.load_state_dict(ours.state_dict())
+    x = torch.randn(sequences, steps, width, requires_grad=True)
+    torch.testing.assert_close(ours(x[:9]), theirs(x[:9]), atol=1e-4, rtol=1e-4)
+
+    layers = ours.in_proj, ours.x_proj, ours.dt_proj, ours.out_proj
+    operands = [
+        (*(torch.randn(sequences * steps, size) for size in y.weight.shape[::-1]), y.weight.detach()) for y in layers
+    ]
+
+    def products() -> None:
+        for inputs, d_outputs, weight in operands:
+            _ = inputs @ weight.T, d_outputs @ weight, d_outputs.T @ inputs
+
+    times = milliseconds({"ours": both_passes(ours, [x]), "products": products, "mambapy": both_passes(theirs, [x])})
+    case = f"Mamba({width}) on {sequences} × {steps}"
+    yield Row("block", case, "ours / its matrix products", times["ours"], times["products"], "ms")
+    yield Row("block", case, "mambapy / ours", times["mambapy"], times["ours"], "ms")
