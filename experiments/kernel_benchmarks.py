@@ -51,6 +51,11 @@ def _on_one_thread(work: Work) -> None:
 
 
 def scan() -> Iterator[Row]:
+    # What a second thread can give on this machine: little, if the two share a core.
+    square = torch.randn(1024, 1024)
+    product = partial(torch.mm, square, square)
+    times = milliseconds({"all": product, "one": partial(_on_one_thread, product)})
+    yield Row("scan", "control: a matrix product", "one thread / all", times["one"], times["all"], "ms")
     for shape in SHAPES:
         inputs, case = scan_inputs(*shape), " × ".join(map(str, shape))
         # Compiling unrolls the loop, which at 288 steps takes too long, so there the step alone is compiled.

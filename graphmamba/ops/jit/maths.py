@@ -51,14 +51,15 @@ def _exp2_of_two(typing: Any, first: Any, second: Any) -> Any:
 
 
 @register_jitable(forceinline=True)
-def exp2_of_products(results: Any, factors: Any, start: int, count: int, scale: Any) -> None:
-    """``results[i] = exp2(factors[start + i]·scale)``. It may write one result more than ``count``.
+def exp2_of_products(results: Any, first: int, factors: Any, start: int, count: int, scale: Any) -> None:
+    """``results[first + i] = exp2(factors[start + i]·scale)``. It may write one result more than ``count``.
 
     The polynomial is one long chain of dependent steps, so two are interleaved to keep the CPU busy.
     """
     for i in range(0, count, 2):
         second = min(i + 1, count - 1)
-        results[i], results[i + 1] = _exp2_of_two(factors[start + i] * scale, factors[start + second] * scale)
+        pair = _exp2_of_two(factors[start + i] * scale, factors[start + second] * scale)
+        results[first + i], results[first + i + 1] = pair
 
 
 @intrinsic
@@ -81,8 +82,9 @@ def sigmoid(x: Any) -> Any:
 
 
 @register_jitable(forceinline=True)
-def softplus(x: Any) -> Any:
-    return max(x, 0) + log1p(exp2(max(x, 0 - x) * -LOG2_E))
+def softplus_and_slope(x: Any) -> tuple[Any, Any]:
+    small = exp2(max(x, 0 - x) * -LOG2_E)
+    return max(x, 0) + log1p(small), max(small, x > 0) / (1 + small)
 
 
 @register_jitable(forceinline=True)

@@ -105,18 +105,55 @@ def zeros(typing: Any, like: Any) -> Any:
     return vector(like), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
 
 
+def _halves(builder: Any, value: Any) -> list[Any]:
+    width = value.type.count // 2
+    return [builder.shuffle_vector(value, value, lane_numbers(start, width)) for start in (0, width)]
+
+
+def _total(builder: Any, value: Any) -> Any:
+    while value.type.count > 1:
+        value = builder.fadd(*_halves(builder, value))
+    return builder.extract_element(value, INT32(0))
+
+
 @intrinsic
 def total(typing: Any, vector: Any) -> Any:
     """The sum of the lanes, by halves, so that the order is the same on every machine."""
+    return vector.dtype(vector), lambda context, builder, signature, arguments: _total(builder, arguments[0])
+
+
+def _slot(builder: Any, sums: Any, dtype: Any, index: Any) -> Any:
+    return builder.gep(builder.bitcast(sums, ir.VectorType(dtype, LANES // 2).as_pointer()), [index])
+
+
+@intrinsic
+def add_dot(typing: Any, sums: Any, index: Any, first: Any, second: Any) -> Any:
+    """Adds the dot product of two vectors to a running sum, of which an array of vectors holds two each.
+
+    A sum stays half a vector wide until it is taken, which halves the loads and stores.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        slot = _slot(builder, arguments[0], arguments[2].type.element, arguments[1])
+        value = builder.load(slot)
+        for a, b in zip(_halves(builder, arguments[2]), _halves(builder, arguments[3]), strict=True):
+            value = builder.fadd(value, builder.fmul(a, b, flags=["contract"]), flags=["contract"])
+        builder.store(value, slot)
+
+    return types.void(sums, types.int64, first, second), emit
+
+
+@intrinsic
+def take_dot(typing: Any, sums: Any, index: Any) -> Any:
+    """Returns a sum of ``add_dot``, and sets it to zero."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value, width = arguments[0], LANES
-        while width := width // 2:
-            low, high = (builder.shuffle_vector(value, value, lane_numbers(start, width)) for start in (0, width))
-            value = builder.fadd(low, high)
-        return builder.extract_element(value, INT32(0))
+        slot = _slot(builder, arguments[0], context.get_value_type(signature.return_type), arguments[1])
+        value = builder.load(slot)
+        builder.store(value.type(None), slot)
+        return _total(builder, value)
 
-    return vector.dtype(vector), emit
+    return sums.dtype.dtype(sums, types.int64), emit
 
 
 def _address(builder: Any, matrix: Any, row: Any, column: Any) -> Any:

@@ -2,20 +2,20 @@
 
 States are rows ``sequence·states + n`` of a matrix, and ``A`` and ``weight`` come transposed. The forward pass
 keeps a checkpoint before each later chunk of a sequence. Such chunks start at least ``CHUNK`` rows apart, so
-``row // CHUNK`` numbers them. The backward pass recomputes one chunk of one state at a time.
+``row // CHUNK`` numbers them. The backward pass recomputes one chunk of one group of states at a time.
 """
 
 from typing import Any
 
 from numba.extending import register_jitable
 
-from graphmamba.ops.jit import maths
 from graphmamba.ops.jit.kernel import Indices, Kernel
-from graphmamba.ops.jit.maths import LOG2_E, exp2_of_products, sigmoid, silu_slope
+from graphmamba.ops.jit.maths import LOG2_E, exp2_of_products, sigmoid, silu_slope, softplus_and_slope
 from graphmamba.ops.jit.threads import share
-from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, at, load, put, store, total, vectors_at, zeros
+from graphmamba.ops.jit.vectors import LANES, Matrix, add_dot, add_to, at, load, put, store, take_dot, vectors_at, zeros
 
 CHUNK = 32
+GROUP = 8  # states; their recomputed steps stay in the first cache
 
 
 @register_jitable(forceinline=True)
@@ -26,6 +26,21 @@ def _raw_delta(delta: Matrix, weight: Matrix, bias: Matrix, row: int, column: in
     for r in range(weight.rows):
         raw += at(delta, row, r) * load(weight, r, column)
     return raw
+
+
+@register_jitable
+def _load_states(vectors: Any, source: Matrix, index: int, states: int, tiles: int, scale: float) -> None:
+    for n in range(states):
+        for tile in range(tiles):
+            given = load(source, index * states + n, tile * LANES) * scale if source.columns else zeros(source)
+            vectors[tile * states + n] = given
+
+
+@register_jitable
+def _store_states(vectors: Any, target: Matrix, row: int, states: int, tiles: int) -> None:
+    for n in range(states if target.columns else 0):
+        for tile in range(tiles):
+            store(target, row + n, tile * LANES, vectors[tile * states + n])
 
 
 def forward_scratch(channels: int, states: int) -> int:
@@ -49,37 +64,33 @@ def scan_forward(
         vectors_at(scratch, block, 3 * CHUNK + tiles * states),
     )
     decay = vectors_at(scratch, block, 3 * CHUNK + 2 * tiles * states)
-    for tile in range(tiles):
-        for n in range(states):
-            rates[tile * states + n] = load(A, n, tile * LANES) * LOG2_E
+    _load_states(rates, A, 0, states, tiles, LOG2_E)
 
     for sequence in share(offsets, sequences, block, blocks):
         start, stop = offsets[sequence], offsets[sequence + 1]
-        for tile in range(tiles):
-            for n in range(states):
-                given = load(initial, sequence * states + n, tile * LANES) if initial.columns else zero
-                hidden[tile * states + n] = given
-
+        _load_states(hidden, initial, sequence, states, tiles, 1.0)
         for first in range(start, stop, CHUNK):
             steps = min(CHUNK, stop - first)
+            if first > start:
+                _store_states(hidden, checkpoints, first // CHUNK * states, states, tiles)
             for tile in range(tiles):
                 column, base = tile * LANES, tile * states
-                if checkpoints.columns and first > start:
-                    for n in range(states):
-                        store(checkpoints, first // CHUNK * states + n, column, hidden[base + n])
-
                 skip = load(D, 0, column) if D.columns else zero
                 for t in range(steps):
                     dt = _raw_delta(delta, weight, bias, first + t, column)
                     if softplus:
-                        dt = maths.softplus(dt)
+                        dt = softplus_and_slope(dt)[0]
                     u_t = load(u, first + t, column)
                     span[t] = dt * at(elapsed, 0, first + t) if elapsed.columns else dt
                     drive[t] = dt * u_t
                     out[t] = skip * u_t
 
                 for t in range(steps):
-                    exp2_of_products(decay, rates, base, states, span[t])
+                    if first + t > start or initial.columns:
+                        exp2_of_products(decay, 0, rates, base, states, span[t])
+                    else:  # there is nothing to decay yet
+                        for n in range(states):
+                            decay[n] = zero
                     drive_t, y_t = drive[t], out[t]
                     for n in range(states):
                         h = decay[n] * hidden[base + n] + drive_t * at(B, first + t, n)
@@ -93,15 +104,12 @@ def scan_forward(
                         z = load(gate, first + t, column)
                         y_t *= z * sigmoid(z)
                     store(y, first + t, column, y_t)
-
-        if final.columns:
-            for tile in range(tiles):
-                for n in range(states):
-                    store(final, sequence * states + n, tile * LANES, hidden[tile * states + n])
+        _store_states(hidden, final, sequence * states, states, tiles)
 
 
 def backward_scratch(channels: int, states: int, rank: int) -> int:
-    return states * ((channels + LANES - 1) // LANES) + CHUNK * (11 + 2 * states + rank + 1)
+    tiles = (channels + LANES - 1) // LANES
+    return 9 * CHUNK + 2 * (CHUNK + 1) * GROUP + 3 * tiles * states + CHUNK // 2 * (2 * states + rank + 1)
 
 
 @Kernel
@@ -123,34 +131,36 @@ def scan_backward(
     span, drive = vectors_at(scratch, block, 2 * CHUNK), vectors_at(scratch, block, 3 * CHUNK)
     out, d_out = vectors_at(scratch, block, 4 * CHUNK), vectors_at(scratch, block, 5 * CHUNK)
     d_span, d_drive = vectors_at(scratch, block, 6 * CHUNK), vectors_at(scratch, block, 7 * CHUNK)
-    decay, decayed = vectors_at(scratch, block, 8 * CHUNK), vectors_at(scratch, block, 9 * CHUNK)
-    d_silu = vectors_at(scratch, block, 10 * CHUNK)
-    # Sums over channels stay vectors until the chunk ends: those of B, C, the low-rank delta and elapsed.
-    width = 2 * states + rank + 1
-    sums = vectors_at(scratch, block, 11 * CHUNK)
-    d_hidden = vectors_at(scratch, block, (11 + width) * CHUNK)
+    d_silu = vectors_at(scratch, block, 8 * CHUNK)
+    # One per step and state of a group: the decay, and the state before the step.
+    used, size = 9 * CHUNK, (CHUNK + 1) * GROUP
+    decay, hidden = vectors_at(scratch, block, used), vectors_at(scratch, block, used + size)
+    # One per tile and state:
+    used, size = used + 2 * size, tiles * states
+    rates, d_hidden = vectors_at(scratch, block, used), vectors_at(scratch, block, used + size)
+    d_A = vectors_at(scratch, block, used + 2 * size)
+    # Per step, the sums over channels: the gradients of B, C, the low-rank delta and elapsed.
+    sums, width = vectors_at(scratch, block, used + 3 * size), 2 * states + rank + 1
+    for i in range(CHUNK // 2 * width):
+        sums[i] = zero
+    _load_states(rates, A, 0, states, tiles, LOG2_E)
+    for i in range(size):
+        d_A[i] = zero
 
     for sequence in share(offsets, sequences, block, blocks):
         start, stop = offsets[sequence], offsets[sequence + 1]
-        for tile in range(tiles):
-            for n in range(states):
-                given = load(d_final, sequence * states + n, tile * LANES) if d_final.columns else zero
-                d_hidden[tile * states + n] = given
-
+        _load_states(d_hidden, d_final, sequence, states, tiles, 1.0)
         for chunk in range((stop - start + CHUNK - 1) // CHUNK - 1, -1, -1):
             first = start + chunk * CHUNK
             steps = min(CHUNK, stop - first)
-            for i in range(width * steps):
-                sums[i] = zero
-
+            before, place = (checkpoints, first // CHUNK) if chunk else (initial, sequence)
             for tile in range(tiles):
                 column = tile * LANES
                 skip = load(D, 0, column) if D.columns else zero
                 for t in range(steps):
                     dt = _raw_delta(delta, weight, bias, first + t, column)
                     if softplus:
-                        slope[t] = sigmoid(dt)
-                        dt = maths.softplus(dt)
+                        dt, slope[t] = softplus_and_slope(dt)
                     u_t, d_y_t = load(u, first + t, column), load(d_y, first + t, column)
                     if gate.columns:
                         z = load(gate, first + t, column)
@@ -162,42 +172,46 @@ def scan_backward(
                     drive[t], out[t], d_out[t] = dt * u_t, skip * u_t, d_y_t
                     d_span[t], d_drive[t] = zero, zero
 
-                for n in range(states):
-                    A_n = load(A, n, column)
-                    rate, of_B, of_C = A_n * LOG2_E, 2 * n * steps, (2 * n + 1) * steps
-                    if chunk:
-                        h = load(checkpoints, first // CHUNK * states + n, column)
-                    else:
-                        h = load(initial, sequence * states + n, column) if initial.columns else zero
-                    exp2_of_products(decay, span, 0, steps, rate)
+                for low in range(0, states, GROUP):
+                    count, base = min(GROUP, states - low), tile * states + low
+                    for n in range(count):
+                        hidden[n] = load(before, place * states + low + n, column) if before.columns else zero
+                        decay[n] = zero
+                    for t in range(0 if before.columns else 1, steps):
+                        exp2_of_products(decay, t * GROUP, rates, base, count, span[t])
                     for t in range(steps):
-                        h *= decay[t]
-                        decayed[t] = h
-                        h += drive[t] * at(B, first + t, n)
-                        sums[of_C + t] += h * d_out[t]
-                        out[t] += h * at(C, first + t, n)
+                        drive_t, d_out_t, out_t, here = drive[t], d_out[t], out[t], t * GROUP
+                        for n in range(count):
+                            h = decay[here + n] * hidden[here + n] + drive_t * at(B, first + t, low + n)
+                            hidden[here + GROUP + n] = h
+                            add_dot(sums, t * width + states + low + n, h, d_out_t)
+                            if gate.columns:
+                                out_t += h * at(C, first + t, low + n)
+                        out[t] = out_t
 
-                    d_h, d_A = d_hidden[tile * states + n], load(d_parameters, own + n, column)
                     for t in range(steps - 1, -1, -1):
-                        d_h += d_out[t] * at(C, first + t, n)
-                        sums[of_B + t] += d_h * drive[t]
-                        d_drive[t] += d_h * at(B, first + t, n)
-                        d_exponent = d_h * decayed[t]
-                        d_span[t] += d_exponent * A_n
-                        d_A += d_exponent * span[t]
-                        d_h *= decay[t]
-                    d_hidden[tile * states + n] = d_h
-                    store(d_parameters, own + n, column, d_A)
+                        span_t, drive_t, d_out_t, here = span[t], drive[t], d_out[t], t * GROUP
+                        d_span_t, d_drive_t = d_span[t], d_drive[t]
+                        for n in range(count):
+                            d_h = d_hidden[base + n] + d_out_t * at(C, first + t, low + n)
+                            add_dot(sums, t * width + low + n, d_h, drive_t)
+                            d_drive_t += d_h * at(B, first + t, low + n)
+                            d_h *= decay[here + n]
+                            d_hidden[base + n] = d_h
+                            d_exponent = d_h * hidden[here + n]
+                            d_span_t += d_exponent * rates[base + n]
+                            d_A[base + n] += d_exponent * span_t
+                        d_span[t], d_drive[t] = d_span_t, d_drive_t
 
                 d_D, d_bias = zero, zero
                 for t in range(steps):
-                    u_t, d_dt = load(u, first + t, column), d_span[t]
+                    u_t, d_dt = load(u, first + t, column), d_span[t] * (1 / LOG2_E)
                     store(d_u, first + t, column, d_drive[t] * step_size[t] + d_out[t] * skip)
                     d_D += d_out[t] * u_t
                     if gate.columns:
                         store(d_gate, first + t, column, d_silu[t] * out[t])
                     if elapsed.columns:
-                        sums[(width - 1) * steps + t] += d_dt * step_size[t]
+                        add_dot(sums, (t + 1) * width - 1, d_dt, step_size[t])
                         d_dt *= at(elapsed, 0, first + t)
                     d_dt += d_drive[t] * u_t
                     if softplus:
@@ -207,25 +221,21 @@ def scan_backward(
                     if not rank:
                         store(d_delta, first + t, column, d_dt)
                 for r in range(rank):
-                    weight_r, d_weight = load(weight, r, column), load(d_parameters, own + states + r, column)
+                    weight_r, d_weight = load(weight, r, column), zero
                     for t in range(steps):
-                        sums[(2 * states + r) * steps + t] += d_span[t] * weight_r
+                        add_dot(sums, t * width + 2 * states + r, d_span[t], weight_r)
                         d_weight += d_span[t] * at(delta, first + t, r)
-                    store(d_parameters, own + states + r, column, d_weight)
-                row = own + states + rank
-                add_to(d_parameters, row, column, d_D)
-                add_to(d_parameters, row + 1, column, d_bias)
+                    add_to(d_parameters, own + states + r, column, d_weight)
+                add_to(d_parameters, own + states + rank, column, d_D)
+                add_to(d_parameters, own + states + rank + 1, column, d_bias)
 
             for t in range(steps):
                 for n in range(states):
-                    put(d_B, first + t, n, total(sums[2 * n * steps + t]))
-                    put(d_C, first + t, n, total(sums[(2 * n + 1) * steps + t]))
+                    put(d_B, first + t, n, take_dot(sums, t * width + n))
+                    put(d_C, first + t, n, take_dot(sums, t * width + states + n))
                 for r in range(rank):
-                    put(d_delta, first + t, r, total(sums[(2 * states + r) * steps + t]))
+                    put(d_delta, first + t, r, take_dot(sums, t * width + 2 * states + r))
                 if elapsed.columns:
-                    put(d_elapsed, 0, first + t, total(sums[(width - 1) * steps + t]))
-
-        if initial.columns:
-            for tile in range(tiles):
-                for n in range(states):
-                    store(d_initial, sequence * states + n, tile * LANES, d_hidden[tile * states + n])
+                    put(d_elapsed, 0, first + t, take_dot(sums, (t + 1) * width - 1))
+        _store_states(d_hidden, d_initial, sequence * states, states, tiles)
+    _store_states(d_A, d_parameters, own, states, tiles)
