@@ -4,7 +4,6 @@ model:
   num_hops: 10
   gate: per_node
   input_dropout: 0.5
-  input_relu: true
 
 optimizer:
   lr: 0.02
