@@ -1,6 +1,7 @@
 """What a model is told about time: the calendar, and the gaps between steps."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,6 +17,7 @@ from data_pipelines.series.times import future_times, grid_steps
 DAY = 86_400
 MAX_SLOTS = 288  # finer times of day leave too few readings for a mean
 HARMONICS = (1, 2, 3)
+FOLDS = 10
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,9 @@ class Clock:
         period: As in ``Series``.
         timezone: The zone whose local time the calendar follows.
         even: Whether steps are one period apart. If not, gaps are measured in periods.
-        slots: Times of day that are told apart; 0 where the calendar says nothing, as for weekly steps.
+        slots: Times of day that are told apart; 0 without dates, and for steps of a week or more.
         weekdays: Whether training saw each day of the week often enough to tell them apart.
+        years: Whether it saw each time of the year twice.
     """
 
     period: str | float
@@ -35,16 +38,19 @@ class Clock:
     even: bool
     slots: int
     weekdays: bool
+    years: bool
 
     @classmethod
     def of(cls, times: pd.Index, period: str | float, train_steps: int) -> Self:
         even = grid_steps(times, period) is not None
         if not isinstance(times, pd.DatetimeIndex):
-            return cls(period, None, even, 0, False)
+            return cls(period, None, even, 0, False, False)
         seconds = _seconds(str(period))
         slots = 0 if seconds >= 7 * DAY else min(max(round(DAY / seconds), 1), MAX_SLOTS)
-        weekdays = slots > 0 and times[train_steps - 1] - times[0] >= pd.Timedelta(weeks=4)
-        return cls(period, None if times.tz is None else str(times.tz), even, slots, bool(weekdays))
+        days = (times[train_steps - 1] - times[0]).days
+        return cls(
+            period, None if times.tz is None else str(times.tz), even, slots, slots > 0 and days >= 28, days >= 730
+        )
 
     @property
     def seasons(self) -> int:
@@ -53,7 +59,7 @@ class Clock:
 
     @property
     def channels(self) -> int:
-        return 0 if not self.slots else 1 + 2 * len(HARMONICS) * (self.slots > 1) + 7 * self.weekdays
+        return (self.slots > 0) + 7 * self.weekdays + 2 * len(HARMONICS) * ((self.slots > 1) + self.years)
 
     def season(self, times: pd.Index) -> Tensor:
         """``[steps]``: ``slots·weekend + time of day``."""
@@ -62,21 +68,30 @@ class Clock:
         day, seconds = _day_and_seconds(times)
         return self.slots * (day >= 5) + seconds * self.slots // DAY
 
-    def seasons_ahead(self, times: pd.Index, horizon: int) -> Tensor:
-        """``[steps, 1 + horizon]``: the season of each step, and of the times that a forecast from it names."""
+    def fold(self, times: pd.Index) -> Tensor:
+        """``[steps]``: days take turns among ``FOLDS`` groups."""
+        if not self.slots:
+            return torch.zeros(len(times), dtype=torch.long)
+        days = pd.DatetimeIndex(times).tz_localize(None).to_numpy().astype("datetime64[D]")
+        return torch.tensor(days.astype(np.int64) % FOLDS)
+
+    def ahead(self, label: Callable[[pd.Index], Tensor], times: pd.Index, horizon: int) -> Tensor:
+        """``[steps, 1 + horizon]``: the label of each step, and of the times that a forecast from it names."""
         if self.even or not self.slots:
-            return self.season(times.append(future_times(times[-1], self.period, horizon))).unfold(0, 1 + horizon, 1)
+            return label(times.append(future_times(times[-1], self.period, horizon))).unfold(0, 1 + horizon, 1)
         period = pd.Timedelta(seconds=_seconds(str(self.period)))
-        return torch.stack([self.season(times + ahead * period) for ahead in range(1 + horizon)], 1)
+        return torch.stack([label(times + steps * period) for steps in range(1 + horizon)], 1)
 
     def features(self, times: pd.Index) -> Tensor:
-        """``[steps, channels]``: the weekend, waves over the day, and the day of the week."""
-        if not self.slots:
-            return torch.zeros(len(times), 0)
-        day, seconds = _day_and_seconds(times)
-        angles = 2 * math.pi / DAY * seconds[:, None] * torch.tensor(HARMONICS if self.slots > 1 else ())
-        weekdays = day[:, None] == torch.arange(7 * self.weekdays)
-        return torch.cat([day[:, None] >= 5, angles.sin(), angles.cos(), weekdays], 1)
+        """``[steps, channels]``: the weekend, waves over the day, the day of the week, and waves over the year."""
+        parts = [torch.zeros(len(times), 0)]
+        if self.slots:
+            day, seconds = _day_and_seconds(times)
+            parts += [day[:, None] >= 5, *[_waves(seconds / DAY)] * (self.slots > 1)]
+            parts.append(day[:, None] == torch.arange(7 * self.weekdays))
+        if self.years:
+            parts.append(_waves(torch.tensor(pd.DatetimeIndex(times).day_of_year.to_numpy(np.int64)) / 365.25))
+        return torch.cat(parts, 1)
 
     def elapsed(self, times: pd.Index) -> Tensor | None:
         """``[steps]``: periods since the step before, or None if steps are even."""
@@ -87,6 +102,11 @@ class Clock:
         else:
             gaps = np.diff(times.to_numpy(np.float64)) / float(self.period)
         return torch.tensor(np.append(1, gaps), dtype=torch.float32)
+
+
+def _waves(phase: Tensor) -> Tensor:
+    angles = 2 * math.pi * phase[:, None] * torch.tensor(HARMONICS)
+    return torch.cat([angles.sin(), angles.cos()], 1)
 
 
 def _seconds(period: str) -> float:

@@ -1,7 +1,10 @@
 """Means and deviations of a series. They are given the training steps only."""
 
+import pandas as pd
 import torch
 from torch import Tensor
+
+from data_pipelines.series.clock import FOLDS, Clock
 
 BLOCK = 1 << 22  # numbers at a time, so that float64 copies stay small
 
@@ -27,10 +30,24 @@ def mean_and_deviation(values: Tensor, per_node: bool) -> tuple[Tensor, Tensor]:
     return own.where(count > 0, mean).float(), spread.where(spread > 1e-6 * own.abs(), deviation).float()
 
 
-def seasonal_totals(values: Tensor, season: Tensor, seasons: int) -> tuple[Tensor, Tensor]:
-    """The sum and the count of each node's readings in each season, ``[seasons, nodes, variables]``."""
-    total, count = torch.zeros(2, seasons, *values.shape[1:], dtype=torch.float64)
-    for block, index in zip(values.split(_blocks(values)), season.split(_blocks(values)), strict=True):
-        total.index_add_(0, index, block.double().nan_to_num(0))
-        count.index_add_(0, index, block.isfinite().double())
-    return total, count
+def seasonal_means(values: Tensor, times: pd.Index, clock: Clock, unseen: Tensor) -> tuple[Tensor, Tensor]:
+    """Each node's mean in each season, ``[seasons, nodes, variables]``; and the same without each fold in turn.
+
+    A season without readings takes the same time on the other kind of day, failing that the node's mean, and
+    for a node without readings ``unseen``.
+    """
+    cell = clock.fold(times) * clock.seasons + clock.season(times)
+    totals = torch.zeros(2, FOLDS * clock.seasons, *values.shape[1:], dtype=torch.float64)
+    for block, index in zip(values.split(_blocks(values)), cell.split(_blocks(values)), strict=True):
+        totals.index_add_(1, index, torch.stack([block.nan_to_num(0), block.isfinite()]).double())
+    by_fold = totals.unflatten(1, (FOLDS, clock.seasons))
+    whole = by_fold.sum(1)
+    overall = torch.div(*whole.sum(1))
+    overall = overall.where(overall.isfinite(), unseen)
+
+    def means(total: Tensor, count: Tensor) -> Tensor:
+        mean = (total / count).where(count > 0, torch.nan)
+        mean = mean.where(mean.isfinite(), mean.roll(clock.slots, 0))
+        return mean.where(mean.isfinite(), overall).float()
+
+    return means(*whole), torch.stack([means(*whole - fold) for fold in by_fold.unbind(1)])

@@ -34,6 +34,7 @@ def read_series(
     targets: Sequence[str] | None = None,
     format: TableFormat = AS_FOUND,
     period: str | float | None = None,
+    uneven: bool = False,
 ) -> Series:
     """Reads a wide table (times, then a column per node) or a long one (times, nodes, then variables).
 
@@ -46,6 +47,7 @@ def read_series(
         targets: The variables to forecast; None for all. A wide table's one variable is ``value``.
         format: The user's options.
         period: The gap between steps if it is known, as it is to a trained model. One row is then enough.
+        uneven: With ``period``, keeps the rows as they are even if they happen to lie on its grid.
     """
     given = [name for name in (format.time_column, format.node_column) if name]
     table = read_table(series, format, "series", given or [*TIME_HEADINGS, *COUNT_HEADINGS, *_NODE_HEADINGS])
@@ -56,7 +58,7 @@ def read_series(
 
     format = expect_numbers(format, isinstance(period, int | float))
     time_codes, times = read_times(table, time_columns, format, node_codes)
-    period, steps = _find_steps(table, time_codes, times, period)
+    period, steps = _find_steps(table, time_codes, times, period, uneven)
     shape = (len(times) if steps is None else int(steps[-1]) + 1, len(nodes), len(variables))
     _check_shape(table, shape, time_codes, times)
     _check_repeats(table, time_codes, times, node_codes, nodes)
@@ -133,7 +135,7 @@ def _order(table: Table, variables: list[str], targets: Sequence[str] | None) ->
 
 
 def _find_steps(
-    table: Table, codes: np.ndarray, times: pd.Index, period: str | float | None
+    table: Table, codes: np.ndarray, times: pd.Index, period: str | float | None, uneven: bool
 ) -> tuple[str | float, np.ndarray | None]:
     """The period, and the step of each time on its grid; None if they are uneven."""
     if period is None:
@@ -144,6 +146,8 @@ def _find_steps(
     if isinstance(period, str) != isinstance(times, pd.DatetimeIndex):
         kind = "dates" if isinstance(period, str) else "numbers"
         raise table.error(0, f"the time is {times[codes[0]]}, but a period of {period} needs {kind} as times.")
+    if uneven:
+        return period, None
     steps = grid_steps(times, period)
     # A few uneven times can look regular by chance; many show that the table has another period.
     if steps is None and len(times) >= 8:

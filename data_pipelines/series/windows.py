@@ -49,8 +49,8 @@ class Batch:
         season: ``[batch, steps, 1 + horizon]``, of each step and of those expected after it.
         elapsed: ``[batch, steps]``, or None for even steps.
         edges: Those of all chunks' graphs side by side, with steps counted within a chunk; None if fixed.
-        truth: ``[batch, nodes, steps, 1 + horizon, targets]``, the targets at each step and after it.
-        counted: Like ``season``, in training only: where ``truth`` is part of that season's mean.
+        targets: ``[batch, nodes, outputs, horizon, targets]``.
+        fold: Like ``season``, in training only.
     """
 
     values: Tensor
@@ -59,17 +59,12 @@ class Batch:
     season: Tensor
     elapsed: Tensor | None
     edges: Edges | None
-    truth: Tensor
-    counted: Tensor | None
+    targets: Tensor
+    fold: Tensor | None
 
     @property
     def steps(self) -> int:
         return self.calendar.shape[1]
-
-    @property
-    def targets(self) -> Tensor:
-        """``[batch, nodes, outputs, horizon, targets]``."""
-        return self.truth[:, :, -self.outputs :, 1:]
 
     def to(self, device: torch.device) -> Self:
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -82,27 +77,25 @@ class Windows:
     def __init__(self, series: Series, clock: Clock, lookback: int, horizon: int) -> None:
         self.series, self.lookback, self.horizon = series, lookback, horizon
         self._calendar, self._elapsed = clock.features(series.times), clock.elapsed(series.times)
-        self._season = clock.seasons_ahead(series.times, horizon)
+        self._season, self._fold = (clock.ahead(label, series.times, horizon) for label in (clock.season, clock.fold))
 
     def batch(self, origins: Tensor, steps: int, outputs: int = 1, train_end: int | None = None) -> Batch:
         """Chunks that end at ``origins``. With ``train_end`` they are for training, and hold nothing from there on."""
         series, end = self.series, train_end or len(self.series.values)
-        chunk = origins[:, None] + torch.arange(1 - steps, 1)
+        chunk = (origins[:, None] + torch.arange(1 - steps, 1)).clamp(min=0)
         values = self._rows(origins, 1 - max(steps, self.lookback - 1 + outputs), 1, end)
         if not series.past_targets:
             values[..., : series.num_targets] = torch.nan
-        truth = self._rows(origins, 1 - steps, 1 + self.horizon, end)[..., : series.num_targets]
-        chunk = chunk.clamp(min=0)
-        season, later = self._season[chunk], chunk[:, :, None] + torch.arange(1 + self.horizon)
+        targets = self._rows(origins, 2 - outputs, 1 + self.horizon, end)[..., : series.num_targets]
         return Batch(
             values,
             outputs,
             self._calendar[chunk],
-            season,
+            self._season[chunk],
             None if self._elapsed is None else self._elapsed[chunk],
             None if series.edges.step is None else self._edges(origins, steps),
-            truth.unfold(2, 1 + self.horizon, 1).transpose(3, 4),
-            None if train_end is None else self._season[later.clamp(max=end - 1), 0] == season,
+            targets.unfold(2, self.horizon, 1).transpose(3, 4),
+            None if train_end is None else self._fold[chunk],
         )
 
     def _rows(self, origins: Tensor, start: int, stop: int, end: int) -> Tensor:

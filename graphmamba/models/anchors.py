@@ -9,40 +9,23 @@ from data_pipelines.series.windows import Batch
 class SeasonalMean(nn.Module):
     """Each node's training mean by time of day and kind of day.
 
-    A season without readings takes the same time on the other kind of day, and failing that the node's mean.
+    A training step gets the means without its own fold of days, or a model would trust them more than it can
+    on new data. Leaving out the one reading alone would give it away, as the difference between two means.
     """
 
-    total: Tensor
-    count: Tensor
-    spare: Tensor
+    mean: Tensor
+    without_fold: Tensor
 
     def __init__(self, seasons: int, nodes: int, targets: int) -> None:
         super().__init__()
-        self.register_buffer("total", torch.zeros(seasons, nodes, targets))
-        self.register_buffer("count", torch.zeros(seasons, nodes, targets))
-        self.register_buffer("spare", torch.zeros(seasons, nodes, targets))
-
-    def fit(self, total: Tensor, count: Tensor, unseen: Tensor) -> None:
-        """Takes ``seasonal_totals``, and the forecast for a node that has no readings."""
-        overall = (total.sum(0) / count.sum(0)).where(count.sum(0) > 0, unseen)
-        other = (total / count).roll(len(total) // 2, 0)
-        self.total.copy_(total)
-        self.count.copy_(count)
-        self.spare.copy_(other.where(other.isfinite(), overall))
+        self.register_buffer("mean", torch.zeros(seasons, nodes, targets))
+        self.register_buffer("without_fold", torch.zeros(0), persistent=False)
 
     def forward(self, batch: Batch, steps: int) -> Tensor:
-        """``[batch, nodes, steps, 1 + horizon, targets]`` for the last ``steps`` of the batch's chunks.
-
-        In training, a reading is left out of its own mean. Otherwise a network would learn to trust the
-        mean more than it can on new data.
-        """
+        """``[batch, nodes, steps, 1 + horizon, targets]`` for the last ``steps`` of the batch's chunks."""
         season = batch.season[:, -steps:]
-        total, count, spare = (x[season].movedim(3, 1) for x in (self.total, self.count, self.spare))
-        if batch.counted is not None:
-            truth = batch.truth[:, :, -steps:]
-            own = batch.counted[:, None, -steps:, :, None] & ~truth.isnan()
-            total, count = total - truth.where(own, 0), count - own.float()
-        return torch.where(count > 0, total / count, spare)
+        means = self.mean[season] if batch.fold is None else self.without_fold[batch.fold[:, -steps:], season]
+        return means.movedim(3, 1)
 
 
 def lags(values: Tensor, outputs: int, lookback: int) -> Tensor:

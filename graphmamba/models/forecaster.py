@@ -82,8 +82,8 @@ class Forecaster(nn.Module):
         self._graphs: dict[tuple[int, torch.device], Graph] = {}
 
         self.seasonal = SeasonalMean(facts.clock.seasons, nodes, targets)
-        self.calendar = settings.calendar and facts.clock.slots > 0
-        calendar = (facts.clock.channels + (1 + facts.horizon) * targets) * self.calendar
+        self.daily = settings.calendar and facts.clock.slots > 0
+        calendar = facts.clock.channels * settings.calendar + (1 + facts.horizon) * targets * self.daily
         outputs = facts.horizon * targets
         self.anchor = model["name"] if model["name"] in ANCHORS else settings.anchor
         self.ridge = self.network = self.node_embedding = self.time_embedding = None
@@ -94,7 +94,7 @@ class Forecaster(nn.Module):
         if model["name"] in ANCHORS:
             return
 
-        time_channels = settings.time_embedding * self.calendar
+        time_channels = settings.time_embedding * self.daily
         embeddings = settings.node_embedding + time_channels
         if settings.node_embedding:
             self.node_embedding = nn.Parameter(0.1 * torch.randn(nodes, settings.node_embedding))
@@ -112,6 +112,8 @@ class Forecaster(nn.Module):
         )
         if not self.network._takes_steps:
             raise SettingError(f"model.history={model['history']} is for static graphs. Use time, single or flat.")
+        if any(isinstance(part, nn.BatchNorm1d) for part in self.network.modules()):
+            raise SettingError("Batch norm would let a chunk see the future through later chunks. Use norm=layer.")
         if settings.serving == "state" and not self.network._carries_state:
             raise SettingError("task.serving=state needs GraphMamba with model.history=time.")
         if self.anchor != "none" and isinstance(head := getattr(self.network, "head", None), nn.Linear):
@@ -162,7 +164,7 @@ class Forecaster(nn.Module):
     def _prepare(self, batch: Batch) -> tuple[Tensor, Inputs | None]:
         """The standardised anchor, and the network's inputs."""
         outputs = batch.outputs
-        seasonal = self.seasonal(batch, batch.steps if self.calendar and self.network else outputs)
+        seasonal = self.seasonal(batch, outputs if self.network is None else batch.steps)
         calendar = self._calendar(batch, self._to_standard(seasonal))
         ahead = seasonal[:, :, -outputs:, 1:]
         if self.ridge is not None:
@@ -192,9 +194,8 @@ class Forecaster(nn.Module):
     def _calendar(self, batch: Batch, seasonal: Tensor) -> list[Tensor]:
         """The calendar's inputs for as many last steps as ``seasonal`` has, each ``[batch, nodes, steps, ·]``."""
         _, nodes, steps = seasonal.shape[:3]
-        return (
-            [batch.calendar[:, None, -steps:].expand(-1, nodes, -1, -1), seasonal.flatten(3)] if self.calendar else []
-        )
+        waves = [batch.calendar[:, None, -steps:].expand(-1, nodes, -1, -1)] * self.settings.calendar
+        return waves + [seasonal.flatten(3)] * self.daily
 
     def _lagged(self, batch: Batch, calendar: list[Tensor]) -> Tensor:
         readings = lags((batch.values - self.mean) / self.deviation, batch.outputs, self.facts.lookback)

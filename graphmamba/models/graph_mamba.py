@@ -18,7 +18,7 @@ from graphmamba.nn.histories import HISTORIES, HistorySettings
 from graphmamba.nn.layer import Layer
 from graphmamba.nn.mamba import State
 from graphmamba.nn.norms import build_norm, pools_rows
-from graphmamba.nn.residuals import SDFResidual, build_residual
+from graphmamba.nn.residuals import build_residual, sdf_maker
 from graphmamba.nn.updates import UpdateSettings, build_update
 from graphmamba.ops.backends import check_backend
 
@@ -105,10 +105,10 @@ class GraphMamba(Network):
         require_at_least(1, d_state=d_state, d_conv=d_conv, expand=expand, window=1 if window is None else window)
         require_at_least(0, num_hops=num_hops)
         self.backend, self.edge_dim, self.num_layers = check_backend(backend), edge_dim, num_layers
-        sdf = partial(
-            SDFResidual,
+        sdf = sdf_maker(
             channels,
-            gate=gate,
+            form,
+            gate,
             num_nodes=num_nodes,
             gate_mean=gate_mean,
             gate_std=gate_std,
@@ -141,7 +141,7 @@ class GraphMamba(Network):
             for _ in range(1 if share_weights else num_layers)
         ]
         self.layers = nn.ModuleList(layers)
-        self.residual = build_residual(residual, num_layers, partial(sdf, form=form))
+        self.residual = build_residual(residual, num_layers, sdf)
         self.head = nn.Identity() if out_channels is None else nn.Linear(channels, out_channels)
 
         pooling = pools_rows(layers[0].norm)

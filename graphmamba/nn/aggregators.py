@@ -75,7 +75,7 @@ class EdgeListAggregate(nn.Module):
     def forward(self, x: Tensor, graph: Graph) -> Tensor:
         y = self.module(x, *graph.over_steps(len(x) // max(graph.num_sources, 1)))
         if y.shape != x.shape:
-            raise ValueError(f"{type(self.module).__name__} must return {list(x.shape)}, not {list(y.shape)}.")
+            raise SettingError(f"{type(self.module).__name__} must return {list(x.shape)}, not {list(y.shape)}.")
         return y
 
 

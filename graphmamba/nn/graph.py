@@ -1,7 +1,6 @@
 """A graph in the form that the layers read."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -22,8 +21,13 @@ class Adjacency:
     def matrix(self, scaling: str) -> SparseMatrix:
         """The weights under one of ``SCALINGS``, computed when first asked for."""
         if scaling not in self._matrices:
-            self._matrices[scaling] = SparseMatrix(self.pattern, self._values(scaling))
+            self._compute(scaling)
         return self._matrices[scaling]
+
+    @torch.compiler.disable
+    @torch.inference_mode(False)  # a validation pass may come first, and training cannot use its tensors
+    def _compute(self, scaling: str) -> None:
+        self._matrices[scaling] = SparseMatrix(self.pattern, self._values(scaling))
 
     def _values(self, scaling: str) -> Tensor:
         raise NotImplementedError
@@ -76,7 +80,7 @@ class Graph(Adjacency):
     def _values(self, scaling: str) -> Tensor:
         return SCALINGS[scaling](self.pattern, self._weights)
 
-    @cached_property
+    @property
     def entry_attr(self) -> Tensor | None:
         """``edge_attr`` in the order of ``pattern``; zero on the added self-loops."""
         if self.edge_attr is None or self._origin is None:

@@ -5,6 +5,7 @@ the first, on ``[cells, channels]``. ``reach`` is how many rounds of messages it
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,6 +18,8 @@ from graphmamba.nn.gates import GATES
 from graphmamba.nn.graph import Adjacency, Graph
 from graphmamba.ops.backends import check_backend
 from graphmamba.ops.blend import blend
+
+SIGNS = {"contrast": -1, "blend": 1}
 
 
 class NoResidual(nn.Module):
@@ -70,7 +73,7 @@ class SDFResidual(nn.Module):
     ) -> None:
         super().__init__()
         require_at_least(1, channels=channels, num_layers=num_layers)
-        self.sign = choose("form", form, {"contrast": -1, "blend": 1})
+        self.sign = choose("form", form, SIGNS)
         self.gate = choose("gate", gate, GATES)(num_layers - 1, channels, num_nodes, check_backend(backend))
         self.num_layers, self.reach, self.backend = num_layers, self.gate.reach, backend
         self.gate_mean, self.gate_std, self.sample_in_eval = gate_mean, gate_std, sample_in_eval
@@ -106,8 +109,15 @@ class SDFResidual(nn.Module):
 Residual = NoResidual | Skip | SDFResidual
 
 
+def sdf_maker(channels: int, form: str, gate: str, **options: Any) -> Callable[..., SDFResidual]:
+    """Makes SDF residuals for a number of layers. A mistyped choice is refused even if none is made."""
+    choose("form", form, SIGNS)
+    choose("gate", gate, GATES)
+    return partial(SDFResidual, channels, form=form, gate=gate, **options)
+
+
 def build_residual(name: str, num_layers: int, sdf: Callable[[int], SDFResidual]) -> Residual:
-    """``sdf`` makes an SDF residual for a number of layers. A single layer has nothing to join."""
+    """A single layer has nothing to join."""
     table: dict[str, Callable[[], Residual]] = {
         "sdf": lambda: sdf(num_layers),
         "res": Skip,

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from graphmamba.errors import SettingError
 from graphmamba.nn.choices import OR_YOUR_OWN, choose, is_own, own_class
 from graphmamba.nn.mamba import Mamba, State
 from graphmamba.ops.packing import Packing
@@ -88,7 +89,7 @@ class DenseUpdate(nn.Module):
     def _checked(self, x: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor | None]:
         result = self.module(x, hidden)
         if not isinstance(result, tuple) or len(result) != 2 or result[0].shape != x.shape:
-            raise ValueError(f"{type(self.module).__name__} must return (y, state), with y shaped like its input.")
+            raise SettingError(f"{type(self.module).__name__} must return (y, state), with y shaped like its input.")
         return result
 
     def _by_length(self, x: Tensor, offsets: Tensor, before: Tensor | None) -> tuple[Tensor, Tensor | None]:

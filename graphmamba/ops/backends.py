@@ -10,7 +10,8 @@ from torch import Tensor
 
 from graphmamba.errors import SettingError, unknown_choice
 
-BACKENDS = ("auto", "reference", "cpu", "triton", "mamba_ssm")
+GPU_BACKENDS = ("triton", "mamba_ssm")
+BACKENDS = ("auto", "reference", "cpu", *GPU_BACKENDS)
 
 
 @cache

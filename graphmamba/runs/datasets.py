@@ -19,6 +19,7 @@ from data_pipelines.series.user_files import TableFormat, read_series
 from graphmamba.errors import SettingError
 from graphmamba.models.classifier import NodeSettings
 from graphmamba.models.forecaster import ForecastSettings
+from graphmamba.ops.backends import GPU_BACKENDS
 from graphmamba.runs.settings import RunSettings
 from graphmamba.tasks.forecast import ForecastTask, Protocol
 from graphmamba.tasks.node import NodeTask
@@ -69,7 +70,7 @@ def build_task(settings: RunSettings, data: Data | None = None) -> tuple[Task, D
     name = options.pop("name")
     if name not in DATASETS[kind]:
         raise SettingError(f"dataset={name} cannot serve task={kind}. Choose from: {', '.join(DATASETS[kind])}.")
-    if (backend := settings.model.get("backend")) in ("triton", "mamba_ssm") and settings.trainer.accelerator != "gpu":
+    if (backend := settings.model.get("backend")) in GPU_BACKENDS and settings.trainer.accelerator != "gpu":
         raise SettingError(
             f"model.backend={backend} runs on a GPU. Add trainer.accelerator=gpu, or use model.backend=auto."
         )

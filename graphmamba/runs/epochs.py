@@ -69,6 +69,7 @@ class Epochs(Callback):
 
     def on_train_start(self, trainer: Trainer, _: LightningModule) -> None:
         self._started = self._saved = time.monotonic()
+        trainer.should_stop = self.done
         if trainer.is_global_zero:
             self._write_rows(self.rows, "w")  # drops the epochs after the checkpoint
         shown = self.settings.progress_bar and trainer.is_global_zero

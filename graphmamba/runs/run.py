@@ -94,7 +94,6 @@ def _train(task: Task, trainer: Trainer, epochs: Epochs, resume: bool) -> None:
         epochs.read_checkpoint()
     if epochs.settings.processes > 1 or not epochs.done:
         trainer.callbacks.append(epochs)  # type: ignore[attr-defined]
-        trainer.should_stop = epochs.done
         os.environ[HANDED_DOWN] = str(epochs.folder.path)
         try:
             trainer.fit(task, ckpt_path=epochs.folder.checkpoint if resume else None, weights_only=True)

@@ -15,6 +15,7 @@ from graphmamba.errors import RunError
 from graphmamba.models.classifier import GraphFacts, NodeClassifier, NodeSettings
 from graphmamba.models.forecaster import Forecaster, ForecastSettings, SeriesFacts
 from graphmamba.models.networks import outside_code
+from graphmamba.ops.backends import GPU_BACKENDS
 from graphmamba.runs.files import read_json, replacing, write_json
 
 Model = NodeClassifier | Forecaster
@@ -52,6 +53,8 @@ def open_model(path: Path, trust_code: bool) -> tuple[Model, dict[str, Any]]:
                 f"The model in {path} imports {', '.join(paths)}, which runs that code. If you trust it, pass "
                 "trust_code=True to load, or trust_code=true to the command."
             )
+        if saved["model"].get("backend") in GPU_BACKENDS:
+            saved["model"]["backend"] = "auto"  # models are served on a CPU
         kind, facts, settings = KINDS[saved["task"]["name"]]
         # Building draws weights, which must not move the caller's random numbers.
         with torch.random.fork_rng(devices=[]):

@@ -87,7 +87,8 @@ class TrainedForecaster:
         if isinstance(source, str | Path | pd.DataFrame):
             if edges is not None and facts.num_edges is not None:
                 raise DataError("This model keeps the fixed edges that it was trained on. Leave edges out.")
-            series = read_series(source, edges, format=self._format(reading), period=facts.clock.period)
+            format, clock = self._format(reading), facts.clock
+            series = read_series(source, edges, format=format, period=clock.period, uneven=not clock.even)
         else:
             # The last step of a converted signal holds only the target that is to be forecast.
             series = source if isinstance(source, Series) else from_signal(source, facts.past_targets)

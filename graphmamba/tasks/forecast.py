@@ -11,7 +11,7 @@ from torch import Tensor
 
 from data_pipelines.series.clock import Clock
 from data_pipelines.series.series import Series
-from data_pipelines.series.statistics import mean_and_deviation, seasonal_totals
+from data_pipelines.series.statistics import mean_and_deviation, seasonal_means
 from data_pipelines.series.windows import Batch, Windows, origins_of, split_steps
 from graphmamba.models.baselines.dyngesn import DynGESN
 from graphmamba.models.forecaster import Forecaster, ForecastSettings, SeriesFacts
@@ -71,8 +71,8 @@ class ForecastTask(Task):
             self.model.edge_index.copy_(series.edges.index)
             self.model.edge_weight.copy_(series.edges.weight)
         targets = series.num_targets
-        totals = seasonal_totals(seen[..., :targets], clock.season(series.times[: self.train_end]), clock.seasons)
-        self.model.seasonal.fit(*totals, mean[:, :targets])
+        means = seasonal_means(seen[..., :targets], series.times[: self.train_end], clock, mean[:, :targets])
+        self.model.seasonal.mean, self.model.seasonal.without_fold = means
         self.windows = Windows(series, clock, protocol.lookback, protocol.horizon)
         # One unit per variable, not per node: the loss then weighs nodes as the scores do.
         self._unit = deviation[:, :targets].square().mean(0).sqrt()

@@ -274,6 +274,13 @@ def test_norms_that_pool_rows_see_the_whole_graph(norm):
     assert build("hops", norm=norm)._reach is None
 
 
+def test_a_graph_first_used_for_inference_can_train(edges):
+    model, x, graph = build(), features("time"), Graph(edges, NODES)
+    with torch.inference_mode():
+        model(x, graph)
+    assert_all_close(*(with_gradients(model(x, links), model.parameters()) for links in (graph, edges)))
+
+
 def test_update_share_weighs_the_update_against_its_skip(edges):
     model, x = build(layers=1, norm="none"), features("time")
     h = model.encoder(x).detach()

@@ -170,6 +170,15 @@ def test_a_stream_equals_the_batch_forecasts_across_gaps_and_a_restart(words, ti
     assert sizes[-1] <= sizes[0] + 32  # what a stream keeps does not grow
 
 
+def test_a_model_of_uneven_times_takes_a_gap_as_time_and_not_as_missing_rows(tmp_path):
+    times = pd.Index(np.cumsum(np.tile([1.0, 1, 1, 1.7, 0.55], 20)))
+    trained, table = graphmamba.fit(wide(times), *SMALL, run_dir=tmp_path), wide(pd.Index([0.0, 1, 2, 6, 7]))
+    stream = trained.stream()
+    for time, readings in table.set_index("time").iterrows():
+        forecast = stream.update(time, readings)
+    assert_frame_equal(forecast, trained.predict(table), check_dtype=False)
+
+
 def test_a_refused_snapshot_changes_nothing(run, tmp_path):
     streams = [graphmamba.load(run).stream() for _ in range(2)]
     for stream in streams:

@@ -258,6 +258,8 @@ def test_wandb_gets_the_settings_and_scores_offline(tmp_path, monkeypatch):
         ("+trainer.epochs=3", 'Unknown option "trainer.epochs"'),
         ("model.aggr=avg", "attention, gcn, max, mean, none, sum"),
         ("model.num_layers=two", "model.num_layers=two is not valid: it should be a valid integer"),
+        ("model=gcn model.gate=table", "encoder, per_node, unsampled"),
+        ("dataset=generated_series model=original model.norm=batch", "see the future"),
         ("model.dropout=1.5", "below 1"),
         ("model.history=time", "no meaning on a static graph"),
         ("model.backend=mamba_ssm", "mamba_ssm"),
@@ -281,9 +283,10 @@ def test_wandb_gets_the_settings_and_scores_offline(tmp_path, monkeypatch):
         ("dataset=generated_series dataset.steps=20", "too few"),
     ],
 )
-def test_a_mistake_gets_one_message_and_leaves_nothing(words, message, tmp_path, no_network):
+def test_a_mistake_gets_one_message_and_leaves_nothing(words, message, tmp_path, no_network, capsys):
     assert message in refusal("train", *words.split(), f"run_dir={tmp_path / 'run'}")
     assert not (tmp_path / "run").exists()
+    assert not capsys.readouterr().err
 
 
 @pytest.mark.real_data

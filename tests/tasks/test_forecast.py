@@ -73,7 +73,9 @@ def test_a_later_step_changes_no_earlier_output_of_overlapping_chunks(words):
     outputs = []
     for task.windows.series in (series, later):
         torch.manual_seed(1)
-        outputs.append(task.model(task.windows.batch(torch.tensor([40, 42]), 4, 4))[0])  # steps 37–40 and 39–42
+        outputs.append(
+            task.model(task.windows.batch(torch.tensor([40, 42]), 4, 4, task.train_end))[0]
+        )  # steps 37–40 and 39–42
     assert torch.equal(outputs[0][0], outputs[1][0])
     assert torch.equal(outputs[0][1, :, :2], outputs[1][1, :, :2])
     assert not torch.equal(outputs[0][1, :, 2], outputs[1][1, :, 2])
@@ -88,6 +90,26 @@ def test_a_training_target_is_no_part_of_its_own_seasonal_input():
         )
     torch.testing.assert_close(means[0][0], means[1][0])
     assert (means[1][1] > means[0][1] + 10).all()  # the same hour of the next day does see it
+
+
+def test_noise_cannot_be_read_from_the_seasonal_inputs():
+    # With daily steps, neighbouring steps share a season, so their means could differ by exactly their readings.
+    series = replace(
+        ring(1, 700), values=torch.randn(700, 1, 1), times=pd.date_range("2020-01-01", periods=700), period="D"
+    )
+    task = task_on(series, "model=ridge")
+    batch = task.windows.batch(task.origins["train"], 4, 1, task.train_end)
+    inputs = task.model._lagged(batch, task.model._calendar(batch, task.model.seasonal(batch, 1))).flatten(1).double()
+    targets = batch.targets.flatten(1).double()
+    assert (inputs @ torch.linalg.pinv(inputs) @ targets - targets).var() > 0.85
+
+
+def test_the_time_of_year_is_an_input_once_training_has_seen_two_years():
+    for weeks, learned in ((400, True), (140, False)):
+        times = pd.date_range("2010-01-04", periods=weeks, freq="7D")
+        wave = torch.tensor(np.sin(2 * np.pi * times.day_of_year.to_numpy() / 365.25), dtype=torch.float32)
+        series = replace(ring(1, weeks), values=wave.view(-1, 1, 1), times=times, period="7D", past_targets=False)
+        assert (task_on(series, "model=ridge").scores("test")["mae"] < 0.05) == learned
 
 
 def test_simple_forecasts_equal_pandas(tmp_path):

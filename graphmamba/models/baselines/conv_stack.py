@@ -14,7 +14,7 @@ from graphmamba.nn.funnel import rounds_of
 from graphmamba.nn.graph import Adjacency, Graph
 from graphmamba.nn.mamba import State
 from graphmamba.nn.norms import build_norm, pools_rows
-from graphmamba.nn.residuals import SDFResidual, build_residual
+from graphmamba.nn.residuals import build_residual, sdf_maker
 from graphmamba.ops.backends import check_backend
 from graphmamba.ops.propagate import propagate
 from graphmamba.ops.sparse import SparseMatrix
@@ -116,11 +116,10 @@ class ConvStack(Network):
         layers = [choose("conv", conv, convs)(width, hidden_channels) for width in widths]
         self.convs = nn.ModuleList(layers)
         self.norms = nn.ModuleList(build_norm(norm, hidden_channels, backend) for _ in widths)
-        sdf = partial(
-            SDFResidual,
+        sdf = sdf_maker(
             hidden_channels,
-            form=form,
-            gate=gate,
+            form,
+            gate,
             num_nodes=num_nodes,
             gate_mean=gate_mean,
             gate_std=gate_std,

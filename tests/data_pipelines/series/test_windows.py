@@ -75,7 +75,7 @@ def test_uneven_gaps_are_measured_in_periods_and_later_times_are_not_foreseen():
     times = pd.to_datetime(["2024-01-01 00:00", "2024-01-01 01:00", "2024-01-01 09:30"])
     clock = Clock.of(times, "h", 3)
     assert clock.elapsed(times).tolist() == [1, 1, 8.5]
-    assert clock.seasons_ahead(times, 1).tolist() == [[0, 1], [1, 2], [9, 10]]
+    assert clock.ahead(clock.season, times, 1).tolist() == [[0, 1], [1, 2], [9, 10]]
 
 
 @pytest.mark.parametrize("per_node", [True, False])
