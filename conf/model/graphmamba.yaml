@@ -11,6 +11,7 @@ dropout: 0.5
 input_dropout: 0.0
 update_dropout: null
 head_dropout: 0.0
+head_blocks: 0
 input_relu: false
 num_hops: 4
 share_weights: false

@@ -1,6 +1,10 @@
 # @package _global_
 model:
-  hidden_channels: 16
   num_layers: 3
   residual: res
-  dropout: 0.1
+  dropout: 0.3
+  update_dropout: 0.1
+
+trainer:
+  max_epochs: 25
+  patience: 10

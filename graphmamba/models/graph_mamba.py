@@ -17,6 +17,7 @@ from graphmamba.nn.graph import Graph
 from graphmamba.nn.histories import HISTORIES, HistorySettings
 from graphmamba.nn.layer import Layer
 from graphmamba.nn.mamba import State
+from graphmamba.nn.mlp import ResidualMLP
 from graphmamba.nn.norms import build_norm, pools_rows
 from graphmamba.nn.residuals import build_residual, sdf_maker
 from graphmamba.nn.updates import UpdateSettings, build_update
@@ -43,6 +44,7 @@ class GraphMamba(Network):
         input_dropout: Rate on the input.
         update_dropout: Rate before and after each update; None means ``dropout``.
         head_dropout: Rate before the head.
+        head_blocks: Residual MLP blocks between the stack and the head.
         input_relu: Whether a ReLU follows the linear layer that encodes the input.
         num_hops: Rounds of propagation under ``hops`` and ``flat``.
         window: The number of steps that ``flat`` reads in place of hops.
@@ -76,6 +78,7 @@ class GraphMamba(Network):
         input_dropout: float = 0.0,
         update_dropout: float | None = None,
         head_dropout: float = 0.0,
+        head_blocks: int = 0,
         input_relu: bool = False,
         num_hops: int = 15,
         window: int | None = None,
@@ -103,7 +106,7 @@ class GraphMamba(Network):
         channels = hidden_channels
         require_at_least(1, in_channels=in_channels, hidden_channels=channels, num_layers=num_layers, heads=heads)
         require_at_least(1, d_state=d_state, d_conv=d_conv, expand=expand, window=1 if window is None else window)
-        require_at_least(0, num_hops=num_hops)
+        require_at_least(0, num_hops=num_hops, head_blocks=head_blocks)
         self.backend, self.edge_dim, self.num_layers = check_backend(backend), edge_dim, num_layers
         sdf = sdf_maker(
             channels,
@@ -142,6 +145,7 @@ class GraphMamba(Network):
         ]
         self.layers = nn.ModuleList(layers)
         self.residual = build_residual(residual, num_layers, sdf)
+        self.head_blocks = nn.Sequential(*(ResidualMLP(channels, self.head_dropout) for _ in range(head_blocks)))
         self.head = nn.Identity() if out_channels is None else nn.Linear(channels, out_channels)
 
         pooling = pools_rows(layers[0].norm)
@@ -247,7 +251,7 @@ class GraphMamba(Network):
                 graph = next(rounds) if self.residual.reach else None
                 h = self.residual(first, h, g, index, graph, cells.row_ids(steps))
             carried = {key: leading(value, len(h)) for key, value in carried.items()}
-        return self.head(self.head_dropout(h)), kept
+        return self.head(self.head_dropout(self.head_blocks(h))), kept
 
     def _check(self, inputs: Inputs) -> None:
         shape, edges = list(inputs.x.shape), inputs.edges

@@ -8,6 +8,7 @@ from graphmamba.models.network import Network
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.features import Dropout
 from graphmamba.nn.mamba import State
+from graphmamba.nn.mlp import ResidualMLP
 
 
 class STID(Network):
@@ -30,15 +31,10 @@ class STID(Network):
         require_at_least(1, hidden_channels=hidden_channels, num_layers=num_layers)
         self.signals, width = in_channels - embedding_channels, hidden_channels + embedding_channels
         self.encoder = nn.Linear(window * self.signals, hidden_channels)
-        self.blocks = nn.ModuleList(
-            nn.Sequential(nn.Linear(width, width), nn.ReLU(), Dropout(dropout), nn.Linear(width, width))
-            for _ in range(num_layers)
-        )
+        self.blocks = nn.Sequential(*(ResidualMLP(width, Dropout(dropout)) for _ in range(num_layers)))
         self.head = nn.Linear(width, out_channels)
 
     def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         x, _ = inputs.with_steps()
         h = torch.cat([self.encoder(x[:, :, : self.signals].flatten(1)), x[:, -1, self.signals :]], 1)
-        for block in self.blocks:
-            h = h + block(h)
-        return self.head(h)[:, None], {}
+        return self.head(self.blocks(h))[:, None], {}
