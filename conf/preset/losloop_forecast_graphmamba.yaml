@@ -1,21 +1,19 @@
 # @package _global_
 task:
-  steps: 4
-  time_embedding: 16
-  batch_size: 6
+  steps: 6
   batches_per_epoch: 100
 
 model:
   hidden_channels: 48
-  num_layers: 1
-  head_blocks: 2
-  head_dropout: 0.1
+  head_blocks: 1
+  head_dropout: 0.15
   d_state: 4
   aggr: gcn
+  residual: res
 
 optimizer:
   lr: 0.01
+  final_lr_ratio: 0.03
 
 trainer:
-  max_epochs: 20
-  patience: 8
+  max_epochs: 14
