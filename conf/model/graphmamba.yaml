@@ -14,6 +14,7 @@ head_dropout: 0.0
 head_blocks: 0
 input_relu: false
 num_hops: 4
+history_length: null
 share_weights: false
 skip: true
 self_path: false

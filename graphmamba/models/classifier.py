@@ -21,7 +21,7 @@ SPARSE_BELOW = 0.2  # share of features that are not zero
 
 class NodeSettings(Settings):
     name: Literal["node"]
-    select_by: Literal["accuracy", "loss"]
+    select_by: Literal["accuracy", "auroc", "loss"]
     batch_size: PositiveInt | None
     fanouts: list[PositiveInt]
 

@@ -48,6 +48,8 @@ class GraphMamba(Network):
         input_relu: Whether a ReLU follows the linear layer that encodes the input.
         num_hops: Rounds of propagation under ``hops`` and ``flat``.
         window: The number of steps that ``flat`` reads in place of hops.
+        history_length: Shortens the history and keeps the receptive field: only so many last hops are read, or
+            under ``depth`` the scan starts anew after so many layers. None means all.
         share_weights: Whether all layers are one.
         skip: Whether an update is added to its input, or replaces it.
         self_path: Whether a node's own state has weights apart from its neighbours'.
@@ -82,6 +84,7 @@ class GraphMamba(Network):
         input_relu: bool = False,
         num_hops: int = 15,
         window: int | None = None,
+        history_length: int | None = None,
         share_weights: bool = False,
         skip: bool = True,
         self_path: bool = False,
@@ -106,6 +109,7 @@ class GraphMamba(Network):
         channels = hidden_channels
         require_at_least(1, in_channels=in_channels, hidden_channels=channels, num_layers=num_layers, heads=heads)
         require_at_least(1, d_state=d_state, d_conv=d_conv, expand=expand, window=1 if window is None else window)
+        require_at_least(1, history_length=1 if history_length is None else history_length)
         require_at_least(0, num_hops=num_hops, head_blocks=head_blocks)
         self.backend, self.edge_dim, self.num_layers = check_backend(backend), edge_dim, num_layers
         sdf = sdf_maker(
@@ -126,7 +130,7 @@ class GraphMamba(Network):
         self.activation = nn.ReLU() if input_relu else nn.Identity()
         self.head_dropout = Dropout(head_dropout, backend)
         self.history = choose("history", history, HISTORIES)(
-            HistorySettings(channels, num_hops, window, partial(sdf, form="blend"), backend)
+            HistorySettings(channels, num_hops, window, num_layers, history_length, partial(sdf, form="blend"), backend)
         )
         layers = [
             Layer(
@@ -153,7 +157,7 @@ class GraphMamba(Network):
             raise SettingError(f"norm={norm} pools steps, so history={history} would see the future. Use norm=layer.")
         if not layers[0].reach and (self_path or edge_dim):
             raise SettingError("self_path and edge_dim have no meaning with aggr=none.")
-        if backend == "mamba_ssm" and self.history.across_layers:
+        if backend == "mamba_ssm" and self.history.joined_layers > 1:
             raise SettingError(f"backend=mamba_ssm takes no initial state, which history={history} needs.")
         self._table_size = num_nodes if any(isinstance(part, TableGate) for part in self.modules()) else None
         self._takes_steps, self._carries_state = self.history.takes_steps, self.history.causal
@@ -236,12 +240,14 @@ class GraphMamba(Network):
             if state is not None:
                 carried = {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
             packing = cells.packing(len(h), steps)
-            g, after = layer(h, packing, rounds, carried, state is not None or self.history.across_layers, trim)
+            # Counted from the top, so that the last layer has the whole length behind it.
+            hands_on = (self.num_layers - 1 - index) % self.history.joined_layers > 0
+            g, after = layer(h, packing, rounds, carried, state is not None or hands_on, trim)
             if state is not None:
                 kept |= {prefix + key: value for key, value in after.items()}
-            elif self.history.across_layers:
+            else:
                 # The convolution would be a second path between layers, beside the scan that is under test.
-                carried = {key: value for key, value in after.items() if key != "conv"}
+                carried = {key: value for key, value in after.items() if hands_on and key != "conv"}
 
             if trim and steps > 1:
                 first, h, steps = first[steps - 1 :: steps], h[steps - 1 :: steps], 1

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.conv_stack import ConvStack
 from graphmamba.models.baselines.dyngesn import DynGESN
+from graphmamba.models.baselines.ggsnn import GGSNN
 from graphmamba.models.baselines.recurrent import DCRNN, TGCN, EvolveGCN
 from graphmamba.models.baselines.stid import STID
 from graphmamba.models.graph_mamba import GraphMamba
@@ -23,6 +24,7 @@ NETWORKS: dict[str, dict[str, Callable[..., Network]]] = {
     "node": {
         "graphmamba": GraphMamba,
         "original": GraphMamba,
+        "ggsnn": GGSNN,
         "mlp": partial(ConvStack, conv="linear"),
         **{name: partial(ConvStack, conv=name) for name in ("gcn", "gat", "gatv2", "gin")},
     },

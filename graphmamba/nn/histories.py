@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from graphmamba.errors import SettingError
 from graphmamba.nn.gates import TableGate
 from graphmamba.nn.graph import Adjacency
 from graphmamba.nn.residuals import SDFResidual
@@ -23,8 +24,20 @@ class HistorySettings:
     channels: int
     num_hops: int
     window: int | None
+    num_layers: int
+    length: int | None
     sdf: Callable[[int], SDFResidual]
     backend: str
+
+    def kept_of(self, steps: int, source: str) -> int:
+        """How many of the ``steps`` that ``source`` gives are read."""
+        if (self.length or steps) > steps:
+            raise SettingError(f"history_length={self.length} is more than the {steps} steps that {source} gives.")
+        return self.length or steps
+
+    def refuse_length(self) -> None:
+        if self.length is not None:
+            raise SettingError("history_length is for hops and depth. On a series, set the steps: task.steps.")
 
 
 class History(nn.Module):
@@ -38,8 +51,15 @@ class History(nn.Module):
     """Whether the input may have a step axis."""
     causal = False
     """Whether there is an output per step, and a state that a later call can go on from."""
-    across_layers = False
-    """Whether a layer's scan goes on from that of the layer before."""
+    joined_layers = 1
+    """How many consecutive layers share one scan, each going on from the state of the one before."""
+
+    def __init__(self, settings: HistorySettings) -> None:
+        super().__init__()
+        self.configure(settings)
+
+    def configure(self, settings: HistorySettings) -> None:
+        settings.refuse_length()
 
     def forward(self, h: Tensor, steps: int, rounds: Iterator[Adjacency], node_id: Tensor | None) -> tuple[Tensor, int]:
         return h, steps
@@ -50,17 +70,20 @@ class Time(History):
 
 
 class Depth(History):
-    takes_steps, across_layers = False, True
+    takes_steps = False
+
+    def configure(self, settings: HistorySettings) -> None:
+        self.joined_layers = settings.kept_of(settings.num_layers, f"num_layers={settings.num_layers}")
 
 
 class Hops(History):
-    """Steps ``h_0 = h`` and ``h_k = h_0 + p·(Â·h_{k-1} − h_0)``, where an SDF gate gives ``p``."""
+    """Steps ``h_0 = h`` and ``h_k = h_0 + p·(Â·h_{k-1} − h_0)``, where an SDF gate gives ``p``; the last are kept."""
 
     takes_steps = False
 
-    def __init__(self, settings: HistorySettings) -> None:
-        super().__init__()
+    def configure(self, settings: HistorySettings) -> None:
         self.num_hops, self.backend = settings.num_hops, settings.backend
+        self.length = settings.kept_of(settings.num_hops + 1, f"num_hops={settings.num_hops}")
         self.blend = settings.sdf(settings.num_hops + 1)
         self.reach = settings.num_hops * (1 + self.blend.reach)
 
@@ -68,13 +91,15 @@ class Hops(History):
         if isinstance(self.blend.gate, TableGate) and self.num_hops:
             matrices = [next(rounds).matrix("symmetric") for _ in range(self.num_hops)]
             logits = self.blend._logits(*self.blend.gate.all_layers(len(h), node_id))
-            return blended_hops(matrices, h, logits, self.backend).flatten(0, 1), self.num_hops + 1
+            stacked = blended_hops(matrices, h, logits, self.backend)
+            kept = stacked if self.length > self.num_hops else stacked[:, -self.length :]
+            return kept.flatten(0, 1), self.length
 
         hops = [h]
         for hop in range(1, self.num_hops + 1):
             spread = propagate(next(rounds).matrix("symmetric"), hops[-1], self.backend)
             hops.append(self.blend(h, hops[-1], spread, hop, next(rounds) if self.blend.reach else None, node_id))
-        return torch.stack([hop[: len(hops[-1])] for hop in hops], 1).flatten(0, 1), len(hops)
+        return torch.stack([hop[: len(hops[-1])] for hop in hops[-self.length :]], 1).flatten(0, 1), self.length
 
 
 class Flat(History):
@@ -85,11 +110,12 @@ class Flat(History):
 
     reads = None
 
-    def __init__(self, settings: HistorySettings) -> None:
-        super().__init__()
+    def configure(self, settings: HistorySettings) -> None:
+        if settings.window is not None:
+            settings.refuse_length()
         self.hops = Hops(settings) if settings.window is None else None
         self.reach = 0 if self.hops is None else self.hops.reach
-        self.length = settings.window or settings.num_hops + 1
+        self.length = settings.window or settings.length or settings.num_hops + 1
         self.linear = nn.Linear(self.length * settings.channels, settings.channels)
 
     def forward(self, h: Tensor, steps: int, rounds: Iterator[Adjacency], node_id: Tensor | None) -> tuple[Tensor, int]:
@@ -101,10 +127,4 @@ class Flat(History):
         return self.linear(F.pad(h.reshape(-1, steps * channels), ((self.length - steps) * channels, 0))), 1
 
 
-HISTORIES: dict[str, Callable[[HistorySettings], History]] = {
-    "single": lambda settings: History(),
-    "depth": lambda settings: Depth(),
-    "hops": Hops,
-    "time": lambda settings: Time(),
-    "flat": Flat,
-}
+HISTORIES: dict[str, type[History]] = {"single": History, "depth": Depth, "hops": Hops, "time": Time, "flat": Flat}

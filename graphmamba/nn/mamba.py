@@ -16,6 +16,13 @@ from graphmamba.ops.scan.inputs import ScanInputs
 State = dict[str, Tensor]
 
 
+class Scan(nn.Module):
+    """The scan as a module, so that a hook can measure how far back it reads."""
+
+    def forward(self, inputs: ScanInputs, backend: str) -> tuple[Tensor, Tensor | None]:
+        return packed_scan(inputs, backend)
+
+
 class Mamba(nn.Module):
     """Mamba's selective state space block (Gu and Dao, 2023), with the parameters of ``mamba_ssm.Mamba``.
 
@@ -59,6 +66,7 @@ class Mamba(nn.Module):
         self.A_log = nn.Parameter(torch.empty(inner, d_state))
         self.D = nn.Parameter(torch.empty(inner))
         self.out_proj = nn.Linear(inner, d_model, bias=bias)
+        self._scan = Scan()
         self.reset_parameters()
 
     @torch.no_grad()
@@ -134,7 +142,7 @@ class Mamba(nn.Module):
             softplus=True,
             return_state=keep_state and not reset,
         )
-        y, final = packed_scan(inputs, self.backend)
+        y, final = self._scan(inputs, self.backend)
         if last_only:
             y = packing.last(y) * F.silu(z)  # [sequences, inner]
 

@@ -7,8 +7,10 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torchmetrics.functional.classification import binary_auroc
 
 from data_pipelines.graphs.labelled import LabelledGraph
+from graphmamba.errors import SettingError
 from graphmamba.models.classifier import GraphFacts, GraphReader, NodeClassifier, NodeSettings
 from graphmamba.nn.cells import Inputs
 from graphmamba.tasks.task import OptimizerSettings, Scores, Task
@@ -25,6 +27,8 @@ class NodeTask(Task):
         optimizer: OptimizerSettings,
     ) -> None:
         super().__init__(optimizer)
+        if settings.select_by == "auroc" and data.num_classes != 2:
+            raise SettingError(f"task.select_by=auroc needs two classes, and this graph has {data.num_classes}.")
         nodes, channels = data.x.shape
         facts = GraphFacts(
             num_nodes=nodes, in_channels=channels, num_classes=data.num_classes, unit_rows=data.unit_rows
@@ -34,7 +38,7 @@ class NodeTask(Task):
             data,
             settings.batch_size,
         )
-        self.monitor, self.higher_is_better = settings.select_by, settings.select_by == "accuracy"
+        self.monitor, self.higher_is_better = settings.select_by, settings.select_by != "loss"
         self.steps_per_epoch = math.ceil(len(data.parts["train"]) / (settings.batch_size or nodes))
         self._reader: GraphReader | None = None
         self._whole: dict[str, list[tuple[Inputs, Tensor]]] = {}
@@ -70,10 +74,10 @@ class NodeTask(Task):
     def scores(self, part: str, quick: bool = False) -> Scores:
         logits = torch.cat([self.model(inputs)[rows] for inputs, rows in self._batches(part)]).cpu()
         y = self.data.y[self.data.parts[part]]
-        return {
-            "accuracy": int((logits.argmax(1) == y).sum()) / len(y),
-            "loss": float(F.cross_entropy(logits, y)),
-        }
+        scores = {"accuracy": int((logits.argmax(1) == y).sum()) / len(y), "loss": float(F.cross_entropy(logits, y))}
+        if self.data.num_classes == 2:
+            scores["auroc"] = float(binary_auroc(logits.double().softmax(1)[:, 1], y, validate_args=False))
+        return scores
 
     def probe(self) -> None:
         self.model(next(iter(self._batches("val")))[0])

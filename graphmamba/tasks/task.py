@@ -65,6 +65,9 @@ class Task(LightningModule):
     def draw(self, part: str, folder: Path) -> None:
         """Saves pictures of the model's outputs."""
 
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
     def train_dataloader(self) -> range:
         return range(self.steps_per_epoch)
 

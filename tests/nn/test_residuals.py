@@ -63,7 +63,9 @@ def test_hops_with_a_constant_gate_are_appnp(gate):
 
     x, edges = torch.randn(20, 5), torch.randint(10, (2, 30)) + torch.tensor([[0], [10]])
     edges = torch.cat([edges, edges.flip(0)], 1)
-    hops, steps = Hops(HistorySettings(5, 4, None, sdf, "auto")).eval()(x, 1, rounds_of(Graph(edges, 20)), None)
+    hops, steps = Hops(HistorySettings(5, 4, None, 1, None, sdf, "auto")).eval()(
+        x, 1, rounds_of(Graph(edges, 20)), None
+    )
     expected = torch.stack([pyg.APPNP(K=k, alpha=0.1)(x, edges) for k in range(5)], 1)
     torch.testing.assert_close(hops.view(20, steps, 5), expected)
 

@@ -34,3 +34,8 @@ class ScanInputs(NamedTuple):
     def projected_delta(self) -> Tensor:
         """``delta`` as ``[cells, channels]``, before its bias and softplus."""
         return self.delta if self.delta_weight is None else F.linear(self.delta, self.delta_weight)
+
+    def step_sizes(self) -> Tensor:
+        """``dt``, ``[cells, channels]``."""
+        delta = self.projected_delta() if self.delta_bias is None else self.projected_delta() + self.delta_bias
+        return F.softplus(delta) if self.softplus else delta

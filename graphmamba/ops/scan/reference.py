@@ -8,11 +8,7 @@ from graphmamba.ops.scan.inputs import ScanInputs
 
 
 def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
-    delta = x.projected_delta()
-    if x.delta_bias is not None:
-        delta = delta + x.delta_bias
-    if x.softplus:
-        delta = F.softplus(delta)
+    delta = x.step_sizes()
     span = delta if x.elapsed is None else delta * x.elapsed[:, None]
 
     # With the longest sequences first, those still running at a step are a prefix.

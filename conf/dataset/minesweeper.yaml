@@ -1,0 +1,7 @@
+# @package _global_
+dataset:
+  name: minesweeper
+  split: null   # 0 to 9; null: the seed's last digit
+
+task:
+  select_by: auroc

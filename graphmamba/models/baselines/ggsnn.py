@@ -1,0 +1,39 @@
+"""The gated graph network: a GRU along depth."""
+
+from torch import Tensor, nn
+
+from graphmamba.errors import require_at_least
+from graphmamba.models.network import Network
+from graphmamba.nn.cells import Inputs
+from graphmamba.nn.features import Dropout
+from graphmamba.nn.graph import Graph
+from graphmamba.nn.mamba import State
+
+
+class GGSNN(Network):
+    """``h = GRU(Σ_j W·h_j, h)`` for ``num_layers`` rounds (Li et al., 2016), by PyG's ``GatedGraphConv``.
+
+    A linear layer brings the input to its width, and a linear head reads it.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        hidden_channels: int = 64,
+        num_layers: int = 2,
+        dropout: float = 0.5,
+        input_dropout: float = 0.5,
+    ) -> None:
+        from torch_geometric.nn import GatedGraphConv
+
+        super().__init__()
+        require_at_least(1, hidden_channels=hidden_channels, num_layers=num_layers)
+        self.encoder = nn.Sequential(Dropout(input_dropout), nn.Linear(in_channels, hidden_channels), Dropout(dropout))
+        self.conv = GatedGraphConv(hidden_channels, num_layers)
+        self.head = nn.Sequential(Dropout(dropout), nn.Linear(hidden_channels, out_channels))
+
+    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+        graph = inputs.edges.between_nodes(inputs.x.shape[0])
+        assert isinstance(graph, Graph)
+        return self.head(self.conv(self.encoder(inputs.x), graph.edge_index)), {}
