@@ -16,6 +16,8 @@ run_dir: null       # null: a new folder under runs/
 resume: false       # go on from the folder's checkpoint
 overwrite: false    # replace the run in the folder
 test: true          # false: never score the test part, as when choosing settings
+plot: true          # false: draw no forecast.png
+match_parameters: null   # a count: sets model.hidden_channels to the width that comes nearest to it
 
 optimizer:
   name: adam        # adam, adamw or radam

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from data_pipelines.errors import did_you_mean
+from data_pipelines.errors import DataError, did_you_mean
 
 
 class SettingError(ValueError):
@@ -11,6 +11,15 @@ class SettingError(ValueError):
 
 class RunError(RuntimeError):
     """A run cannot start or go on, or a saved model cannot be opened."""
+
+
+MENDABLE = (DataError, RunError, SettingError, OSError)
+
+
+def describe(error: BaseException) -> str:
+    """One line. Any other than a mendable error is a fault in code, so its kind is named."""
+    text = " ".join(str(error).split())
+    return text if isinstance(error, MENDABLE) else f"{type(error).__name__}: {text}".removesuffix(": ")
 
 
 def unknown_choice(option: str, value: object, choices: Iterable[str], more: str = "") -> SettingError:

@@ -12,5 +12,9 @@ def main(config: DictConfig) -> None:
     write_forecast(plain(config))
 
 
-if __name__ == "__main__":
+def command() -> None:
     run_command("predict", main)
+
+
+if __name__ == "__main__":
+    command()

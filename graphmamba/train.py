@@ -4,18 +4,27 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from graphmamba.runs.allocator import keep_freed_memory
 from graphmamba.runs.command import run_command
-from graphmamba.runs.config import resolve
+from graphmamba.runs.config import plain, resolve
+from graphmamba.runs.sweeps import run_job, threads_under, with_search_defaults
 
 
-def main(config: DictConfig) -> None:
-    from graphmamba.runs.allocator import keep_freed_memory
+def main(config: DictConfig) -> float | None:
     from graphmamba.runs.run import execute
 
     hydra = HydraConfig.get()
+    if hydra.mode == RunMode.MULTIRUN:
+        threads = threads_under(plain(hydra.launcher))
+        return run_job(resolve(config, hydra), hydra.sweep.dir, hydra.overrides.task, threads)
     keep_freed_memory()
-    execute(resolve(config, hydra), sweep_dir=hydra.sweep.dir if hydra.mode == RunMode.MULTIRUN else None)
+    execute(resolve(config, hydra))
+    return None
+
+
+def command() -> None:
+    run_command("train", main, with_search_defaults)
 
 
 if __name__ == "__main__":
-    run_command("train", main)
+    command()

@@ -28,6 +28,8 @@ def parse(kind: Any, value: Any, name: str) -> Any:
         path = ".".join([name, *map(str, first["loc"] if is_section else ())]).lstrip(".")
         if first["type"] == "extra_forbidden":
             raise SettingError(f'Unknown option "{path}".') from error
+        if first["type"] == "missing":
+            raise SettingError(f'The option "{path}" is missing.') from error
         cause = first["msg"].removeprefix("Input ").removeprefix("Value error, ")
         raise SettingError(f"{path}={first['input']} is not valid: it {cause}.") from error
 

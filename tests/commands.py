@@ -9,15 +9,13 @@ from unittest import mock
 import pytest
 from safetensors.torch import load_file
 
-from graphmamba.runs.command import run_command
-
 QUICK = ("trainer.max_epochs=2", "trainer.progress_bar=false")
 QUICK_SERIES = (*QUICK, "task.batches_per_epoch=3")
 
 
 def command(name, *words):
     with mock.patch.object(sys, "argv", [name, *map(str, words)]), mock.patch("warnings.formatwarning"):
-        run_command(name, import_module(f"graphmamba.{name}").main)
+        import_module(f"graphmamba.{name}").command()
 
 
 def train(folder, *words):

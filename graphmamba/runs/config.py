@@ -9,17 +9,25 @@ from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from data_pipelines.errors import did_you_mean
-from graphmamba.errors import SettingError, unknown_choice
+from graphmamba.errors import SettingError, describe, unknown_choice
 
 # A wheel holds the configs inside the package; a checkout, beside it.
 CONF = next(path for path in (Path(__file__).parents[up] / "conf" for up in (1, 2)) if path.is_dir())
-GROUPS = ("dataset", "logger", "model", "preset", "task", "trainer")
+GROUPS = {
+    "train": ("dataset", "logger", "model", "preset", "task", "trainer"),
+    "predict": (),
+    "compare": ("logger",),
+    "study": ("logger", "study"),
+}
+OWN_STUDY = "own"  # the name under which a user's study file is given to Hydra
+PLUGINS = ("hydra/launcher", "hydra/sweeper")
 
 
 def plain(config: DictConfig) -> dict[str, Any]:
@@ -70,18 +78,51 @@ def _values(override: Override) -> list[str]:
     return list(override.sweep_string_iterator()) if override.is_choice_sweep() else [str(override.value())]
 
 
+def is_fixed(word: str) -> bool:
+    """Whether a word gives one value, and not several to sweep."""
+    return not _parse(word).is_sweep_override()
+
+
+def as_text(words: list[str], option: str) -> list[str]:
+    """Quotes the value of ``option``, which holds settings of its own, so that Hydra takes it as text."""
+
+    def quoted(word: str) -> str:
+        key, _, value = word.partition("=")
+        if key != option or value == "null" or value.startswith(("'", '"')):
+            return word
+        return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+
+    return list(map(quoted, words))
+
+
+def with_own_study(words: list[str]) -> list[str]:
+    """Makes ``study=<file>.yaml`` a choice like the built-in ones, from which its ``defaults`` can start."""
+    for place, word in enumerate(words):
+        key, _, value = word.partition("=")
+        if key == "study" and (path := Path(value.strip("'\"")).expanduser()).suffix.lower() in (".yaml", ".yml"):
+            try:
+                content = OmegaConf.load(path)
+            except (YAMLError, UnicodeError) as error:
+                raise SettingError(f"{path} cannot be read as YAML in UTF-8: {describe(error)}") from error
+            if not isinstance(content, DictConfig):
+                raise SettingError(f"{path} is a list, and a study is a mapping of options.")
+            ConfigStore.instance().store(OWN_STUDY, content, group="study")
+            return [*words[:place], f"study={OWN_STUDY}", *words[place + 1 :]]
+    return words
+
+
 def check_words(name: str, words: Sequence[str], own_configs: bool = False) -> None:
     """Refuses unknown choices of a group, and makes a user's own model, given by import path, a choice."""
     for override in map(_parse, words):
         group = override.key_or_group
-        if name != "train" or group not in GROUPS or override.is_delete() or isinstance(override.value(), dict):
+        if group not in GROUPS[name] or override.is_delete() or isinstance(override.value(), dict):
             continue
         for value in _values(override):
             if group == "model" and "." in value:
                 ConfigStore.instance().store(value, {"name": value}, group="model")
-            elif value not in _options(group) and not own_configs:
-                more = ", or the import path of your own class" if group == "model" else ""
-                raise unknown_choice(group, value, _options(group), more)
+            elif value not in _options(group) and not own_configs and (group, value) != ("study", OWN_STUDY):
+                more = {"model": ", or the import path of your own class", "study": ", or your own .yaml file"}
+                raise unknown_choice(group, value, _options(group), more.get(group, ""))
 
 
 @contextmanager
@@ -93,9 +134,12 @@ def in_our_words(name: str, words: Sequence[str]) -> Iterator[None]:
         overrides = list(map(_parse, words))
         for override in overrides:
             key = override.key_or_group
-            if first_line.startswith(f"Could not override '{key}'") and key not in GROUPS:
-                groups = [f"{x.key_or_group}={_values(x)[0]}" for x in overrides if x.key_or_group in GROUPS]
+            if first_line.startswith(f"Could not override '{key}'") and key not in (*GROUPS[name], *PLUGINS):
+                chosen = [x for x in overrides if x.key_or_group in (*GROUPS[name], *PLUGINS)]
+                groups = [f"{x.key_or_group}={_values(x)[0]}" for x in chosen]
                 raise _unknown_option(key, _compose(name, groups)) from error
+        if any(f"Could not find '{group}/" in first_line for group in PLUGINS):
+            first_line += ". The joblib, submitit and optuna plugins come with: pip install '.[sweeps]' in a clone."
         if first_line.startswith("Ambiguous value"):
             first_line += ". Add -m to run each value, or quote the value twice if the comma belongs to it."
         raise SettingError(first_line) from error

@@ -10,10 +10,11 @@ import pandas as pd
 from torch import Tensor
 
 from data_pipelines.graphs.generated import communities
+from data_pipelines.graphs.heterophilous import heterophilous
 from data_pipelines.graphs.labelled import LabelledGraph
 from data_pipelines.graphs.planetoid import planetoid
 from data_pipelines.series import benchmarks
-from data_pipelines.series.generated import ring
+from data_pipelines.series.generated import recall, ring
 from data_pipelines.series.series import Series
 from data_pipelines.series.user_files import TableFormat, read_series
 from graphmamba.errors import SettingError
@@ -43,11 +44,14 @@ DATASETS: dict[str, dict[str, Callable[..., Data]]] = {
     "node": {
         "generated": communities,
         **{name.lower(): partial(planetoid, name) for name in ("Cora", "CiteSeer", "PubMed")},
+        "minesweeper": partial(heterophilous, "minesweeper"),
     },
     "forecast": {
         "csv": _files,
         "python": _handed_in,
         "generated_series": ring,
+        "control_memory": partial(recall, remember=True),
+        "control_no_memory": partial(recall, remember=False),
         "losloop": benchmarks.losloop,
         "chickenpox": benchmarks.chickenpox,
         "pedalme": benchmarks.pedalme,
@@ -78,7 +82,7 @@ def build_task(settings: RunSettings, data: Data | None = None) -> tuple[Task, D
         node = parse(NodeSettings, settings.task, "task")
         if settings.trainer.processes > 1:
             raise SettingError("task=node runs in one process. For a large graph, set task.batch_size.")
-        data = data or call_with(DATASETS[kind][name], options, "dataset")
+        data = data or call_with(DATASETS[kind][name], options, "dataset", seed=settings.seed)
         assert isinstance(data, LabelledGraph)
         return NodeTask(data, node, settings.model, settings.optimizer), data
 
@@ -90,8 +94,15 @@ def build_task(settings: RunSettings, data: Data | None = None) -> tuple[Task, D
     return ForecastTask(data, protocol, forecast, settings.model, settings.optimizer), data
 
 
-def fingerprint(data: Data) -> str:
-    """A hash of the data's tensors and times, so that a run is not resumed on other data."""
+def protocol_of(data: Data, settings: RunSettings) -> str:
+    """A hash of what a run is scored on. Runs that differ in inputs alone, such as edges or look-back, share it."""
+    if isinstance(data, LabelledGraph):
+        return fingerprint(data.y, str(settings.dataset.get("split")))
+    return fingerprint(data.values[..., : data.num_targets], data.times, str(settings.dataset["horizon"]))
+
+
+def fingerprint(*parts: Any) -> str:
+    """A hash of tensors, times and text, also within data classes, so that a run is not resumed on other data."""
     digest = hashlib.sha256()
 
     def add(part: Any) -> None:
@@ -103,5 +114,7 @@ def fingerprint(data: Data) -> str:
             for field in fields(part):
                 add(getattr(part, field.name))
 
-    add(data)
+    for part in parts:
+        add(part)
+        digest.update(part.encode() if isinstance(part, str) else b"")
     return digest.hexdigest()[:16]

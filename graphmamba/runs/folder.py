@@ -3,17 +3,20 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
-from graphmamba.errors import RunError, SettingError
+from graphmamba.errors import RunError, SettingError, describe
 from graphmamba.runs.files import read_json, replacing, write_json
-from graphmamba.runs.settings import RunSettings, essentials, identity
+from graphmamba.runs.identity import essentials, identity
+
+if TYPE_CHECKING:  # reading run folders needs no torch
+    from graphmamba.runs.settings import RunSettings
 
 HANDED_DOWN = "GRAPHMAMBA_RUN_DIR"  # tells the processes that Lightning starts which folder the first one chose
 
@@ -27,6 +30,7 @@ class RunFolder:
         self.epochs = path / "epochs.csv"
         self.checkpoint = path / "checkpoint.ckpt"
         self.model = path / "model"
+        self.failure = path / "failure.json"
         self.metrics = path / "metrics.json"  # written last: marks the run as finished
 
     @contextmanager
@@ -66,17 +70,26 @@ class RunFolder:
                 "Resume it as it was, or use overwrite=true or another run_dir."
             )
 
-    def start(self, config: dict[str, Any], data: str) -> None:
-        """Clears what an earlier run wrote, and nothing else."""
-        for file in (self.metrics, self.checkpoint, self.epochs, self.log, self.path / "forecast.png"):
+    def start(self, config: dict[str, Any], data: str | None, protocol: str | None) -> None:
+        """Clears what an earlier run wrote, and nothing else. ``data`` and ``protocol`` are fingerprints."""
+        for file in (self.metrics, self.failure, self.checkpoint, self.epochs, self.log, self.path / "forecast.png"):
             file.unlink(missing_ok=True)
         shutil.rmtree(self.model, ignore_errors=True)
-        write_json(self.record, {"identity": identity(config), "data": data, "settings": essentials(config)})
+        record = {"identity": identity(config), "data": data, "protocol": protocol, "preset": config["applied_preset"]}
+        write_json(self.record, record | {"settings": essentials(config)})
         with replacing(self.config) as draft:
             OmegaConf.save(OmegaConf.create(config), draft)
 
+    def note_failure(self, config: dict[str, Any], error: Exception) -> None:
+        """Records why a run stopped, or never started. A finished or busy folder is left as it is."""
+        with suppress(RunError, OSError), self.locked():
+            if not self.record.exists():
+                self.start(config, None, None)
+            if not self.metrics.exists():
+                write_json(self.failure, {"error": describe(error)})
 
-def choose_folder(config: dict[str, Any], settings: RunSettings, sweep_dir: str | None) -> RunFolder:
+
+def choose_folder(config: dict[str, Any], settings: "RunSettings", sweep_dir: str | None) -> RunFolder:
     if settings.resume and settings.overwrite:
         raise SettingError("resume=true and overwrite=true contradict each other. Choose one.")
     if sweep_dir is not None:

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,18 @@ from typing import Any
 import torch
 from lightning.pytorch import Trainer
 
-from graphmamba.errors import RunError
+from graphmamba.errors import RunError, describe
+from graphmamba.models.memory_length import memory_length
 from graphmamba.models.update_share import update_share
 from graphmamba.ops.backends import resolve_backend
-from graphmamba.runs.datasets import Data, build_task, fingerprint
+from graphmamba.runs.datasets import Data, build_task, fingerprint, protocol_of
 from graphmamba.runs.epochs import Epochs, log, seed_torch
 from graphmamba.runs.files import read_json, write_json
 from graphmamba.runs.folder import HANDED_DOWN, RunFolder, choose_folder
+from graphmamba.runs.identity import flatten, identity
+from graphmamba.runs.matching import matched
 from graphmamba.runs.saved import save_model
-from graphmamba.runs.settings import RunSettings, flatten, identity
+from graphmamba.runs.settings import RunSettings
 from graphmamba.runs.summary import summary
 from graphmamba.runs.tracking import tracked
 from graphmamba.runs.trainer import build_trainer
@@ -39,6 +42,10 @@ def execute(config: dict[str, Any], sweep_dir: str | None = None, data: Data | N
         folder.check(config, None, resume, settings.overwrite)
     seed_torch(settings.seed)
     task, data = build_task(settings, data)
+    if settings.match_parameters is not None:
+        settings = matched(settings, data)
+        seed_torch(settings.seed)
+        task = build_task(settings, data)[0]
 
     with ExitStack() as stack:
         tracker = None
@@ -50,7 +57,7 @@ def execute(config: dict[str, Any], sweep_dir: str | None = None, data: Data | N
                 print(summary(read_json(folder.metrics), folder.path, "Already finished"))
                 return folder.path
             if not (resume and folder.checkpoint.exists()):
-                folder.start(config, data_hash)
+                folder.start(config, data_hash, protocol_of(data, settings))
             stack.enter_context(_logging_to(folder))
             group = None if sweep_dir is None else Path(sweep_dir).name
             tracker = stack.enter_context(tracked(settings.logger, config, folder.path, group))
@@ -60,7 +67,7 @@ def execute(config: dict[str, Any], sweep_dir: str | None = None, data: Data | N
         with torch.no_grad():
             metrics = _score(task.eval(), settings, folder, leads)
         if leads:
-            save_model(folder.model, task.model, config)
+            save_model(folder.model, task.model, config | {"model": settings.model})
             metrics |= {
                 "seed": settings.seed,
                 "identity": identity(config),
@@ -109,13 +116,16 @@ def _score(task: Task, settings: RunSettings, folder: RunFolder, leads: bool) ->
     metrics: dict[str, Any] = {part: task.scores(part) for part in parts}
     if not leads:
         return metrics
-    task.draw(parts[-1], folder.path)
+    if settings.plot:
+        task.draw(parts[-1], folder.path)
     backend = settings.model.get("backend")
     return metrics | {
         "references": {part: task.reference_scores(part) for part in parts},
         "backend": None if backend is None else resolve_backend(backend, task.device),
         "update_share": update_share(task, task.probe),
-        "parameters": sum(parameter.numel() for parameter in task.parameters()),
+        "memory_length": memory_length(task, task.probe),
+        "parameters": task.parameter_count(),
+        "hidden_channels": settings.model.get("hidden_channels"),
     }
 
 
@@ -126,11 +136,15 @@ def _logging_to(folder: RunFolder) -> Iterator[None]:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
+    folder.failure.unlink(missing_ok=True)
     try:
         log.info("Resumed" if folder.checkpoint.exists() else "Started")
         yield
     except BaseException as error:
-        log.error("Stopped: %s", str(error) or type(error).__name__)
+        log.error("Stopped: %s", describe(error))
+        if isinstance(error, Exception):  # an interrupted run has not failed
+            with suppress(OSError):
+                write_json(folder.failure, {"error": describe(error)})
         raise
     finally:
         log.removeHandler(handler)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-SHOWN = ("accuracy", "mae", "rmse", "mse", "mape")
+SHOWN = ("accuracy", "auroc", "mae", "rmse", "mse", "mape")
 
 
 def summary(metrics: dict[str, Any], folder: Path, opening: str) -> str:
@@ -23,5 +23,6 @@ def summary(metrics: dict[str, Any], folder: Path, opening: str) -> str:
         cells = (f"{scores[part][name]:#.4g}".rjust(width) for (part, name), width in zip(columns, widths, strict=True))
         lines.append(f"  {label:<10}{''.join(cells)}")
     if metrics["update_share"] is not None:
-        lines.append(f"Backend {metrics['backend']}, update share {metrics['update_share']:.3g}.")
+        memory = f", memory length {length:.3g}" if (length := metrics.get("memory_length")) else ""
+        lines.append(f"Backend {metrics['backend']}, update share {metrics['update_share']:.3g}{memory}.")
     return "\n".join([*lines, f"Run folder: {folder}"])

@@ -2,7 +2,8 @@ import pytest
 
 from graphmamba.runs.config import CONF, compose_training
 from graphmamba.runs.datasets import DATASETS
-from graphmamba.runs.settings import essentials, identity
+from graphmamba.runs.identity import essentials, identity
+from graphmamba.runs.settings import RunSettings
 
 
 def test_settings_apply_in_the_order_base_task_model_preset_command_line():
@@ -35,4 +36,5 @@ def test_a_preset_applies_by_itself_and_sets_only_known_options(preset):
     )
     assert (tuned["applied_preset"], untuned["applied_preset"]) == (preset, None)
     assert essentials(tuned).keys() == essentials(untuned).keys()
+    assert RunSettings(**tuned).model["name"] == RunSettings(**untuned).model["name"] == model
     assert tuned["dataset"] == untuned["dataset"]  # a preset never changes the protocol

@@ -1,0 +1,18 @@
+defaults:
+  - _self_
+  - logger: csv
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+runs: null       # a folder with runs at any depth, or a list of such folders
+out: report      # the report's folder
+baseline: null   # such as model.update=none; null: the first arm
+metric: null     # null: the score by which the runs picked their epoch
+part: null       # val or test; null: test, unless an arm ran with test=false
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  job:
+    chdir: false

@@ -1,0 +1,21 @@
+defaults:
+  - _self_
+  - study: bottleneck   # a file in conf/study, or the path of your own .yaml file
+  - logger: csv
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+size: full       # or one of the study's sizes, such as quick
+cases: null      # a list of the cases to run; null: those of the size
+seeds: null      # null: as the study says
+settings: null   # settings for every run, such as test=false while a study is being designed
+jobs: -1         # runs at once; -1: one per core
+runs: null       # where the runs go; null: runs/<study>, with the size unless it is full
+out: null        # the report's folder; null: report, beside the runs
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  job:
+    chdir: false

@@ -1,0 +1,36 @@
+"""What makes two runs the same run."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+# These say where a run is kept and how it is shown. They change none of its numbers.
+INCIDENTAL = (
+    "run_dir",
+    "resume",
+    "overwrite",
+    "plot",
+    "logger.",
+    "applied_preset",
+    "trainer.progress_bar",
+    "trainer.checkpoint_seconds",
+)
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The config with keys as on the command line."""
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
+
+
+def essentials(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in flatten(config).items() if not key.startswith(INCIDENTAL)}
+
+
+def identity(config: Mapping[str, Any]) -> str:
+    """Settings that are null do not count, so a new option that starts as null renames no run."""
+    given = {key: value for key, value in essentials(config).items() if value is not None}
+    return hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:12]

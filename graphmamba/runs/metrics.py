@@ -1,0 +1,15 @@
+"""Which score speaks for a run, and which way is up."""
+
+from collections.abc import Mapping
+from typing import Any
+
+RISING = ("accuracy", "auroc")
+
+
+def selecting_metric(task: Mapping[str, Any]) -> str:
+    """The validation score by which a config's ``task`` section picks the epoch."""
+    return task.get("select_by") or task["loss"]
+
+
+def higher_is_better(metric: str) -> bool:
+    return metric in RISING

@@ -1,0 +1,1 @@
+"""A study: a grid of runs, a rule that judges them, and its report."""
