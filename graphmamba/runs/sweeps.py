@@ -28,7 +28,7 @@ def run_job(config: dict[str, Any], sweep_dir: str, words: Sequence[str], thread
 
     keep_freed_memory()
     if threads is not None:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(min(threads, torch.get_num_threads()))  # OMP_NUM_THREADS may ask for fewer
         config = config | {"trainer": config["trainer"] | {"progress_bar": False}}
     try:
         folder = RunFolder(execute(config, sweep_dir))
