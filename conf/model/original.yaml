@@ -22,3 +22,8 @@ optimizer:
   name: radam
   lr: 0.01
   final_lr_ratio: 0.01
+
+# RAdam takes hundreds of steps to warm up, and an epoch is one step.
+trainer:
+  max_epochs: 1000
+  patience: 200
