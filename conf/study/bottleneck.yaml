@@ -1,3 +1,7 @@
+# The decision rule. One contrast decides each case: mamba against mamba_reset at the longest history, on the test
+# part, paired by seed. Its 95 % interval and the case's margin give the verdict, as graphmamba/runs/studies/verdicts.py
+# states. A margin is the least gain that would be a reason to use the scan: a point of accuracy, half a point of
+# AUROC, 1 % of a forecast's error. The hypothesis predicts no gain at length 1, and one that grows with the length.
 name: bottleneck
 question: Does the scan's memory help once a node's history is longer than one step?
 level_name: history length
@@ -53,7 +57,7 @@ cases:
     settings: >-
       dataset=minesweeper model.history=depth model.num_layers=6 model.hidden_channels=16 model.residual=res
       model.aggr=mean model.norm=layer model.self_path=true model.transform=true model.dropout=0
-      model.zero_init=false optimizer.weight_decay=0 trainer.max_epochs=150
+      model.zero_init=false optimizer.weight_decay=0 optimizer.final_lr_ratio=0.5 trainer.max_epochs=150
     levels:
       1: model.history_length=1
       3: model.history_length=3
@@ -63,7 +67,7 @@ cases:
     margin: 0.005
 
   losloop:
-    settings: dataset=losloop
+    settings: dataset=losloop trainer.max_epochs=10
     levels:
       1: task.steps=1 task.batch_size=24
       4: task.steps=4 task.batch_size=6
@@ -71,7 +75,8 @@ cases:
     margin: 0.01
     relative: true
   montevideo: &montevideo
-    settings: dataset=montevideo_bus task.anchor=none
+    # No anchor, because ridge's would read the whole look-back for every arm.
+    settings: dataset=montevideo_bus task.anchor=none model.num_layers=1 model.hidden_channels=16 trainer.max_epochs=8
     levels:
       1: task.steps=1 task.batch_size=24
       6: task.steps=6 task.batch_size=4
@@ -80,4 +85,22 @@ cases:
     relative: true
   montevideo_no_calendar:
     <<: *montevideo
-    settings: dataset=montevideo_bus task.anchor=none task.calendar=false
+    settings: ${..montevideo.settings} task.calendar=false
+
+sizes:
+  # No download, and a few minutes.
+  quick:
+    seeds: 3
+    search: [optimizer.lr=0.01]
+    run: [control_memory, control_no_memory, generated]
+    cases:
+      control_no_memory: {search: [optimizer.lr=0.01 trainer.max_epochs=2]}
+      generated:
+        settings: dataset=generated model.hidden_channels=16 model.num_hops=3 model.gate=per_node
+        levels: {1: model.history_length=1, 4: model.history_length=4}
+        search: [optimizer.lr=0.02 trainer.max_epochs=20]
+        margin: 0.01
+  # The same grid with narrower intervals: about four hours on two cores.
+  long:
+    seeds: 30
+    cases: {cora: {seeds: 50}, pubmed: {seeds: 50}}
