@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
+from data_pipelines.errors import did_you_mean
 from graphmamba.errors import SettingError, unknown_choice
 
 T = TypeVar("T")
@@ -27,7 +28,9 @@ def parse(kind: Any, value: Any, name: str) -> Any:
         first = error.errors()[0]
         path = ".".join([name, *map(str, first["loc"] if is_section else ())]).lstrip(".")
         if first["type"] == "extra_forbidden":
-            raise SettingError(f'Unknown option "{path}".') from error
+            known = kind.model_fields if len(first["loc"]) == 1 else ()
+            hint = did_you_mean(path, [f"{name}.{key}".lstrip(".") for key in known])
+            raise SettingError(f'Unknown option "{path}".{hint}') from error
         if first["type"] == "missing":
             raise SettingError(f'The option "{path}" is missing.') from error
         cause = first["msg"].removeprefix("Input ").removeprefix("Value error, ")

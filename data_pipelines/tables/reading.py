@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -12,7 +13,7 @@ from data_pipelines.tables.delimited import read_delimited
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.table import Table, check_size, name_columns
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 

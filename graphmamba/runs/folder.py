@@ -34,12 +34,12 @@ class RunFolder:
         self.metrics = path / "metrics.json"  # written last: marks the run as finished
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait: bool = False) -> Iterator[None]:
         """Keeps other runs out. The system frees the lock when its process ends, however it ends."""
         self.refuse_foreign()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            with FileLock(self.path / ".lock", timeout=0):
+            with FileLock(self.path / ".lock", timeout=-1 if wait else 0):
                 yield
         except Timeout as error:
             raise RunError(f"Another run is using {self.path}. Wait for it, or choose another run_dir.") from error

@@ -50,7 +50,7 @@ def execute(config: dict[str, Any], sweep_dir: str | None = None, data: Data | N
     with ExitStack() as stack:
         tracker = None
         if leads:
-            stack.enter_context(folder.locked())
+            stack.enter_context(folder.locked(wait=sweep_dir is not None))  # a search may draw a job twice
             data_hash = fingerprint(data)
             folder.check(config, data_hash, resume, settings.overwrite)
             if resume and folder.metrics.exists():
@@ -140,11 +140,13 @@ def _logging_to(folder: RunFolder) -> Iterator[None]:
     try:
         log.info("Resumed" if folder.checkpoint.exists() else "Started")
         yield
-    except BaseException as error:
+    except Exception as error:
         log.error("Stopped: %s", describe(error))
-        if isinstance(error, Exception):  # an interrupted run has not failed
-            with suppress(OSError):
-                write_json(folder.failure, {"error": describe(error)})
+        with suppress(OSError):
+            write_json(folder.failure, {"error": describe(error)})
+        raise
+    except BaseException:
+        log.error("Interrupted")
         raise
     finally:
         log.removeHandler(handler)

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 from matplotlib import colormaps, rc_context
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -118,7 +119,9 @@ def _by_setting(comparison: Comparison, arms: list[Arm]) -> Figure | None:
             places = [ticks.index(shown(arm.factors[key])) + shift for arm in members]
             means, spreads = zip(*(comparison.scores(arm).agg(["mean", "std"]) for arm in members), strict=True)
             handles.append(axes.errorbar(places, means, spreads, fmt=joined, color=COLOURS[index], capsize=3))
-        axes.set_xticks(range(len(ticks)), [wrapped(tick, 18) for tick in ticks], rotation=30 * (len(ticks) > 5))
+        axes.set_xticks(range(len(ticks)), [wrapped(tick, 18) for tick in ticks])
+        if max(map(len, ticks)) * len(ticks) * len(panels) > 60:
+            setp(axes.get_xticklabels(), rotation=30, ha="right", rotation_mode="anchor")
         axes.set(xlabel=key, ylabel=_score_name(comparison), xlim=(-0.5, len(ticks) - 0.5))
         if len(rows) > 1:
             others = ", ".join(other for other in arms[0].factors if other != key)
@@ -134,7 +137,7 @@ def _costs(comparison: Comparison, arms: list[Arm]) -> Figure:
             scores = comparison.scores(arm)
             axes.errorbar(arm.values(cost).mean(), scores.mean(), scores.std(), fmt="o", color=colour, capsize=3)
         axes.set(xlabel=cost, ylabel=_score_name(comparison))
-        axes.set_xlim(0, 1.1 * axes.get_xlim()[1])
+        axes.set_xlim(-0.03 * axes.get_xlim()[1], 1.05 * axes.get_xlim()[1])
         axes.locator_params("x", nbins=5)
     return figure
 

@@ -67,8 +67,16 @@ def _one_per_seed(records: list[Record], warnings: list[str]) -> list[Record]:
 def _name(arms: list[Arm], warnings: list[str]) -> None:
     keys = sorted(differing(arms), key=lambda key: TELLING.index(key) if key in TELLING else len(TELLING))
     factors = keys if len(keys) <= MAX_FACTORS else _enough_to_tell(arms, keys)
-    if len(factors) < len(keys):
-        warnings.append(f"The arms differ in {len(keys) - len(factors)} more settings than their names show.")
+    # An option that some models lack, and the others agree on, hides no difference.
+    hidden = [
+        key
+        for key in keys
+        if key not in factors
+        and ("model.name" not in factors or len({repr(x.settings[key]) for x in arms if key in x.settings}) > 1)
+    ]
+    if hidden:
+        more = f" and {len(hidden) - 4} more" * (len(hidden) > 4)
+        warnings.append(f"Beside what their names show, the arms differ in {shown(', '.join(hidden[:4]))}{more}.")
     for arm in arms:
         arm.factors = {key: arm.settings.get(key) for key in factors or ["model.name"]}
         # An option of one model alone says nothing of another.
