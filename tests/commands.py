@@ -10,6 +10,7 @@ import pytest
 from safetensors.torch import load_file
 
 QUICK = ("trainer.max_epochs=2", "trainer.progress_bar=false")
+TINY = ("dataset.nodes=40", "dataset.edges=160", "model.hidden_channels=4", *QUICK)
 QUICK_SERIES = (*QUICK, "task.batches_per_epoch=3")
 
 

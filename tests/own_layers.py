@@ -1,5 +1,7 @@
 """Classes as a user would write them, in a file of their own."""
 
+from pathlib import Path
+
 import torch
 from torch import nn
 from torch_geometric.nn import GraphConv
@@ -31,4 +33,16 @@ class Linear(nn.Module):
         self.linear = nn.Linear(in_channels, out_channels, bias)
 
     def forward(self, x, edge_index, edge_weight):
+        return self.linear(x)
+
+
+class Broken(Linear):
+    """Fails in training while a file named ``broken`` lies in the current folder, after its first epoch."""
+
+    calls = 0
+
+    def forward(self, x, edge_index, edge_weight):
+        self.calls += self.training
+        if self.calls > 1 and Path("broken").exists():
+            raise ZeroDivisionError("<b>it broke</b>")
         return self.linear(x)

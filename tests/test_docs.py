@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -21,9 +22,12 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
+def commands_of(page):
+    return [shlex.split(line) for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
+
+
 def run_commands(page):
-    for block in blocks(page, "sh"):
-        _, _, module, *words = shlex.split(block.replace("\\\n", ""))
+    for _, _, module, *words in commands_of(page):
         command(module.removeprefix("graphmamba."), *words)
 
 
@@ -40,12 +44,9 @@ def test_the_tutorial_leads_to_a_plotted_forecast_that_beats_the_simple_rules(tm
     assert names["forecast"]["forecast"].tolist() == pytest.approx(pd.read_csv("forecast.csv")["forecast"].tolist())
 
 
-def test_the_examples_of_the_models_page_run(tmp_path, monkeypatch):
-    *examples, own_file = blocks("docs/models.md", "python")
-    exec("\n".join(examples), {})
-    (tmp_path / "my_layers.py").write_text(own_file)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
+def test_the_examples_of_the_models_page_run(users_folder, monkeypatch):
+    exec("\n".join(blocks("docs/models.md", "python")[:-1]), {})
+    monkeypatch.syspath_prepend(users_folder)
     run_commands("docs/models.md")
     model = graphmamba.load("runs/own", trust_code=True)._model
     assert [part.hidden_size for part in model.modules() if isinstance(part, torch.nn.RNN)] == [16]
@@ -53,20 +54,44 @@ def test_the_examples_of_the_models_page_run(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))])
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+    prose = re.sub("```.*?```", "", (ROOT / page).read_text(), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         path = (ROOT / page).parent / target if target else ROOT / page
         assert path.exists(), target
         assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower(), anchor
 
 
-def test_a_wheel_holds_its_configs_and_runs_from_any_folder(tmp_path):
+@pytest.fixture
+def users_folder(tmp_path, monkeypatch):
+    """A folder with the layer of the models page, and the example readings."""
+    folder = tmp_path / "elsewhere"
+    folder.mkdir()
+    (folder / "my_layers.py").write_text(blocks("docs/models.md", "python")[-1])
+    shutil.copy(ROOT / "examples/speeds.csv", folder)
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def test_from_a_wheel_a_users_layer_goes_through_a_sweep_compare_and_predict(users_folder, tmp_path):
     python("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=ROOT)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-    (tmp_path / "elsewhere").mkdir()
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    words = "-m", "graphmamba.train", "dataset=generated_series", "model=ridge", "run_dir=run"
-    assert str(tmp_path / "site/graphmamba/conf") in python(
-        *words, "--info", "searchpath", cwd=tmp_path / "elsewhere", env=environment
-    )
-    assert "Run folder: run" in python(*words, cwd=tmp_path / "elsewhere", env=environment)
+    installed = partial(python, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
+    assert str(tmp_path / "site/graphmamba/conf") in installed("-m", "graphmamba.train", "--info", "searchpath")
+
+    sweep, compare, predict = commands_of("docs/sweeps.md")
+    installed(*sweep[1:], "task.batches_per_epoch=5", "plot=false")
+    assert "6 of 6 runs finished" in installed(*compare[1:])
+    run = pd.read_csv("report/runs.csv", dtype=str).query("arm == 'model.update=my_layers.Smooth'")["run"].iloc[0]
+    installed(*(word.replace("<run>", run) for word in predict[1:]))
+    assert pd.read_csv("forecast.csv")["forecast"].between(40, 120).tolist() == [True] * 6
+
+
+def test_the_example_studies_run(users_folder, monkeypatch):
+    monkeypatch.syspath_prepend(users_folder)
+    monkeypatch.setattr("graphmamba.runs.reports.report.comparison_figures", lambda _: {})
+    for name, text in zip(("mine", "my_bottleneck"), blocks("docs/studies.md", "yaml"), strict=True):
+        Path(f"{name}.yaml").write_text(text)
+        brief = "settings=trainer.max_epochs=1 task.batches_per_epoch=1", "study.search=[]", "seeds=2"
+        command("study", f"study={name}.yaml", "cases=speeds", "jobs=1", *brief)
+        assert pd.read_csv(f"runs/{name}/report/verdicts.csv").query("primary")["pairs"].tolist() == [2]

@@ -1,5 +1,6 @@
 import hashlib
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -35,6 +36,14 @@ def test_a_file_is_downloaded_once(server):
     for _ in range(2):
         assert (fetch("set", [server.file]) / "a.txt").read_bytes() == CONTENT
     assert len(server.replies) == 1
+
+
+def test_jobs_that_start_together_share_one_download(server):
+    server.replies = [(200, CONTENT)] * 8
+    with ThreadPoolExecutor(8) as pool:
+        folders = list(pool.map(lambda _: fetch("set", [server.file]), range(8)))
+    assert {(folder / "a.txt").read_bytes() for folder in folders} == {CONTENT}
+    assert len(server.replies) == 7
 
 
 @pytest.mark.parametrize("reply", [(404, b""), (200, CONTENT[:100]), (200, CONTENT[::-1])])

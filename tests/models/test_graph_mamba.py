@@ -327,3 +327,33 @@ def test_meaningless_choices_are_refused_when_built(options, message):
 def test_wrong_inputs_are_named(options, arguments, message, edges):
     with pytest.raises(ValueError, match=message):
         build(**options)(features("time"), edges, **arguments)
+
+
+@pytest.mark.parametrize("gate", ["per_node", "encoder"])
+@pytest.mark.parametrize("history", ["hops", "depth"])
+def test_without_memory_the_history_length_changes_nothing_and_with_it_something(history, gate, edges):
+    x, outputs = features(history), {}
+    for update, length in product(("mamba", "mamba_reset"), (1, 2, 4)):
+        torch.manual_seed(0)
+        options = {"update": update, "history_length": length, "d_conv": 1, "gate": gate, "num_nodes": NODES}
+        outputs[update, length] = build(history, 4 if history == "depth" else 1, **options).double()(x.double(), edges)
+    same = {key for key, out in outputs.items() if torch.allclose(out, outputs["mamba", 1], rtol=0, atol=1e-12)}
+    assert same == {("mamba", 1), ("mamba_reset", 1), ("mamba_reset", 2), ("mamba_reset", 4)}
+    assert not torch.allclose(outputs["mamba", 2], outputs["mamba", 4], rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("history", ["hops", "flat"])
+def test_a_short_history_keeps_the_receptive_field(history):
+    path, x = torch.stack([torch.arange(NODES - 1), torch.arange(1, NODES)]), features(history).requires_grad_()
+    model = build(history, 1, history_length=1, gate="per_node", num_nodes=NODES)
+    (gradient,) = torch.autograd.grad(model(x, path)[-1].sum(), x)
+    assert gradient.any(1).tolist() == [False] * 2 + [True] * 7  # itself, five hops and one layer
+
+
+@pytest.mark.parametrize(
+    ("history", "length", "message"),
+    [("hops", 7, "the 6 steps"), ("depth", 3, "num_layers=2"), ("time", 2, "task.steps")],
+)
+def test_a_history_length_that_cannot_be_had_is_refused(history, length, message):
+    with pytest.raises(ValueError, match=message):
+        build(history, history_length=length)

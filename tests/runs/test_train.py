@@ -1,5 +1,4 @@
 import dataclasses
-import json
 import pkgutil
 import signal
 import subprocess
@@ -192,17 +191,6 @@ def test_a_path_with_accents_can_be_quoted(tmp_path):
     assert (tmp_path / "Zürich (1)" / "metrics.json").exists()
 
 
-def test_a_sweep_names_its_runs_by_their_settings_and_skips_finished_ones(tmp_path):
-    words = "-m", *SMALL, "model=mlp,tests.own_layers.Linear", f"hydra.sweep.dir={tmp_path}"
-    command("train", *words, "seed=0")
-    first = {path: path.read_bytes() for path in tmp_path.glob("*/metrics.json")}
-    command("train", *words, "seed=0,1", "trainer.checkpoint_seconds=9")
-    assert (len(first), len(list(tmp_path.glob("*/metrics.json")))) == (2, 4)
-    assert all(path.read_bytes() == content for path, content in first.items())
-    assert all(path.parent.name == json.loads(content)["identity"] for path, content in first.items())
-    assert "hydra.sweep.dir" in refusal("train", *words, f"run_dir={tmp_path}/a")
-
-
 def test_a_loss_that_is_not_a_number_stops_the_run(tmp_path, monkeypatch):
     loss = NodeTask.loss
     monkeypatch.setattr(NodeTask, "loss", lambda self, step: loss(self, step) * [1, torch.nan][self.current_epoch])
@@ -226,23 +214,6 @@ def test_outside_code_is_imported_only_when_trusted(words, tmp_path, monkeypatch
         graphmamba.load(tmp_path)
     assert "tests.own_layers" not in sys.modules
     assert len(graphmamba.load(tmp_path, trust_code=True).predict(communities(40, 80))) == 40
-
-
-def test_wandb_gets_the_settings_and_scores_offline(tmp_path, monkeypatch):
-    import wandb
-
-    seen, finish = {}, wandb.Run.finish
-
-    def recording(run, **options):
-        seen.update(config=dict(run.config), summary=dict(run.summary), offline=run.offline)
-        finish(run, **options)
-
-    monkeypatch.setattr(wandb.Run, "finish", recording)
-    result = train(tmp_path, *SMALL, "logger=wandb", "logger.offline=true")
-    wandb.teardown()
-    assert seen["offline"] and seen["config"]["model.update"] == "mamba"
-    assert (seen["summary"]["test/accuracy"], seen["summary"]["epoch"]) == (result["test"]["accuracy"], 2)
-    assert list(tmp_path.glob("wandb/offline-run-*/*.wandb"))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch_geometric.utils import k_hop_subgraph, subgraph
 
+from data_pipelines.errors import DataError
+from data_pipelines.graphs.heterophilous import heterophilous
 from data_pipelines.graphs.planetoid import planetoid
 from data_pipelines.graphs.sampling import NeighbourSampler
 
@@ -17,6 +19,18 @@ def test_planetoid_has_its_published_sizes_and_split(name, sizes):
     graph = planetoid(name)
     assert (*graph.x.shape, graph.edge_index.shape[1], graph.num_classes) == sizes
     assert [len(nodes) for nodes in graph.parts.values()] == [20 * graph.num_classes, 500, 1000]
+
+
+@pytest.mark.real_data
+def test_minesweeper_has_its_published_sizes_and_a_split_for_each_seed():
+    graph = heterophilous("minesweeper", seed=13)
+    assert (*graph.x.shape, graph.edge_index.shape[1], int(graph.y.sum())) == (10_000, 7, 2 * 39_402, 2000)
+    assert [len(nodes) for nodes in graph.parts.values()] == [5000, 2500, 2500]
+    assert len(torch.cat(list(graph.parts.values())).unique()) == 10_000
+    tests = [heterophilous("minesweeper", split, seed=13).parts["test"] for split in (3, 4)]
+    assert [torch.equal(nodes, graph.parts["test"]) for nodes in tests] == [True, False]
+    with pytest.raises(DataError, match="0 to 9"):
+        heterophilous("minesweeper", 10)
 
 
 @given(edges=st.integers(0, 200), fanout=st.sampled_from([1, 2, 200]))

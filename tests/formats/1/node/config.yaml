@@ -1,8 +1,10 @@
 seed: 0
-run_dir: node
+run_dir: tests/formats/1/node
 resume: false
 overwrite: false
 test: true
+plot: true
+match_parameters: null
 optimizer:
   name: adam
   lr: 0.01
@@ -52,6 +54,7 @@ model:
   head_blocks: 0
   input_relu: false
   num_hops: 2
+  history_length: null
   share_weights: false
   skip: true
   self_path: false

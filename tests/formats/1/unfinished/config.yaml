@@ -1,8 +1,10 @@
 seed: 0
-run_dir: unfinished
+run_dir: tests/formats/1/unfinished
 resume: false
 overwrite: false
 test: true
+plot: true
+match_parameters: null
 optimizer:
   name: adam
   lr: 0.01
@@ -20,7 +22,7 @@ trainer:
   precision: 32-true
   threads: null
   progress_bar: false
-  checkpoint_seconds: 5
+  checkpoint_seconds: 0
 logger:
   name: csv
 task:
@@ -52,6 +54,7 @@ model:
   head_blocks: 0
   input_relu: false
   num_hops: 2
+  history_length: null
   share_weights: false
   skip: true
   self_path: false
