@@ -11,6 +11,14 @@ metric: null     # null: the score by which the runs picked their epoch
 part: null       # val or test; null: test, unless an arm ran with test=false
 
 hydra:
+  help:
+    template: |
+      Reports on a folder of runs:
+        python -m graphmamba.compare runs=<folder> baseline=model.update=none
+
+      Options, each set as option=value:
+
+      $CONFIG
   output_subdir: null
   run:
     dir: .

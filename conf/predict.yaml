@@ -23,6 +23,14 @@ dataset:
   header_line: null
 
 hydra:
+  help:
+    template: |
+      Forecasts from a saved model:
+        python -m graphmamba.predict run_dir=<run> series=<file> out=forecast.csv
+
+      Options, each set as option=value:
+
+      $CONFIG
   output_subdir: null
   run:
     dir: .

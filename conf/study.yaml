@@ -14,6 +14,14 @@ runs: null       # where the runs go; null: runs/<study>, with the size unless i
 out: null        # the report's folder; null: report, beside the runs
 
 hydra:
+  help:
+    template: |
+      Runs a study through to its report:
+        python -m graphmamba.study study=<bottleneck, findings or a .yaml file> size=quick
+
+      Options, each set as option=value:
+
+      $CONFIG
   output_subdir: null
   run:
     dir: .

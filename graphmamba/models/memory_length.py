@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor, nn
 
+from graphmamba.models.watching import watch
 from graphmamba.nn.mamba import Scan
 from graphmamba.ops.scan.inputs import ScanInputs
 
@@ -31,13 +31,7 @@ def memory_length(model: nn.Module, call: Callable[[], object]) -> float | None:
         if final is not None:
             handed_on[final.data_ptr()] = size, aged, final
 
-    hooks = [part.register_forward_hook(measure) for part in model.modules() if isinstance(part, Scan)]
-    try:
-        with torch.no_grad():
-            call()
-    finally:
-        for hook in hooks:
-            hook.remove()
+    watch(model, Scan, measure, call)
     return max(lengths, default=None)
 
 
