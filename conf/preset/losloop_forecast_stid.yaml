@@ -1,8 +1,10 @@
 # @package _global_
 task:
-  steps: 6
   batch_size: 8
   batches_per_epoch: 100
+
+model:
+  hidden_channels: 48
 
 trainer:
   max_epochs: 24
