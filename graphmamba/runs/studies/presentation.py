@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from graphmamba.runs.metrics import higher_is_better
 from graphmamba.runs.reports.comparison import shown
 from graphmamba.runs.reports.figures import as_png, drawing, wrapped
 from graphmamba.runs.reports.report import Section
@@ -70,12 +71,17 @@ def draw_gains(study: Study, verdicts: pd.DataFrame) -> bytes:
         panels = figure.subplots(rows, columns, squeeze=False, sharey=not by_level).flatten()
         for axes, (case, table) in zip(panels, cases, strict=False):
             (_by_level if by_level else _by_contrast)(axes, table, study)
-            axes.set_title(wrapped(shown(case), 28), loc="left", fontweight="bold")
+            axes.set_title(wrapped(shown(case), 96 // columns), loc="left", fontweight="bold", fontsize=9)
         for axes in panels[len(cases) :]:
             axes.remove()
         handles = [panels[0].plot([], [], "o", color=colour)[0] for colour in COLOURS.values()]
         figure.legend(handles, COLOURS, loc="outside lower center", ncols=len(COLOURS))
         return as_png(figure)
+
+
+def _gain_name(table: pd.DataFrame) -> str:
+    metric = table["metric"].iloc[0]
+    return f"{'gain' if higher_is_better(metric) else 'fall'} in {metric}"
 
 
 def _by_level(axes: Axes, table: pd.DataFrame, study: Study) -> None:
@@ -86,7 +92,7 @@ def _by_level(axes: Axes, table: pd.DataFrame, study: Study) -> None:
         axes.errorbar(place, row["gain"], row["high"] - row["gain"], fmt="o", color=COLOURS[row["verdict"]], capsize=3)
     axes.set_xticks(places, map(shown, table["level"]))
     axes.use_sticky_edges = False
-    axes.set(xlabel=study.level_name, ylabel=f"gain in {table['metric'].iloc[0]}", xlim=(-0.5, len(table) - 0.5))
+    axes.set(xlabel=study.level_name, ylabel=_gain_name(table), xlim=(-0.5, len(table) - 0.5))
 
 
 def _by_contrast(axes: Axes, table: pd.DataFrame, study: Study) -> None:
@@ -99,4 +105,4 @@ def _by_contrast(axes: Axes, table: pd.DataFrame, study: Study) -> None:
         labels.append(f"{row['arm']} against {row['against']}" + f", {row['level']}" * pd.notna(row["level"]))
     axes.set_yticks(places, [wrapped(shown(label)) for label in labels])
     axes.use_sticky_edges = False
-    axes.set(xlabel=f"gain in {table['metric'].iloc[0]}", ylim=(len(table) - 0.5, -0.5))
+    axes.set(xlabel=_gain_name(table), ylim=(len(table) - 0.5, -0.5))
