@@ -1,6 +1,5 @@
 """Pictures of forecasts."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.series.series import Series
+from graphmamba.drawing import drawing
 
 PANELS = 4
 Line = tuple[pd.Index, Tensor]
@@ -30,15 +30,12 @@ def plot_ahead(series: Series, times: pd.Index, forecast: Tensor, path: Path) ->
 
 def _plot(nodes: Sequence[str], readings: Line, forecast: Line, title: str, path: Path) -> None:
     """Shows nodes from the most to the least variable, so the choice does not depend on the error."""
-    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     spread = (readings[1] - readings[1].nanmean(0)).square().nanmean(0).nan_to_num(-1)
     ranked = spread.argsort(descending=True, stable=True)[: max(int((spread > 0).sum()), 1)]
     chosen = ranked[torch.linspace(0, len(ranked) - 1, min(PANELS, len(ranked))).long()].tolist()
-    # Names are plain text, not formulas.
-    with rc_context({"text.parse_math": False, "date.converter": "concise"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
+    with drawing({"date.converter": "concise"}):
         figure = Figure(figsize=(9, 1 + 1.8 * len(chosen)), layout="constrained")
         panels = figure.subplots(len(chosen), sharex=True, squeeze=False)[:, 0]
         for panel, node in zip(panels, chosen, strict=True):

@@ -18,6 +18,7 @@ from tqdm import tqdm
 from graphmamba.errors import RunError
 from graphmamba.runs.files import FORMAT, check_format, replacing
 from graphmamba.runs.folder import RunFolder
+from graphmamba.runs.metrics import direction
 from graphmamba.runs.settings import TrainerSettings
 from graphmamba.tasks.task import Task
 
@@ -126,7 +127,7 @@ class Epochs(Callback):
     def _merit(self, row: dict[str, float]) -> tuple[float, float]:
         """Accuracy moves in steps, so the loss breaks its ties."""
         score = row[f"val/{self.task.monitor}"]
-        return score if self.task.higher_is_better else -score, -row.get("val/loss", 0)
+        return direction(self.task.monitor) * score, -row.get("val/loss", 0)
 
     def _report(self, row: dict[str, float]) -> None:
         self._write_rows([row], "a")

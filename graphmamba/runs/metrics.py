@@ -13,3 +13,8 @@ def selecting_metric(task: Mapping[str, Any]) -> str:
 
 def higher_is_better(metric: str) -> bool:
     return metric in RISING
+
+
+def direction(metric: str) -> int:
+    """The sign that makes more of a score better."""
+    return 1 if higher_is_better(metric) else -1

@@ -35,7 +35,6 @@ class Protocol(Settings):
 
 class ForecastTask(Task):
     model: Forecaster
-    higher_is_better = False
 
     def __init__(
         self,

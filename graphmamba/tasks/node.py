@@ -38,7 +38,7 @@ class NodeTask(Task):
             data,
             settings.batch_size,
         )
-        self.monitor, self.higher_is_better = settings.select_by, settings.select_by != "loss"
+        self.monitor = settings.select_by
         self.steps_per_epoch = math.ceil(len(data.parts["train"]) / (settings.batch_size or nodes))
         self._reader: GraphReader | None = None
         self._whole: dict[str, list[tuple[Inputs, Tensor]]] = {}

@@ -36,7 +36,6 @@ class Task(LightningModule):
     model: Any
     monitor: str
     """The validation score that picks the epoch."""
-    higher_is_better: bool
     steps_per_epoch: int
 
     def __init__(self, optimizer: OptimizerSettings) -> None:

@@ -39,6 +39,10 @@ class Arm:
     def finished(self) -> list[Record]:
         return [record for record in self.records if record.metrics is not None]
 
+    @property
+    def failed(self) -> int:
+        return len(self.records) - len(self.finished)
+
     def values(self, key: str) -> pd.Series:
         """An entry of ``metrics.json``, such as ``test.mae``, by seed."""
         return pd.Series({x.seed: x.metrics.get(key) for x in self.records if x.metrics}, dtype=float).dropna()
@@ -65,11 +69,15 @@ class Comparison:
         return differing(self.arms)
 
 
+def told_apart(arms: list[Arm], keys: list[str]) -> int:
+    """Into how many groups these settings divide the arms."""
+    return len({tuple(repr(arm.settings.get(key)) for key in keys) for arm in arms})
+
+
 def differing(arms: list[Arm]) -> list[str]:
     """The settings that are not the same in all arms. An arm that never read its data does not differ in it."""
     keys = dict.fromkeys(key for arm in arms for key in arm.settings if key != "data")
-    found = [key for key in keys if len({repr(arm.settings.get(key)) for arm in arms}) > 1]
+    found = [key for key in keys if told_apart(arms, [key]) > 1]
     other_files = len({arm.settings["data"] for arm in arms} - {None}) > 1
-    unexplained = len({tuple(repr(arm.settings.get(key)) for key in found) for arm in arms}) < len(arms)
-    explained = any(key.startswith("dataset.") for key in found) and not unexplained
+    explained = any(key.startswith("dataset.") for key in found) and told_apart(arms, found) == len(arms)
     return found + ["data"] * (other_files and not explained)

@@ -2,26 +2,23 @@
 
 import io
 import textwrap
-import warnings
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
-from matplotlib import colormaps, rc_context
+from matplotlib import colormaps
 from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from graphmamba.runs.metrics import higher_is_better
+from graphmamba.drawing import drawing
+from graphmamba.runs.metrics import direction, higher_is_better
 from graphmamba.runs.reports.comparison import Arm, Comparison, shown
 from graphmamba.runs.reports.grouping import in_order
 
 MAX_ARMS, MAX_PANELS = 20, 3
 COLOURS = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
 STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # names are plain text, not formulas
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -30,13 +27,6 @@ STYLE: dict[Any, Any] = {
     "font.size": 9,
     "legend.frameon": False,
 }
-
-
-@contextmanager
-def drawing() -> Iterator[None]:
-    with rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
-        yield
 
 
 def as_png(figure: Figure) -> bytes:
@@ -52,7 +42,7 @@ def wrapped(text: str, width: int = 48) -> str:
 def comparison_figures(comparison: Comparison) -> dict[str, bytes]:
     """By caption. Of many arms, those with the best validation scores are drawn."""
     arms = [arm for arm in comparison.arms if len(comparison.scores(arm))]
-    sign = -1 if higher_is_better(comparison.metric) else 1
+    sign = -direction(comparison.metric)
     best = set(sorted(arms, key=lambda arm: sign * arm.values(f"val.{comparison.metric}").mean())[:MAX_ARMS])
     ending = f" (the {MAX_ARMS} of {len(arms)} arms with the best validation scores)" * (len(arms) > MAX_ARMS)
     arms = [arm for arm in arms if arm in best]
@@ -62,7 +52,7 @@ def comparison_figures(comparison: Comparison) -> dict[str, bytes]:
         "Score against cost": _costs,
         "Curves, averaged over seeds while all of them ran": _curves,
     }
-    with drawing():
+    with drawing(STYLE):
         figures = {caption + ending: draw(comparison, arms) for caption, draw in drawers.items() if arms}
         return {caption: as_png(figure) for caption, figure in figures.items() if figure is not None}
 

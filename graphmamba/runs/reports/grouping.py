@@ -7,7 +7,7 @@ from typing import Any
 
 from graphmamba.errors import SettingError, unknown_choice
 from graphmamba.runs.metrics import selecting_metric
-from graphmamba.runs.reports.comparison import Arm, Comparison, differing, shown
+from graphmamba.runs.reports.comparison import Arm, Comparison, differing, shown, told_apart
 from graphmamba.runs.reports.records import Record
 
 MAX_FACTORS = 4
@@ -75,8 +75,7 @@ def _name(arms: list[Arm], warnings: list[str]) -> None:
         and ("model.name" not in factors or len({repr(x.settings[key]) for x in arms if key in x.settings}) > 1)
     ]
     if hidden:
-        more = f" and {len(hidden) - 4} more" * (len(hidden) > 4)
-        warnings.append(f"Beside what their names show, the arms differ in {shown(', '.join(hidden[:4]))}{more}.")
+        warnings.append(f"Beside what their names show, the arms differ in {shown(_first_few(hidden, ', '))}.")
     for arm in arms:
         arm.factors = {key: arm.settings.get(key) for key in factors or ["model.name"]}
         # An option of one model alone says nothing of another.
@@ -96,18 +95,18 @@ def in_order(value: Any) -> tuple[bool, float, str]:
 
 
 def _enough_to_tell(arms: list[Arm], keys: list[str]) -> list[str]:
-    def told_apart(chosen: list[str]) -> int:
-        return len({tuple(repr(arm.settings.get(key)) for key in chosen) for arm in arms})
-
-    chosen, most = keys[:1] if keys[0] in TELLING else [], told_apart(keys)
-    while told_apart(chosen) < most:
-        chosen.append(max(keys, key=lambda key: told_apart([*chosen, key])))
+    chosen, most = keys[:1] if keys[0] in TELLING else [], told_apart(arms, keys)
+    while told_apart(arms, chosen) < most:
+        chosen.append(max(keys, key=lambda key: told_apart(arms, [*chosen, key])))
     return chosen
 
 
+def _first_few(names: list[str], separator: str) -> str:
+    return separator.join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+
+
 def _listed(arms: Iterable[Arm]) -> str:
-    labels = [arm.label for arm in arms]
-    return "; ".join(labels[:4]) + (f" and {len(labels) - 4} more" if len(labels) > 4 else "")
+    return _first_few([arm.label for arm in arms], "; ")
 
 
 def preset_warnings(arms: list[Arm]) -> list[str]:

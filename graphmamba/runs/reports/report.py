@@ -108,9 +108,9 @@ def _failures(comparisons: list[Comparison], records: list[Record]) -> list[Sect
         for x in records
         if x.metrics is None
     ]
-    return [Section("Failed runs", pd.DataFrame(rows, columns=["arm", "seed", "folder", "cause"]), prose=True)] * bool(
-        rows
-    )
+    if not rows:
+        return []
+    return [Section("Failed runs", pd.DataFrame(rows, columns=["arm", "seed", "folder", "cause"]), prose=True)]
 
 
 def _markdown(section: Section) -> str:

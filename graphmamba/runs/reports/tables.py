@@ -13,7 +13,7 @@ COSTS = ("seconds", "parameters", "update_share", "memory_length")
 
 def _row(comparison: Comparison, arm: Arm) -> dict[str, Any]:
     row: dict[str, Any] = {"protocol": comparison.title, "arm": arm.label, "metric": comparison.metric}
-    row |= {"count": len(arm.finished), "failed": len(arm.records) - len(arm.finished)}
+    row |= {"count": len(arm.finished), "failed": arm.failed}
     for part in ("val", "test"):
         scores = arm.values(f"{part}.{comparison.metric}")
         row |= {f"{part}_mean": scores.mean(), f"{part}_std": scores.std()}

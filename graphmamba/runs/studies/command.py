@@ -47,7 +47,7 @@ def run_study(config: dict[str, Any]) -> None:
     comparisons = {case: _comparison(study, case, arms) for case in study.chosen}
     verdicts = judge(study, comparisons, arms)
     png = draw_gains(study, verdicts)
-    records = list(dict.fromkeys(record for arm in arms.values() for record in arm.records))
+    records = [record for arm in arms.values() for record in arm.records]
     records += [record for record in result.searched if record.metrics is None]
     lead = verdict_sections(study, verdicts, png)
     write_report(shown(folder.name), list(comparisons.values()), records, out, settings.logger, lead)

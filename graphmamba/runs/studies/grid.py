@@ -14,7 +14,7 @@ from graphmamba.errors import RunError
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.identity import identity
-from graphmamba.runs.metrics import higher_is_better, selecting_metric
+from graphmamba.runs.metrics import direction, selecting_metric
 from graphmamba.runs.reports.records import Record, read_record
 from graphmamba.runs.studies.plan import Cell, Study
 from graphmamba.runs.sweeps import run_job, share_of_cores
@@ -51,7 +51,7 @@ def run_grid(study: Study, more: str, folder: Path, jobs: int, logger: Config) -
         if (cell, candidate) not in searched or (metrics := searched[cell, candidate][0].metrics) is None:
             return False, 0
         metric = selecting_metric(configs[cell, candidate]["task"])
-        return True, metrics[f"val.{metric}"] * (1 if higher_is_better(metric) else -1)
+        return True, metrics[f"val.{metric}"] * direction(metric)
 
     chosen = {cell: max(study.candidates(cell), key=lambda words: merit(cell, words)) for cell in study.cells()}
     final = {

@@ -6,9 +6,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from graphmamba.drawing import drawing
 from graphmamba.runs.metrics import higher_is_better
 from graphmamba.runs.reports.comparison import shown
-from graphmamba.runs.reports.figures import as_png, drawing, wrapped
+from graphmamba.runs.reports.figures import STYLE, as_png, wrapped
 from graphmamba.runs.reports.report import Section
 from graphmamba.runs.reports.tables import decimals_for, with_interval
 from graphmamba.runs.studies.plan import Study
@@ -66,7 +67,7 @@ def draw_gains(study: Study, verdicts: pd.DataFrame) -> bytes:
     cases = list((primary if by_level else verdicts).groupby("case", sort=False))
     columns, rows = min(len(cases), COLUMNS), math.ceil(len(cases) / COLUMNS)
     height = 2.6 if by_level else 0.8 + 0.25 * max(len(table) for _, table in cases)
-    with drawing():
+    with drawing(STYLE):
         figure = Figure(figsize=(10, 0.4 + height * rows), layout="constrained")
         panels = figure.subplots(rows, columns, squeeze=False, sharey=not by_level).flatten()
         for axes, (case, table) in zip(panels, cases, strict=False):

@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from graphmamba.runs.metrics import higher_is_better
+from graphmamba.runs.metrics import direction
 from graphmamba.runs.reports.comparison import Arm, Comparison
 from graphmamba.runs.reports.intervals import Difference, paired
 from graphmamba.runs.studies.plan import Cell, Contrast, Study
@@ -53,7 +53,7 @@ def judge(study: Study, comparisons: Mapping[str, Comparison], arms: Mapping[Cel
 def _rows(
     study: Study, case: str, contrast: Contrast, comparison: Comparison, arms: Mapping[Cell, Arm]
 ) -> Iterator[dict[str, Any]]:
-    plan, sign = study.cases[case], 1 if higher_is_better(comparison.metric) else -1
+    plan, sign = study.cases[case], direction(comparison.metric)
     earlier = pd.Series(dtype=float)
     for level in study.levels(case):
         first, second = (arms.get(Cell(case, level, name)) for name in (contrast.arm, contrast.against))
@@ -63,7 +63,7 @@ def _rows(
         gains = sign * (ours - theirs)
         gain, growth, earlier = paired(sign * ours, sign * theirs), paired(gains, earlier), gains
         margin = (contrast.margin or plan.margin) * (abs(theirs.mean()) if plan.relative else 1)
-        failed = sum(len(arm.records) - len(arm.finished) for arm in (first, second))
+        failed = first.failed + second.failed
         # The seeds that are left are the lucky ones, so their interval decides nothing.
         judged = gain._replace(low=math.nan, high=math.nan) if failed else gain
         yield {
