@@ -13,7 +13,7 @@ from data_pipelines.errors import DataError
 
 @dataclass(frozen=True)
 class RawFile:
-    """One published file. ``sha256`` is None where its publisher offers no fixed version."""
+    """One published file. ``sha256`` is None where it has no fixed version, and ``md5:…`` where only that is known."""
 
     name: str
     url: str
@@ -28,24 +28,29 @@ def cache_folder() -> Path:
     return Path(os.environ.get("GRAPHMAMBA_CACHE") or pooch.os_cache("graphmamba"))
 
 
+def is_provided(folder: str, files: Sequence[RawFile]) -> bool:
+    """Whether ``folder`` under ``GRAPHMAMBA_DATA`` holds all of ``files``."""
+    root = os.environ.get("GRAPHMAMBA_DATA", "")
+    return bool(root) and all((Path(root) / folder / file.name).is_file() for file in files)
+
+
 def fetch(folder: str, files: Sequence[RawFile]) -> Path:
     """Returns a folder that holds all of ``files``, checked against their hashes.
 
     That is ``folder`` under ``GRAPHMAMBA_DATA`` if they are there, which is never written to, and
     otherwise ``folder`` under the user's cache.
     """
-    root = os.environ.get("GRAPHMAMBA_DATA")
-    if root and all((Path(root) / folder / file.name).is_file() for file in files):
-        place = Path(root) / folder
+    if is_provided(folder, files):
+        place = Path(os.environ["GRAPHMAMBA_DATA"]) / folder
     else:
         place = cache_folder() / folder
         for file in files:
             if not (place / file.name).is_file():
                 _download(file, place, folder)
     for file in files:
-        if file.sha256 is not None and pooch.file_hash(str(place / file.name)) != file.sha256:
+        if not pooch.hashes.hash_matches(str(place / file.name), file.sha256):
             raise DataError(
-                f"{place / file.name} is damaged: its SHA-256 is not that of the published file. "
+                f"{place / file.name} is damaged: its hash is not that of the published file. "
                 f"Delete it to have it downloaded again, or replace it with {file.url}"
             )
     return place

@@ -15,7 +15,7 @@ from data_pipelines.graphs.labelled import LabelledGraph
 from experiments.measure import Row, Work, in_own_process, milliseconds, peak_tensor_megabytes
 from graphmamba import Graph, GraphMamba
 from graphmamba.runs.config import compose_training
-from graphmamba.runs.datasets import build_task
+from graphmamba.runs.tasks import build_task
 from graphmamba.runs.run import execute
 from graphmamba.runs.settings import RunSettings
 

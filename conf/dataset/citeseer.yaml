@@ -1,1 +1,2 @@
 name: citeseer
+missing_features: null   # true: validation and test nodes have zeros for features

@@ -1,1 +1,2 @@
 name: cora
+missing_features: null   # true: validation and test nodes have zeros for features

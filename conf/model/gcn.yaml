@@ -2,6 +2,7 @@ name: gcn
 hidden_channels: 64
 num_layers: 2
 residual: none
+alpha: null   # the share of the first layer under residual=initial; null: 0.1
 norm: none
 dropout: 0.5
 input_dropout: 0.5

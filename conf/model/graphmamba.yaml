@@ -6,10 +6,13 @@ history: hops
 update: mamba
 aggr: gcn
 residual: sdf
+alpha: null
 norm: none
+aggr_norm: null
 dropout: 0.5
 input_dropout: 0.0
 update_dropout: null
+aggr_dropout: null
 head_dropout: 0.0
 head_blocks: 0
 input_relu: false

@@ -2,3 +2,10 @@ name: node
 select_by: accuracy   # the validation score that picks the epoch: accuracy, loss, or with two classes auroc
 batch_size: null      # labelled nodes per step, each with a sampled neighbourhood; null: the whole graph
 fanouts: [10, 5]      # with batch_size: neighbours drawn per node, at each distance
+
+# Regularisers for any model; null: off.
+drop_edge: null       # DropEdge: the share of links that each step leaves out
+node_dropout: null    # the share of nodes whose features each step zeroes
+decorr: null          # the weight of DeCorr's loss
+consistency: null     # the weight of the loss that holds every node's prediction steady under noise
+temperature: null     # below 1 it sharpens that loss's targets; null: 0.5

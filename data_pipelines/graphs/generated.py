@@ -1,13 +1,15 @@
-"""A built-in graph that needs no download."""
+"""Built-in graphs that need no download."""
 
 import torch
 
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.labelled import LabelledGraph
+from data_pipelines.graphs.splits import stratified_split
 
 MAX_NODES, MAX_EDGES = 20_000_000, 200_000_000
 HOMOPHILY = 0.7
 SIGNAL = 0.2
+NOISE = 0.1
 
 
 def communities(nodes: int = 1000, edges: int = 6000, classes: int = 4, channels: int = 32) -> LabelledGraph:
@@ -31,3 +33,25 @@ def communities(nodes: int = 1000, edges: int = 6000, classes: int = 4, channels
 
     train, val, test = torch.randperm(nodes, generator=random).tensor_split([nodes // 10, nodes * 3 // 10])
     return LabelledGraph(x, edge_index, y, classes, {"train": train, "val": val, "test": test})
+
+
+def far_labels(distance: int = 8, paths: int = 600, classes: int = 4, channels: int = 4) -> LabelledGraph:
+    """Paths of ``distance`` edges. One end is labelled with the class that the other end shows, one-hot.
+
+    No other node says anything of it, and all have ``channels`` of noise. A model that sees fewer than ``distance``
+    hops is therefore at chance. Paths are split 60 / 20 / 20 %.
+    """
+    nodes = paths * (distance + 1)
+    if distance < 1 or classes < 2 or channels < 0 or paths < 5 * classes or nodes > MAX_NODES:
+        raise DataError(
+            "dataset=far_labels needs a distance of 1 or more, 2 classes or more, 5 paths per class or more, "
+            f"and no more than {MAX_NODES:,} nodes."
+        )
+    path = torch.arange(nodes).view(paths, distance + 1)
+    label = torch.arange(paths) % classes
+    y, shown = torch.full((nodes,), -1), torch.zeros(nodes, classes)
+    y[path[:, 0]], shown[path[:, -1], label] = label, 1
+    noise = NOISE * torch.randn(nodes, channels, generator=torch.Generator().manual_seed(0))
+    edges = torch.stack([path[:, :-1].flatten(), path[:, 1:].flatten()])
+    parts = stratified_split(y, 0, "dataset=far_labels")
+    return LabelledGraph(torch.cat([shown, noise], 1), torch.cat([edges, edges.flip(0)], 1), y, classes, parts)

@@ -1,4 +1,4 @@
-"""Minesweeper, with its ten published splits (Platonov et al., 2023)."""
+"""Minesweeper and Tolokers, with their ten published splits (Platonov et al., 2023)."""
 
 import numpy as np
 import torch
@@ -8,7 +8,10 @@ from data_pipelines.errors import DataError
 from data_pipelines.graphs.labelled import LabelledGraph
 
 COMMIT = "a431395582e929d88271309716bea4fe24ce6318"
-SHA256 = {"minesweeper": "e664c8dacf1e8ac466c2c09ed4b237bd2c5541f47a6eae9c6092cb87f16412b3"}
+SHA256 = {
+    "minesweeper": "e664c8dacf1e8ac466c2c09ed4b237bd2c5541f47a6eae9c6092cb87f16412b3",
+    "tolokers": "dacf3ac94cec53d03cd2adb5255c08b33dee1656c33ca8164a464bd9450a1667",
+}
 SPLITS = 10
 
 

@@ -1,8 +1,12 @@
 """The one form that every static graph is brought into."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
+import torch
 from torch import Tensor
+
+from data_pipelines.graphs.columns import Column
 
 
 @dataclass(frozen=True)
@@ -12,10 +16,13 @@ class LabelledGraph:
     Attributes:
         x: ``[nodes, channels]`` float32, as published.
         edge_index: ``[2, edges]``, sources then targets.
-        y: ``[nodes]``, classes from 0.
+        y: ``[nodes]``, classes from 0; -1 where it is not known.
         num_classes: The number of classes.
         parts: The nodes of ``train``, ``val`` and ``test``.
         unit_rows: Whether a model should scale each row of features to sum to 1, as is usual for word counts.
+        edge_weight: ``[edges]``, above 0; None where all are 1.
+        names: What a user's files call the nodes, and ``classes`` the classes; None where they are numbers.
+        columns: How ``x`` was made from the columns of a user's table.
     """
 
     x: Tensor
@@ -24,3 +31,17 @@ class LabelledGraph:
     num_classes: int
     parts: dict[str, Tensor]
     unit_rows: bool = False
+    edge_weight: Tensor | None = None
+    names: tuple[str, ...] | None = None
+    classes: tuple[str, ...] | None = None
+    columns: tuple[Column, ...] | None = None
+
+    def without_held_out_features(self) -> Self:
+        """The missing-features protocol: validation and test nodes have zeros for features."""
+        return replace(self, x=self.x.index_fill(0, torch.cat([self.parts["val"], self.parts["test"]]), 0))
+
+
+def structural_features(edge_index: Tensor, nodes: int) -> Tensor:
+    """For a graph that has no features: 1, and the logarithms of each node's degrees out and in."""
+    degrees = torch.stack([ends.bincount(minlength=nodes) for ends in edge_index], 1)
+    return torch.cat([torch.ones(nodes, 1), degrees.log1p()], 1)

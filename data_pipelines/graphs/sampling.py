@@ -14,14 +14,15 @@ class NeighbourSampler:
     """
 
     def __init__(self, edge_index: Tensor, num_nodes: int, fanouts: Sequence[int]) -> None:
-        self._sources = edge_index[0, edge_index[1].argsort(stable=True)]
+        self._order = edge_index[1].argsort(stable=True)
+        self._sources = edge_index[0, self._order]
         self._degrees = edge_index[1].bincount(minlength=num_nodes)
         self._starts = self._degrees.cumsum(0) - self._degrees
         self._position = torch.full((num_nodes,), -1)  # reused, so that a batch costs nothing per node outside it
         self._fanouts = fanouts
 
-    def __call__(self, seeds: Tensor, random: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
-        """The nodes, the distinct ``seeds`` first, and the edges between their positions."""
+    def __call__(self, seeds: Tensor, random: torch.Generator | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """The nodes, the distinct ``seeds`` first; the edges between their positions; and which edges those are."""
         position, nodes, frontier = self._position, seeds, seeds
         position[seeds] = torch.arange(len(seeds))
         for fanout in self._fanouts:
@@ -37,6 +38,7 @@ class NeighbourSampler:
         degrees = self._degrees[nodes]
         targets = torch.repeat_interleave(degrees)
         shift = self._starts[nodes] - F.pad(degrees.cumsum(0), (1, -1))
-        sources = position[self._sources[torch.arange(len(targets)) + shift[targets]]]
+        edges = torch.arange(len(targets)) + shift[targets]
+        sources = position[self._sources[edges]]
         position[nodes] = -1
-        return nodes, torch.stack([sources, targets])[:, sources >= 0]
+        return nodes, torch.stack([sources, targets])[:, sources >= 0], self._order[edges[sources >= 0]]

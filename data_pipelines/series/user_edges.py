@@ -24,7 +24,7 @@ _TARGETS = ("target", "dst", "to", "destination")
 def read_edges(
     edges: Source | None,
     nodes: Sequence[str],
-    times: pd.Index,
+    times: pd.Index | None,
     format: TableFormat = AS_FOUND,
     series_name: str = "the series",
 ) -> Edges:
@@ -35,7 +35,7 @@ def read_edges(
     Args:
         edges: A file or a DataFrame; None for no edges.
         nodes: The names that the edges may join.
-        times: The times of the series' steps.
+        times: The times of the series' steps; None for a static graph, whose edges' times are passed over.
         format: The user's options. Its ``header_line`` is the series' alone.
         series_name: What messages call the table that ``nodes`` came from.
     """
@@ -81,7 +81,7 @@ class _Nodes:
 
 
 def _read_attributes(
-    table: Table, ends: list[str], pairs: np.ndarray, times: pd.Index, format: TableFormat
+    table: Table, ends: list[str], pairs: np.ndarray, times: pd.Index | None, format: TableFormat
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The weight and the step of each row of a list."""
     rest = replace(table, columns={name: cells for name, cells in table.columns.items() if name not in ("", *ends)})
@@ -100,7 +100,7 @@ def _read_attributes(
         weight = _read_weights(table, weighted, find_decimal(table, [weighted], format.decimal))
         if np.isnan(weight).any():
             raise table.error(np.isnan(weight).argmax(), "the weight is empty. Fill it in, or delete the row.")
-    return weight, _read_steps(table, time_columns, pairs, times, format) if time_columns else None
+    return weight, _read_steps(table, time_columns, pairs, times, format) if time_columns and times is not None else None
 
 
 def _read_steps(

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from data_pipelines.errors import DataError
 from data_pipelines.tables.table import Table, quote
 
-_MISSING = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "–", "—"])
+_MISSING_TEXTS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "–", "—")
+_MISSING = pa.array(_MISSING_TEXTS)
 _SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 _THOUSANDS = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}
 _NUMBER = {
@@ -79,6 +80,21 @@ def holds_notes(cells: pa.ChunkedArray) -> bool:
     return not pc.all(
         pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(cells.drop_null())), _MISSING), min_count=0
     ).as_py()
+
+
+def holds_words(cells: pa.ChunkedArray) -> bool:
+    """Whether most of a column's filled cells are no numbers. A few among numbers are mistakes."""
+    if not is_text(cells):
+        return False
+    cells = pc.utf8_trim_whitespace(cells.drop_null())
+    filled = cells.filter(pc.invert(pc.is_in(pc.ascii_lower(cells), _MISSING)))
+    numbers = pc.sum(pc.match_substring_regex(filled, "|".join(_NUMBER.values())), min_count=0).as_py()
+    return 2 * numbers < len(filled)
+
+
+def is_missing(text: str) -> bool:
+    """Whether a cell of text stands for no value. As a category, "none" is one."""
+    return text.lower() in _MISSING_TEXTS and text.lower() != "none"
 
 
 def is_text(cells: pa.ChunkedArray) -> bool:

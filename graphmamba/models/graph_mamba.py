@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError, require_at_least
-from graphmamba.models.network import Network
+from graphmamba.models.network import Network, Tap
 from graphmamba.nn.aggregators import AggregateSettings, build_aggregate
 from graphmamba.nn.cells import Cells, Edges, Inputs, all_cells, latest_cells
 from graphmamba.nn.choices import choose, is_own
@@ -38,11 +38,14 @@ class GraphMamba(Network):
         history: ``single``, ``depth``, ``hops``, ``time`` or ``flat``.
         update: ``mamba``, ``mamba_reset``, ``gru``, ``mlp``, ``none``, or your own class or its import path.
         aggr: ``gcn``, ``mean``, ``sum``, ``max``, ``attention``, ``none``, or your own likewise.
-        residual: ``sdf``, ``res`` or ``none``.
-        norm: ``layer``, ``batch``, ``mixed`` or ``none``.
+        residual: ``sdf``, ``res``, ``initial``, ``dense``, ``jk`` or ``none``.
+        norm: ``layer``, ``batch``, ``mixed``, ``pair``, ``group`` or ``none``.
+        aggr_norm: A second norm, after the aggregation and its Linear; None for none.
+        alpha: The share of the first layer under ``residual=initial``; None is 0.1.
         dropout: Rate on the encoded input.
         input_dropout: Rate on the input.
         update_dropout: Rate before and after each update; None means ``dropout``.
+        aggr_dropout: Rate on each layer's output, before the residual; None is 0.
         head_dropout: Rate before the head.
         head_blocks: Residual MLP blocks between the stack and the head.
         input_relu: Whether a ReLU follows the linear layer that encodes the input.
@@ -76,9 +79,12 @@ class GraphMamba(Network):
         aggr: str | type = "gcn",
         residual: str = "sdf",
         norm: str = "layer",
+        aggr_norm: str | None = None,
+        alpha: float | None = None,
         dropout: float = 0.0,
         input_dropout: float = 0.0,
         update_dropout: float | None = None,
+        aggr_dropout: float | None = None,
         head_dropout: float = 0.0,
         head_blocks: int = 0,
         input_relu: bool = False,
@@ -139,6 +145,8 @@ class GraphMamba(Network):
                 build_update(update, update_settings, update_options or {}),
                 build_aggregate(aggr, aggregate_settings, aggr_options or {}),
                 Dropout(dropout if update_dropout is None else update_dropout, backend),
+                aggr_norm=None if aggr_norm is None else build_norm(aggr_norm, channels, backend),
+                aggr_dropout=Dropout(aggr_dropout or 0, backend),
                 skip=skip,
                 self_path=self_path,
                 transform=transform,
@@ -148,13 +156,15 @@ class GraphMamba(Network):
             for _ in range(1 if share_weights else num_layers)
         ]
         self.layers = nn.ModuleList(layers)
-        self.residual = build_residual(residual, num_layers, sdf)
+        self.residual = build_residual(residual, channels, num_layers, sdf, alpha)
+        self.tap = Tap()
         self.head_blocks = nn.Sequential(*(ResidualMLP(channels, self.head_dropout) for _ in range(head_blocks)))
         self.head = nn.Identity() if out_channels is None else nn.Linear(channels, out_channels)
 
-        pooling = pools_rows(layers[0].norm)
+        norms = {f"norm={norm}": layers[0].norm, f"aggr_norm={aggr_norm}": layers[0].aggr_norm}
+        pooling = [name for name, module in norms.items() if module is not None and pools_rows(module)]
         if pooling and self.history.causal:
-            raise SettingError(f"norm={norm} pools steps, so history={history} would see the future. Use norm=layer.")
+            raise SettingError(f"{pooling[0]} pools steps, so history={history} would see the future. Use layer.")
         if not layers[0].reach and (self_path or edge_dim):
             raise SettingError("self_path and edge_dim have no meaning with aggr=none.")
         if backend == "mamba_ssm" and self.history.joined_layers > 1:
@@ -231,10 +241,12 @@ class GraphMamba(Network):
         h = self.dropout(self.activation(linear(self.input_dropout(cells.x), self.encoder, self.backend)))
         h, steps = self.history(h, cells.steps, rounds, cells.node_id)
 
-        first = h
+        earlier: list[Tensor] = []
         kept: State = {}
         carried: State = {}
         for index in range(self.num_layers):
+            if index in self._deleted:
+                continue
             layer, prefix = self.layers[index % len(self.layers)], f"{index}."
             trim = last_only and index == self.num_layers - 1
             if state is not None:
@@ -250,12 +262,13 @@ class GraphMamba(Network):
                 carried = {key: value for key, value in after.items() if hands_on and key != "conv"}
 
             if trim and steps > 1:
-                first, h, steps = first[steps - 1 :: steps], h[steps - 1 :: steps], 1
+                earlier, steps = [x[steps - 1 :: steps] for x in earlier], 1
             if index == 0:
-                first = h = g
+                h, earlier = g, [g]
             else:
                 graph = next(rounds) if self.residual.reach else None
-                h = self.residual(first, h, g, index, graph, cells.row_ids(steps))
+                h, earlier = self.residual._join(earlier, g, index, graph, cells.row_ids(steps))
+            h = self.tap(h)
             carried = {key: leading(value, len(h)) for key, value in carried.items()}
         return self.head(self.head_dropout(self.head_blocks(h))), kept
 

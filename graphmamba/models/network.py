@@ -1,9 +1,15 @@
 """What the tasks need of any network."""
 
+from collections.abc import Container
+
 from torch import Tensor, nn
 
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.mamba import State
+
+
+class Tap(nn.Identity):
+    """Each layer's output passes through one, so that a hook can read it."""
 
 
 class Network(nn.Module):
@@ -11,6 +17,10 @@ class Network(nn.Module):
 
     _reach: int | None = None
     """How many edges away an input can change an output. If known, it takes a ``Funnel`` and sparse features."""
+    _takes_sparse = False
+    """Whether it takes sparse features although its reach is not known."""
+    _deleted: Container[int] = ()
+    """Middle layers, counted from 0, that a stack leaves out. It is set to measure what they add."""
     _takes_steps = True
     """Whether its input may have a step axis."""
     _carries_state = False

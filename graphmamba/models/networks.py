@@ -9,7 +9,9 @@ from torch import Tensor, nn
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.conv_stack import ConvStack
 from graphmamba.models.baselines.dyngesn import DynGESN
+from graphmamba.models.baselines.gesn import GESN
 from graphmamba.models.baselines.ggsnn import GGSNN
+from graphmamba.models.baselines.pagerank import APPNP, GCNII
 from graphmamba.models.baselines.recurrent import DCRNN, TGCN, EvolveGCN
 from graphmamba.models.baselines.stid import STID
 from graphmamba.models.graph_mamba import GraphMamba
@@ -20,14 +22,19 @@ from graphmamba.nn.graph import Graph
 from graphmamba.nn.mamba import State
 from graphmamba.validation import call_with
 
+STATIC: dict[str, Callable[..., Network]] = {
+    "graphmamba": GraphMamba,
+    "original": GraphMamba,
+    "appnp": APPNP,
+    "gcnii": GCNII,
+    "ggsnn": GGSNN,
+    "mlp": partial(ConvStack, conv="linear"),
+    **{name: partial(ConvStack, conv=name) for name in ("gcn", "gat", "gatv2", "gin")},
+}
 NETWORKS: dict[str, dict[str, Callable[..., Network]]] = {
-    "node": {
-        "graphmamba": GraphMamba,
-        "original": GraphMamba,
-        "ggsnn": GGSNN,
-        "mlp": partial(ConvStack, conv="linear"),
-        **{name: partial(ConvStack, conv=name) for name in ("gcn", "gat", "gatv2", "gin")},
-    },
+    "node": STATIC | {"gesn": GESN},
+    "link": STATIC,
+    "graph": STATIC,
     "forecast": {
         "graphmamba": GraphMamba,
         "original": GraphMamba,
@@ -71,6 +78,8 @@ def build_network(task: str, model: Mapping[str, Any], also: tuple[str, ...] = (
     """``sizes`` come from the data. ``also`` names the task's other models, for the message."""
     options = dict(model)
     name = options.pop("name")
+    if task in ("node", "link", "graph") and options.get("history") == "time":
+        raise SettingError("model.history=time has no meaning on a static graph. Use hops, depth or single.")
     if is_own(name):
         return OwnNetwork(call_with(own_class("model", name), options, "model", **sizes), sizes["out_channels"])
     if name not in NETWORKS[task]:

@@ -1,10 +1,12 @@
 """Looks into a model while it runs."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+
+from graphmamba.models.network import Tap
 
 
 def watch(model: nn.Module, kind: type, hook: Callable[..., None], call: Callable[[], object]) -> None:
@@ -14,3 +16,19 @@ def watch(model: nn.Module, kind: type, hook: Callable[..., None], call: Callabl
             if isinstance(part, kind):
                 hooks.enter_context(part.register_forward_hook(hook))
         call()
+
+
+def taps_of(model: nn.Module) -> list[Tap]:
+    return [part for part in model.modules() if isinstance(part, Tap)]
+
+
+@contextmanager
+def layer_outputs(model: nn.Module, nodes: int) -> Iterator[list[Tensor]]:
+    """Collects each layer's output on a whole graph, ``[nodes, channels]``: of a history, its last step."""
+    outputs: list[Tensor] = []
+    with ExitStack() as hooks:
+        for tap in taps_of(model):
+            hooks.enter_context(
+                tap.register_forward_hook(lambda _, __, h: outputs.append(h.unflatten(0, (nodes, -1))[:, -1]))
+            )
+        yield outputs

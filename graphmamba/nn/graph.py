@@ -124,10 +124,17 @@ def _capped(pattern: Pattern, weights: Tensor) -> Tensor:
     return weights / largest[pattern.rows]
 
 
+def _unweighted_log(pattern: Pattern, weights: Tensor) -> Tensor:
+    """The logarithm of weights of 1, which a node's self-loops share."""
+    loops = (pattern.rows == pattern.columns).to(weights.dtype)
+    return -loops * _degrees(pattern, loops).log()[pattern.rows]
+
+
 SCALINGS: dict[str, Callable[[Pattern, Tensor], Tensor]] = {
     "given": lambda pattern, weights: weights,
     "symmetric": _symmetric,
     "mean": lambda pattern, weights: weights / _degrees(pattern, weights)[pattern.rows],
     "capped": _capped,
     "log": lambda pattern, weights: weights.log(),
+    "unweighted_log": _unweighted_log,
 }

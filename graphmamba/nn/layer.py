@@ -29,6 +29,7 @@ class Layer(nn.Module):
     """``u = h + update(norm(h))`` with dropout around the update, then ``g = aggregate(u)``.
 
     With ``self_path``, ``g`` becomes ``W·g + W_self·u``. With ``transform``, ``SiLU(W·g)``, or SiLU of that sum.
+    ``aggr_norm`` comes before the SiLU, and ``aggr_dropout`` last.
     """
 
     def __init__(
@@ -39,6 +40,8 @@ class Layer(nn.Module):
         aggregate: nn.Module | None,
         dropout: Dropout,
         *,
+        aggr_norm: nn.Module | None,
+        aggr_dropout: Dropout,
         skip: bool,
         self_path: bool,
         transform: bool,
@@ -51,6 +54,7 @@ class Layer(nn.Module):
         self.edge_features = EdgeFeatures(edge_dim, channels) if edge_dim else None
         self.linear = nn.Linear(channels, channels) if transform or self_path else None
         self.self_linear = nn.Linear(channels, channels, bias=False) if self_path else None
+        self.aggr_norm, self.aggr_dropout = aggr_norm, aggr_dropout
         self.transform, self.backend = transform, backend
         self.reach = int(aggregate is not None)
 
@@ -74,9 +78,14 @@ class Layer(nn.Module):
             g = self.aggregate(u, graph)
             if self.edge_features is not None:
                 g = self.edge_features(g, graph)
-        if self.linear is None:
-            return g, state
-        own = None if self.self_linear is None else self.self_linear(leading(u, len(g)))
-        if self.transform:
-            return silu_of_sum(F.linear(g, self.linear.weight), own, self.linear.bias, self.backend), state
-        return self.linear(g) + own, state
+        return self.aggr_dropout(self._transformed(g, u)), state
+
+    def _transformed(self, g: Tensor, u: Tensor) -> Tensor:
+        if self.linear is not None:
+            own = None if self.self_linear is None else self.self_linear(leading(u, len(g)))
+            if self.transform and self.aggr_norm is None:
+                return silu_of_sum(F.linear(g, self.linear.weight), own, self.linear.bias, self.backend)
+            g = self.linear(g) if own is None else self.linear(g) + own
+        if self.aggr_norm is not None:
+            g = self.aggr_norm(g)
+        return F.silu(g) if self.transform else g

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from graphmamba.nn.choices import choose
 from graphmamba.ops.layer_norm import layer_norm
 
+GROUPS = 10
+
 
 class LayerNorm(nn.Module):
     """``torch.nn.LayerNorm`` on the fused kernel: each row alone, where PyG's pools the graph."""
@@ -35,10 +37,26 @@ class MixedNorm(nn.Module):
         return share * self.batch(x) + (1 - share) * self.layer(x)
 
 
+def _pair_norm(channels: int, backend: str) -> nn.Module:
+    """Centres the rows, and scales their mean square length to 1 (Zhao and Akoglu, 2020)."""
+    from torch_geometric.nn import PairNorm
+
+    return PairNorm()
+
+
+def _group_norm(channels: int, backend: str) -> nn.Module:
+    """DGN: adds a share of the rows, normalised within learned soft groups (Zhou et al., 2020)."""
+    from torch_geometric.nn import DiffGroupNorm
+
+    return DiffGroupNorm(channels, GROUPS)
+
+
 NORMS: dict[str, Callable[[int, str], nn.Module]] = {
     "layer": LayerNorm,
     "batch": lambda channels, backend: nn.BatchNorm1d(channels),
     "mixed": MixedNorm,
+    "pair": _pair_norm,
+    "group": _group_norm,
     "none": nn.Identity,
 }
 

@@ -1,7 +1,8 @@
 """How a layer's output joins the earlier layers'.
 
-Every residual is called as ``residual(first, previous, update, layer, graph, node_id)`` for each layer after
-the first, on ``[cells, channels]``. ``reach`` is how many rounds of messages it sends itself.
+A stack calls ``residual._join(kept, update, layer, graph, node_id)`` for each layer after the first, on
+``[cells, channels]``. It returns the next layer's input, and the earlier outputs that it will read again. ``kept``
+starts as the first layer's output alone.
 """
 
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from graphmamba.errors import require_at_least
+from graphmamba.errors import SettingError, require_at_least
 from graphmamba.nn.choices import choose
 from graphmamba.nn.funnel import leading
 from graphmamba.nn.gates import GATES
@@ -20,27 +21,70 @@ from graphmamba.ops.backends import check_backend
 from graphmamba.ops.blend import blend
 
 SIGNS = {"contrast": -1, "blend": 1}
+ALPHA = 0.1  # the share of the first layer under ``initial``, as in APPNP and GCNII
+Joined = tuple[Tensor, list[Tensor]]
 
 
-class NoResidual(nn.Module):
-    """``h_k = g``."""
+class Residual(nn.Module):
+    """``none``: ``h_k = g``. The other residuals change what differs for them."""
 
     reach = 0
+    """Rounds of messages that it sends itself."""
 
-    def forward(self, first: Tensor, previous: Tensor, update: Tensor, *_: Any) -> Tensor:
-        return update
+    def _join(
+        self, kept: list[Tensor], update: Tensor, layer: int, graph: Adjacency | None, node_id: Tensor | None
+    ) -> Joined:
+        return update, []
 
 
-class Skip(nn.Module):
+class Skip(Residual):
     """``h_k = h_{k-1} + g`` (He et al., 2016)."""
 
-    reach = 0
+    def _join(self, kept: list[Tensor], update: Tensor, *_: Any) -> Joined:
+        h = leading(kept[0], len(update)) + update
+        return h, [h]
 
-    def forward(self, first: Tensor, previous: Tensor, update: Tensor, *_: Any) -> Tensor:
-        return leading(previous, len(update)) + update
+
+class Initial(Residual):
+    """``h_k = (1 − alpha)·g + alpha·h_1`` (Gasteiger et al., 2019)."""
+
+    def __init__(self, alpha: float) -> None:
+        super().__init__()
+        self.alpha = alpha
+
+    def _join(self, kept: list[Tensor], update: Tensor, *_: Any) -> Joined:
+        return update.lerp(leading(kept[0], len(update)).to(update.dtype), self.alpha), kept
 
 
-class SDFResidual(nn.Module):
+class Dense(Residual):
+    """``h_k = W_k·[g_1, …, g_k]``, of every layer's own output (Li et al., 2019). Its cost grows with the square of the depth."""
+
+    def __init__(self, channels: int, num_layers: int) -> None:
+        super().__init__()
+        self.linears = nn.ModuleList(nn.Linear(k * channels, channels) for k in range(2, num_layers + 1))
+
+    def _join(self, kept: list[Tensor], update: Tensor, layer: int, *_: Any) -> Joined:
+        h = self.linears[layer - 1](torch.cat([*(leading(x, len(update)) for x in kept), update], 1))
+        return h, [*kept, update]
+
+
+class Jumping(Residual):
+    """``h_k = g``, but the last is ``W·[h_1, …, h_{k-1}, g]``: jumping knowledge (Xu et al., 2018)."""
+
+    def __init__(self, channels: int, num_layers: int) -> None:
+        from torch_geometric.nn import JumpingKnowledge
+
+        super().__init__()
+        self.jump, self.linear = JumpingKnowledge("cat"), nn.Linear(num_layers * channels, channels)
+        self.num_layers = num_layers
+
+    def _join(self, kept: list[Tensor], update: Tensor, layer: int, *_: Any) -> Joined:
+        if layer < self.num_layers - 1:
+            return update, [*kept, update]
+        return self.linear(self.jump([*(leading(x, len(update)) for x in kept), update])), []
+
+
+class SDFResidual(Residual):
     """The sampled residual of Zhou et al., "GNNs, you can be stronger, deeper and faster". One serves a stack.
 
     With ``p = sigmoid(mean + std·ε)`` and one draw ``ε ~ N(0, 1)`` per row and layer, ``contrast`` is
@@ -99,14 +143,16 @@ class SDFResidual(nn.Module):
         p = self._logits(*self.gate(first, update, layer - 1, edge_index, node_id)).sigmoid()
         return blend(first, update, p if self.sign > 0 else -p, self.backend)
 
+    def _join(
+        self, kept: list[Tensor], update: Tensor, layer: int, graph: Adjacency | None, node_id: Tensor | None
+    ) -> Joined:
+        return self(kept[0], kept[0], update, layer, graph, node_id), kept
+
     def _logits(self, mean: Tensor, std: Tensor | None) -> Tensor:
         logits = mean + self.gate_mean
         if std is None or not (self.training or self.sample_in_eval):
             return logits
         return logits.addcmul(std + self.gate_std, torch.randn_like(logits))
-
-
-Residual = NoResidual | Skip | SDFResidual
 
 
 def sdf_maker(channels: int, form: str, gate: str, **options: Any) -> Callable[..., SDFResidual]:
@@ -116,12 +162,23 @@ def sdf_maker(channels: int, form: str, gate: str, **options: Any) -> Callable[.
     return partial(SDFResidual, channels, form=form, gate=gate, **options)
 
 
-def build_residual(name: str, num_layers: int, sdf: Callable[[int], SDFResidual]) -> Residual:
+def checked_alpha(alpha: float | None) -> float:
+    if alpha is not None and not 0 <= alpha <= 1:
+        raise SettingError(f"alpha must be from 0 to 1, not {alpha}.")
+    return ALPHA if alpha is None else alpha
+
+
+def build_residual(
+    name: str, channels: int, num_layers: int, sdf: Callable[[int], SDFResidual], alpha: float | None
+) -> Residual:
     """A single layer has nothing to join."""
     table: dict[str, Callable[[], Residual]] = {
-        "sdf": lambda: sdf(num_layers),
+        "sdf": partial(sdf, num_layers),
+        "none": Residual,
         "res": Skip,
-        "none": NoResidual,
+        "initial": partial(Initial, checked_alpha(alpha)),
+        "dense": partial(Dense, channels, num_layers),
+        "jk": partial(Jumping, channels, num_layers),
     }
     residual = choose("residual", name, table)()
-    return residual if num_layers > 1 else NoResidual()
+    return residual if num_layers > 1 else Residual()

@@ -1,54 +1,89 @@
-"""Loads the data that a config names, and builds its task."""
+"""Loads the data that a config names."""
 
-import hashlib
-from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
-import pandas as pd
-from torch import Tensor
-
-from data_pipelines.graphs.generated import communities
+from data_pipelines.graphs.collection import LabelledGraphs
+from data_pipelines.graphs.generated import communities, far_labels
 from data_pipelines.graphs.heterophilous import heterophilous
 from data_pipelines.graphs.labelled import LabelledGraph
+from data_pipelines.graphs.npz import npz_graph
+from data_pipelines.graphs.peptides import peptides_func
 from data_pipelines.graphs.planetoid import planetoid
+from data_pipelines.graphs.pyg import from_data, from_graphs
+from data_pipelines.graphs.tu import tu_graphs
+from data_pipelines.graphs.user_files import read_graph
 from data_pipelines.series import benchmarks
 from data_pipelines.series.generated import recall, ring
 from data_pipelines.series.series import Series
 from data_pipelines.series.user_files import TableFormat, read_series
 from graphmamba.errors import SettingError
-from graphmamba.models.classifier import NodeSettings
-from graphmamba.models.forecaster import ForecastSettings
-from graphmamba.ops.backends import GPU_BACKENDS
-from graphmamba.runs.settings import RunSettings
-from graphmamba.tasks.forecast import ForecastTask, Protocol
-from graphmamba.tasks.node import NodeTask
-from graphmamba.tasks.task import Task
 from graphmamba.validation import call_with, parse
 
-Data = LabelledGraph | Series
+Data = LabelledGraph | LabelledGraphs | Series
+PROTOCOL_KEYS = ("lookback", "horizon", "mape")  # of a series' config, which its task reads
 
 
-def _files(format: TableFormat, series: str | None, edges: str | None, targets: list[str] | str | None) -> Series:
+def _series_files(
+    format: TableFormat, series: str | None, edges: str | None, targets: list[str] | str | None
+) -> Series:
     if series is None:
         raise SettingError("dataset=csv needs a table of readings: dataset.series=<file>.")
     return read_series(series, edges, targets=targets, format=format)
 
 
-def _handed_in() -> Series:
-    raise SettingError("dataset=python is for graphmamba.fit. Use dataset=csv for files.")
+def _graph_files(
+    format: TableFormat,
+    task: str,
+    handed: Any,
+    nodes: str | None,
+    edges: str | None,
+    label: str | None,
+    features: list[str] | str | None,
+    ignore: list[str] | str | None,
+    directed: bool,
+    split: int,
+) -> LabelledGraph:
+    tables = handed or (nodes, edges)
+    return read_graph(tables[0], tables[1], label, features, ignore, directed, split, format, task == "node")
 
 
+def _handed_series(handed: Any) -> Series:
+    if handed is None:
+        raise SettingError("dataset=python is for graphmamba.fit. Use dataset=csv for files.")
+    return handed
+
+
+def _handed_graphs(task: str, handed: Any, split: int) -> LabelledGraph | LabelledGraphs:
+    if handed is None:
+        raise SettingError("dataset=pyg is for graphmamba.fit. Use dataset=graph_csv for files.")
+    if (task == "graph") != isinstance(handed, list):
+        raise SettingError(f"task={task} takes {'a list of graphs' if task == 'graph' else 'one graph'}.")
+    return from_graphs(handed, split) if task == "graph" else from_data(handed, split, task == "node")
+
+
+ONE_GRAPH: dict[str, Callable[..., Data]] = {
+    "graph_csv": _graph_files,
+    "pyg": _handed_graphs,
+    "generated": communities,
+    "far_labels": far_labels,
+    **{name.lower(): partial(planetoid, name) for name in ("Cora", "CiteSeer", "PubMed")},
+    **{name: partial(npz_graph, name) for name in ("coauthor_cs", "cora_full")},
+    **{name: partial(heterophilous, name) for name in ("minesweeper", "tolokers")},
+}
 DATASETS: dict[str, dict[str, Callable[..., Data]]] = {
-    "node": {
-        "generated": communities,
-        **{name.lower(): partial(planetoid, name) for name in ("Cora", "CiteSeer", "PubMed")},
-        "minesweeper": partial(heterophilous, "minesweeper"),
+    "node": ONE_GRAPH,
+    "link": ONE_GRAPH,
+    "graph": {
+        "pyg": _handed_graphs,
+        **{name.lower(): partial(tu_graphs, name) for name in ("MUTAG", "PROTEINS")},
+        "peptides_func": peptides_func,
     },
     "forecast": {
-        "csv": _files,
-        "python": _handed_in,
+        "csv": _series_files,
+        "python": _handed_series,
         "generated_series": ring,
         "control_memory": partial(recall, remember=True),
         "control_no_memory": partial(recall, remember=False),
@@ -64,57 +99,20 @@ DATASETS: dict[str, dict[str, Callable[..., Data]]] = {
 }
 
 
-def _take(options: dict[str, Any], keys: Any) -> dict[str, Any]:
+def _take(options: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
     return {key: options.pop(key) for key in keys if key in options}
 
 
-def build_task(settings: RunSettings, data: Data | None = None) -> tuple[Task, Data]:
-    """Loads the config's data set unless ``data`` is given. Draws the model's weights from torch's generator."""
-    options, kind = dict(settings.dataset), settings.task["name"]
+def load_data(dataset: Mapping[str, Any], task: str, seed: int, handed: Any = None) -> Data:
+    """``dataset`` is that section of a config. ``handed`` is what a caller of ``fit`` gave in place of files."""
+    options = dict(dataset)
     name = options.pop("name")
-    if name not in DATASETS[kind]:
-        raise SettingError(f"dataset={name} cannot serve task={kind}. Choose from: {', '.join(DATASETS[kind])}.")
-    if (backend := settings.model.get("backend")) in GPU_BACKENDS and settings.trainer.accelerator != "gpu":
-        raise SettingError(
-            f"model.backend={backend} runs on a GPU. Add trainer.accelerator=gpu, or use model.backend=auto."
-        )
-    if kind == "node":
-        node = parse(NodeSettings, settings.task, "task")
-        if settings.trainer.processes > 1:
-            raise SettingError("task=node runs in one process. For a large graph, set task.batch_size.")
-        data = data or call_with(DATASETS[kind][name], options, "dataset", seed=settings.seed)
-        assert isinstance(data, LabelledGraph)
-        return NodeTask(data, node, settings.model, settings.optimizer), data
-
-    forecast = parse(ForecastSettings, settings.task, "task")
-    protocol = parse(Protocol, _take(options, Protocol.model_fields), "dataset")
+    if name not in DATASETS[task]:
+        raise SettingError(f"dataset={name} cannot serve task={task}. Choose from: {', '.join(DATASETS[task])}.")
+    _take(options, PROTOCOL_KEYS * (task == "forecast"))
+    missing = parse(bool | None, options.pop("missing_features", None), "dataset.missing_features")
+    if missing and task != "node":
+        raise SettingError("dataset.missing_features is for task=node, which has validation and test nodes.")
     format = call_with(TableFormat, _take(options, [field.name for field in fields(TableFormat)]), "dataset")
-    data = data or call_with(DATASETS[kind][name], options, "dataset", format=format)
-    assert isinstance(data, Series)
-    return ForecastTask(data, protocol, forecast, settings.model, settings.optimizer), data
-
-
-def protocol_of(data: Data, settings: RunSettings) -> str:
-    """A hash of what a run is scored on. Runs that differ in inputs alone, such as edges or look-back, share it."""
-    if isinstance(data, LabelledGraph):
-        return fingerprint(data.y, str(settings.dataset.get("split")))
-    return fingerprint(data.values[..., : data.num_targets], data.times, str(settings.dataset["horizon"]))
-
-
-def fingerprint(*parts: Any) -> str:
-    """A hash of tensors, times and text, also within data classes, so that a run is not resumed on other data."""
-    digest = hashlib.sha256()
-
-    def add(part: Any) -> None:
-        if isinstance(part, Tensor):
-            digest.update(part.contiguous().numpy().data)
-        elif isinstance(part, pd.Index):
-            digest.update(f"{part[0]} {part[-1]}".encode())
-        elif is_dataclass(part):
-            for field in fields(part):
-                add(getattr(part, field.name))
-
-    for part in parts:
-        add(part)
-        digest.update(part.encode() if isinstance(part, str) else b"")
-    return digest.hexdigest()[:16]
+    data = call_with(DATASETS[task][name], options, "dataset", seed=seed, format=format, task=task, handed=handed)
+    return data.without_held_out_features() if missing and isinstance(data, LabelledGraph) else data

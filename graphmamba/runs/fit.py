@@ -35,5 +35,5 @@ def fit(data: Any, *settings: str, edges: Source | None = None, run_dir: str | P
         data = read_series(data, edges)
     elif edges is not None:
         raise SettingError("A signal has its own edges. Leave edges out.")
-    folder = execute(config, data=data if isinstance(data, Series) else from_signal(data))
+    folder = execute(config, handed=data if isinstance(data, Series) else from_signal(data))
     return load(folder, trust_code=True)

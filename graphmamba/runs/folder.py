@@ -80,6 +80,9 @@ class RunFolder:
         with replacing(self.config) as draft:
             OmegaConf.save(OmegaConf.create(config), draft)
 
+    def read_config(self) -> dict[str, Any]:
+        return OmegaConf.to_container(OmegaConf.load(self.config))  # type: ignore[return-value]
+
     def note_failure(self, config: dict[str, Any], error: Exception) -> None:
         """Records why a run stopped, or never started. A finished or busy folder is left as it is."""
         with suppress(RunError, OSError), self.locked():

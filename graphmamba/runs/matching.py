@@ -5,7 +5,8 @@ from bisect import bisect_left
 from functools import cache
 
 from graphmamba.errors import SettingError
-from graphmamba.runs.datasets import Data, build_task
+from graphmamba.runs.datasets import Data
+from graphmamba.runs.tasks import build_task
 from graphmamba.runs.settings import RunSettings
 
 MAX_WIDTH = 4096

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-RISING = ("accuracy", "auroc")
+RISING = ("accuracy", "auroc", "average_precision")
 
 
 def selecting_metric(task: Mapping[str, Any]) -> str:

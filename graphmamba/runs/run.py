@@ -16,7 +16,8 @@ from graphmamba.errors import RunError, describe
 from graphmamba.models.memory_length import memory_length
 from graphmamba.models.update_share import update_share
 from graphmamba.ops.backends import resolve_backend
-from graphmamba.runs.datasets import Data, build_task, fingerprint, protocol_of
+from graphmamba.runs.fingerprints import data_hash, protocol_of
+from graphmamba.runs.tasks import build_task
 from graphmamba.runs.epochs import Epochs, log, seed_torch
 from graphmamba.runs.files import read_json, write_json
 from graphmamba.runs.folder import HANDED_DOWN, RunFolder, choose_folder
@@ -31,7 +32,7 @@ from graphmamba.tasks.task import Task
 from graphmamba.validation import parse
 
 
-def execute(config: dict[str, Any], sweep_dir: str | None = None, data: Data | None = None) -> Path:
+def execute(config: dict[str, Any], sweep_dir: str | None = None, handed: object = None) -> Path:
     """Trains, scores and saves. Nothing is written until the settings and the data are known to be good."""
     started = time.monotonic()
     settings: RunSettings = parse(RunSettings, config, "")
@@ -41,7 +42,7 @@ def execute(config: dict[str, Any], sweep_dir: str | None = None, data: Data | N
     if leads:
         folder.check(config, None, resume, settings.overwrite)
     seed_torch(settings.seed)
-    task, data = build_task(settings, data)
+    task, data = build_task(settings, handed=handed)
     if settings.match_parameters is not None:
         settings = matched(settings, data)
         seed_torch(settings.seed)
@@ -51,13 +52,13 @@ def execute(config: dict[str, Any], sweep_dir: str | None = None, data: Data | N
         tracker = None
         if leads:
             stack.enter_context(folder.locked(wait=sweep_dir is not None))  # a search may draw a job twice
-            data_hash = fingerprint(data)
-            folder.check(config, data_hash, resume, settings.overwrite)
+            read = data_hash(data, settings)
+            folder.check(config, read, resume, settings.overwrite)
             if resume and folder.metrics.exists():
                 print(summary(read_json(folder.metrics), folder.path, "Already finished"))
                 return folder.path
             if not (resume and folder.checkpoint.exists()):
-                folder.start(config, data_hash, protocol_of(data, settings))
+                folder.start(config, read, protocol_of(data, settings))
             stack.enter_context(_logging_to(folder))
             group = None if sweep_dir is None else Path(sweep_dir).name
             tracker = stack.enter_context(tracked(settings.logger, config, folder.path, group))
@@ -102,10 +103,12 @@ def _train(task: Task, trainer: Trainer, epochs: Epochs, resume: bool) -> None:
     if epochs.settings.processes > 1 or not epochs.done:
         trainer.callbacks.append(epochs)  # type: ignore[attr-defined]
         os.environ[HANDED_DOWN] = str(epochs.folder.path)
+        torch.set_flush_denormal(True)  # a deep stack's gradients vanish into that range, where CPUs crawl
         try:
             trainer.fit(task, ckpt_path=epochs.folder.checkpoint if resume else None, weights_only=True)
         finally:
             del os.environ[HANDED_DOWN]
+            torch.set_flush_denormal(False)
     task.load_state_dict(epochs.best_weights)
     task.to(trainer.strategy.root_device)
 

@@ -14,13 +14,17 @@ from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import RunError
 from graphmamba.models.classifier import GraphFacts, NodeClassifier, NodeSettings
 from graphmamba.models.forecaster import Forecaster, ForecastSettings, SeriesFacts
+from graphmamba.models.graph_classifier import CollectionFacts, GraphClassifier, GraphSettings
+from graphmamba.models.linker import Linker, LinkSettings
 from graphmamba.models.networks import outside_code
 from graphmamba.ops.backends import GPU_BACKENDS
 from graphmamba.runs.files import read_json, replacing, write_json
 
-Model = NodeClassifier | Forecaster
+Model = NodeClassifier | Linker | GraphClassifier | Forecaster
 KINDS: dict[str, Any] = {
     "node": (NodeClassifier, GraphFacts, NodeSettings),
+    "link": (Linker, GraphFacts, LinkSettings),
+    "graph": (GraphClassifier, CollectionFacts, GraphSettings),
     "forecast": (Forecaster, SeriesFacts, ForecastSettings),
 }
 WEIGHTS, DESCRIPTION = "weights.safetensors", "model.json"

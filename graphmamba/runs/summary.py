@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-SHOWN = ("accuracy", "auroc", "mae", "rmse", "mse", "mape")
+SHOWN = ("accuracy", "auroc", "average_precision", "mae", "rmse", "mse", "mape")
 
 
 def summary(metrics: dict[str, Any], folder: Path, opening: str) -> str:

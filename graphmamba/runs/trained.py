@@ -14,7 +14,7 @@ from data_pipelines.series.series import Series
 from data_pipelines.series.signals import from_signal
 from data_pipelines.series.user_files import TableFormat, read_series
 from data_pipelines.tables.reading import Source
-from graphmamba.models.classifier import GraphReader, NodeClassifier
+from graphmamba.models.classifier import NodeClassifier
 from graphmamba.models.forecaster import Forecaster
 from graphmamba.nn.gates import TableGate
 from graphmamba.nn.graph import check_edges

@@ -7,13 +7,19 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torchmetrics.functional.classification import binary_auroc
 
 from data_pipelines.graphs.labelled import LabelledGraph
 from graphmamba.errors import SettingError
-from graphmamba.models.classifier import GraphFacts, GraphReader, NodeClassifier, NodeSettings
+from graphmamba.models.baselines.gesn import GESN
+from graphmamba.models.classifier import GraphFacts, NodeClassifier, NodeSettings
+from graphmamba.models.graph_reader import GraphReader
+from graphmamba.models.watching import layer_outputs, taps_of
 from graphmamba.nn.cells import Inputs
+from graphmamba.tasks.classification import check_monitor, class_scores
+from graphmamba.tasks.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
 from graphmamba.tasks.task import OptimizerSettings, Scores, Task
+
+ON_THE_WHOLE_GRAPH = ("drop_edge", "decorr", "consistency")
 
 
 class NodeTask(Task):
@@ -27,17 +33,21 @@ class NodeTask(Task):
         optimizer: OptimizerSettings,
     ) -> None:
         super().__init__(optimizer)
-        if settings.select_by == "auroc" and data.num_classes != 2:
-            raise SettingError(f"task.select_by=auroc needs two classes, and this graph has {data.num_classes}.")
+        if not data.parts:
+            raise SettingError("task=node needs labels. Name their column with dataset.label, or use task=link.")
+        check_monitor(settings.select_by, data.num_classes)
+        self._regularised = [name for name in ON_THE_WHOLE_GRAPH if getattr(settings, name)]
+        if self._regularised and settings.batch_size is not None:
+            raise SettingError(f"task.{self._regularised[0]} works on the whole graph. Set task.batch_size=null.")
         nodes, channels = data.x.shape
-        facts = GraphFacts(
-            num_nodes=nodes, in_channels=channels, num_classes=data.num_classes, unit_rows=data.unit_rows
-        )
-        self.model, self.data, self.batch_size = (
-            NodeClassifier(facts, settings, model),
-            data,
-            settings.batch_size,
-        )
+        self.model, self.data, self.settings = NodeClassifier(GraphFacts.of(data), settings, model), data, settings
+        self.consistency = self.decorr = None
+        if settings.consistency:
+            self.consistency = Consistency(nodes, data.num_classes, settings.consistency, settings.temperature, settings.x)
+        if settings.decorr:
+            if not taps_of(self.model):
+                raise SettingError(f"task.decorr reads the output of each layer, which model={model['name']} hides.")
+            self.decorr = DeCorr(channels, model["hidden_channels"], settings.decorr)
         self.monitor = settings.select_by
         self.steps_per_epoch = math.ceil(len(data.parts["train"]) / (settings.batch_size or nodes))
         self._reader: GraphReader | None = None
@@ -46,38 +56,67 @@ class NodeTask(Task):
     @property
     def reader(self) -> GraphReader:
         if self._reader is None or self._reader.device != self.device:
-            self._reader, self._whole = (
-                GraphReader(self.model, self.data.x, self.data.edge_index, self.device),
-                {},
-            )
+            self._reader, self._whole = self.model.reader(self.data, self.device), {}
         return self._reader
 
     def _batches(self, part: str) -> Iterable[tuple[Inputs, Tensor]]:
         reader = self.reader
-        if self.batch_size is not None:
+        if self.settings.batch_size is not None:
             return reader.read_all(self.data.parts[part])
         if part not in self._whole:
             self._whole[part] = list(reader.read_all(self.data.parts[part]))
         return self._whole[part]
 
+    def _labels(self, part: str) -> Tensor:
+        return self.data.y[self.data.parts[part]]
+
+    def fit_closed_forms(self) -> bool:
+        if not isinstance(network := self.model.network, GESN):
+            return True
+        network.fit(
+            *(
+                (torch.cat([network.features(x)[rows] for x, rows in self._batches(part)]), self._labels(part))
+                for part in ("train", "val")
+            )
+        )
+        return False
+
     def loss(self, step: int) -> Tensor:
-        nodes = self.data.parts["train"]
-        if self.batch_size is None:
+        nodes, settings = self.data.parts["train"], self.settings
+        if self._regularised:
+            inputs, rows = self._with_dropped_edges(), nodes.to(self.device)
+        elif settings.batch_size is None:
             ((inputs, rows),) = self._batches("train")
         else:
             if step == 0:
-                self._shuffled = nodes[torch.randperm(len(nodes))].split(self.batch_size)
+                self._shuffled = nodes[torch.randperm(len(nodes))].split(settings.batch_size)
             nodes = self._shuffled[step]
             inputs, rows = self.reader.read(nodes)
-        return F.cross_entropy(self.model(inputs)[rows], self.data.y[nodes].to(self.device))
+        if settings.node_dropout:
+            inputs = drop_nodes(inputs, settings.node_dropout)
+
+        if self.decorr is None:
+            logits, loss = self.model(inputs), 0
+        else:
+            with layer_outputs(self.model, len(self.data.x)) as layers:
+                logits = self.model(inputs)
+            loss = self.decorr(self.reader.x, layers)
+        if self.consistency is not None:
+            loss += self.consistency(logits)
+        return F.cross_entropy(logits[rows], self.data.y[nodes].to(self.device)) + loss
+
+    def _with_dropped_edges(self) -> Inputs:
+        if not self.settings.drop_edge:
+            return self.reader.whole
+        index, weight = self.data.edge_index, self.data.edge_weight
+        kept = kept_edges(index, len(self.data.x), self.settings.drop_edge)
+        return self.reader.with_edges(index[:, kept], None if weight is None else weight[kept])
+
+    def logits(self, part: str) -> Tensor:
+        return torch.cat([self.model(inputs)[rows] for inputs, rows in self._batches(part)]).cpu()
 
     def scores(self, part: str, quick: bool = False) -> Scores:
-        logits = torch.cat([self.model(inputs)[rows] for inputs, rows in self._batches(part)]).cpu()
-        y = self.data.y[self.data.parts[part]]
-        scores = {"accuracy": int((logits.argmax(1) == y).sum()) / len(y), "loss": float(F.cross_entropy(logits, y))}
-        if self.data.num_classes == 2:
-            scores["auroc"] = float(binary_auroc(logits.double().softmax(1)[:, 1], y, validate_args=False))
-        return scores
+        return class_scores(self.logits(part), self._labels(part))
 
     def probe(self) -> None:
         self.model(next(iter(self._batches("val")))[0])

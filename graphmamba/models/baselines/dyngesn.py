@@ -1,9 +1,10 @@
-"""A graph echo state network."""
+"""A graph echo state network for series."""
 
 import torch
 from torch import Tensor
 
 from graphmamba.errors import SettingError, require_at_least
+from graphmamba.models.baselines.gesn import reservoir
 from graphmamba.models.network import Network
 from graphmamba.models.ridge import Ridge
 from graphmamba.nn.cells import Inputs
@@ -34,8 +35,7 @@ class DynGESN(Network):
         require_at_least(1, hidden_channels=hidden_channels)
         if not 0 < leak <= 1:
             raise SettingError(f"leak must be above 0 and at most 1, not {leak}.")
-        weight = torch.empty(hidden_channels, hidden_channels).uniform_(-1, 1)
-        self.register_buffer("weight", weight * spectral_radius / torch.linalg.eigvals(weight).abs().max())
+        self.register_buffer("weight", reservoir(hidden_channels, spectral_radius))
         self.register_buffer("input_weight", torch.empty(in_channels, hidden_channels).uniform_(-1, 1) * input_scale)
         self.leak = leak
         self.head = Ridge(hidden_channels + in_channels, out_channels)

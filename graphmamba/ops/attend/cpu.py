@@ -51,17 +51,19 @@ def attend_forward(
     for i in share(offsets, y.rows, block, blocks):
         entries = range(offsets[i], offsets[i + 1])
         for group in range(source.columns):
-            top, mass, end = -math.inf, 0.0, (group + 1) * width
+            top, mass, first = -math.inf, 0.0, group * width
             for entry in entries:
                 top = max(top, _score(source, target, columns[entry], i, group)[0] + at(bias, 0, entry))
-            for column in range(group * width, end, LANES):
-                mass, mixed = 0.0, zeros(x)
-                for entry in entries:
-                    j = columns[entry]
-                    weight = math.exp(_score(source, target, j, i, group)[0] + at(bias, 0, entry) - top)
-                    mass += weight
-                    mixed += weight * load(x, j, column)
-                store(_up_to(y, end), i, column, mixed * (1 / mass))
+            own = _up_to(y, first + width)
+            for column in range(first, first + width, LANES):
+                store(own, i, column, zeros(x))
+            for entry in entries:
+                j = columns[entry]
+                weight = math.exp(_score(source, target, j, i, group)[0] + at(bias, 0, entry) - top)
+                mass += weight
+                _add_scaled(y, i, weight, x, j, first, width)
+            for column in range(first, first + width, LANES):
+                store(own, i, column, load(own, i, column) * (1 / mass))
             put(log_sums, i, group, top + math.log(mass))
 
 

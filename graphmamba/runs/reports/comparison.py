@@ -24,12 +24,14 @@ class Arm:
         records: One for each seed, finished or not.
         factors: The few settings that tell it from the other arms.
         baseline: The arm that its difference is taken from.
+        chosen: The settings that won a study's search for it.
     """
 
     records: list[Record]
     label: str = ""
     factors: dict[str, Any] = field(default_factory=dict)
     baseline: Self | None = None
+    chosen: str = ""
 
     @cached_property
     def settings(self) -> dict[str, Any]:

@@ -13,9 +13,8 @@ from graphmamba.runs.reports.comparison import Arm, Comparison, shown
 from graphmamba.runs.reports.grouping import choose_metric, choose_part, preset_warnings
 from graphmamba.runs.reports.report import check_out, write_report
 from graphmamba.runs.studies.grid import Outcome, run_grid
+from graphmamba.runs.studies.measures import MEASURES
 from graphmamba.runs.studies.plan import Cell, Seeds, Study
-from graphmamba.runs.studies.presentation import draw_gains, verdict_sections
-from graphmamba.runs.studies.verdicts import judge
 from graphmamba.runs.tracking import LoggerSettings
 from graphmamba.validation import Settings, parse
 
@@ -45,15 +44,14 @@ def run_study(config: dict[str, Any]) -> None:
     result = run_grid(study, settings.settings or "", folder, settings.jobs, settings.logger.model_dump())
     arms = {cell: _arm(study, cell, result) for cell in result.records}
     comparisons = {case: _comparison(study, case, arms) for case in study.chosen}
-    verdicts = judge(study, comparisons, arms)
-    png = draw_gains(study, verdicts)
+    finding = MEASURES[study.measure](study, comparisons, arms)
     records = [record for arm in arms.values() for record in arm.records]
     records += [record for record in result.searched if record.metrics is None]
-    lead = verdict_sections(study, verdicts, png)
-    write_report(shown(folder.name), list(comparisons.values()), records, out, settings.logger, lead)
-    write_table(verdicts, out / "verdicts.csv")
-    with replacing(out / "gains.png") as draft:
-        draft.write_bytes(png)
+    write_report(shown(folder.name), list(comparisons.values()), records, out, settings.logger, finding.sections)
+    table, figure = ("verdicts.csv", "gains.png") if study.measure == "gains" else ("table.csv", "figure.png")
+    write_table(finding.table, out / table)
+    with replacing(out / figure) as draft:
+        draft.write_bytes(finding.png)
     if failed := sum(record.metrics is None for record in records):
         raise RunError(f"{failed} of the study's runs failed; the report lists them. Send it again to retry those.")
 
@@ -78,7 +76,7 @@ def sized(settings: StudySettings) -> Study:
 def _arm(study: Study, cell: Cell, result: Outcome) -> Arm:
     factors: dict[str, Any] = {"arm": cell.arm} | ({} if cell.level is None else {study.level_name: cell.level})
     label = cell.arm if cell.level is None else f"{cell.arm}, {study.level_name} {cell.level}"
-    return Arm(result.records[cell], shown(label), factors)
+    return Arm(result.records[cell], shown(label), factors, chosen=result.chosen[cell])
 
 
 def _comparison(study: Study, case: str, arms: dict[Cell, Arm]) -> Comparison:

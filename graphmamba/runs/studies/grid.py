@@ -25,9 +25,10 @@ SEARCH_SEED = 1000  # none of the seeds that are reported, so that the choice do
 
 @dataclass(frozen=True)
 class Outcome:
-    """Each cell's seeds, with the candidate that won its search, and the runs of all searches."""
+    """Each cell's seeds, the candidate that won its search, and the runs of all searches."""
 
     records: dict[Cell, list[Record]]
+    chosen: dict[Cell, str]
     searched: list[Record]
 
 
@@ -59,7 +60,7 @@ def run_grid(study: Study, more: str, folder: Path, jobs: int, logger: Config) -
         for trial in chosen.items()
     }
     records = {cell: runs for (cell, _), runs in _run_all(final, folder / "final", jobs).items()}
-    return Outcome(records, [record for runs in searched.values() for record in runs])
+    return Outcome(records, chosen, [record for runs in searched.values() for record in runs])
 
 
 def _each(function: Callable[..., Any], calls: Sequence[tuple[Any, ...]], jobs: int, name: str) -> list[Any]:
@@ -104,7 +105,7 @@ def _matched(study: Study, configs: dict[tuple[Cell, str], Config], jobs: int) -
 
 
 def _count_parameters(config: Config) -> int:
-    from graphmamba.runs.datasets import build_task
+    from graphmamba.runs.tasks import build_task
     from graphmamba.runs.settings import RunSettings
     from graphmamba.validation import parse
 

@@ -14,8 +14,12 @@ Level = int | str
 
 
 class ArmPlan(Settings):
+    """``published`` is the backbone and the method under which the SDF paper lists it."""
+
     settings: str = ""
     last_level_only: bool = False
+    search: list[str] | None = None
+    published: list[str] | None = Field(None, min_length=2, max_length=2)
 
 
 class Contrast(Settings):
@@ -33,10 +37,11 @@ class Case(Settings):
     """A data set. With ``relative``, margins are shares of the score of the arm that is compared against."""
 
     settings: str
-    margin: PositiveFloat
+    margin: PositiveFloat | None = None
     relative: bool = False
     levels: dict[Level, str] = {}
     arms: dict[str, str] = {}
+    only: list[str] | None = None
     search: list[str] | None = None
     seeds: Seeds | None = None
     must_find: Literal["effect", "no_effect"] | None = None
@@ -58,17 +63,23 @@ class Study(Settings):
     level_name: str = "level"
     baseline: str
     arms: dict[str, ArmPlan]
-    contrasts: dict[str, Contrast] = Field(min_length=1)
+    measure: Literal["gains", "scores", "curves", "smoothness", "efficiency", "effective_depth"] = "gains"
+    published: Literal["by_depth", "best_depth", "missing_features"] | None = None
+    contrasts: dict[str, Contrast] = {}
     cases: dict[str, Case] = Field(min_length=1)
     run: list[str] | None = None
 
     def check_names(self) -> None:
-        used = [self.baseline, *(arm for case in self.cases.values() for arm in case.arms)]
+        used = [self.baseline, *(arm for case in self.cases.values() for arm in (*case.arms, *(case.only or ())))]
         used += [arm for contrast in self.contrasts.values() for arm in (contrast.arm, contrast.against)]
         for kind, names, known in (("arm", used, self.arms), ("case", self.run or [], self.cases)):
             for name in names:
                 if name not in known:
                     raise unknown_choice(kind, name, known)
+        if (self.measure == "gains") != bool(self.contrasts):
+            raise SettingError("A study needs contrasts if its measure is gains, and takes none otherwise.")
+        if self.contrasts and (bare := [name for name, case in self.cases.items() if case.margin is None]):
+            raise SettingError(f'The option "study.cases.{bare[0]}.margin" is missing.')
         if sum(contrast.primary for contrast in self.contrasts.values()) > 1:
             raise SettingError("A study has one primary contrast at most.")
 
@@ -83,12 +94,13 @@ class Study(Settings):
         for case in self.chosen:
             for level in self.levels(case):
                 for name, arm in self.arms.items():
-                    if level == self.levels(case)[-1] or not arm.last_level_only:
+                    at_level = level == self.levels(case)[-1] or not arm.last_level_only
+                    if at_level and name in (self.cases[case].only or self.arms):
                         yield Cell(case, level, name)
 
     def candidates(self, cell: Cell) -> list[str]:
-        own = self.cases[cell.case].search
-        return (self.search if own is None else own) or [""]
+        searches = self.arms[cell.arm].search, self.cases[cell.case].search, self.search
+        return next(search for search in searches if search is not None) or [""]
 
     def words(self, cell: Cell, *more: str) -> list[str]:
         """A cell's words for the training command. Later ones win."""

@@ -8,12 +8,13 @@ from matplotlib.figure import Figure
 
 from graphmamba.drawing import drawing
 from graphmamba.runs.metrics import higher_is_better
-from graphmamba.runs.reports.comparison import shown
+from graphmamba.runs.reports.comparison import Arm, Comparison, shown
 from graphmamba.runs.reports.figures import STYLE, as_png, wrapped
 from graphmamba.runs.reports.report import Section
 from graphmamba.runs.reports.tables import decimals_for, with_interval
-from graphmamba.runs.studies.plan import Study
-from graphmamba.runs.studies.verdicts import control_warnings
+from graphmamba.runs.studies.measures.finding import Finding
+from graphmamba.runs.studies.plan import Cell, Study
+from graphmamba.runs.studies.verdicts import control_warnings, judge
 
 COLOURS = {"effect": "tab:orange", "equivalent": "tab:blue", "inconclusive": "0.5"}
 COLUMNS = 4
@@ -21,6 +22,12 @@ RULE = (
     "A gain is signed so that more is better. The verdict is equivalent if its interval lies within ± the margin, "
     "effect if the interval leaves out zero and the mean reaches the margin, and otherwise inconclusive."
 )
+
+
+def gains(study: Study, comparisons: dict[str, Comparison], arms: dict[Cell, Arm]) -> Finding:
+    verdicts = judge(study, comparisons, arms)
+    png = draw_gains(study, verdicts)
+    return Finding(verdicts, png, verdict_sections(study, verdicts, png))
 
 
 def verdict_sections(study: Study, verdicts: pd.DataFrame, png: bytes) -> list[Section]:

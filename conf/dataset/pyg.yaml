@@ -1,0 +1,3 @@
+name: pyg   # a graph, or a list of them, that is handed to graphmamba.fit
+split: 0    # the seed of the split, or which of several masks to use
+missing_features: null

@@ -1,0 +1,8 @@
+# @package _global_
+dataset:
+  name: tolokers
+  split: null   # 0 to 9; null: the seed's last digit
+  missing_features: null
+
+task:
+  select_by: auroc

@@ -1,0 +1,2 @@
+defaults:
+  - graph_gcn

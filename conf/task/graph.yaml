@@ -1,0 +1,16 @@
+# @package _global_
+task:
+  name: graph
+  select_by: loss   # or accuracy or auroc; where graphs have several labels, average_precision
+  batch_size: 32    # graphs per step
+  embedding: 64     # channels per node that are pooled
+  dropout: 0.0      # in the MLP that reads the pooled channels
+
+optimizer:
+  lr: 0.005
+  weight_decay: 0.0
+
+trainer:
+  max_epochs: 50
+  patience: 20
+  gradient_clip: 1.0

@@ -1,0 +1,12 @@
+# @package _global_
+task:
+  name: link
+  select_by: auroc    # or average_precision, or loss
+  embedding: 32       # channels per node, whose cosine scores a pair
+  hidden_share: 0.3   # of the training links, those that a step hides and predicts; 0: it shows and predicts all
+
+optimizer:
+  weight_decay: 0.0
+
+trainer:
+  patience: 50

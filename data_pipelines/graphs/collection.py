@@ -1,0 +1,70 @@
+"""Many small graphs, each with a label."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class GraphBatch:
+    """A disjoint union. ``owner`` ``[nodes]`` is each node's graph, and ``sizes`` each graph's number of nodes."""
+
+    x: Tensor
+    edge_index: Tensor
+    edge_weight: Tensor | None
+    owner: Tensor
+    sizes: Tensor
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """Graphs end to end, in as few tensors as one graph.
+
+    Attributes:
+        x: ``[nodes, channels]``. Flags are kept as bytes.
+        edge_index: ``[2, edges]``, with each graph's nodes counted from 0.
+        node_offsets: ``[graphs + 1]``, where each graph's nodes start, like ``edge_offsets`` for its edges.
+    """
+
+    x: Tensor
+    edge_index: Tensor
+    node_offsets: Tensor
+    edge_offsets: Tensor
+    edge_weight: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.node_offsets) - 1
+
+    def batch(self, members: Tensor, device: torch.device) -> GraphBatch:
+        nodes, owner, starts = _ranges(self.node_offsets, members)
+        edges, edge_owner, _ = _ranges(self.edge_offsets, members)
+        return GraphBatch(
+            self.x[nodes].to(device, torch.float32),
+            (self.edge_index[:, edges] + starts[edge_owner]).to(device),
+            None if self.edge_weight is None else self.edge_weight[edges].to(device),
+            owner.to(device),
+            starts.diff().to(device),
+        )
+
+
+@dataclass(frozen=True)
+class LabelledGraphs:
+    """``y`` is ``[graphs]`` classes from 0, or ``[graphs, num_classes]`` flags where a graph can have several."""
+
+    graphs: Graphs
+    y: Tensor
+    num_classes: int
+    parts: dict[str, Tensor]
+
+
+def offsets_from(counts: Tensor) -> Tensor:
+    return F.pad(counts.cumsum(0), (1, 0))
+
+
+def _ranges(offsets: Tensor, members: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows of ``members`` end to end, the member that each belongs to, and where each member starts."""
+    counts = offsets[members + 1] - offsets[members]
+    owner, starts = torch.repeat_interleave(counts), offsets_from(counts)
+    return torch.arange(len(owner)) + (offsets[members] - starts[:-1])[owner], owner, starts

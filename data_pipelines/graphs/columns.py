@@ -1,0 +1,90 @@
+"""Turns the columns of a user's table of nodes into features, in a way that can be repeated on another table."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.tables.numbers import find_decimal, holds_words, is_missing, read_numbers
+from data_pipelines.tables.table import MAX_CELLS, Table, clean_name, quote
+
+MAX_CATEGORIES = 200
+SPARSE_BELOW = 0.2  # share of a column's numbers that are not zero
+
+
+@dataclass(frozen=True)
+class Column:
+    """Numbers become ``(value − mean) / deviation``, and 0 where missing. Text gets a channel for each category."""
+
+    name: str
+    mean: float = 0.0
+    deviation: float = 1.0
+    categories: tuple[str, ...] | None = None
+
+
+def categories_of(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
+    """Each row's position among the column's sorted values, or -1 where it is empty, and those values."""
+    codes, values = table.distinct(column)
+    texts = [None if pd.isna(value) or is_missing(clean_name(value)) else clean_name(value) for value in values]
+    positions, names = pd.factorize(np.array(texts, dtype=object), sort=True)
+    return positions[codes], names.tolist()
+
+
+def fit_columns(table: Table, names: Sequence[str], decimal: str | None) -> tuple[Column, ...]:
+    words = {name for name in names if holds_words(table.columns[name])}
+    decimal = find_decimal(table, [name for name in names if name not in words], decimal)
+    return tuple(
+        _of_words(table, name) if name in words else _of_numbers(name, read_numbers(table, name, decimal, np.float64))
+        for name in names
+    )
+
+
+def _of_words(table: Table, name: str) -> Column:
+    codes, categories = categories_of(table, name)
+    if len(categories) > MAX_CATEGORIES or len(categories) == (codes >= 0).sum() > 2:
+        raise DataError(
+            f"{table.name}: column {quote(name)} holds {len(categories):,} different texts, so it is a name or a note "
+            "and not a category. Leave it out with dataset.ignore=[<columns>], or delete it."
+        )
+    return Column(name, categories=tuple(categories))
+
+
+def _of_numbers(name: str, values: np.ndarray) -> Column:
+    known = np.sort(values[~np.isnan(values)])  # sorted, so that the order of the rows changes no digit
+    if np.count_nonzero(known) <= SPARSE_BELOW * len(known):  # flags and counts of words stay sparse
+        return Column(name, deviation=float(np.abs(known).max(initial=0)) or 1.0)
+    return Column(name, float(known.mean()), float(known.std()) if known[0] < known[-1] else 1.0)
+
+
+def features_of(table: Table, columns: Sequence[Column], decimal: str | None) -> Tensor:
+    """``[rows, channels]``. Columns are found by name, and those that are not asked for are passed over."""
+    found = {}
+    for column in columns:
+        found[column.name] = column.name if column.name in table.columns else table.find([column.name]) or ""
+        if not found[column.name]:
+            hint = did_you_mean(column.name, table.columns)
+            raise DataError(f"{table.name} has no column {quote(column.name)}, which the model was trained on.{hint}")
+    widths = [1 if column.categories is None else len(column.categories) for column in columns]
+    if sum(widths) * len(table) > MAX_CELLS:
+        raise DataError(f"{table.name} gives more than the limit of {MAX_CELLS:,} features. Use fewer columns.")
+
+    decimal = find_decimal(table, [found[column.name] for column in columns if column.categories is None], decimal)
+    x = np.zeros((len(table), sum(widths)), np.float32)
+    for column, start in zip(columns, np.cumsum([0, *widths]), strict=False):
+        if column.categories is None:
+            values = read_numbers(table, found[column.name], decimal, np.float64)
+            x[:, start] = np.nan_to_num((values - column.mean) / column.deviation)
+            continue
+        codes, names = categories_of(table, found[column.name])
+        positions = pd.Index(column.categories).get_indexer(pd.Index(names))
+        if (positions < 0).any():
+            new = f"{quote(names[(positions < 0).argmax()])} in column {quote(column.name)}"
+            warnings.warn(f"{table.name}: {new} was not seen in training, and counts as empty.", stacklevel=2)
+        channels = np.append(positions, -1)[codes]
+        x[channels >= 0, start + channels[channels >= 0]] = 1
+    return torch.from_numpy(x)

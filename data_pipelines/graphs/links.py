@@ -1,0 +1,67 @@
+"""Holds out a graph's edges, for link prediction."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+from data_pipelines.graphs.splits import PARTS, shuffled
+
+MIN_LINKS = 20
+
+
+@dataclass(frozen=True)
+class Links:
+    """Pairs ``[2, pairs]`` of different nodes, the lower first. Direction is not predicted.
+
+    Attributes:
+        joined: 85 / 5 / 10 % of the linked pairs, by part.
+        apart: For ``val`` and ``test``, as many pairs that have no edge.
+        weight: The weight of each training pair: the largest of its edges'.
+    """
+
+    joined: dict[str, Tensor]
+    apart: dict[str, Tensor]
+    weight: Tensor
+
+
+def pair_keys(pairs: Tensor, nodes: int) -> Tensor:
+    """One number for each pair, whichever way round it is given."""
+    return pairs.amin(0) * nodes + pairs.amax(0)
+
+
+def both_ways(pairs: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    return torch.cat([pairs, pairs.flip(0)], 1), weight.repeat(2)
+
+
+def split_links(edge_index: Tensor, edge_weight: Tensor | None, nodes: int, seed: int) -> Links:
+    proper = edge_index[0] != edge_index[1]
+    keys, owner = pair_keys(edge_index[:, proper], nodes).unique(return_inverse=True)
+    count = len(keys)
+    if count < MIN_LINKS or count > nodes * (nodes - 1) // 4:
+        raise DataError(
+            f"task=link needs {MIN_LINKS} linked pairs at least, and no more than half of all pairs. "
+            f"This graph has {count} among {nodes} nodes."
+        )
+    weight = torch.ones(count)
+    if edge_weight is not None:
+        weight = weight.scatter_reduce(0, owner, edge_weight[proper], "amax", include_self=False)
+    held, val = count // 20 + count // 10, count // 20
+    members = dict(zip(PARTS, shuffled(count, seed).tensor_split([count - held, count - held + val]), strict=True))
+
+    random, apart = torch.Generator().manual_seed(seed), keys[:0]
+    while len(apart) < held:
+        drawn = torch.randint(nodes, (2, 2 * held), generator=random)
+        drawn = pair_keys(drawn[:, drawn[0] != drawn[1]], nodes)
+        apart = torch.cat([apart, drawn[~torch.isin(drawn, keys)]]).unique()
+    apart = apart[torch.randperm(len(apart), generator=random)]
+
+    def pairs(some: Tensor) -> Tensor:
+        return torch.stack([some // nodes, some % nodes])
+
+    return Links(
+        {part: pairs(keys[some]) for part, some in members.items()},
+        {"val": pairs(apart[:val]), "test": pairs(apart[val:held])},
+        weight[members["train"]],
+    )

@@ -1,0 +1,105 @@
+"""Takes graphs that are handed in as PyG's ``Data``, or as anything with its attributes."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+from data_pipelines.graphs.collection import Graphs, LabelledGraphs, offsets_from
+from data_pipelines.graphs.labelled import LabelledGraph, structural_features
+from data_pipelines.graphs.splits import PARTS, stratified_split
+from data_pipelines.graphs.user_files import MAX_CLASSES
+
+
+def unlabelled(data: Any, name: str = "The graph") -> LabelledGraph:
+    """Reads ``x``, ``edge_index`` and ``edge_weight``. Without ``x``, the degrees are the features."""
+    x, index, weight = (getattr(data, key, None) for key in ("x", "edge_index", "edge_weight"))
+    if not isinstance(index, Tensor) or index.dim() != 2 or len(index) != 2 or index.is_floating_point():
+        raise DataError(f"{name} needs an edge_index of [2, edges] integers.")
+    index, nodes = index.cpu().long(), data.num_nodes if x is None else len(x)
+    if not nodes:
+        raise DataError(f"{name} has no nodes.")
+    if len(outside := index[(index < 0) | (index >= nodes)]):
+        raise DataError(f"{name}'s edge_index names node {int(outside[0])}, but there are {nodes} nodes.")
+    x = structural_features(index, nodes) if x is None else x.detach().cpu().to_dense().float()
+    x = x[:, None] if x.dim() == 1 else x
+    if x.dim() != 2 or not x.isfinite().all():
+        raise DataError(f"{name}'s x must be [nodes, channels] finite numbers; it is {list(x.shape)}.")
+    if weight is not None:
+        weight = weight.detach().cpu().float()
+        if weight.shape != index.shape[1:] or not (weight.isfinite() & (weight >= 0)).all():
+            raise DataError(f"{name}'s edge_weight must be a finite number for each edge, and not negative.")
+    return LabelledGraph(x, index, torch.full((nodes,), -1), 0, {}, edge_weight=weight)
+
+
+def from_data(data: Any, split: int, needs_labels: bool) -> LabelledGraph:
+    """Labels are whole numbers; negative or NaN is not known. Of several masks, ``split`` picks one."""
+    graph = unlabelled(data)
+    _warn_of_edge_features(data)
+    if not needs_labels:
+        return graph
+    y = _classes(getattr(data, "y", None), len(graph.x), "node")
+    masks = {part: getattr(data, f"{part}_mask", None) for part in PARTS}
+    if all(mask is None for mask in masks.values()):
+        return replace(graph, y=y, num_classes=int(y.max()) + 1, parts=stratified_split(y, split, "The graph"))
+
+    parts = {}
+    for part, mask in masks.items():
+        if mask is None or len(mask) != len(y) or mask.dim() > 2:
+            raise DataError(f"The graph needs a {part}_mask with a flag for each node, or no masks at all.")
+        if mask.dim() == 2 and not 0 <= split < mask.shape[1]:
+            raise DataError(f"The graph has the splits 0 to {mask.shape[1] - 1}, not {split}.")
+        parts[part] = ((mask[:, split] if mask.dim() == 2 else mask).cpu().bool() & (y >= 0)).nonzero()[:, 0]
+        if not len(parts[part]):
+            raise DataError(f"The graph's {part}_mask marks no labelled node.")
+    if torch.cat(list(parts.values())).bincount().max() > 1:
+        raise DataError("The graph's masks overlap, so a score would be taken on nodes that were trained or chosen on.")
+    return replace(graph, y=y, num_classes=int(y.max()) + 1, parts=parts)
+
+
+def collected(members: Sequence[Any]) -> Graphs:
+    graphs = [unlabelled(data, f"Graph {place}") for place, data in enumerate(members)]
+    if len({graph.x.shape[1] for graph in graphs}) != 1:
+        raise DataError("There must be one graph at least, and all must have the same number of features.")
+    weights = [torch.ones(x.edge_index.shape[1]) if x.edge_weight is None else x.edge_weight for x in graphs]
+    return Graphs(
+        torch.cat([graph.x for graph in graphs]),
+        torch.cat([graph.edge_index for graph in graphs], 1),
+        offsets_from(torch.tensor([len(graph.x) for graph in graphs])),
+        offsets_from(torch.tensor(list(map(len, weights)))),
+        torch.cat(weights),
+    )
+
+
+def from_graphs(members: Sequence[Any], split: int) -> LabelledGraphs:
+    """Each ``y`` is one class, or a row of flags."""
+    graphs, labels = collected(members), [getattr(data, "y", None) for data in members]
+    _warn_of_edge_features(members[0])
+    labels = [torch.as_tensor(y).detach().cpu().flatten().float() for y in labels if y is not None]
+    if len(labels) < len(graphs) or len(set(map(len, labels))) != 1:
+        raise DataError("Every graph needs a y: one class, or as many flags as the others have.")
+    y = torch.stack(labels)
+    if y.shape[1] == 1:
+        y = _classes(y, len(y), "graph")
+        return LabelledGraphs(graphs, y, int(y.max()) + 1, stratified_split(y, split, "The list of graphs"))
+    if not ((y == 0) | (y == 1)).all():
+        raise DataError("A graph's y of several numbers must be flags: 0 or 1.")
+    return LabelledGraphs(graphs, y, y.shape[1], stratified_split(y.argmax(1), split, "The list of graphs"))
+
+
+def _classes(y: Tensor | None, count: int, owner: str) -> Tensor:
+    if y is None or y.numel() != count:
+        raise DataError(f"y must hold one class for each {owner}; it is {None if y is None else list(y.shape)}.")
+    y = y.detach().cpu().flatten().double().nan_to_num(-1).clamp(min=-1)
+    if (y != y.round()).any() or not 1 <= y.max() < MAX_CLASSES:
+        raise DataError(f"y must hold two classes or more, as whole numbers below {MAX_CLASSES:,}.")
+    return y.long()
+
+
+def _warn_of_edge_features(data: Any) -> None:
+    if getattr(data, "edge_attr", None) is not None:
+        warnings.warn("edge_attr is not read. Give a link's strength as edge_weight.", stacklevel=4)

@@ -1,0 +1,156 @@
+"""Reads a user's graph from a table of nodes and a table of edges."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.graphs.columns import Column, categories_of, features_of, fit_columns
+from data_pipelines.graphs.labelled import LabelledGraph, structural_features
+from data_pipelines.graphs.splits import PARTS, stratified_split
+from data_pipelines.series.user_edges import read_edges
+from data_pipelines.tables.format import AS_FOUND, TableFormat
+from data_pipelines.tables.reading import Source, read_table
+from data_pipelines.tables.table import Table, fold, quote
+
+NODE_HEADINGS = ("node", "node_id", "id", "name")
+LABEL_HEADINGS = ("label", "class")
+PART_NAMES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
+MAX_CLASSES = 1000
+
+
+def read_graph(
+    nodes: Source | None,
+    edges: Source | None,
+    label: str | None = None,
+    features: list[str] | str | None = None,
+    ignore: list[str] | str | None = None,
+    directed: bool = False,
+    split: int = 0,
+    format: TableFormat = AS_FOUND,
+    needs_labels: bool = True,
+) -> LabelledGraph:
+    """The nodes come in the order of their names, so the order of rows and columns changes nothing.
+
+    Args:
+        nodes: A row for each node: its name, its label if known, perhaps a ``split``, and its features.
+        edges: ``source,target[,weight]``, or a square matrix.
+        label: The heading of the labels; None looks for ``label`` or ``class``.
+        features: The columns to read; None for all others.
+        ignore: Columns to pass over.
+        directed: Whether an edge carries messages from source to target only.
+        split: The seed of the split, unless the table has a column of that name.
+        format: The user's options. Its ``header_line`` is the nodes' alone.
+        needs_labels: False passes the labels over.
+    """
+    if nodes is None or edges is None:
+        raise DataError("dataset=graph_csv needs two tables: dataset.nodes=<file> and dataset.edges=<file>.")
+    table, key, names, rows = read_nodes(nodes, format, [label] if label else [])
+    labels = table.require(label, "label") if label else table.find(LABEL_HEADINGS)
+    parts = table.find(["split"])
+    unused = {"", key, labels, parts, *(table.require(name, "ignore") for name in _listed(ignore))}
+    chosen = [name for name in table.columns if name not in unused]
+    if features is not None:
+        chosen = [table.require(name, "features") for name in _listed(features)]
+        if labels in chosen:
+            raise DataError(f"dataset.features names {quote(labels)}, which holds the labels.")
+    if needs_labels and labels is None:
+        raise DataError(
+            f"{table.name} has no column named label or class. Name the labels' column with dataset.label: "
+            f"it has {quote(', '.join(filter(None, table.columns)))}."
+        )
+    columns = fit_columns(table, sorted(set(chosen), key=fold), format.decimal)
+    graph = _graph(table, names, rows, columns, edges, directed, format)
+    if labels is None or not needs_labels:
+        return graph
+
+    codes, classes = _classes(table, labels)
+    y = torch.from_numpy(codes[rows])
+    members = stratified_split(y, split, table.name) if parts is None else _given_parts(table, parts, rows, y)
+    return replace(graph, y=y, num_classes=len(classes), classes=tuple(classes), parts=members)
+
+
+def read_graph_like(
+    nodes: Source, edges: Source, columns: Sequence[Column], directed: bool, format: TableFormat
+) -> LabelledGraph:
+    """A graph without labels, whose features are made as those of training were."""
+    table, _, names, rows = read_nodes(nodes, format, [column.name for column in columns])
+    return _graph(table, names, rows, tuple(columns), edges, directed, format)
+
+
+def read_nodes(source: Source, format: TableFormat, known: Sequence[str]) -> tuple[Table, str, list[str], np.ndarray]:
+    """The table, the heading of its names, the sorted names, and the row of each."""
+    table = read_table(source, format, "nodes", [format.node_column or "node", *NODE_HEADINGS, *LABEL_HEADINGS, *known])
+    key = table.require(format.node_column, "node_column") if format.node_column else table.find(NODE_HEADINGS)
+    if key is None and "" not in table.columns:
+        raise DataError(
+            f"{table.name} has no column named node, id or name. Name the one with the nodes' names with "
+            f"dataset.node_column: it has {quote(', '.join(table.columns))}."
+        )
+    if not len(table):
+        raise DataError(f"{table.name} has no rows below its headings.")
+    codes, names = table.names(key or "")
+    if (twice := pd.Index(codes).duplicated()).any():
+        raise table.error(twice.argmax(), f"node {quote(names[codes[twice.argmax()]])} has two rows. Delete one.")
+    return table, key or "", names, codes.argsort()
+
+
+def _listed(names: list[str] | str | None) -> list[str]:
+    return [names] if isinstance(names, str) else names or []
+
+
+def _graph(
+    table: Table,
+    names: list[str],
+    rows: np.ndarray,
+    columns: tuple[Column, ...],
+    edges: Source,
+    directed: bool,
+    format: TableFormat,
+) -> LabelledGraph:
+    links = read_edges(edges, names, None, format, table.name)
+    index, weight = (links.index, links.weight) if directed else undirected(links.index, links.weight, len(names))
+    x = features_of(table, columns, format.decimal)[rows] if columns else structural_features(index, len(names))
+    y = torch.full((len(names),), -1)
+    return LabelledGraph(x, index, y, 0, {}, edge_weight=weight, names=tuple(names), columns=columns)
+
+
+def undirected(index: Tensor, weight: Tensor, nodes: int) -> tuple[Tensor, Tensor]:
+    """Edges both ways. Repeated rows add up, but a link that is listed in both directions counts once."""
+    keys, owner = (index[0] * nodes + index[1]).unique(return_inverse=True)
+    weight = weight.new_zeros(len(keys)).index_add(0, owner, weight)
+    keys, owner = torch.cat([keys, keys % nodes * nodes + keys // nodes]).unique(return_inverse=True)
+    weight = weight.new_zeros(len(keys)).scatter_reduce(0, owner, weight.repeat(2), "amax")
+    return torch.stack([keys // nodes, keys % nodes]), weight
+
+
+def _classes(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
+    codes, classes = categories_of(table, column)
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise DataError(
+            f"{table.name}: column {quote(column)} holds {len(classes):,} different labels. "
+            f"Classes must number from 2 to {MAX_CLASSES:,}."
+        )
+    # Otherwise a slip of the shift key would be a class of its own.
+    if (twice := pd.Index([name.casefold() for name in classes]).duplicated()).any():
+        other = next(name for name in classes if name.casefold() == classes[twice.argmax()].casefold())
+        cause = f"the labels {quote(classes[twice.argmax()])} and {quote(other)} differ in case alone. Write them alike."
+        raise table.error(np.argmax(codes == twice.argmax()), cause)
+    return codes, classes
+
+
+def _given_parts(table: Table, column: str, rows: np.ndarray, y: Tensor) -> dict[str, Tensor]:
+    codes, names = categories_of(table, column)
+    for code, name in enumerate(names):
+        if fold(name) not in PART_NAMES:
+            cause = f"the split {quote(name)} is not train, val or test.{did_you_mean(name, PARTS)}"
+            raise table.error(np.argmax(codes == code), cause)
+    place = torch.tensor([*(PART_NAMES[fold(name)] for name in names), -1])[codes[rows]]
+    parts = {part: ((place == index) & (y >= 0)).nonzero()[:, 0] for index, part in enumerate(PARTS)}
+    if empty := [part for part in PARTS if not len(parts[part])]:
+        raise DataError(f"{table.name}: column {quote(column)} puts no labelled node in {empty[0]}. Add some, or delete it.")
+    return parts

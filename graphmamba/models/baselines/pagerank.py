@@ -1,0 +1,86 @@
+"""Two networks that keep returning to their first layer, as personalised PageRank does. Both run PyG's layers."""
+
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor, nn
+
+from graphmamba.errors import require_at_least
+from graphmamba.models.network import Network, Tap
+from graphmamba.nn.cells import Inputs
+from graphmamba.nn.features import Dropout, linear
+from graphmamba.nn.graph import Graph
+from graphmamba.nn.mamba import State
+from graphmamba.nn.residuals import checked_alpha
+
+
+class _PageRank(Network):
+    """``h_0 = ReLU(Linear(x))``, and the normalised edges that both networks spread it over."""
+
+    _takes_sparse = True
+
+    def __init__(self, inputs: int, channels: int, outputs: int, dropout: float, input_dropout: float) -> None:
+        super().__init__()
+        self.input_dropout, self.dropout = Dropout(input_dropout), Dropout(dropout)
+        self.encoder, self.head = nn.Linear(inputs, channels), nn.Linear(channels, outputs)
+
+    def _start(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
+        graph = inputs.edges.between_nodes(inputs.x.shape[0])
+        assert isinstance(graph, Graph)
+        edge_index = torch.stack([graph.pattern.columns, graph.pattern.rows])
+        return linear(self.input_dropout(inputs.x), self.encoder).relu(), edge_index, graph.matrix("symmetric").values
+
+
+class APPNP(_PageRank):
+    """An MLP's output ``z_0``, then ``num_layers`` rounds of ``z = (1 − alpha)·Â·z + alpha·z_0`` (Gasteiger et al., 2019)."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        hidden_channels: int = 64,
+        num_layers: int = 10,
+        alpha: float | None = None,
+        dropout: float = 0.5,
+        input_dropout: float = 0.5,
+    ) -> None:
+        import torch_geometric.nn as pyg
+
+        require_at_least(1, hidden_channels=hidden_channels, num_layers=num_layers)
+        super().__init__(in_channels, hidden_channels, out_channels, dropout, input_dropout)
+        self.spread = pyg.APPNP(num_layers, checked_alpha(alpha), normalize=False)
+
+    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+        h, *edges = self._start(inputs)
+        return self.spread(self.head(self.dropout(h)), *edges), {}
+
+
+class GCNII(_PageRank):
+    """``h = ReLU(((1 − alpha)·Â·h + alpha·h_0)·((1 − β)·I + β·W))``, ``β = log(1 + theta / layer)`` (Chen et al., 2020)."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        hidden_channels: int = 64,
+        num_layers: int = 16,
+        alpha: float | None = None,
+        theta: PositiveFloat = 0.5,
+        dropout: float = 0.5,
+        input_dropout: float = 0.5,
+    ) -> None:
+        from torch_geometric.nn import GCN2Conv
+
+        require_at_least(1, hidden_channels=hidden_channels, num_layers=num_layers)
+        super().__init__(in_channels, hidden_channels, out_channels, dropout, input_dropout)
+        self.convs = nn.ModuleList(
+            GCN2Conv(hidden_channels, checked_alpha(alpha), theta, layer + 1, normalize=False)
+            for layer in range(num_layers)
+        )
+        self.tap = Tap()
+
+    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+        first, *edges = self._start(inputs)
+        h = first
+        for conv in self.convs:
+            h = self.tap(conv(self.dropout(h), first, *edges).relu())
+        return self.head(self.dropout(h)), {}

@@ -1,0 +1,79 @@
+"""Prepares a network's inputs from one static graph."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from data_pipelines.graphs.labelled import LabelledGraph
+from data_pipelines.graphs.sampling import NeighbourSampler
+from graphmamba.models.network import Network
+from graphmamba.nn.cells import Edges, Inputs
+from graphmamba.nn.funnel import Funnel
+from graphmamba.nn.graph import Graph
+from graphmamba.ops.sparse import SparseMatrix
+
+SPARSE_BELOW = 0.2  # share of features that are not zero
+
+
+class GraphReader:
+    """Does only the work that the wanted nodes can see. With ``batch_size``, it samples their neighbourhoods.
+
+    ``node_id`` gives each node's place in a gate's table, where that is not its place in the graph.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        data: LabelledGraph,
+        device: torch.device,
+        batch_size: int | None = None,
+        fanouts: Sequence[int] = (),
+        node_id: Tensor | None = None,
+    ) -> None:
+        x, self.data = data.x, data
+        self.x = x / x.abs().sum(1, keepdim=True).clamp(min=1e-12) if data.unit_rows else x
+        self.reach, self.batch_size, self.device = network._reach, batch_size, device
+        self.node_id = (torch.arange(len(x)) if node_id is None else node_id).to(device)
+        self.sparse = device.type == "cpu" and (network._takes_sparse or self.reach is not None)
+        self.sparse &= int(x.count_nonzero()) < SPARSE_BELOW * x.numel()
+        if batch_size is None:
+            self.graph = self._graph(data.edge_index, len(x), data.edge_weight)
+        else:
+            self.sample = NeighbourSampler(data.edge_index, len(x), fanouts)
+
+    @cached_property
+    def whole(self) -> Inputs:
+        """The inputs that give an output for every node, in order."""
+        return Inputs(self._features(self.x), Edges(self.graph), node_id=self.node_id)
+
+    def with_edges(self, edge_index: Tensor, edge_weight: Tensor | None) -> Inputs:
+        return replace(self.whole, edges=Edges(self._graph(edge_index, len(self.x), edge_weight)))
+
+    def read(self, nodes: Tensor, random: torch.Generator | None = None) -> tuple[Inputs, Tensor]:
+        """The inputs that give outputs for ``nodes``, and the rows of the output that those are."""
+        first = torch.arange(len(nodes), device=self.device)
+        if self.batch_size is None:
+            if self.reach is None:
+                return self.whole, nodes.to(self.device)
+            ids, graph, rows = torch.arange(len(self.x)), self.graph, nodes.to(self.device)
+        else:
+            ids, edge_index, edges = self.sample(nodes, random)
+            weight = self.data.edge_weight
+            graph, rows = self._graph(edge_index, len(ids), None if weight is None else weight[edges]), first
+        funnel = None if self.reach is None else Funnel(graph, rows, self.reach)
+        ids = ids if funnel is None else ids[funnel.nodes.cpu()]
+        return Inputs(self._features(self.x[ids]), Edges(funnel or graph), node_id=self.node_id[ids]), first
+
+    def read_all(self, nodes: Tensor) -> Iterator[tuple[Inputs, Tensor]]:
+        """``read`` for each batch of ``nodes``, with the same neighbourhoods every time."""
+        random = torch.Generator().manual_seed(0)
+        return (self.read(batch, random) for batch in nodes.split(self.batch_size or len(nodes)))
+
+    def _features(self, x: Tensor) -> Tensor | SparseMatrix:
+        return SparseMatrix.from_dense(x) if self.sparse else x.to(self.device)
+
+    def _graph(self, edge_index: Tensor, nodes: int, weight: Tensor | None) -> Graph:
+        return Graph(edge_index.to(self.device), nodes, None if weight is None else weight.to(self.device))
