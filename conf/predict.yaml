@@ -4,11 +4,21 @@ defaults:
   - override hydra/hydra_logging: none
 
 run_dir: null       # a finished run, or its model folder
-series: null        # the latest readings
-edges: null         # null: the edges saved with the model
-out: forecast.csv   # CSV or Parquet
-plot: null          # a picture of the readings and the forecast, such as forecast.png
+out: null           # CSV or Parquet; null: forecast.csv, or for other tasks predictions.csv
 trust_code: false   # allow the model to import a class from outside graphmamba
+
+# Forecasts
+series: null        # the latest readings
+plot: null          # a picture of the readings and the forecast, such as forecast.png
+
+# Static graphs
+nodes: null         # null: the graph that the run was trained on
+edges: null         # those of the nodes, or of a series whose edges change
+embedding: false    # true: each node's embedding, in place of its class or its links
+
+# Links
+top: null           # partners for each node; null: 10
+pairs: null         # a table of source,target to score, in place of top
 
 # How to read the files; null: as in training.
 dataset:
@@ -25,8 +35,9 @@ dataset:
 hydra:
   help:
     template: |
-      Forecasts from a saved model:
+      Predicts from a saved model:
         python -m graphmamba.predict run_dir=<run> series=<file> out=forecast.csv
+        python -m graphmamba.predict run_dir=<run> nodes=<file> edges=<file> out=classes.csv
 
       Options, each set as option=value:
 

@@ -15,9 +15,9 @@ from data_pipelines.graphs.labelled import LabelledGraph
 from experiments.measure import Row, Work, in_own_process, milliseconds, peak_tensor_megabytes
 from graphmamba import Graph, GraphMamba
 from graphmamba.runs.config import compose_training
-from graphmamba.runs.tasks import build_task
 from graphmamba.runs.run import execute
 from graphmamba.runs.settings import RunSettings
+from graphmamba.runs.tasks import build_task
 
 LARGE_JOBS = {
     "1,000,000 nodes, 10,000,000 edges": "dataset.nodes=1000000 dataset.edges=10000000 task.batch_size=1024",

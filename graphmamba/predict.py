@@ -7,9 +7,9 @@ from graphmamba.runs.config import plain
 
 
 def main(config: DictConfig) -> None:
-    from graphmamba.runs.prediction import write_forecast
+    from graphmamba.runs.prediction import write_predictions
 
-    write_forecast(plain(config))
+    write_predictions(plain(config))
 
 
 def command() -> None:

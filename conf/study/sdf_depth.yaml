@@ -22,16 +22,27 @@ arms:
   gat_dense: {settings: "${..gat.settings} model.residual=dense", published: [gat, Dense]}
   gat_jk: {settings: "${..gat.settings} model.residual=jk", published: [gat, JK]}
   gat_sdf: {settings: "${..gat.settings} model.residual=sdf", published: [gat, SDF]}
+  # Cora's preset, with a Mamba layer at length 1 for each hop.
+  graphmamba:
+    settings: >-
+      preset=cora_node_graphmamba model.history=single model.d_state=1 model.d_conv=1
+      optimizer.final_lr_ratio=0.1 trainer.max_epochs=200
 
 cases:
   cora:
     settings: dataset=cora
     levels: &depths {2: model.num_layers=2, 16: model.num_layers=16, 32: model.num_layers=32}
+    only: &paper
+      [gcn, gcn_res, gcn_initial, gcn_dense, gcn_jk, gcn_sdf, gat, gat_res, gat_initial, gat_dense, gat_jk, gat_sdf]
   citeseer: {settings: dataset=citeseer, levels: *depths, only: [gcn, gcn_sdf, gat, gat_sdf]}
   pubmed: {settings: dataset=pubmed, levels: *depths, only: [gcn, gcn_sdf, gat, gat_sdf]}
+  cora_graphmamba:
+    settings: dataset=cora
+    levels: {2: model.num_layers=2, 32: model.num_layers=32, 64: model.num_layers=64}
+    only: [graphmamba]
 
 sizes:
   paper:
     settings: preset=none optimizer.final_lr_ratio=1 trainer.max_epochs=500 trainer.patience=200
     seeds: 10
-    cases: {citeseer: {only: null}, pubmed: {only: null}}
+    cases: {citeseer: {only: *paper}, pubmed: {only: *paper}}

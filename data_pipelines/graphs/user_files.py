@@ -138,7 +138,9 @@ def _classes(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
     # Otherwise a slip of the shift key would be a class of its own.
     if (twice := pd.Index([name.casefold() for name in classes]).duplicated()).any():
         other = next(name for name in classes if name.casefold() == classes[twice.argmax()].casefold())
-        cause = f"the labels {quote(classes[twice.argmax()])} and {quote(other)} differ in case alone. Write them alike."
+        cause = (
+            f"the labels {quote(classes[twice.argmax()])} and {quote(other)} differ in case alone. Write them alike."
+        )
         raise table.error(np.argmax(codes == twice.argmax()), cause)
     return codes, classes
 
@@ -152,5 +154,7 @@ def _given_parts(table: Table, column: str, rows: np.ndarray, y: Tensor) -> dict
     place = torch.tensor([*(PART_NAMES[fold(name)] for name in names), -1])[codes[rows]]
     parts = {part: ((place == index) & (y >= 0)).nonzero()[:, 0] for index, part in enumerate(PARTS)}
     if empty := [part for part in PARTS if not len(parts[part])]:
-        raise DataError(f"{table.name}: column {quote(column)} puts no labelled node in {empty[0]}. Add some, or delete it.")
+        raise DataError(
+            f"{table.name}: column {quote(column)} puts no labelled node in {empty[0]}. Add some, or delete it."
+        )
     return parts

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.edges import edges_from_index, no_edges
@@ -17,8 +18,8 @@ from data_pipelines.tables.reading import Source, read_table
 from data_pipelines.tables.table import Table, clean_name, fold, quote
 from data_pipelines.tables.times import expect_numbers, find_times, read_times
 
-_SOURCES = ("source", "src", "from")
-_TARGETS = ("target", "dst", "to", "destination")
+SOURCES = ("source", "src", "from")
+TARGETS = ("target", "dst", "to", "destination")
 
 
 def read_edges(
@@ -41,9 +42,9 @@ def read_edges(
     """
     if edges is None:
         return no_edges()
-    table = read_table(edges, replace(format, header_line=None), "edges", [*_SOURCES, *_TARGETS])
+    table = read_table(edges, replace(format, header_line=None), "edges", [*SOURCES, *TARGETS])
     known = _Nodes(nodes, series_name)
-    ends = [column for column in (table.find(_SOURCES), table.find(_TARGETS)) if column]
+    ends = [column for column in (table.find(SOURCES), table.find(TARGETS)) if column]
     step = None
     if len(ends) < 2 or set(nodes) <= table.columns.keys():
         index, weight = _read_matrix(table, known, format)
@@ -57,6 +58,15 @@ def read_edges(
     order = order[(weight[order] > 0) & (step is None or step[order] >= 0)]
     found = edges_from_index(index[:, order], weight[order])
     return found if step is None else replace(found, step=torch.from_numpy(step[order]))
+
+
+def read_pairs(pairs: Source, nodes: Sequence[str], format: TableFormat, owner: str) -> Tensor:
+    """``[2, rows]`` positions among ``nodes``, from the columns ``source`` and ``target``. ``owner`` has the nodes."""
+    table = read_table(pairs, replace(format, header_line=None), "pairs", [*SOURCES, *TARGETS])
+    ends = [column for column in (table.find(SOURCES), table.find(TARGETS)) if column]
+    if len(ends) < 2 or not len(table):
+        raise DataError(f"{table.name} needs the headings source and target, and rows below them.")
+    return torch.from_numpy(np.stack([_Nodes(nodes, owner).of_rows(table, column) for column in ends]))
 
 
 class _Nodes:
@@ -100,7 +110,9 @@ def _read_attributes(
         weight = _read_weights(table, weighted, find_decimal(table, [weighted], format.decimal))
         if np.isnan(weight).any():
             raise table.error(np.isnan(weight).argmax(), "the weight is empty. Fill it in, or delete the row.")
-    return weight, _read_steps(table, time_columns, pairs, times, format) if time_columns and times is not None else None
+    return weight, _read_steps(
+        table, time_columns, pairs, times, format
+    ) if time_columns and times is not None else None
 
 
 def _read_steps(

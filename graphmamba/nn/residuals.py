@@ -57,7 +57,7 @@ class Initial(Residual):
 
 
 class Dense(Residual):
-    """``h_k = W_k·[g_1, …, g_k]``, of every layer's own output (Li et al., 2019). Its cost grows with the square of the depth."""
+    """``h_k = W_k·[g_1, …, g_k]`` (Li et al., 2019). Its cost grows with the square of the depth."""
 
     def __init__(self, channels: int, num_layers: int) -> None:
         super().__init__()

@@ -12,7 +12,7 @@ from hydra._internal.utils import get_args_parser
 from omegaconf import DictConfig
 
 from graphmamba.errors import MENDABLE
-from graphmamba.runs.config import CONF, check_words, in_our_words
+from graphmamba.runs.config import CONF, check_words, in_our_words, with_recipes
 
 
 @contextmanager
@@ -39,8 +39,9 @@ def run_command(
     arguments = get_args_parser().parse_intermixed_args()
     with _exit_with_message():
         words = prepare(arguments.overrides)
-        sys.argv[1:] = [*words, *(flag for flag in sys.argv[1:] if flag not in arguments.overrides)]
         check_words(name, words, own_configs=arguments.config_dir is not None)
+        words = with_recipes(words)
+        sys.argv[1:] = [*words, *(flag for flag in sys.argv[1:] if flag not in arguments.overrides)]
         with in_our_words(name, words):
             # Hydra adds a line that names the failed job, which only a sweep needs.
             job = main if arguments.multirun else _exit_with_message()(main)

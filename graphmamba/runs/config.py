@@ -1,5 +1,6 @@
 """From command-line words to a plain config, through Hydra, with its errors put into our words."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,7 @@ GROUPS = {
     "study": ("logger", "study"),
 }
 OWN_STUDY = "own"  # the name under which a user's study file is given to Hydra
+RECIPES = ("best", "missing_features")  # folders of presets that apply only when they are asked for
 PLUGINS = ("hydra/launcher", "hydra/sweeper")
 
 
@@ -36,13 +38,25 @@ def plain(config: DictConfig) -> dict[str, Any]:
 
 def resolve(config: DictConfig, hydra: Any) -> dict[str, Any]:
     """A training config as plain values, with the name of the preset that went into it."""
-    preset = hydra.runtime.choices.get("preset")
-    return plain(config) | {"applied_preset": preset if preset in _options("preset") - {"none"} else None}
+    preset = hydra.runtime.choices.get("preset") or ""
+    kind, _, name = preset.rpartition("/")
+    if kind in RECIPES and name not in _options(f"preset/{kind}"):
+        others = ", ".join(sorted(_options(f"preset/{kind}")))
+        raise SettingError(f"There is no preset={kind} for {name}. There is for: {others}.")
+    applied = kind in RECIPES or preset in _options("preset") - {"none"}
+    return plain(config) | {"applied_preset": preset if applied else None}
+
+
+def with_recipes(words: Sequence[str]) -> list[str]:
+    """Spells ``preset=best`` out as ``best/<dataset>_<task>_<model>``, which Hydra fills in for each run."""
+    recipe = re.compile(rf"(?<=[=,])({'|'.join(RECIPES)})(?=,|$)")
+    return [recipe.sub(r"\1/${dataset}_${task}_${model}", x) if x.startswith("preset=") else x for x in words]
 
 
 def compose_training(words: Sequence[str]) -> dict[str, Any]:
     """The config that ``python -m graphmamba.train`` makes of these words."""
     check_words("train", words)
+    words = with_recipes(words)
     with in_our_words("train", words):
         config = _compose("train", words)
         return resolve(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]), config.hydra)
@@ -117,12 +131,13 @@ def check_words(name: str, words: Sequence[str], own_configs: bool = False) -> N
         group = override.key_or_group
         if group not in GROUPS[name] or override.is_delete() or isinstance(override.value(), dict):
             continue
+        choices = _options(group) | set(RECIPES if group == "preset" else ())
         for value in _values(override):
             if group == "model" and "." in value:
                 ConfigStore.instance().store(value, {"name": value}, group="model")
-            elif value not in _options(group) and not own_configs and (group, value) != ("study", OWN_STUDY):
+            elif value not in choices and not own_configs and (group, value) != ("study", OWN_STUDY):
                 more = {"model": ", or the import path of your own class", "study": ", or your own .yaml file"}
-                raise unknown_choice(group, value, _options(group), more.get(group, ""))
+                raise unknown_choice(group, value, choices, more.get(group, ""))
 
 
 @contextmanager

@@ -16,24 +16,40 @@ from graphmamba.runs.trained import load
 
 
 def fit(data: Any, *settings: str, edges: Source | None = None, run_dir: str | Path | None = None) -> Any:
-    """Trains a forecaster as the command does, and returns what ``load`` returns for its run folder.
+    """Trains as the command does, and returns what ``load`` returns for its run folder.
 
     Args:
-        data: A PyG Temporal signal, the result of ``graphmamba.data.from_signal``, or a DataFrame of readings.
+        data: To forecast: a DataFrame of readings, a PyG Temporal signal, or what ``graphmamba.data.from_signal``
+            returns. To classify nodes or predict links: a PyG ``Data``, or with ``"dataset=graph_csv"`` a DataFrame
+            of nodes. To classify graphs: a list or a ``Dataset`` of ``Data``.
         settings: Words of the command line, such as ``"dataset.horizon=3"``.
         edges: The links that go with a DataFrame.
         run_dir: The run folder; None makes one under ``runs``.
     """
-    config = compose_training(["dataset=python", *settings])
-    if config["dataset"]["name"] != "python" or config["trainer"]["devices"] != 1:
+    if edges is not None and not isinstance(data, pd.DataFrame):
+        raise SettingError("A signal or a Data has its own edges. Leave edges out.")
+    words, handed = _recognised(data, edges, settings)
+    config = compose_training([*words, *settings])
+    if f"dataset={config['dataset']['name']}" != words[0] or config["trainer"]["devices"] != 1:
         raise SettingError(
             "fit trains on the data that it is given, in this process. Leave out dataset= and trainer.devices=."
         )
     if run_dir is not None:
         config["run_dir"] = str(run_dir)
+    return load(execute(config, handed=handed), trust_code=True)
+
+
+def _recognised(data: Any, edges: Source | None, settings: tuple[str, ...]) -> tuple[list[str], Any]:
+    """The words that choose the data set for this kind of data, and the data as that data set takes it."""
     if isinstance(data, pd.DataFrame):
-        data = read_series(data, edges)
-    elif edges is not None:
-        raise SettingError("A signal has its own edges. Leave edges out.")
-    folder = execute(config, handed=data if isinstance(data, Series) else from_signal(data))
-    return load(folder, trust_code=True)
+        if "dataset=graph_csv" in settings:
+            return ["dataset=graph_csv"], (data, edges)
+        return ["dataset=python"], read_series(data, edges)
+
+    from torch_geometric.data import Data, Dataset
+
+    if isinstance(data, Data):
+        return ["dataset=pyg"], data
+    if isinstance(data, list | tuple | Dataset):
+        return (["dataset=pyg"], data[0]) if len(data) == 1 else (["dataset=pyg", "task=graph"], list(data))
+    return ["dataset=python"], data if isinstance(data, Series) else from_signal(data)

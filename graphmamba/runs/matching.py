@@ -6,8 +6,8 @@ from functools import cache
 
 from graphmamba.errors import SettingError
 from graphmamba.runs.datasets import Data
-from graphmamba.runs.tasks import build_task
 from graphmamba.runs.settings import RunSettings
+from graphmamba.runs.tasks import build_task
 
 MAX_WIDTH = 4096
 TOLERANCE = 0.1

@@ -3,40 +3,104 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+from pydantic import PositiveInt
+
+from data_pipelines.graphs.collection import LabelledGraphs
 from data_pipelines.series.times import future_times
 from data_pipelines.tables.writing import write_table
 from graphmamba.errors import SettingError
 from graphmamba.plots import plot_ahead
-from graphmamba.runs.forecast_tables import forecast_table
-from graphmamba.runs.trained import TrainedForecaster, load
+from graphmamba.runs.datasets import load_data
+from graphmamba.runs.folder import RunFolder
+from graphmamba.runs.trained import load
+from graphmamba.runs.trained.forecast_tables import forecast_table
 from graphmamba.validation import Settings, parse
+
+FILES = ("series", "nodes", "edges", "pairs")
+OPTIONS = {
+    "forecast": ("series", "edges", "plot"),
+    "node": ("nodes", "edges", "embedding"),
+    "link": ("nodes", "edges", "embedding", "pairs", "top"),
+    "graph": (),
+}
 
 
 class PredictSettings(Settings):
     run_dir: str | int | None
     series: str | None
+    nodes: str | None
     edges: str | None
-    out: str
+    pairs: str | None
+    out: str | None
     plot: str | None
+    embedding: bool
+    top: PositiveInt | None
     trust_code: bool
     dataset: dict[str, Any]
 
 
-def write_forecast(config: dict[str, Any]) -> None:
+def write_predictions(config: dict[str, Any]) -> None:
     settings: PredictSettings = parse(PredictSettings, config, "")
-    if settings.run_dir is None or settings.series is None:
-        raise SettingError("predict needs run_dir=<a finished run> and series=<the latest readings>.")
-    inputs = [Path(name).expanduser().resolve() for name in (settings.series, settings.edges) if name]
-    if Path(settings.out).expanduser().resolve() in inputs:
-        raise SettingError(f"out={settings.out} would overwrite an input. Choose another file.")
+    if settings.run_dir is None:
+        raise SettingError("predict needs run_dir=<a finished run>, and for a forecast series=<the latest readings>.")
     trained = load(str(settings.run_dir), trust_code=settings.trust_code)
-    if not isinstance(trained, TrainedForecaster):
-        raise SettingError(f"{settings.run_dir} classifies nodes. Use graphmamba.load(...).predict(graph) from Python.")
+    task = trained._model.settings.name
+    for option in {option for options in OPTIONS.values() for option in options} - set(OPTIONS[task]):
+        if config[option]:
+            usable = f" It takes {', '.join(OPTIONS[task])}." * bool(OPTIONS[task])
+            raise SettingError(
+                f"{settings.run_dir} was trained for task={task}, which has no use for {option}=.{usable}"
+            )
+    out = settings.out or ("forecast.csv" if task == "forecast" else "predictions.csv")
+    _keep_inputs(out, [config[option] for option in FILES])
 
+    table, what = _forecast(trained, settings) if task == "forecast" else _of_graph(trained, settings, out)
+    write_table(table, out)
+    print(f"Wrote {out}: {what}.")
+
+
+def _keep_inputs(out: str, inputs: list[object]) -> None:
+    if Path(out).expanduser().resolve() in [Path(x).expanduser().resolve() for x in inputs if isinstance(x, str)]:
+        raise SettingError(f"out={out} would overwrite an input. Choose another file.")
+
+
+def _forecast(trained: Any, settings: PredictSettings) -> tuple[pd.DataFrame, str]:
+    if settings.series is None:
+        raise SettingError("predict needs series=<the latest readings>.")
     facts = trained._model.facts
     series, forecast = trained._forecast(settings.series, settings.edges, settings.dataset)
     times = future_times(series.times[-1], facts.clock.period, facts.horizon)
     if settings.plot is not None:
         plot_ahead(series, times, forecast[:, :, 0], Path(settings.plot).expanduser())
-    write_table(forecast_table(facts, series, forecast), settings.out)
-    print(f"Wrote {settings.out}: {len(facts.nodes)} nodes, from {times[0]} to {times[-1]}.")
+    return forecast_table(facts, series, forecast), f"{len(facts.nodes)} nodes, from {times[0]} to {times[-1]}"
+
+
+def _of_graph(trained: Any, settings: PredictSettings, out: str) -> tuple[pd.DataFrame, str]:
+    graph, edges = (settings.nodes, settings.edges) if settings.nodes else _training_data(settings, out)
+    asked = {key: value for key in ("pairs", "top") if (value := getattr(settings, key))}
+    if len(asked) + settings.embedding > 1:
+        raise SettingError("Give one of embedding=true, pairs= and top=.")
+    if isinstance(graph, LabelledGraphs):
+        table = trained.predict(graph.graphs)
+    else:
+        table = (trained.embed if settings.embedding else trained.predict)(graph, edges, **asked, **settings.dataset)
+    return table, f"{len(table):,} rows"
+
+
+def _training_data(settings: PredictSettings, out: str) -> tuple[Any, str | None]:
+    """A user's tables are read as they are now, with the scaling of training."""
+    folder = RunFolder(Path(str(settings.run_dir)).expanduser())
+    config = folder.read_config() if folder.config.is_file() else {"dataset": {"name": "pyg"}}
+    dataset = config["dataset"]
+    if dataset["name"] == "graph_csv" and dataset["nodes"]:
+        _keep_inputs(out, [dataset["nodes"], dataset["edges"]])
+        return dataset["nodes"], settings.edges or dataset["edges"]
+    if dataset["name"] in ("pyg", "graph_csv"):
+        raise SettingError(
+            f"{folder.path} does not say where its data are. Give nodes=<file> and edges=<file>, or use "
+            "graphmamba.load(...).predict from Python."
+        )
+    if settings.edges:
+        raise SettingError("edges= goes with nodes=.")
+    return load_data(dataset, config["task"]["name"], config["seed"]), None

@@ -16,16 +16,16 @@ from graphmamba.errors import RunError, describe
 from graphmamba.models.memory_length import memory_length
 from graphmamba.models.update_share import update_share
 from graphmamba.ops.backends import resolve_backend
-from graphmamba.runs.fingerprints import data_hash, protocol_of
-from graphmamba.runs.tasks import build_task
 from graphmamba.runs.epochs import Epochs, log, seed_torch
 from graphmamba.runs.files import read_json, write_json
+from graphmamba.runs.fingerprints import data_hash, protocol_of
 from graphmamba.runs.folder import HANDED_DOWN, RunFolder, choose_folder
 from graphmamba.runs.identity import flatten, identity
 from graphmamba.runs.matching import matched
 from graphmamba.runs.saved import save_model
 from graphmamba.runs.settings import RunSettings
 from graphmamba.runs.summary import summary
+from graphmamba.runs.tasks import build_task
 from graphmamba.runs.tracking import tracked
 from graphmamba.runs.trainer import build_trainer
 from graphmamba.tasks.task import Task

@@ -40,6 +40,7 @@ def save_model(folder: Path, model: Model, config: dict[str, Any]) -> None:
     folder.mkdir(exist_ok=True)
     save_tensors(folder / WEIGHTS, model.state_dict())
     reading = {field.name: config["dataset"].get(field.name) for field in fields(TableFormat)}
+    reading |= {key: config["dataset"][key] for key in ("directed",) if key in config["dataset"]}
     description = {"task": config["task"], "model": config["model"], "reading": reading}
     write_json(folder / DESCRIPTION, description | {"data": model.facts.model_dump(mode="json")})
 

@@ -34,7 +34,9 @@ class LinkTask(Task):
         super().__init__(optimizer)
         self.links = split_links(data.edge_index, data.edge_weight, len(data.x), seed)
         index, weight = both_ways(self.links.joined["train"], self.links.weight)
-        self.data = replace(data, edge_index=index, edge_weight=weight, unit_rows=False)  # such small inputs learn slowly
+        self.data = replace(
+            data, edge_index=index, edge_weight=weight, unit_rows=False
+        )  # such small inputs learn slowly
         self.model, self.monitor = Linker(GraphFacts.of(self.data), settings, model), settings.select_by
         self._reader: GraphReader | None = None
 

@@ -11,9 +11,9 @@ from data_pipelines.series.generated import ring
 from data_pipelines.series.series import Edges
 from graphmamba.models.ridge import PENALTIES, Ridge
 from graphmamba.runs.config import compose_training
-from graphmamba.runs.tasks import build_task
 from graphmamba.runs.run import execute
 from graphmamba.runs.settings import RunSettings
+from graphmamba.runs.tasks import build_task
 from graphmamba.tasks.forecast_errors import error_scores, error_sums
 from tests.commands import QUICK_SERIES, metrics, python, train, weights
 

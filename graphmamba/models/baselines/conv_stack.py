@@ -55,7 +55,9 @@ class ConvStack(Network):
         convs: dict[str, Callable[[int, int], LinearConv | GCNConv | PyGConv]] = {
             "linear": partial(LinearConv, backend=backend),
             "gcn": partial(GCNConv, backend=backend),
-            "gat": partial(from_pyg, "GATConv") if attention_dropout else partial(FusedGATConv, heads=heads, backend=backend),
+            "gat": partial(from_pyg, "GATConv")
+            if attention_dropout
+            else partial(FusedGATConv, heads=heads, backend=backend),
             "gatv2": partial(from_pyg, "GATv2Conv"),
             "gin": partial(from_pyg, "GINConv"),
         }

@@ -82,4 +82,7 @@ class FusedGATConv(PyGConv):
         h = linear(x, conv.lin, self.backend)
         vectors = torch.cat([torch.block_diag(*each[0]) for each in (conv.att_src, conv.att_dst)])
         source, target = (h @ vectors.T).chunk(2, 1)
-        return attend(graph.matrix("unweighted_log"), h, source, leading(target, graph.num_targets), self.backend) + conv.bias
+        return (
+            attend(graph.matrix("unweighted_log"), h, source, leading(target, graph.num_targets), self.backend)
+            + conv.bias
+        )

@@ -31,7 +31,7 @@ class _PageRank(Network):
 
 
 class APPNP(_PageRank):
-    """An MLP's output ``z_0``, then ``num_layers`` rounds of ``z = (1 − alpha)·Â·z + alpha·z_0`` (Gasteiger et al., 2019)."""
+    """An MLP gives ``z_0``; each layer is ``z = (1 − alpha)·Â·z + alpha·z_0`` (Gasteiger et al., 2019)."""
 
     def __init__(
         self,
@@ -55,7 +55,10 @@ class APPNP(_PageRank):
 
 
 class GCNII(_PageRank):
-    """``h = ReLU(((1 − alpha)·Â·h + alpha·h_0)·((1 − β)·I + β·W))``, ``β = log(1 + theta / layer)`` (Chen et al., 2020)."""
+    """``h = ReLU(((1 − alpha)·Â·h + alpha·h_0)·((1 − β)·I + β·W))`` (Chen et al., 2020).
+
+    ``β = log(1 + theta / layer)``.
+    """
 
     def __init__(
         self,

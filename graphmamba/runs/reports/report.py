@@ -20,7 +20,17 @@ from graphmamba.runs.reports.figures import comparison_figures
 from graphmamba.runs.reports.records import Record
 from graphmamba.runs.tracking import LoggerSettings, tracked
 
-WRITTEN = ("index.html", "summary.csv", "summary.md", "summary.tex", "runs.csv", "verdicts.csv", "gains.png", "table.csv", "figure.png")
+WRITTEN = (
+    "index.html",
+    "summary.csv",
+    "summary.md",
+    "summary.tex",
+    "runs.csv",
+    "verdicts.csv",
+    "gains.png",
+    "table.csv",
+    "figure.png",
+)
 OUR_MARK = b'<meta name="generator" content="graphmamba">'
 
 

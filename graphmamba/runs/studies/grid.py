@@ -105,8 +105,8 @@ def _matched(study: Study, configs: dict[tuple[Cell, str], Config], jobs: int) -
 
 
 def _count_parameters(config: Config) -> int:
-    from graphmamba.runs.tasks import build_task
     from graphmamba.runs.settings import RunSettings
+    from graphmamba.runs.tasks import build_task
     from graphmamba.validation import parse
 
     return build_task(parse(RunSettings, config, ""))[0].parameter_count()

@@ -62,7 +62,7 @@ def _rows(
         ours, theirs = comparison.scores(first), comparison.scores(second)
         gains = sign * (ours - theirs)
         gain, growth, earlier = paired(sign * ours, sign * theirs), paired(gains, earlier), gains
-        margin = (contrast.margin or plan.margin) * (abs(theirs.mean()) if plan.relative else 1)
+        margin = (contrast.margin or plan.margin or 0) * (abs(theirs.mean()) if plan.relative else 1)
         failed = first.failed + second.failed
         # The seeds that are left are the lucky ones, so their interval decides nothing.
         judged = gain._replace(low=math.nan, high=math.nan) if failed else gain

@@ -40,7 +40,9 @@ class Finding:
 
 def rows_of(measured: Sequence[dict[str, Any]]) -> pd.DataFrame:
     if not measured:
-        raise RunError("None of the study's runs finished, so there is nothing to measure. Each says why in its folder.")
+        raise RunError(
+            "None of the study's runs finished, so there is nothing to measure. Each says why in its folder."
+        )
     return pd.DataFrame(measured)
 
 

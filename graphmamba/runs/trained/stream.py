@@ -26,8 +26,8 @@ from graphmamba.models.forecaster import Forecaster
 from graphmamba.models.serving import scan
 from graphmamba.nn.mamba import State
 from graphmamba.runs.files import FORMAT, check_format
-from graphmamba.runs.forecast_tables import aligned, forecast_table
 from graphmamba.runs.saved import save_tensors
+from graphmamba.runs.trained.forecast_tables import aligned, forecast_table
 
 MAX_GAP = 10_000  # steps
 
