@@ -16,12 +16,18 @@ nodes: null         # null: the graph that the run was trained on
 edges: null         # those of the nodes, or of a series whose edges change
 embedding: false    # true: each node's embedding, in place of its class or its links
 
-# Links
+# Events
+events: null        # the log so far
+
+# Links, of a static graph or of the next period
 top: null           # partners for each node; null: 10
+new_only: false     # true: of events, only those that it has not met
 pairs: null         # a table of source,target to score, in place of top
 
 # How to read the files; null: as in training.
 dataset:
+  source_column: null
+  target_column: null
   time_column: null
   node_column: null
   date_format: null
@@ -38,6 +44,7 @@ hydra:
       Predicts from a saved model:
         python -m graphmamba.predict run_dir=<run> series=<file> out=forecast.csv
         python -m graphmamba.predict run_dir=<run> nodes=<file> edges=<file> out=classes.csv
+        python -m graphmamba.predict run_dir=<run> events=<file> top=5 out=partners.csv
 
       Options, each set as option=value:
 

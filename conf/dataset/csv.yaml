@@ -10,6 +10,7 @@ dataset:
   series: null    # a wide or long table, CSV or Parquet
   edges: null     # a list or a matrix; null: no edges
   targets: null   # the variables to forecast; null: all
+  labels: null    # node,time,label, for task=temporal_node
 
   # How to read the files; null: as found.
   time_column: null

@@ -8,3 +8,4 @@ dataset:
   lookback: 12
   horizon: 1
   mape: false
+  labels: null

@@ -13,7 +13,7 @@ from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.tables.numbers import find_decimal, holds_words, is_missing, read_numbers
 from data_pipelines.tables.table import MAX_CELLS, Table, clean_name, quote
 
-MAX_CATEGORIES = 200
+MAX_CATEGORIES, MAX_CLASSES = 200, 1000
 SPARSE_BELOW = 0.2  # share of a column's numbers that are not zero
 
 
@@ -33,6 +33,23 @@ def categories_of(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
     texts = [None if pd.isna(value) or is_missing(clean_name(value)) else clean_name(value) for value in values]
     positions, names = pd.factorize(np.array(texts, dtype=object), sort=True)
     return positions[codes], names.tolist()
+
+
+def classes_of(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
+    """``categories_of`` for a column of labels."""
+    codes, classes = categories_of(table, column)
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise DataError(
+            f"{table.name}: column {quote(column)} holds {len(classes):,} different labels. "
+            f"Classes must number from 2 to {MAX_CLASSES:,}."
+        )
+    # Otherwise a slip of the shift key would be a class of its own.
+    if (twice := pd.Index([name.casefold() for name in classes]).duplicated()).any():
+        one = classes[twice.argmax()]
+        other = next(name for name in classes if name.casefold() == one.casefold())
+        cause = f"the labels {quote(one)} and {quote(other)} differ in case alone. Write them alike."
+        raise table.error(np.argmax(codes == twice.argmax()), cause)
+    return codes, classes
 
 
 def fit_columns(table: Table, names: Sequence[str], decimal: str | None) -> tuple[Column, ...]:

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.collection import Graphs, LabelledGraphs, offsets_from
+from data_pipelines.graphs.columns import MAX_CLASSES
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
 from data_pipelines.graphs.splits import PARTS, stratified_split
-from data_pipelines.graphs.user_files import MAX_CLASSES
 
 
 def unlabelled(data: Any, name: str = "The graph") -> LabelledGraph:
@@ -77,9 +77,9 @@ def collected(members: Sequence[Any]) -> Graphs:
 
 def from_graphs(members: Sequence[Any], split: int) -> LabelledGraphs:
     """Each ``y`` is one class, or a row of flags."""
-    graphs, labels = collected(members), [getattr(data, "y", None) for data in members]
+    graphs, given = collected(members), [getattr(data, "y", None) for data in members]
     _warn_of_edge_features(members[0])
-    labels = [torch.as_tensor(y).detach().cpu().flatten().float() for y in labels if y is not None]
+    labels = [torch.as_tensor(y).detach().cpu().flatten().float() for y in given if y is not None]
     if len(labels) < len(graphs) or len(set(map(len, labels))) != 1:
         raise DataError("Every graph needs a y: one class, or as many flags as the others have.")
     y = torch.stack(labels)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.graphs.columns import Column, categories_of, features_of, fit_columns
+from data_pipelines.graphs.columns import Column, categories_of, classes_of, features_of, fit_columns
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
 from data_pipelines.graphs.splits import PARTS, stratified_split
 from data_pipelines.series.user_edges import read_edges
@@ -20,7 +20,6 @@ from data_pipelines.tables.table import Table, fold, quote
 NODE_HEADINGS = ("node", "node_id", "id", "name")
 LABEL_HEADINGS = ("label", "class")
 PART_NAMES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
-MAX_CLASSES = 1000
 
 
 def read_graph(
@@ -68,7 +67,7 @@ def read_graph(
     if labels is None or not needs_labels:
         return graph
 
-    codes, classes = _classes(table, labels)
+    codes, classes = classes_of(table, labels)
     y = torch.from_numpy(codes[rows])
     members = stratified_split(y, split, table.name) if parts is None else _given_parts(table, parts, rows, y)
     return replace(graph, y=y, num_classes=len(classes), classes=tuple(classes), parts=members)
@@ -126,23 +125,6 @@ def undirected(index: Tensor, weight: Tensor, nodes: int) -> tuple[Tensor, Tenso
     keys, owner = torch.cat([keys, keys % nodes * nodes + keys // nodes]).unique(return_inverse=True)
     weight = weight.new_zeros(len(keys)).scatter_reduce(0, owner, weight.repeat(2), "amax")
     return torch.stack([keys // nodes, keys % nodes]), weight
-
-
-def _classes(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
-    codes, classes = categories_of(table, column)
-    if not 2 <= len(classes) <= MAX_CLASSES:
-        raise DataError(
-            f"{table.name}: column {quote(column)} holds {len(classes):,} different labels. "
-            f"Classes must number from 2 to {MAX_CLASSES:,}."
-        )
-    # Otherwise a slip of the shift key would be a class of its own.
-    if (twice := pd.Index([name.casefold() for name in classes]).duplicated()).any():
-        other = next(name for name in classes if name.casefold() == classes[twice.argmax()].casefold())
-        cause = (
-            f"the labels {quote(classes[twice.argmax()])} and {quote(other)} differ in case alone. Write them alike."
-        )
-        raise table.error(np.argmax(codes == twice.argmax()), cause)
-    return codes, classes
 
 
 def _given_parts(table: Table, column: str, rows: np.ndarray, y: Tensor) -> dict[str, Tensor]:

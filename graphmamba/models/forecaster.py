@@ -1,13 +1,15 @@
 """A network with all that it needs to turn readings into forecasts, both in the user's units."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from data_pipelines.series.clock import Clock
+from data_pipelines.series.series import Series
+from data_pipelines.series.statistics import mean_and_deviation
 from data_pipelines.series.windows import Batch
 from graphmamba.errors import SettingError
 from graphmamba.models.anchors import SeasonalMean, lags, last_value
@@ -54,6 +56,22 @@ class SeriesFacts(Settings):
     num_edges: int | None
     mean: list[list[float]]
     deviation: list[list[float]]
+
+    @classmethod
+    def of(cls, series: Series, train_end: int, lookback: int, horizon: int, per_node: bool) -> Self:
+        mean, deviation = mean_and_deviation(series.values[:train_end], per_node)
+        return cls(
+            nodes=list(series.nodes),
+            variables=list(series.variables),
+            num_targets=series.num_targets,
+            past_targets=series.past_targets,
+            lookback=lookback,
+            horizon=horizon,
+            clock=Clock.of(series.times, series.period, min(train_end, len(series.times))),
+            num_edges=len(series.edges.weight) if series.edges.step is None else None,
+            mean=mean.tolist(),
+            deviation=deviation.tolist(),
+        )
 
 
 class Forecaster(nn.Module):

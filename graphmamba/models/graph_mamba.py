@@ -236,6 +236,9 @@ class GraphMamba(Network):
             return out[:, None], state
         return cells.unpack(out)[:, -1:] if last_only else cells.unpack(out), state
 
+    def _run_cells(self, cells: Cells, step: Tensor, state: State) -> tuple[Tensor, State]:
+        return self._stack(cells, state, last_only=False)
+
     def _stack(self, cells: Cells, state: State | None, last_only: bool) -> tuple[Tensor, State]:
         rounds = rounds_of(cells.graph)
         h = self.dropout(self.activation(linear(self.input_dropout(cells.x), self.encoder, self.backend)))

@@ -4,8 +4,10 @@ from collections.abc import Container
 
 from torch import Tensor, nn
 
-from graphmamba.nn.cells import Inputs
+from graphmamba.nn.cells import Cells, Edges, Inputs
 from graphmamba.nn.mamba import State
+
+SHARED = "shared."  # starts the key of a state that has no row for each node
 
 
 class Tap(nn.Identity):
@@ -29,3 +31,7 @@ class Network(nn.Module):
     def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         """The output, of the latest step alone with ``last_only``, and a state unless ``state`` is None."""
         raise NotImplementedError
+
+    def _run_cells(self, cells: Cells, step: Tensor, state: State) -> tuple[Tensor, State]:
+        """An output for each of the ragged ``cells``, whose snapshots are ``step``. By default nothing is carried."""
+        return self._run(Inputs(cells.x, Edges(cells.graph)))[0], {}

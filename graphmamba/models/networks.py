@@ -35,6 +35,7 @@ NETWORKS: dict[str, dict[str, Callable[..., Network]]] = {
     "node": STATIC | {"gesn": GESN},
     "link": STATIC,
     "graph": STATIC,
+    "events": {name: STATIC[name] for name in ("graphmamba", "gcn", "gat", "mlp")} | {"evolvegcn": EvolveGCN},
     "forecast": {
         "graphmamba": GraphMamba,
         "original": GraphMamba,
@@ -84,5 +85,6 @@ def build_network(task: str, model: Mapping[str, Any], also: tuple[str, ...] = (
         return OwnNetwork(call_with(own_class("model", name), options, "model", **sizes), sizes["out_channels"])
     if name not in NETWORKS[task]:
         choices = ", ".join(sorted([*NETWORKS[task], *also]))
-        raise SettingError(f"model={name} cannot do task={task}. Choose from: {choices}.")
+        work = "follow nodes in time" if task == "events" else f"do task={task}"
+        raise SettingError(f"model={name} cannot {work}. Choose from: {choices}.")
     return call_with(NETWORKS[task][name], options, "model", **sizes)

@@ -5,6 +5,11 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
+from data_pipelines.events import benchmarks as logs
+from data_pipelines.events.generated import friendships
+from data_pipelines.events.labels import Labelled, label_events, label_series
+from data_pipelines.events.log import EventLog, new_log
+from data_pipelines.events.user_files import read_events
 from data_pipelines.graphs.collection import LabelledGraphs
 from data_pipelines.graphs.generated import communities, far_labels
 from data_pipelines.graphs.heterophilous import heterophilous
@@ -22,7 +27,7 @@ from data_pipelines.series.user_files import TableFormat, read_series
 from graphmamba.errors import SettingError
 from graphmamba.validation import call_with, parse
 
-Data = LabelledGraph | LabelledGraphs | Series
+Data = LabelledGraph | LabelledGraphs | Series | EventLog | Labelled
 PROTOCOL_KEYS = ("lookback", "horizon", "mape")  # of a series' config, which its task reads
 
 
@@ -64,6 +69,25 @@ def _handed_graphs(task: str, handed: Any, split: int) -> LabelledGraph | Labell
     return from_graphs(handed, split) if task == "graph" else from_data(handed, split, task == "node")
 
 
+def _event_files(
+    format: TableFormat,
+    handed: Any,
+    events: str | None,
+    period: str | float | None,
+    count: int | None,
+    source_column: str | None,
+    target_column: str | None,
+    features: list[str] | str | None,
+    bipartite: bool,
+) -> EventLog:
+    if events is None and handed is None:
+        raise SettingError("dataset=events needs a log: dataset.events=<file>.")
+    listed = [features] if isinstance(features, str) else features
+    rows = read_events(events if handed is None else handed, source_column, target_column, listed, format)
+    return new_log(rows, period, count, bipartite)
+
+
+SERIES: dict[str, Callable[..., Data]] = {"csv": _series_files, "python": _handed_series}
 ONE_GRAPH: dict[str, Callable[..., Data]] = {
     "graph_csv": _graph_files,
     "pyg": _handed_graphs,
@@ -81,9 +105,15 @@ DATASETS: dict[str, dict[str, Callable[..., Data]]] = {
         **{name.lower(): partial(tu_graphs, name) for name in ("MUTAG", "PROTEINS")},
         "peptides_func": peptides_func,
     },
+    "future_link": {
+        "events": _event_files,
+        "generated_events": friendships,
+        "collegemsg": logs.collegemsg,
+        "bitcoin_otc": logs.bitcoin_otc,
+    },
+    "temporal_node": {"events": _event_files, "bitcoin_otc": logs.bitcoin_otc_distrust, **SERIES},
     "forecast": {
-        "csv": _series_files,
-        "python": _handed_series,
+        **SERIES,
         "generated_series": ring,
         "control_memory": partial(recall, remember=True),
         "control_no_memory": partial(recall, remember=False),
@@ -109,10 +139,15 @@ def load_data(dataset: Mapping[str, Any], task: str, seed: int, handed: Any = No
     name = options.pop("name")
     if name not in DATASETS[task]:
         raise SettingError(f"dataset={name} cannot serve task={task}. Choose from: {', '.join(DATASETS[task])}.")
-    _take(options, PROTOCOL_KEYS * (task == "forecast"))
+    _take(options, PROTOCOL_KEYS * (task in ("forecast", "temporal_node")))
+    labels = parse(str | None, options.pop("labels", None), "dataset.labels")
+    if (labels is not None) != (task == "temporal_node" and "labels" in dataset):
+        raise SettingError("task=temporal_node and dataset.labels=<a table of node,time,label> go together.")
     missing = parse(bool | None, options.pop("missing_features", None), "dataset.missing_features")
     if missing and task != "node":
         raise SettingError("dataset.missing_features is for task=node, which has validation and test nodes.")
     format = call_with(TableFormat, _take(options, [field.name for field in fields(TableFormat)]), "dataset")
-    data = call_with(DATASETS[task][name], options, "dataset", seed=seed, format=format, task=task, handed=handed)
+    data: Any = call_with(DATASETS[task][name], options, "dataset", seed=seed, format=format, task=task, handed=handed)
+    if labels is not None:
+        return label_events(data, labels, format) if isinstance(data, EventLog) else label_series(data, labels, format)
     return data.without_held_out_features() if missing and isinstance(data, LabelledGraph) else data

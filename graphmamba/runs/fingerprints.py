@@ -7,6 +7,8 @@ from typing import Any
 import pandas as pd
 from torch import Tensor
 
+from data_pipelines.events.labels import Labelled
+from data_pipelines.events.log import EventLog
 from data_pipelines.graphs.collection import LabelledGraphs
 from data_pipelines.graphs.labelled import LabelledGraph
 from graphmamba.runs.datasets import Data
@@ -16,6 +18,10 @@ from graphmamba.runs.settings import RunSettings
 def protocol_of(data: Data, settings: RunSettings) -> str:
     """A hash of what a run is scored on. Runs that differ in inputs alone, such as edges or look-back, share it."""
     dataset = settings.dataset
+    if isinstance(data, EventLog):
+        return fingerprint(data.ends, data.step, str(settings.task["max_queries"]))
+    if isinstance(data, Labelled):
+        return fingerprint(data.node, data.step, data.y)
     if isinstance(data, LabelledGraphs):
         return fingerprint(data.y, f"graph {dataset.get('fold')} {dataset.get('split')}")
     if isinstance(data, LabelledGraph):

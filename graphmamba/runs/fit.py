@@ -21,7 +21,8 @@ def fit(data: Any, *settings: str, edges: Source | None = None, run_dir: str | P
     Args:
         data: To forecast: a DataFrame of readings, a PyG Temporal signal, or what ``graphmamba.data.from_signal``
             returns. To classify nodes or predict links: a PyG ``Data``, or with ``"dataset=graph_csv"`` a DataFrame
-            of nodes. To classify graphs: a list or a ``Dataset`` of ``Data``.
+            of nodes. To classify graphs: a list or a ``Dataset`` of ``Data``. For events: a ``TemporalData``, or
+            with ``"dataset=events"`` a DataFrame.
         settings: Words of the command line, such as ``"dataset.horizon=3"``.
         edges: The links that go with a DataFrame.
         run_dir: The run folder; None makes one under ``runs``.
@@ -44,10 +45,14 @@ def _recognised(data: Any, edges: Source | None, settings: tuple[str, ...]) -> t
     if isinstance(data, pd.DataFrame):
         if "dataset=graph_csv" in settings:
             return ["dataset=graph_csv"], (data, edges)
+        if "dataset=events" in settings and edges is None:
+            return ["dataset=events"], data
         return ["dataset=python"], read_series(data, edges)
 
-    from torch_geometric.data import Data, Dataset
+    from torch_geometric.data import Data, Dataset, TemporalData
 
+    if isinstance(data, TemporalData):
+        return ["dataset=events"], data
     if isinstance(data, Data):
         return ["dataset=pyg"], data
     if isinstance(data, list | tuple | Dataset):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-RISING = ("accuracy", "auroc", "average_precision")
+RISING = ("accuracy", "auroc", "average_precision", "mrr", "hits_at_10")
 
 
 def selecting_metric(task: Mapping[str, Any]) -> str:
@@ -12,7 +12,7 @@ def selecting_metric(task: Mapping[str, Any]) -> str:
 
 
 def higher_is_better(metric: str) -> bool:
-    return metric in RISING
+    return metric.removesuffix("_new").removesuffix("_repeated") in RISING
 
 
 def direction(metric: str) -> int:

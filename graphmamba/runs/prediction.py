@@ -17,12 +17,14 @@ from graphmamba.runs.trained import load
 from graphmamba.runs.trained.forecast_tables import forecast_table
 from graphmamba.validation import Settings, parse
 
-FILES = ("series", "nodes", "edges", "pairs")
+FILES = ("series", "nodes", "edges", "events", "pairs")
 OPTIONS = {
     "forecast": ("series", "edges", "plot"),
     "node": ("nodes", "edges", "embedding"),
     "link": ("nodes", "edges", "embedding", "pairs", "top"),
     "graph": (),
+    "future_link": ("events", "pairs", "top", "new_only"),
+    "temporal_node": ("events", "series", "edges"),
 }
 
 
@@ -31,11 +33,13 @@ class PredictSettings(Settings):
     series: str | None
     nodes: str | None
     edges: str | None
+    events: str | None
     pairs: str | None
     out: str | None
     plot: str | None
     embedding: bool
     top: PositiveInt | None
+    new_only: bool
     trust_code: bool
     dataset: dict[str, Any]
 
@@ -55,7 +59,10 @@ def write_predictions(config: dict[str, Any]) -> None:
     out = settings.out or ("forecast.csv" if task == "forecast" else "predictions.csv")
     _keep_inputs(out, [config[option] for option in FILES])
 
-    table, what = _forecast(trained, settings) if task == "forecast" else _of_graph(trained, settings, out)
+    if sum(map(bool, (settings.embedding, settings.pairs, settings.top or settings.new_only))) > 1:
+        raise SettingError("embedding=true, pairs= and top= with new_only= ask for different tables. Choose one.")
+    work = {"forecast": _forecast, "future_link": _next_links, "temporal_node": _next_labels}
+    table, what = work[task](trained, settings) if task in work else _of_graph(trained, settings, out)
     write_table(table, out)
     print(f"Wrote {out}: {what}.")
 
@@ -69,29 +76,52 @@ def _forecast(trained: Any, settings: PredictSettings) -> tuple[pd.DataFrame, st
     if settings.series is None:
         raise SettingError("predict needs series=<the latest readings>.")
     facts = trained._model.facts
-    series, forecast = trained._forecast(settings.series, settings.edges, settings.dataset)
+    series, forecast = trained._forecast(settings.series, settings.edges, _reading(settings))
     times = future_times(series.times[-1], facts.clock.period, facts.horizon)
     if settings.plot is not None:
         plot_ahead(series, times, forecast[:, :, 0], Path(settings.plot).expanduser())
     return forecast_table(facts, series, forecast), f"{len(facts.nodes)} nodes, from {times[0]} to {times[-1]}"
 
 
+def _asked(settings: PredictSettings) -> dict[str, Any]:
+    return {key: value for key in ("pairs", "top", "new_only") if (value := getattr(settings, key))}
+
+
+def _reading(settings: PredictSettings) -> dict[str, Any]:
+    return {key: value for key, value in settings.dataset.items() if value is not None}
+
+
+def _next_links(trained: Any, settings: PredictSettings) -> tuple[pd.DataFrame, str]:
+    if settings.events is None:
+        raise SettingError("predict needs events=<the log so far>.")
+    stream = trained._after(settings.events, _reading(settings))
+    table = stream.predict(**_asked(settings))
+    return table, f"{len(table):,} rows, for the period from {stream.next_period}"
+
+
+def _next_labels(trained: Any, settings: PredictSettings) -> tuple[pd.DataFrame, str]:
+    needed, other = ("events", "series") if trained._model.facts.events else ("series", "events")
+    if getattr(settings, needed) is None or getattr(settings, other) is not None:
+        raise SettingError(f"This model reads {needed}=<file>, and no {other}=.")
+    table = trained.predict(getattr(settings, needed), settings.edges, **_reading(settings))
+    return table, f"{len(table):,} nodes"
+
+
 def _of_graph(trained: Any, settings: PredictSettings, out: str) -> tuple[pd.DataFrame, str]:
     graph, edges = (settings.nodes, settings.edges) if settings.nodes else _training_data(settings, out)
-    asked = {key: value for key in ("pairs", "top") if (value := getattr(settings, key))}
-    if len(asked) + settings.embedding > 1:
-        raise SettingError("Give one of embedding=true, pairs= and top=.")
     if isinstance(graph, LabelledGraphs):
         table = trained.predict(graph.graphs)
     else:
-        table = (trained.embed if settings.embedding else trained.predict)(graph, edges, **asked, **settings.dataset)
+        table = (trained.embed if settings.embedding else trained.predict)(
+            graph, edges, **_asked(settings), **_reading(settings)
+        )
     return table, f"{len(table):,} rows"
 
 
 def _training_data(settings: PredictSettings, out: str) -> tuple[Any, str | None]:
     """A user's tables are read as they are now, with the scaling of training."""
     folder = RunFolder(Path(str(settings.run_dir)).expanduser())
-    config = folder.read_config() if folder.config.is_file() else {"dataset": {"name": "pyg"}}
+    config: dict[str, Any] = folder.read_config() if folder.config.is_file() else {"dataset": {"name": "pyg"}}
     dataset = config["dataset"]
     if dataset["name"] == "graph_csv" and dataset["nodes"]:
         _keep_inputs(out, [dataset["nodes"], dataset["edges"]])

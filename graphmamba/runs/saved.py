@@ -13,6 +13,9 @@ from safetensors.torch import load_file, save
 from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import RunError
 from graphmamba.models.classifier import GraphFacts, NodeClassifier, NodeSettings
+from graphmamba.models.events.facts import EventFacts
+from graphmamba.models.events.future_links import FutureLinker, FutureLinkSettings
+from graphmamba.models.events.labeller import Labeller, LabellerFacts, TemporalNodeSettings
 from graphmamba.models.forecaster import Forecaster, ForecastSettings, SeriesFacts
 from graphmamba.models.graph_classifier import CollectionFacts, GraphClassifier, GraphSettings
 from graphmamba.models.linker import Linker, LinkSettings
@@ -20,13 +23,16 @@ from graphmamba.models.networks import outside_code
 from graphmamba.ops.backends import GPU_BACKENDS
 from graphmamba.runs.files import read_json, replacing, write_json
 
-Model = NodeClassifier | Linker | GraphClassifier | Forecaster
+Model = NodeClassifier | Linker | GraphClassifier | Forecaster | FutureLinker | Labeller
 KINDS: dict[str, Any] = {
     "node": (NodeClassifier, GraphFacts, NodeSettings),
     "link": (Linker, GraphFacts, LinkSettings),
     "graph": (GraphClassifier, CollectionFacts, GraphSettings),
+    "future_link": (FutureLinker, EventFacts, FutureLinkSettings),
+    "temporal_node": (Labeller, LabellerFacts, TemporalNodeSettings),
     "forecast": (Forecaster, SeriesFacts, ForecastSettings),
 }
+READING_KEYS = ("directed", "source_column", "target_column")  # saved beside those of TableFormat
 WEIGHTS, DESCRIPTION = "weights.safetensors", "model.json"
 
 
@@ -40,7 +46,7 @@ def save_model(folder: Path, model: Model, config: dict[str, Any]) -> None:
     folder.mkdir(exist_ok=True)
     save_tensors(folder / WEIGHTS, model.state_dict())
     reading = {field.name: config["dataset"].get(field.name) for field in fields(TableFormat)}
-    reading |= {key: config["dataset"][key] for key in ("directed",) if key in config["dataset"]}
+    reading |= {key: config["dataset"][key] for key in READING_KEYS if key in config["dataset"]}
     description = {"task": config["task"], "model": config["model"], "reading": reading}
     write_json(folder / DESCRIPTION, description | {"data": model.facts.model_dump(mode="json")})
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-SHOWN = ("accuracy", "auroc", "average_precision", "mae", "rmse", "mse", "mape")
+SHOWN = ("accuracy", "auroc", "average_precision", "mrr", "mrr_new", "mrr_repeated", "mae", "rmse", "mse", "mape")
 
 
 def summary(metrics: dict[str, Any], folder: Path, opening: str) -> str:
@@ -16,12 +16,19 @@ def summary(metrics: dict[str, Any], folder: Path, opening: str) -> str:
     epochs = f", best epoch {metrics['best_epoch']} of {metrics['epochs']}" if metrics["epochs"] else ""
     lines = [f"{opening} in {metrics['seconds']:.0f} s{epochs}."]
     widths = [max(len(part) + len(name) + 3, 11) for part, name in columns]
+    margin = max(10, *map(len, rows))
     lines.append(
-        " " * 12 + "".join(f"{part} {name}".rjust(width) for (part, name), width in zip(columns, widths, strict=True))
+        " " * (2 + margin)
+        + "".join(f"{part} {name}".rjust(width) for (part, name), width in zip(columns, widths, strict=True))
     )
     for label, scores in rows.items():
         cells = (f"{scores[part][name]:#.4g}".rjust(width) for (part, name), width in zip(columns, widths, strict=True))
-        lines.append(f"  {label:<10}{''.join(cells)}")
+        lines.append(f"  {label:<{margin}}{''.join(cells)}")
+    lines += [
+        f"The {part} scores are of {metrics[part]['queries']:,} queries, drawn from {metrics[part]['all_queries']:,}."
+        for part in parts
+        if metrics[part].get("queries") != metrics[part].get("all_queries")
+    ]
     if metrics["update_share"] is not None:
         memory = f", memory length {length:.3g}" if (length := metrics.get("memory_length")) else ""
         lines.append(f"Backend {metrics['backend']}, update share {metrics['update_share']:.3g}{memory}.")

@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
+from data_pipelines.events.labels import Labelled
+from data_pipelines.events.log import EventLog
 from data_pipelines.graphs.collection import LabelledGraphs
 from data_pipelines.graphs.labelled import LabelledGraph
 from graphmamba.errors import SettingError
 from graphmamba.models.classifier import NodeSettings
+from graphmamba.models.events.future_links import FutureLinkSettings
+from graphmamba.models.events.labeller import TemporalNodeSettings
 from graphmamba.models.forecaster import ForecastSettings
 from graphmamba.models.graph_classifier import GraphSettings
 from graphmamba.models.linker import LinkSettings
@@ -15,13 +19,22 @@ from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.saved import open_model
 from graphmamba.runs.settings import RunSettings
 from graphmamba.tasks.forecast import ForecastTask, Protocol
+from graphmamba.tasks.future_link import FutureLinkTask
 from graphmamba.tasks.graph import GraphTask
 from graphmamba.tasks.link import LinkTask
 from graphmamba.tasks.node import NodeTask
 from graphmamba.tasks.task import Task
+from graphmamba.tasks.temporal_node import TemporalNodeTask
 from graphmamba.validation import parse
 
-SETTINGS = {"node": NodeSettings, "link": LinkSettings, "graph": GraphSettings, "forecast": ForecastSettings}
+SETTINGS = {
+    "node": NodeSettings,
+    "link": LinkSettings,
+    "graph": GraphSettings,
+    "forecast": ForecastSettings,
+    "future_link": FutureLinkSettings,
+    "temporal_node": TemporalNodeSettings,
+}
 
 
 def build_task(settings: RunSettings, data: Data | None = None, handed: object = None) -> tuple[Task, Data]:
@@ -42,6 +55,10 @@ def build_task(settings: RunSettings, data: Data | None = None, handed: object =
         return NodeTask(data, *common) if kind == "node" else LinkTask(data, *common, settings.seed), data
     if isinstance(data, LabelledGraphs):
         return GraphTask(data, *common), data
+    if isinstance(data, EventLog):
+        return FutureLinkTask(data, *common), data
+    if isinstance(data, Labelled):
+        return TemporalNodeTask(data, *common), data
     protocol = parse(Protocol, {key: settings.dataset[key] for key in PROTOCOL_KEYS}, "dataset")
     return ForecastTask(data, protocol, *common), data
 

@@ -9,9 +9,8 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from data_pipelines.series.clock import Clock
 from data_pipelines.series.series import Series
-from data_pipelines.series.statistics import mean_and_deviation, seasonal_means
+from data_pipelines.series.statistics import seasonal_means
 from data_pipelines.series.windows import Batch, Windows, origins_of, split_steps
 from graphmamba.models.baselines.dyngesn import DynGESN
 from graphmamba.models.forecaster import Forecaster, ForecastSettings, SeriesFacts
@@ -51,20 +50,8 @@ class ForecastTask(Task):
         self.train_end = split_steps(len(series.values))["train"].stop
 
         seen, fixed = series.values[: self.train_end], series.edges.step is None
-        clock = Clock.of(series.times, series.period, self.train_end)
-        mean, deviation = mean_and_deviation(seen, per_node=settings.scale == "node")
-        facts = SeriesFacts(
-            nodes=list(series.nodes),
-            variables=list(series.variables),
-            num_targets=series.num_targets,
-            past_targets=series.past_targets,
-            lookback=protocol.lookback,
-            horizon=protocol.horizon,
-            clock=clock,
-            num_edges=len(series.edges.weight) if fixed else None,
-            mean=mean.tolist(),
-            deviation=deviation.tolist(),
-        )
+        facts = SeriesFacts.of(series, self.train_end, protocol.lookback, protocol.horizon, settings.scale == "node")
+        clock, mean, deviation = facts.clock, torch.tensor(facts.mean), torch.tensor(facts.deviation)
         self.model = Forecaster(facts, settings, model)
         if fixed:
             self.model.edge_index.copy_(series.edges.index)

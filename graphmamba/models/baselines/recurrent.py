@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from graphmamba.errors import require_at_least
 from graphmamba.models.baselines.temporal_package import import_temporal
-from graphmamba.models.network import Network
-from graphmamba.nn.cells import Inputs
+from graphmamba.models.network import SHARED, Network
+from graphmamba.nn.cells import Cells, Inputs
 from graphmamba.nn.graph import Graph
 from graphmamba.nn.mamba import State
 
@@ -77,3 +77,15 @@ class EvolveGCN(Recurrent):
         if h is None:
             self.cell.reinitialize_weight()
         return self.cell(self.encoder(x), edge_index, edge_weight)
+
+    def _run_cells(self, cells: Cells, step: Tensor, state: State) -> tuple[Tensor, State]:
+        """The weights evolve once for each snapshot that has cells, and are all that is carried."""
+        assert isinstance(cells.graph, Graph)
+        order, counts = step.argsort(stable=True), step.unique(return_counts=True)[1].tolist()
+        place, index = order.argsort(), cells.graph.edge_index
+        self.cell.weight, outputs, start = state.get(f"{SHARED}weight"), [], 0
+        for x in self.encoder(cells.x)[order].split(counts):
+            inside = step[index[0]] == step[order[start]]
+            outputs.append(self.cell(x, place[index[:, inside]] - start, cells.graph.edge_weight[inside]))
+            start += len(x)
+        return self.head(torch.cat(outputs)[place].relu()), {f"{SHARED}weight": self.cell.weight}

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from graphmamba.runs.saved import open_model
+from graphmamba.runs.trained.events import TrainedFutureLinker, TrainedLabeller
 from graphmamba.runs.trained.forecaster import TrainedForecaster
 from graphmamba.runs.trained.static import TrainedClassifier, TrainedGraphClassifier, TrainedLinker
 
@@ -11,6 +12,8 @@ TRAINED = {
     "node": TrainedClassifier,
     "link": TrainedLinker,
     "graph": TrainedGraphClassifier,
+    "future_link": TrainedFutureLinker,
+    "temporal_node": TrainedLabeller,
     "forecast": TrainedForecaster,
 }
 

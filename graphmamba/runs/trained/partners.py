@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -34,3 +35,12 @@ def best_partners(
 def partner_table(names: pd.Index, found: dict[str, Tensor]) -> pd.DataFrame:
     columns = {key: values.numpy() for key, values in found.items()}
     return pd.DataFrame(columns | {key: names[columns[key]] for key in ("source", "target")})
+
+
+def scores_of(score: Callable[[Tensor], Tensor], pairs: Tensor, nodes: int) -> np.ndarray:
+    """The scores of ``[2, pairs]``, in their order."""
+    sources, row = pairs[0].unique(return_inverse=True)
+    scores, size = torch.zeros(len(row)), max(BLOCK // nodes, 1)
+    for some, members in zip(sources.split(size), row.argsort().split((row // size).bincount().tolist()), strict=True):
+        scores[members] = score(some)[row[members] % size, pairs[1, members]]
+    return scores.numpy()

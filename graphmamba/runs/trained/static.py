@@ -34,6 +34,11 @@ def _numbered(prefix: str, values: Tensor, names: Sequence[object] | None = None
     return {f"{prefix}_{name}": x for name, x in zip(names or range(values.shape[1]), values.numpy().T, strict=True)}
 
 
+def class_table(nodes: pd.Index, probabilities: Tensor, classes: Sequence[str] | None) -> pd.DataFrame:
+    prediction = pd.Index(classes or range(probabilities.shape[1]))[probabilities.argmax(1).numpy()]
+    return pd.DataFrame({"node": nodes, "prediction": prediction} | _numbered("probability", probabilities, classes))
+
+
 class _OnOneGraph:
     """A graph is a PyG ``Data``, or a table of nodes with a table of ``edges``, each a file or a DataFrame."""
 
@@ -86,12 +91,8 @@ class TrainedClassifier(_OnOneGraph):
         ``reading`` holds options such as ``decimal``, where they differ from those of training.
         """
         reader, nodes = self._read(graph, edges, reading)
-        batches, classes = reader.read_all(torch.arange(len(nodes))), self._model.facts.classes
-        probabilities = torch.cat([self._model(inputs)[rows] for inputs, rows in batches]).softmax(1)
-        prediction = pd.Index(classes or range(probabilities.shape[1]))[probabilities.argmax(1).numpy()]
-        return pd.DataFrame(
-            {"node": nodes, "prediction": prediction} | _numbered("probability", probabilities, classes)
-        )
+        logits = [self._model(inputs)[rows] for inputs, rows in reader.read_all(torch.arange(len(nodes)))]
+        return class_table(nodes, torch.cat(logits).softmax(1), self._model.facts.classes)
 
     @torch.no_grad()
     def embed(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:

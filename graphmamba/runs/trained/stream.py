@@ -1,16 +1,13 @@
 """Forecasts from one snapshot at a time."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
-from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from data_pipelines.errors import DataError
@@ -21,13 +18,11 @@ from data_pipelines.series.times import future_times, grid_steps, parse_time
 from data_pipelines.series.user_files import TableFormat, read_edges
 from data_pipelines.series.windows import Windows
 from data_pipelines.tables.reading import Source
-from graphmamba.errors import RunError
 from graphmamba.models.forecaster import Forecaster
 from graphmamba.models.serving import scan
 from graphmamba.nn.mamba import State
-from graphmamba.runs.files import FORMAT, check_format
-from graphmamba.runs.saved import save_tensors
 from graphmamba.runs.trained.forecast_tables import aligned, forecast_table
+from graphmamba.runs.trained.states import read_state, with_prefix, write_state
 
 MAX_GAP = 10_000  # steps
 
@@ -118,23 +113,11 @@ class Stream:
                 f"edges.{name}": x for name, x in vars(self._recent.edges).items()
             }
             times = [x.isoformat() if isinstance(x, pd.Timestamp) else x for x in self._recent.times.tolist()]
-        save_tensors(
-            Path(path),
-            tensors,
-            {"format": str(FORMAT), "model": self._fingerprint, "times": json.dumps(times)},
-        )
+        write_state(Path(path), self._model, self._facts.nodes, tensors, {"times": json.dumps(times)})
 
     def _restore(self, path: Path) -> None:
-        try:
-            with safe_open(path, "pt") as file:
-                notes, tensors = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            version, model, times = int(notes["format"]), notes["model"], pd.Index(json.loads(notes["times"]))
-        except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
-            raise RunError(f"{path} is missing, damaged, or not a stream's state.") from error
-        check_format(path, version)
-        if model != self._fingerprint:
-            raise RunError(f"{path} is the state of another model's stream. Start a new stream.")
-        self._state = {name.removeprefix("state."): x for name, x in tensors.items() if name.startswith("state.")}
+        tensors, notes = read_state(path, self._model, self._facts.nodes)
+        self._state, times = with_prefix(tensors, "state."), pd.Index(json.loads(notes["times"]))
         if len(times):
             facts, clock = self._facts, self._facts.clock
             if isinstance(clock.period, str):
@@ -144,13 +127,6 @@ class Stream:
             self._recent = Series(
                 tensors["values"], *names, facts.num_targets, times, clock.period, edges, facts.past_targets
             )
-
-    @cached_property
-    def _fingerprint(self) -> str:
-        digest = hashlib.sha256(json.dumps(self._facts.nodes).encode())
-        for _, tensor in sorted(self._model.state_dict().items()):
-            digest.update(tensor.numpy().tobytes())
-        return digest.hexdigest()[:16]
 
 
 def _last_steps(series: Series, count: int) -> Series:

@@ -55,7 +55,7 @@ def panels(titles: Sequence[str], draw: Callable[[Axes, int], None], height: flo
     columns, rows = min(len(titles), COLUMNS), math.ceil(len(titles) / COLUMNS)
     with drawing(STYLE):
         figure = Figure(figsize=(10, 0.6 + height * rows), layout="constrained")
-        legend = {}
+        legend: dict[str, Any] = {}
         for place, title in enumerate(titles):
             axes = figure.add_subplot(rows, columns, place + 1)
             draw(axes, place)

@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - override /task: future_link
+
+dataset:
+  name: bitcoin_otc
+  period: 7d
+  count: null

@@ -1,0 +1,2 @@
+name: activity
+decay: 0.7   # per snapshot

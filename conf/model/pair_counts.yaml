@@ -1,0 +1,2 @@
+name: pair_counts
+decay: 0.7   # per snapshot

@@ -1,0 +1,2 @@
+defaults:
+  - future_link_gcn

@@ -1,0 +1,22 @@
+# @package _global_
+task:
+  name: future_link
+  select_by: mrr            # or hits_at_10
+  steps: 4                  # snapshots per step of training; the state goes on between steps, gradients do not
+  embedding: 32             # channels of a node's output, and of the head
+  pair_features: true       # the head reads each pair's own decayed counts
+  activity_features: true   # and each node's
+  dropout: 0.1              # in the head
+  batch_size: 2048          # true links per snapshot, at most, in training
+  negatives: 256            # nodes that stand for all others, in training
+  max_queries: 20000        # true links that a reported score ranks, at most; null: all
+  max_val_queries: 5000     # and that the score which picks the epoch ranks
+
+optimizer:
+  lr: 0.005
+  weight_decay: 0.0
+
+trainer:
+  max_epochs: 20
+  patience: 10
+  gradient_clip: 1.0

@@ -1,0 +1,17 @@
+# @package _global_
+task:
+  name: temporal_node
+  select_by: average_precision   # of the classes but the commonest; or auroc, accuracy, loss
+  steps: 8                  # snapshots per step of training; the state goes on between steps, gradients do not
+  embedding: 32             # channels of a node's output, and of the head
+  activity_features: true   # over events, the head reads each node's decayed counts
+  dropout: 0.1              # in the head
+
+optimizer:
+  lr: 0.005
+  weight_decay: 0.0
+
+trainer:
+  max_epochs: 20
+  patience: 10
+  gradient_clip: 1.0

@@ -1,0 +1,1 @@
+"""Logs of events between nodes that come and go."""

@@ -1,0 +1,69 @@
+"""What each node and each pair has done so far, as decayed counts."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from data_pipelines.events.log import EventLog
+from data_pipelines.events.tally import Tally
+
+Kept = dict[str, tuple[Tensor, ...]]
+
+
+class Counts:
+    """Counts of events sent and received, each decayed by all of ``rates`` per snapshot.
+
+    Args:
+        log: The events.
+        rates: From 0 to 1.
+        features: ``[events, channels]`` to be summed for each node too.
+        timed: Whether an event decays from its own time on, and not from the end of its snapshot.
+        earlier: What ``kept`` gave for the events before these.
+    """
+
+    def __init__(
+        self,
+        log: EventLog,
+        rates: Sequence[float],
+        features: Tensor | None = None,
+        timed: bool = False,
+        earlier: Kept | None = None,
+    ) -> None:
+        self._log, self._rates, self._earlier = log, torch.tensor(rates), earlier or {}
+        self._features = log.features[:, :0] if features is None else features
+        self._ones = self._rates ** ((1 - log.phase) * timed)[:, None]
+
+    def _tally(self, name: str, keys: Tensor, amounts: Tensor) -> Tally:
+        """``keys`` ``[2, events]`` are the sender's and the receiver's. Their amounts go to different channels."""
+        both = torch.block_diag(amounts, amounts) if len(amounts) else amounts.repeat(1, 2)
+        rates = self._rates.repeat(both.shape[1] // len(self._rates))
+        return Tally.after(self._earlier.get(name), keys.flatten(), self._log.step.repeat(2), both, rates)
+
+    @cached_property
+    def _of_nodes(self) -> Tally:
+        amounts = torch.cat([self._ones, (self._features[:, :, None] * self._ones[:, None]).flatten(1)], 1)
+        return self._tally("nodes", self._log.ends, amounts)
+
+    @cached_property
+    def _of_pairs(self) -> Tally:
+        return self._tally("pairs", (self._log.ends << 31) + self._log.ends.flip(0), self._ones)
+
+    def of_nodes(self, nodes: Tensor, step: Tensor | int) -> Tensor:
+        """``[nodes, sent or received, the count and then each feature, rates]`` before ``step``."""
+        shape = 2, 1 + self._features.shape[1], len(self._rates)
+        return self._of_nodes.before(nodes, step)[0].unflatten(1, shape)
+
+    def of_pairs(self, source: Tensor, target: Tensor, step: int) -> tuple[Tensor, Tensor]:
+        """``[pairs, sent or received, rates]`` before ``step``, and the last step of each pair."""
+        sums, last = self._of_pairs.before((source << 31) + target, step)
+        return sums.unflatten(1, (2, len(self._rates))), last
+
+    def partners(self, nodes: Tensor, step: int) -> tuple[Tensor, Tensor]:
+        """Whom ``nodes`` met before ``step``, either way round: the place of the node among them, and the partner."""
+        owner, keys = self._of_pairs.between(nodes << 31, (nodes + 1) << 31, step)
+        return owner, keys & ((1 << 31) - 1)
+
+    def kept(self) -> Kept:
+        return {"nodes": self._of_nodes.latest, "pairs": self._of_pairs.latest}

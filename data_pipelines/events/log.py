@@ -1,0 +1,206 @@
+"""The one form that every log is brought into, and how it is cut into snapshots."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+
+MAX_EVENTS, MAX_PERIODS = 50_000_000, 1_000_000
+UNITS = {"s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
+UNITS |= {"d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
+# Unix times from 1973 on. The two ranges do not meet, and no other likely count of time falls in them.
+UNIX_RANGES = {1: (1e8, 9e9), 1000: (1e11, 9e12)}
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Events as they were given, in any order.
+
+    Attributes:
+        name: What messages call them.
+        source: ``[events]`` positions among ``source_names``, like ``target`` among ``target_names``.
+        time: ``[events]`` float64: if ``dated``, seconds since 1970, and otherwise the user's own numbers.
+        features: ``[events, columns]`` float32; NaN is missing.
+    """
+
+    name: str
+    source: np.ndarray
+    source_names: Sequence[str]
+    target: np.ndarray
+    target_names: Sequence[str]
+    time: np.ndarray
+    dated: bool
+    features: np.ndarray
+    columns: tuple[str, ...] = ()
+
+
+def no_rows(columns: Sequence[str], name: str = "") -> Rows:
+    none = np.zeros(0, int)
+    return Rows(name, none, [], none, [], np.zeros(0), False, np.zeros((0, len(columns)), np.float32), tuple(columns))
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Snapshots of ``period`` each from ``origin`` on, or of ``count`` events each. If ``dated``, times are seconds."""
+
+    origin: float
+    period: float | None
+    count: int | None
+    dated: bool
+
+    @classmethod
+    def of(cls, rows: Rows, period: str | float | None, count: int | None) -> Self:
+        if (period is None) == (count is None):
+            raise DataError("Cut the events into snapshots with one of dataset.period, such as 7d, and dataset.count.")
+        length = _seconds(period) if isinstance(period, str) else period
+        if not (length or count or 0) > 0:
+            raise DataError("dataset.period and dataset.count must be above 0.")
+        if rows.dated and length is not None and not isinstance(period, str):
+            raise DataError(f"{rows.name} has dates, so dataset.period={period} needs a unit: s, min, h, d or w.")
+        dated = rows.dated or isinstance(period, str)
+        return cls(float(times_of(rows.time, rows.dated, dated, rows.name).min()), length, count, dated)
+
+    def places(self, time: np.ndarray, first: int) -> np.ndarray:
+        """The sorted times, counted in snapshots. Those by count start at ``first``, and keep ties together."""
+        if self.count is not None:
+            return first + np.searchsorted(time, time) / self.count
+        return np.round((time - self.origin) / self.period, 9)  # so that 0.3 / 0.1 is 3
+
+    def shown(self, time: float) -> object:
+        return pd.Timestamp(round(time), unit="s") if self.dated else time
+
+    def start_of(self, step: int) -> str:
+        return f"snapshot {step + 1}" if self.period is None else str(self.shown(self.origin + step * self.period))
+
+
+def _seconds(period: str) -> float:
+    found = re.fullmatch(r"(\d*\.?\d+) ?([a-z]+?)s?", period.strip().lower())
+    if not found or found[2] not in UNITS:
+        raise DataError(f"dataset.period={period} is not a number with one of the units s, min, h, d and w, as in 7d.")
+    return float(found[1]) * UNITS[found[2]]
+
+
+def times_of(time: np.ndarray, are_dates: bool, want_dates: bool, name: str) -> np.ndarray:
+    """Where dates are wanted, numbers must be Unix times, in seconds or milliseconds."""
+    if are_dates == want_dates or not len(time):
+        return time
+    if are_dates:
+        raise DataError(f"{name} has dates for times, where numbers are expected.")
+    for per_second, (low, high) in UNIX_RANGES.items():
+        if low <= time.min() and time.max() < high:
+            return time / per_second
+    raise DataError(
+        f"{name} has numbers for times, from {time.min():g} to {time.max():g}, where dates are expected. "
+        "Give dataset.period as a number too, or set dataset.date_format to unix, unix_ms or excel."
+    )
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Names in the order in which they first appear, so those seen by any time are the first ones.
+
+    In a bipartite log, ``is_target`` tells the two sides apart, and both may have one name.
+    """
+
+    names: tuple[str, ...]
+    is_target: Tensor | None
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def find(self, names: Sequence[str], as_target: bool) -> np.ndarray:
+        """The position of each name, or -1."""
+        side = np.arange(len(self)) if self.is_target is None else np.flatnonzero(self.is_target == as_target)
+        known = pd.Index(np.array(self.names, dtype=object)[side], dtype=object)
+        return np.append(side, -1)[known.get_indexer(pd.Index(names, dtype=object))]
+
+    @classmethod
+    def none(cls, bipartite: bool) -> Self:
+        return cls((), torch.zeros(0, dtype=torch.bool) if bipartite else None)
+
+
+@dataclass(frozen=True)
+class EventLog:
+    """Events in the order of their times.
+
+    Attributes:
+        ends: ``[2, events]``, sources then targets.
+        time: ``[events]`` float64.
+        step: ``[events]``, the snapshot of each. Some snapshots may have none.
+        phase: ``[events]``, how far through its snapshot each is, from 0 to 1.
+        features: ``[events, columns]``; NaN is missing.
+    """
+
+    ends: Tensor
+    time: Tensor
+    step: Tensor
+    phase: Tensor
+    features: Tensor
+    columns: tuple[str, ...]
+    nodes: Nodes
+    cut: Cut
+
+
+def build_log(rows: Rows, cut: Cut, known: Nodes, first_step: int = 0) -> EventLog:
+    """``known`` are the nodes of earlier events, which keep their positions. The order of the rows changes nothing."""
+    if len(rows.time) > MAX_EVENTS:
+        raise DataError(f"{rows.name} has more than the limit of {MAX_EVENTS:,} events. Use a part of it.")
+    bipartite = known.is_target is not None
+    # A code for each name of each column, in the order of the names.
+    names = np.array([*rows.source_names, *rows.target_names], dtype=object)
+    sides = np.arange(len(names)) >= len(rows.source_names)
+    codes = 2 * pd.factorize(names, sort=True)[0] + (sides & bipartite)
+    ends = np.stack([rows.source, len(rows.source_names) + rows.target])
+    order = np.lexsort((*rows.features.T, *codes[ends][::-1], rows.time))
+    ends, time = ends[:, order], times_of(rows.time, rows.dated, cut.dated, rows.name)[order]
+
+    position = np.concatenate([known.find(rows.source_names, False), known.find(rows.target_names, True)])
+    flat = ends.T.flatten()
+    new = flat[position[flat] < 0]
+    ranks, distinct = pd.factorize(codes[new])
+    position[new] = len(known) + ranks
+    example = np.zeros(len(distinct), int)
+    example[ranks] = new
+    is_target = None if known.is_target is None else torch.cat([known.is_target, torch.from_numpy(sides[example])])
+
+    places = cut.places(time, first_step)
+    if len(time) and max(places[-1], 0) - min(places[0], 0) > MAX_PERIODS:
+        raise DataError(
+            f"{rows.name} runs from {cut.shown(time[0])} to {cut.shown(time[-1])}: over {MAX_PERIODS:,} periods. "
+            "Correct a stray time, or lengthen dataset.period."
+        )
+    return EventLog(
+        torch.from_numpy(position[ends]),
+        torch.from_numpy(time),
+        torch.from_numpy(np.floor(places)).long(),
+        torch.from_numpy(places % 1).float(),
+        torch.from_numpy(rows.features[order]),
+        rows.columns,
+        Nodes((*known.names, *names[example]), is_target),
+        cut,
+    )
+
+
+def new_log(rows: Rows, period: str | float | None, count: int | None, bipartite: bool = False) -> EventLog:
+    if not len(rows.time):
+        raise DataError(f"{rows.name} has no events.")
+    return build_log(rows, Cut.of(rows, period, count), Nodes.none(bipartite))
+
+
+def split_by_time(step: Tensor, what: str) -> dict[str, range]:
+    """The snapshots that hold the rows at 70 % and 85 % of the sorted ``step`` end training and validation."""
+    train, val = (int(step[int(share * len(step))]) + 1 for share in (0.7, 0.85))
+    first, end = int(step[0]), int(step[-1]) + 1
+    if not first + 1 < train < val < end:
+        raise DataError(
+            f"The {what} fill {len(step.unique())} snapshots, too few or too unevenly to train, validate and test on "
+            "70, 15 and 15 % of them. Make the snapshots shorter, or add rows."
+        )
+    return {"train": range(first, train), "val": range(train, val), "test": range(val, end)}

@@ -1,0 +1,78 @@
+"""Decayed sums that can be read as they stood before any step."""
+
+from functools import cached_property
+from typing import Self
+
+import torch
+from torch import Tensor
+
+LONG_AGO = -(1 << 30)  # the last step of what has had none
+
+
+def stamped(key: Tensor, step: Tensor | int) -> Tensor:
+    """One number that sorts by key, and then by step."""
+    return (key << 32) + step + (1 << 31)
+
+
+def latest_before(stamps: Tensor, key: Tensor, step: Tensor | int) -> tuple[Tensor, Tensor]:
+    """Where the sorted ``stamps`` have each key's last entry before ``step``, and whether they have one."""
+    if not len(stamps):
+        return torch.zeros_like(key), torch.zeros_like(key, dtype=torch.bool)
+    place = torch.searchsorted(stamps, stamped(key, step)) - 1
+    return place.clamp(min=0), (place >= 0) & (stamps[place] >> 32 == key)
+
+
+class Tally:
+    """``sum[key, t] = Σ amount·rate^(t − 1 − step)`` over a key's entries with ``step < t``, for each channel.
+
+    It holds a row for each step in which a key has entries, and nothing for the other steps.
+    """
+
+    def __init__(self, key: Tensor, step: Tensor, amounts: Tensor, rates: Tensor) -> None:
+        self.keys, rank = key.unique(return_inverse=True)
+        self._stamps, owner = stamped(rank, step).unique(return_inverse=True)
+        self._rates, self._steps = rates, (self._stamps & 0xFFFFFFFF) - (1 << 31)
+        self._sums = amounts.new_zeros(len(self._stamps), amounts.shape[1]).index_add_(0, owner, amounts)
+        self._starts = torch.searchsorted(self._stamps, torch.arange(len(self.keys) + 1) << 32)
+        rows, ends = self._starts[:-1] + 1, self._starts[1:]
+        while len(rows := rows[going := rows < ends]):  # the n-th rows of all keys at once
+            self._sums[rows] += self._sums[rows - 1] * self._decay(self._steps[rows] - self._steps[rows - 1])
+            rows, ends = rows + 1, ends[going]
+
+    def _decay(self, steps: Tensor) -> Tensor:
+        return self._rates ** steps[:, None]
+
+    def before(self, key: Tensor, step: Tensor | int) -> tuple[Tensor, Tensor]:
+        """``[keys, channels]`` sums, and the last step at which each key had an entry."""
+        sums, last = self._sums.new_zeros(len(key), len(self._rates)), torch.full_like(key, LONG_AGO)
+        if len(self.keys):
+            rank = torch.searchsorted(self.keys, key).clamp(max=len(self.keys) - 1)
+            place, found = latest_before(self._stamps, rank, step)
+            found &= self.keys[rank] == key
+            last = self._steps[place].where(found, last)
+            sums = (self._sums[place] * self._decay(step - 1 - last)).where(found[:, None], sums)
+        return sums, last
+
+    def between(self, low: Tensor, high: Tensor, step: int) -> tuple[Tensor, Tensor]:
+        """The keys in each range that have an entry before ``step``: the range that each is in, and the key."""
+        start, end = torch.searchsorted(self.keys, low), torch.searchsorted(self.keys, high)
+        counts = end - start
+        owner = torch.repeat_interleave(counts)
+        rank = torch.arange(len(owner)) + (end - counts.cumsum(0))[owner]
+        begun = self._steps[self._starts[rank]] < step
+        return owner[begun], self.keys[rank[begun]]
+
+    @cached_property
+    def latest(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Each key with its last step and its sums then: all that later steps need."""
+        rows = self._starts[1:] - 1
+        return self.keys, self._steps[rows], self._sums[rows]
+
+    @classmethod
+    def after(
+        cls, earlier: tuple[Tensor, ...] | None, key: Tensor, step: Tensor, amounts: Tensor, rates: Tensor
+    ) -> Self:
+        """Goes on from another tally's ``latest``."""
+        parts = key, step, amounts
+        key, step, amounts = parts if earlier is None else map(torch.cat, zip(earlier, parts, strict=True))
+        return cls(key, step, amounts, rates)

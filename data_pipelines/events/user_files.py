@@ -1,0 +1,108 @@
+"""Reads a user's events, from a table or from PyG's ``TemporalData``."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.events.log import Nodes, Rows, no_rows
+from data_pipelines.series.user_edges import SOURCES, TARGETS
+from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.numbers import find_decimal, read_numbers
+from data_pipelines.tables.reading import Source, read_table
+from data_pipelines.tables.table import Table, quote
+from data_pipelines.tables.times import TIME_HEADINGS, find_times, read_times
+
+
+def read_events(
+    events: Any,
+    source_column: str | None,
+    target_column: str | None,
+    features: Sequence[str] | None,
+    format: TableFormat,
+) -> Rows:
+    """Only the columns that ``features`` lists are read beside the two names and the time."""
+    if not isinstance(events, Source) and hasattr(events, "src"):
+        return _from_temporal_data(events)
+    given = [name for name in (source_column, target_column, format.time_column) if name]
+    table = read_table(events, format, "events", [*given, *SOURCES, *TARGETS, *TIME_HEADINGS])
+    source, target = end_columns(table, source_column, target_column)
+    columns = [table.require(name, "features") for name in features or ()]
+    values = np.zeros((len(table), len(columns)), np.float32)
+    if not len(table):
+        return no_rows(columns, table.name)
+    decimal = find_decimal(table, columns, format.decimal)
+    for place, name in enumerate(columns):
+        values[:, place] = read_numbers(table, name, decimal)
+    time, dated = times_in(table, (source, target, *columns), format)
+    return Rows(table.name, *table.names(source), *table.names(target), time, dated, values, tuple(features or ()))
+
+
+def read_named_pairs(
+    pairs: Source, nodes: Nodes, source_column: str | None, target_column: str | None, format: TableFormat
+) -> Tensor:
+    """``[2, rows]`` positions among ``nodes``. The headings are those of the log, or source and target."""
+    given = [name for name in (source_column, target_column) if name]
+    table = read_table(pairs, replace(format, header_line=None), "pairs", [*given, *SOURCES, *TARGETS])
+    if not len(table):
+        raise DataError(f"{table.name} has no rows below its headings.")
+    ends = []
+    own = (name and table.find([name]) for name in (source_column, target_column))
+    for column, as_target in zip(end_columns(table, *own), (False, True), strict=True):
+        codes, names = table.names(column)
+        ends.append(nodes.find(names, as_target)[codes])
+        if (unknown := ends[-1] < 0).any():
+            name = names[codes[unknown.argmax()]]
+            hint = did_you_mean(name, set(nodes.names) - {name}) or " Delete the row."
+            raise table.error(unknown.argmax(), f"the {column} {quote(name)} has no events so far.{hint}")
+    return torch.from_numpy(np.stack(ends))
+
+
+def end_columns(table: Table, source_column: str | None, target_column: str | None) -> tuple[str, str]:
+    found = []
+    for end, given, usual in (("source", source_column, SOURCES), ("target", target_column, TARGETS)):
+        column = table.require(given, f"{end}_column") if given else table.find(usual)
+        if column is None:
+            headings = quote(", ".join(filter(None, table.columns)))
+            raise DataError(f'{table.name} has no column "{end}" among {headings}. Name it with dataset.{end}_column.')
+        found.append(column)
+    if found[0] == found[1]:
+        raise DataError(f"{table.name}: column {quote(found[0])} cannot be both the source and the target.")
+    return found[0], found[1]
+
+
+def times_in(table: Table, used: Sequence[str], format: TableFormat) -> tuple[np.ndarray, bool]:
+    """Each row's time as a number, and whether that counts seconds since 1970."""
+    rest = replace(table, columns={name: x for name, x in table.columns.items() if name not in ("", *used)})
+    if not (columns := find_times(rest, format)):
+        headings = quote(", ".join(filter(None, table.columns)))
+        raise DataError(f'{table.name} has no column "time" among {headings}. Name it with dataset.time_column.')
+    # Each row is its own group: events may share a time, and come in any order.
+    codes, times = read_times(table, columns, format, np.arange(len(table)))
+    return as_numbers(times)[codes], isinstance(times, pd.DatetimeIndex)
+
+
+def as_numbers(times: pd.Index) -> np.ndarray:
+    return times.as_unit("us").asi8 / 1e6 if isinstance(times, pd.DatetimeIndex) else times.to_numpy(np.float64)
+
+
+def _from_temporal_data(data: Any) -> Rows:
+    """A node's name is its number. Each channel of ``msg`` is a feature."""
+    source, target, time = (getattr(data, key, None) for key in ("src", "dst", "t"))
+    if source is None or target is None or time is None or not source.shape == target.shape == time.shape:
+        raise DataError("A TemporalData needs src, dst and t, with one entry for each event.")
+    message = getattr(data, "msg", None)
+    values = np.zeros((len(time), 0)) if message is None else message.detach().cpu().numpy()
+    values = (values[:, None] if values.ndim == 1 else values).astype(np.float32)
+    time = time.cpu().double().numpy()
+    if len(values) != len(time) or np.isinf(values).any() or not np.isfinite(time).all():
+        raise DataError("A TemporalData's t must be finite, and its msg must have a row of numbers for each event.")
+    ends = [np.unique(end.cpu().numpy(), return_inverse=True) for end in (source, target)]
+    (sources, source), (targets, target) = ((list(map(str, names)), codes) for names, codes in ends)
+    columns = tuple(f"msg_{channel}" for channel in range(values.shape[1]))
+    return Rows("The TemporalData", source, sources, target, targets, time, False, values, columns)

@@ -1,0 +1,1 @@
+"""Models of nodes that come and go."""
