@@ -9,6 +9,8 @@ trust_code: false   # allow the model to import a class from outside graphmamba
 
 # Forecasts
 series: null        # the latest readings
+known: null         # a table or a list of them, like those of training, to the end of the horizon
+past: null          # the same, up to the last reading
 plot: null          # a picture of the readings and the forecast, such as forecast.png
 
 # Static graphs

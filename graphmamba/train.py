@@ -7,6 +7,7 @@ from omegaconf import DictConfig
 from graphmamba.runs.allocator import keep_freed_memory
 from graphmamba.runs.command import run_command
 from graphmamba.runs.config import plain, resolve
+from graphmamba.runs.inheritance import with_inherited
 from graphmamba.runs.sweeps import run_job, threads_under, with_search_defaults
 
 
@@ -23,7 +24,7 @@ def main(config: DictConfig) -> float | None:
 
 
 def command() -> None:
-    run_command("train", main, with_search_defaults)
+    run_command("train", main, lambda words: with_search_defaults(with_inherited(words)))
 
 
 if __name__ == "__main__":

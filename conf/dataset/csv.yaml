@@ -11,6 +11,19 @@ dataset:
   edges: null     # a list or a matrix; null: no edges
   targets: null   # the variables to forecast; null: all
   labels: null    # node,time,label, for task=temporal_node
+  val_start: null        # the time at which validation starts; null: at 70 % of the steps
+  test_start: null       # and testing; null: at 80 %
+  missing_values: null   # readings that stand for none, such as [0,-999]
+
+  # Further tables. Those of covariates may be lists of files.
+  known: null   # time[,node],columns: known ahead, such as a weather forecast; or a list of holidays
+  past: null    # the same, but known only up to the present
+  nodes: null   # node, coordinates, static features
+
+  # Edges without a table of them.
+  neighbours: null    # each node hears so many: the nearest, or with correlation the most alike
+  radius: null        # or all within this distance, in km for latitude and longitude
+  correlation: null   # or all whose training readings correlate at least so much
 
   # How to read the files; null: as found.
   time_column: null

@@ -9,3 +9,12 @@ dataset:
   horizon: 1
   mape: false
   labels: null
+  val_start: null
+  test_start: null
+  missing_values: null
+  known: null
+  past: null
+  nodes: null
+  neighbours: null
+  radius: null
+  correlation: null

@@ -9,6 +9,7 @@ task:
   time_embedding: 0      # learned channels per time of day
   scale: node            # standardise each node apart, or all together: global
   loss: mae              # mae or mse; also the validation score that picks the epoch
+  quantiles: null        # levels such as [0.1,0.9], calibrated on the validation period
   batch_size: 4          # chunks per step and process
   batches_per_epoch: 50
   max_val_windows: 200   # evenly spaced forecasts that pick the epoch; the reported score uses all

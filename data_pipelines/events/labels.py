@@ -10,14 +10,14 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.events.log import EventLog, times_of
-from data_pipelines.events.user_files import as_numbers, times_in
+from data_pipelines.events.user_files import times_in
 from data_pipelines.graphs.columns import classes_of
 from data_pipelines.graphs.user_files import LABEL_HEADINGS
 from data_pipelines.series.series import Series
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Source, read_table
 from data_pipelines.tables.table import Table, quote
-from data_pipelines.tables.times import TIME_HEADINGS
+from data_pipelines.tables.times import TIME_HEADINGS, as_numbers
 
 NODE_HEADINGS = ("node", "node_id", "sensor", "user", "id", "name")
 

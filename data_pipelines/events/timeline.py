@@ -11,9 +11,9 @@ from data_pipelines.events.log import EventLog
 from data_pipelines.events.tally import stamped
 from data_pipelines.series.clock import Clock
 from data_pipelines.series.series import Series
+from data_pipelines.series.statistics import standardised
 
 MAX_CHUNK = 100_000  # events or cells, unless one snapshot has more
-CLIP = 10  # deviations
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,6 @@ class Timeline:
                 taken = size = 0
             taken, size = taken + 1, size + rows
         return [range(*pair) for pair in pairwise([*starts, self.steps[-1] + 1 if stop is None else stop])]
-
-
-def standardised(values: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
-    """0 where missing. A stray value cannot swamp the rest."""
-    return ((values - mean) / deviation).nan_to_num(0).clamp(-CLIP, CLIP)
 
 
 class EventTimeline(Timeline):

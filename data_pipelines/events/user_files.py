@@ -16,7 +16,7 @@ from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.numbers import find_decimal, read_numbers
 from data_pipelines.tables.reading import Source, read_table
 from data_pipelines.tables.table import Table, quote
-from data_pipelines.tables.times import TIME_HEADINGS, find_times, read_times
+from data_pipelines.tables.times import TIME_HEADINGS, as_numbers, find_times, read_times
 
 
 def read_events(
@@ -85,10 +85,6 @@ def times_in(table: Table, used: Sequence[str], format: TableFormat) -> tuple[np
     # Each row is its own group: events may share a time, and come in any order.
     codes, times = read_times(table, columns, format, np.arange(len(table)))
     return as_numbers(times)[codes], isinstance(times, pd.DatetimeIndex)
-
-
-def as_numbers(times: pd.Index) -> np.ndarray:
-    return times.as_unit("us").asi8 / 1e6 if isinstance(times, pd.DatetimeIndex) else times.to_numpy(np.float64)
 
 
 def _from_temporal_data(data: Any) -> Rows:

@@ -61,9 +61,17 @@ def fit_columns(table: Table, names: Sequence[str], decimal: str | None) -> tupl
     )
 
 
-def _of_words(table: Table, name: str) -> Column:
+def is_note(table: Table, name: str) -> bool:
+    """Whether a column holds texts that are too many, or too different, to be categories."""
+    if not holds_words(table.columns[name]):
+        return False
     codes, categories = categories_of(table, name)
-    if len(categories) > MAX_CATEGORIES or len(categories) == (codes >= 0).sum() > 2:
+    return len(categories) > MAX_CATEGORIES or len(categories) == (codes >= 0).sum() > 2
+
+
+def _of_words(table: Table, name: str) -> Column:
+    categories = categories_of(table, name)[1]
+    if is_note(table, name):
         raise DataError(
             f"{table.name}: column {quote(name)} holds {len(categories):,} different texts, so it is a name or a note "
             "and not a category. Leave it out with dataset.ignore=[<columns>], or delete it."

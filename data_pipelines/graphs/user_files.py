@@ -81,10 +81,12 @@ def read_graph_like(
     return _graph(table, names, rows, tuple(columns), edges, directed, format)
 
 
-def read_nodes(source: Source, format: TableFormat, known: Sequence[str]) -> tuple[Table, str, list[str], np.ndarray]:
+def read_nodes(
+    source: Source, format: TableFormat, known: Sequence[str], headings: Sequence[str] = NODE_HEADINGS
+) -> tuple[Table, str, list[str], np.ndarray]:
     """The table, the heading of its names, the sorted names, and the row of each."""
-    table = read_table(source, format, "nodes", [format.node_column or "node", *NODE_HEADINGS, *LABEL_HEADINGS, *known])
-    key = table.require(format.node_column, "node_column") if format.node_column else table.find(NODE_HEADINGS)
+    table = read_table(source, format, "nodes", [format.node_column or "node", *headings, *LABEL_HEADINGS, *known], 1)
+    key = table.require(format.node_column, "node_column") if format.node_column else table.find(headings)
     if key is None and "" not in table.columns:
         raise DataError(
             f"{table.name} has no column named node, id or name. Name the one with the nodes' names with "

@@ -8,11 +8,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import torch
-from pandas.tseries.frequencies import to_offset
-from pandas.tseries.offsets import Tick
 from torch import Tensor
 
-from data_pipelines.series.times import future_times, grid_steps
+from data_pipelines.series.times import future_times, grid_steps, period_length
 
 DAY = 86_400
 MAX_SLOTS = 288  # finer times of day leave too few readings for a mean
@@ -45,7 +43,7 @@ class Clock:
         even = grid_steps(times, period) is not None
         if not isinstance(times, pd.DatetimeIndex):
             return cls(period, None, even, 0, False, False)
-        seconds = _seconds(str(period))
+        seconds = period_length(period)
         slots = 0 if seconds >= 7 * DAY else min(max(round(DAY / seconds), 1), MAX_SLOTS)
         days = (times[train_steps - 1] - times[0]).days
         return cls(
@@ -79,7 +77,7 @@ class Clock:
         """``[steps, 1 + horizon]``: the label of each step, and of the times that a forecast from it names."""
         if self.even or not self.slots:
             return label(times.append(future_times(times[-1], self.period, horizon))).unfold(0, 1 + horizon, 1)
-        period = pd.Timedelta(seconds=_seconds(str(self.period)))
+        period = pd.Timedelta(seconds=period_length(self.period))
         return torch.stack([label(times + steps * period) for steps in range(1 + horizon)], 1)
 
     def features(self, times: pd.Index) -> Tensor:
@@ -98,7 +96,7 @@ class Clock:
         if self.even:
             return None
         if isinstance(times, pd.DatetimeIndex):
-            gaps = np.diff(times.as_unit("us").asi8) / 1e6 / _seconds(str(self.period))
+            gaps = np.diff(times.as_unit("us").asi8) / 1e6 / period_length(self.period)
         else:
             gaps = np.diff(times.to_numpy(np.float64)) / float(self.period)
         return torch.tensor(np.append(1, gaps), dtype=torch.float32)
@@ -107,14 +105,6 @@ class Clock:
 def _waves(phase: Tensor) -> Tensor:
     angles = 2 * math.pi * phase[:, None] * torch.tensor(HARMONICS)
     return torch.cat([angles.sin(), angles.cos()], 1)
-
-
-def _seconds(period: str) -> float:
-    offset = to_offset(period)
-    if isinstance(offset, Tick):
-        return offset.nanos / 1e9
-    monday = pd.Timestamp("2001-01-01")
-    return (monday + 2 * offset - (monday + offset)).total_seconds()
 
 
 def _day_and_seconds(times: pd.Index) -> tuple[Tensor, Tensor]:

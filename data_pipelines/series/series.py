@@ -1,8 +1,11 @@
 """The one form that every source of readings is brought into."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import pandas as pd
+import torch
 from torch import Tensor
 
 
@@ -22,6 +25,32 @@ class Edges:
 
 
 @dataclass(frozen=True)
+class KnownColumn:
+    """A row of its table holds for ``hold`` seconds, or units of time. None: a list of days, and 0 on all others."""
+
+    name: str
+    hold: float | None
+
+
+@dataclass(frozen=True)
+class Known:
+    """Values that are known ahead: ``[steps + horizon, nodes or 1, columns]``; NaN is missing."""
+
+    values: Tensor
+    columns: tuple[KnownColumn, ...]
+
+
+@dataclass(frozen=True)
+class Places:
+    """``features`` is ``[nodes, channels]``. ``coordinates`` may be NaN; ``on_earth``, they are degrees."""
+
+    source: str
+    features: Tensor
+    coordinates: Tensor | None
+    on_earth: bool
+
+
+@dataclass(frozen=True)
 class Series:
     """Readings on named nodes over time.
 
@@ -34,6 +63,9 @@ class Series:
         period: The usual gap between steps: a pandas frequency (``"5min"``, ``"MS"``) for dates, or a number.
         edges: The links; there may be none.
         past_targets: Whether a model may read the targets' earlier values.
+        known: What is known ahead.
+        places: What never changes about each node.
+        day_first: Whether its table's dates had the day before the month, if any of them showed that.
     """
 
     values: Tensor
@@ -44,3 +76,24 @@ class Series:
     period: str | float
     edges: Edges
     past_targets: bool = True
+    known: Known | None = None
+    places: Places | None = None
+    day_first: bool | None = None
+
+    def without(self, sentinels: Sequence[float]) -> Self:
+        """Counts these values as missing. 0 does so in the targets alone."""
+        if not sentinels:
+            return self
+        blank = torch.isin(self.values, torch.tensor(sentinels, dtype=torch.float32))
+        blank[..., self.num_targets :] &= self.values[..., self.num_targets :] != 0
+        return replace(self, values=self.values.masked_fill(blank, torch.nan))
+
+    def until(self, stop: int) -> Self:
+        """The steps before ``stop``, with what was known ahead then."""
+        edges, known = self.edges, self.known
+        if edges.step is not None:
+            kept = edges.step < stop
+            edges = Edges(edges.index[:, kept], edges.weight[kept], edges.step[kept])
+        if known is not None:
+            known = replace(known, values=known.values[: stop + len(known.values) - len(self.times)])
+        return replace(self, values=self.values[:stop], times=self.times[:stop], edges=edges, known=known)

@@ -7,6 +7,7 @@ from torch import Tensor
 from data_pipelines.series.clock import FOLDS, Clock
 
 BLOCK = 1 << 22  # numbers at a time, so that float64 copies stay small
+CLIP = 10  # deviations
 
 
 def _blocks(values: Tensor) -> int:
@@ -28,6 +29,11 @@ def mean_and_deviation(values: Tensor, per_node: bool) -> tuple[Tensor, Tensor]:
         return mean.expand_as(own).float(), deviation.expand_as(own).float()
     spread = (squares / count.clamp(min=1)).sqrt()
     return own.where(count > 0, mean).float(), spread.where(spread > 1e-6 * own.abs(), deviation).float()
+
+
+def standardised(values: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
+    """0 where missing. A stray value cannot swamp the rest."""
+    return ((values - mean) / deviation).nan_to_num(0).clamp(-CLIP, CLIP)
 
 
 def seasonal_means(values: Tensor, times: pd.Index, clock: Clock, unseen: Tensor) -> tuple[Tensor, Tensor]:

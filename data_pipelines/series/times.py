@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
+from pandas.tseries.offsets import Tick
 
 from data_pipelines.errors import DataError
 from data_pipelines.tables.format import AS_FOUND, TableFormat
@@ -28,6 +29,17 @@ def find_period(times: pd.Index) -> str | float:
     if unit is None:
         return float(f"{gap:.12g}")
     return (to_offset(pd.Timedelta(int(gap), "us")) if unit == "us" else to_offset(unit) * int(gap)).freqstr
+
+
+def period_length(period: str | float) -> float:
+    """In seconds, for dates. Months and working days have no one length, and get that of one of them."""
+    if not isinstance(period, str):
+        return period
+    offset = to_offset(period)
+    if isinstance(offset, Tick):
+        return offset.nanos / 1e9
+    monday = pd.Timestamp("2001-01-01")
+    return (monday + 2 * offset - (monday + offset)).total_seconds()
 
 
 def grid_steps(times: pd.Index, period: str | float) -> np.ndarray | None:

@@ -3,6 +3,7 @@
 import unicodedata
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,14 +18,21 @@ from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.numbers import find_decimal, holds_notes, read_numbers
 from data_pipelines.tables.reading import Source, read_table
 from data_pipelines.tables.table import Table, fold, quote
-from data_pipelines.tables.times import COUNT_HEADINGS, TIME_HEADINGS, expect_numbers, find_times, read_times
+from data_pipelines.tables.times import (
+    COUNT_HEADINGS,
+    TIME_HEADINGS,
+    expect_numbers,
+    find_times,
+    read_times,
+    shown_day_first,
+)
 
 __all__ = ["TableFormat", "read_edges", "read_series"]
 
 MAX_READINGS = 250_000_000
 MAX_STEPS = 5_000_000
 
-_NODE_HEADINGS = ("node", "node_id", "sensor", "sensor_id", "station", "station_id", "unique_id", "id")
+NODE_HEADINGS = ("node", "node_id", "sensor", "sensor_id", "station", "station_id", "unique_id", "id")
 
 
 def read_series(
@@ -35,6 +43,7 @@ def read_series(
     format: TableFormat = AS_FOUND,
     period: str | float | None = None,
     uneven: bool = False,
+    day_first: bool | None = None,
 ) -> Series:
     """Reads a wide table (times, then a column per node) or a long one (times, nodes, then variables).
 
@@ -48,20 +57,24 @@ def read_series(
         format: The user's options.
         period: The gap between steps if it is known, as it is to a trained model. One row is then enough.
         uneven: With ``period``, keeps the rows as they are even if they happen to lie on its grid.
+        day_first: How to read dates of which neither ``format`` nor any one shows the order.
     """
     given = [name for name in (format.time_column, format.node_column) if name]
-    table = read_table(series, format, "series", given or [*TIME_HEADINGS, *COUNT_HEADINGS, *_NODE_HEADINGS])
+    table = read_table(series, format, "series", given or [*TIME_HEADINGS, *COUNT_HEADINGS, *NODE_HEADINGS])
     time_columns, node_column, columns = _find_columns(table, format)
     node_codes, nodes = (None, columns) if node_column is None else table.names(node_column)
     _warn_of_twins(table, nodes)
     variables, num_targets = _order(table, ["value"] if node_column is None else columns, targets)
 
     format = expect_numbers(format, isinstance(period, int | float))
+    shown = shown_day_first(table, time_columns[0])
+    if format.day_first is None and shown is None:
+        format = replace(format, day_first=day_first)
     time_codes, times = read_times(table, time_columns, format, node_codes)
     period, steps = _find_steps(table, time_codes, times, period, uneven)
     shape = (len(times) if steps is None else int(steps[-1]) + 1, len(nodes), len(variables))
     _check_shape(table, shape, time_codes, times)
-    _check_repeats(table, time_codes, times, node_codes, nodes)
+    check_repeats(table, time_codes, times, node_codes, nodes)
     if steps is not None:
         time_codes, times = steps.astype(np.int32)[time_codes], fill_grid(times, steps, period)
 
@@ -81,6 +94,7 @@ def read_series(
         times=times,
         period=period,
         edges=read_edges(edges, nodes, times, format, table.name),
+        day_first=shown,
     )
 
 
@@ -94,10 +108,7 @@ def _find_columns(table: Table, format: TableFormat) -> tuple[list[str], str | N
         raise DataError(f'{table.name} has no column "time" among {headings}. Add one, or set dataset.time_column.')
     if looks_like_date(times[0]):
         raise DataError(f"{table.name} starts with readings, {headings}. Add a line of headings above them.")
-    if format.node_column is None:
-        node = table.find(_NODE_HEADINGS)
-    else:
-        node = table.require(format.node_column, "node_column")
+    node = table.find(NODE_HEADINGS) if format.node_column is None else table.require(format.node_column, "node_column")
     rest = sorted(table.columns.keys() - {*times, node, ""})
     if notes := [name for name in rest if holds_notes(table.columns[name])]:
         warnings.warn(f"{table.name}: left out {quote(', '.join(notes))}: words, not numbers.", stacklevel=3)
@@ -175,7 +186,7 @@ def _check_shape(table: Table, shape: tuple[int, int, int], codes: np.ndarray, t
         )
 
 
-def _check_repeats(
+def check_repeats(
     table: Table, time_codes: np.ndarray, times: pd.Index, node_codes: np.ndarray | None, nodes: list[str]
 ) -> None:
     cells = time_codes if node_codes is None else time_codes * np.int32(len(nodes)) + node_codes

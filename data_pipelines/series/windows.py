@@ -1,4 +1,4 @@
-"""Splits a series in time, and cuts batches of windows from it."""
+"""Cuts batches of windows from a series."""
 
 from dataclasses import dataclass, fields
 from typing import Self
@@ -6,37 +6,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import DataError
 from data_pipelines.series.clock import Clock
 from data_pipelines.series.series import Edges, Series
-
-
-def split_steps(steps: int) -> dict[str, range]:
-    train, val = int(0.7 * steps), int(0.8 * steps)
-    return {"train": range(train), "val": range(train, val), "test": range(val, steps)}
-
-
-def origins_of(series: Series, lookback: int, horizon: int) -> dict[str, Tensor]:
-    """For each part, the last input steps of the forecasts whose targets all lie in it."""
-
-    def ranges(steps: int) -> dict[str, range]:
-        return {
-            name: range(max(part.start, lookback) - 1, part.stop - horizon) for name, part in split_steps(steps).items()
-        }
-
-    steps = len(series.values)
-    if not all(ranges(steps).values()):
-        least = max(steps, int((lookback + horizon) / 0.7) - 2, 10 * horizon - 12)
-        least = next(count for count in range(least, least + 100) if all(ranges(count).values()))
-        raise DataError(
-            f"The series has {steps} steps: too few to train, validate and test with dataset.lookback={lookback} "
-            f"and dataset.horizon={horizon}. That takes {least}. Add rows, or lower those settings."
-        )
-    for name, part in split_steps(steps).items():
-        if series.values[part.start : part.stop, :, : series.num_targets].isnan().all():
-            first, last = series.times[part.start], series.times[part.stop - 1]
-            raise DataError(f"The series has no readings from {first} to {last}, which is its {name} part.")
-    return {name: torch.arange(part.start, part.stop) for name, part in ranges(steps).items()}
+from data_pipelines.series.times import future_times
 
 
 @dataclass(frozen=True)
@@ -51,6 +23,8 @@ class Batch:
         edges: Those of all chunks' graphs side by side, with steps counted within a chunk; None if fixed.
         targets: ``[batch, nodes, outputs, horizon, targets]``.
         fold: Like ``season``, in training only.
+        known: ``[batch, nodes or 1, steps + horizon, columns]``, if anything is known ahead.
+        calendar_ahead: ``[batch, steps + horizon, channels]``, beside ``known``.
     """
 
     values: Tensor
@@ -61,6 +35,8 @@ class Batch:
     edges: Edges | None
     targets: Tensor
     fold: Tensor | None
+    known: Tensor | None = None
+    calendar_ahead: Tensor | None = None
 
     @property
     def steps(self) -> int:
@@ -76,7 +52,8 @@ class Windows:
 
     def __init__(self, series: Series, clock: Clock, lookback: int, horizon: int) -> None:
         self.series, self.lookback, self.horizon = series, lookback, horizon
-        self._calendar, self._elapsed = clock.features(series.times), clock.elapsed(series.times)
+        ahead = series.times.append(future_times(series.times[-1], clock.period, horizon))
+        self._calendar, self._elapsed = clock.features(ahead), clock.elapsed(series.times)
         self._season, self._fold = (clock.ahead(label, series.times, horizon) for label in (clock.season, clock.fold))
 
     def batch(self, origins: Tensor, steps: int, outputs: int = 1, train_end: int | None = None) -> Batch:
@@ -87,6 +64,7 @@ class Windows:
         if not series.past_targets:
             values[..., : series.num_targets] = torch.nan
         targets = self._rows(origins, 2 - outputs, 1 + self.horizon, end)[..., : series.num_targets]
+        ahead, known = (origins[:, None] + torch.arange(1 - steps, 1 + self.horizon)).clamp(min=0), series.known
         return Batch(
             values,
             outputs,
@@ -96,6 +74,8 @@ class Windows:
             None if series.edges.step is None else self._edges(origins, steps),
             targets.unfold(2, self.horizon, 1).transpose(3, 4),
             None if train_end is None else self._fold[chunk],
+            None if known is None else known.values[ahead].transpose(1, 2),
+            None if known is None else self._calendar[ahead],
         )
 
     def _rows(self, origins: Tensor, start: int, stop: int, end: int) -> Tensor:

@@ -66,6 +66,12 @@ def read_dates(written: pd.Series, format: TableFormat, refuse: Refuse) -> pd.Da
     return dates.tz_convert(format.timezone or pd.to_datetime(texts.iloc[dates.argmax()], format=pattern).tz)
 
 
+def day_comes_first(texts: pd.Series) -> bool | None:
+    """By the first date such as 31/01/2024 that can be read in one way only."""
+    first, second = (texts.str.extract(rf"^\s*{_YEAR_LAST}")[[0, 2]].astype(float) > 12).to_numpy().T
+    return bool(first[(first != second).argmax()]) if (first != second).any() else None
+
+
 def _year_first(texts: pd.Series, day_first: bool | None, check: Callable[[pd.Series, str], None]) -> pd.Series:
     """Rewrites dates such as 31/01/2024 and 1/31/24, with one order of day and month for the whole column."""
     found = texts.str.match(_YEAR_LAST)
@@ -77,11 +83,9 @@ def _year_first(texts: pd.Series, day_first: bool | None, check: Callable[[pd.Se
     if day_first is None:
         if short.any() and ((parts[1] == "-").any() or year.nunique() > first.nunique()):
             check(found, "could start or end with its year. Describe it as in dataset.date_format=%y-%m-%d.")
-        telling = (first > 12) != (second > 12)
-        if not telling.any():
+        if (day_first := day_comes_first(texts)) is None:
             cause = "could have the day or the month first. Set dataset.day_first=true or false."
             check((first != second).reindex(texts.index, fill_value=False), cause)
-        day_first = bool(first.iloc[telling.argmax()] > 12)
     day, month = (first, second) if day_first else (second, first)
     cause = f"is not a date with the {'day' if day_first else 'month'} first, as the column is read. Correct it."
     check((month > 12).reindex(texts.index, fill_value=False), cause)

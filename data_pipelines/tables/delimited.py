@@ -20,12 +20,12 @@ from data_pipelines.tables.table import Table, check_size, name_columns
 _BLOCK = 8 * 2**20
 
 
-def read_delimited(path: Path, format: TableFormat, known: Iterable[str]) -> Table:
+def read_delimited(path: Path, format: TableFormat, known: Iterable[str], narrowest: int) -> Table:
     """Leaves out title rows and empty rows. ``known`` are headings that help to find the header."""
     with _open(path, format) as text:
         start = text.read(_BLOCK // 4)
     _check_text(path, start.split("\n"), format)
-    layout = find_layout(str(path), start, format, known)
+    layout = find_layout(str(path), start, format, known, narrowest)
     check_size(str(path), columns=len(layout.headings))
 
     def rows() -> Iterator[tuple[int, list[str]]]:

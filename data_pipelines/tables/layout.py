@@ -36,7 +36,7 @@ def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
                 yield reader.line_num, cells
 
 
-def find_layout(name: str, start: str, format: TableFormat, known: Iterable[str]) -> Layout:
+def find_layout(name: str, start: str, format: TableFormat, known: Iterable[str], narrowest: int = 2) -> Layout:
     """Reads the layout from the ``start`` of a file. A row with a ``known`` heading is preferred."""
 
     def sample(separator: str) -> list[tuple[int, list[str]]]:
@@ -48,7 +48,7 @@ def find_layout(name: str, start: str, format: TableFormat, known: Iterable[str]
     rows = sample(separator)
     if not rows:
         raise DataError(f"{name} is empty. It needs a line of headings, and rows below it.")
-    width = max(2, median_low(_span(cells) for _, cells in rows[len(rows) // 2 :]))
+    width = max(narrowest, median_low(_span(cells) for _, cells in rows[len(rows) // 2 :]))
     full = [row for row in rows if _span(row[1]) >= width]
     if not full:
         raise DataError(f"{name} has only one column. If it has more, set dataset.separator.")

@@ -18,7 +18,7 @@ Source: TypeAlias = str | Path | pd.DataFrame
 PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
-def read_table(source: Source, format: TableFormat, role: str, known: Iterable[str] = ()) -> Table:
+def read_table(source: Source, format: TableFormat, role: str, known: Iterable[str] = (), narrowest: int = 2) -> Table:
     """Reads ``source`` without interpreting its cells.
 
     Args:
@@ -26,6 +26,7 @@ def read_table(source: Source, format: TableFormat, role: str, known: Iterable[s
         format: The user's options.
         role: What the table holds, such as ``series``, for messages.
         known: Headings that the caller looks for, which tell the header from a title.
+        narrowest: The fewest columns that such a table can have.
     """
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, f"The {role} DataFrame")
@@ -39,7 +40,7 @@ def read_table(source: Source, format: TableFormat, role: str, known: Iterable[s
             raise DataError(f"The {role} file {path.absolute()} does not exist, or is not a file.")
         check_size(str(path), size=path.stat().st_size)
         if path.suffix.lower() not in PARQUET_SUFFIXES:
-            return read_delimited(path, format, known)
+            return read_delimited(path, format, known, narrowest)
         with pyarrow.parquet.ParquetFile(path) as file:
             rows, columns = file.metadata.num_rows, file.metadata.num_columns
             check_size(str(path), cells=rows * columns, columns=columns)

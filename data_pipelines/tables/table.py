@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -113,6 +113,11 @@ def quote(value: object) -> str:
     """A cell as messages show it: on one line, and short."""
     text = " ".join(str(value).split())
     return f'"{text}"' if len(text) <= 60 else f'"{text[:60]}…"'
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first ten names, as messages show them."""
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
 
 
 def check_size(name: str, *, size: int = 0, cells: int = 0, columns: int = 0) -> None:

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from data_pipelines.tables.clock import localize
-from data_pipelines.tables.dates import COMPACT, looks_like_date, read_dates
+from data_pipelines.tables.dates import COMPACT, day_comes_first, looks_like_date, read_dates
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.numbers import find_decimal, read_numbers
+from data_pipelines.tables.numbers import find_decimal, is_text, read_numbers
 from data_pipelines.tables.table import Table, fold, quote
 
 TIME_HEADINGS = ("time", "timestamp", "datetime", "date")
@@ -66,6 +66,16 @@ def read_times(
 def expect_numbers(format: TableFormat, expected: bool) -> TableFormat:
     """Where times are known to be numbers, none is taken for a date because of how it looks."""
     return replace(format, date_format="number") if expected else format
+
+
+def as_numbers(times: pd.Index) -> np.ndarray:
+    """Dates as seconds since 1970."""
+    return times.as_unit("us").asi8 / 1e6 if isinstance(times, pd.DatetimeIndex) else times.to_numpy(np.float64)
+
+
+def shown_day_first(table: Table, column: str) -> bool | None:
+    """The order of day and month in a column of dates, if any of them shows it."""
+    return day_comes_first(table.distinct(column)[1]) if is_text(table.columns[column]) else None
 
 
 def _first(table: Table, column: str) -> str:

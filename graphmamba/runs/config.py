@@ -24,6 +24,7 @@ CONF = next(path for path in (Path(__file__).parents[up] / "conf" for up in (1, 
 GROUPS = {
     "train": ("dataset", "logger", "model", "preset", "task", "trainer"),
     "predict": (),
+    "backtest": (),
     "compare": ("logger",),
     "study": ("logger", "study"),
 }

@@ -5,6 +5,8 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
+from pydantic import PositiveInt
+
 from data_pipelines.events import benchmarks as logs
 from data_pipelines.events.generated import friendships
 from data_pipelines.events.labels import Labelled, label_events, label_series
@@ -21,14 +23,19 @@ from data_pipelines.graphs.pyg import from_data, from_graphs
 from data_pipelines.graphs.tu import tu_graphs
 from data_pipelines.graphs.user_files import read_graph
 from data_pipelines.series import benchmarks
+from data_pipelines.series.covariates import with_known, with_past
 from data_pipelines.series.generated import recall, ring
+from data_pipelines.series.places import with_places
 from data_pipelines.series.series import Series
 from data_pipelines.series.user_files import TableFormat, read_series
 from graphmamba.errors import SettingError
 from graphmamba.validation import call_with, parse
 
 Data = LabelledGraph | LabelledGraphs | Series | EventLog | Labelled
-PROTOCOL_KEYS = ("lookback", "horizon", "mape")  # of a series' config, which its task reads
+# The keys of a series' config that its task reads.
+PROTOCOL_KEYS = ("lookback", "horizon", "mape", "val_start", "test_start", "neighbours", "radius", "correlation")
+ANY_TASK = ("lookback", "horizon", "mape", "missing_values")
+BESIDE_KEYS = ("missing_values", "past", "known", "nodes")
 
 
 def _series_files(
@@ -37,6 +44,25 @@ def _series_files(
     if series is None:
         raise SettingError("dataset=csv needs a table of readings: dataset.series=<file>.")
     return read_series(series, edges, targets=targets, format=format)
+
+
+def _with_tables_beside(
+    series: Series,
+    horizon: int,
+    format: TableFormat,
+    handed: Mapping[str, Any],
+    missing_values: list[float] | None = None,
+    past: list[str] | str | None = None,
+    known: list[str] | str | None = None,
+    nodes: str | None = None,
+) -> Series:
+    tables: dict[str, Any] = {"past": past or None, "known": known or None, "nodes": nodes, **handed}
+    series = series.without(sentinels := missing_values or ())
+    if tables["past"] is not None:
+        series = with_past(series, tables["past"], format, sentinels)
+    if tables["known"] is not None:
+        series = with_known(series, tables["known"], horizon, format, sentinels)
+    return series if tables["nodes"] is None else with_places(series, tables["nodes"], format)
 
 
 def _graph_files(
@@ -58,7 +84,7 @@ def _graph_files(
 def _handed_series(handed: Any) -> Series:
     if handed is None:
         raise SettingError("dataset=python is for graphmamba.fit. Use dataset=csv for files.")
-    return handed
+    return handed[0]
 
 
 def _handed_graphs(task: str, handed: Any, split: int) -> LabelledGraph | LabelledGraphs:
@@ -139,7 +165,10 @@ def load_data(dataset: Mapping[str, Any], task: str, seed: int, handed: Any = No
     name = options.pop("name")
     if name not in DATASETS[task]:
         raise SettingError(f"dataset={name} cannot serve task={task}. Choose from: {', '.join(DATASETS[task])}.")
-    _take(options, PROTOCOL_KEYS * (task in ("forecast", "temporal_node")))
+    is_series = "horizon" in options
+    protocol, beside = (_take(options, keys * is_series) for keys in (PROTOCOL_KEYS, BESIDE_KEYS))
+    if task != "forecast" and (used := [key for key, x in (protocol | beside).items() if x and key not in ANY_TASK]):
+        raise SettingError(f"dataset.{used[0]} is for task=forecast.")
     labels = parse(str | None, options.pop("labels", None), "dataset.labels")
     if (labels is not None) != (task == "temporal_node" and "labels" in dataset):
         raise SettingError("task=temporal_node and dataset.labels=<a table of node,time,label> go together.")
@@ -148,6 +177,12 @@ def load_data(dataset: Mapping[str, Any], task: str, seed: int, handed: Any = No
         raise SettingError("dataset.missing_features is for task=node, which has validation and test nodes.")
     format = call_with(TableFormat, _take(options, [field.name for field in fields(TableFormat)]), "dataset")
     data: Any = call_with(DATASETS[task][name], options, "dataset", seed=seed, format=format, task=task, handed=handed)
+    if is_series:
+        horizon = parse(PositiveInt, protocol["horizon"], "dataset.horizon")
+        tables = handed[1] if handed else {}
+        data = call_with(
+            _with_tables_beside, beside, "dataset", series=data, horizon=horizon, format=format, handed=tables
+        )
     if labels is not None:
         return label_events(data, labels, format) if isinstance(data, EventLog) else label_series(data, labels, format)
     return data.without_held_out_features() if missing and isinstance(data, LabelledGraph) else data

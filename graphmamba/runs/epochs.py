@@ -30,9 +30,21 @@ def seed_torch(*numbers: int) -> None:
 
 
 class Epochs(Callback):
-    """Its whole state travels in the one checkpoint file, so the parts of a killed run cannot disagree."""
+    """Its whole state travels in the one checkpoint file, so the parts of a killed run cannot disagree.
 
-    def __init__(self, task: Task, settings: TrainerSettings, seed: int, folder: RunFolder, tracker: Any) -> None:
+    With a ``fixed`` number of epochs nothing is validated, and the last weights are kept.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        settings: TrainerSettings,
+        seed: int,
+        folder: RunFolder,
+        tracker: Any,
+        fixed: int | None = None,
+    ) -> None:
+        self.fixed, self.most = fixed, fixed or settings.max_epochs
         self.task, self.settings, self.seed, self.folder, self.tracker = task, settings, seed, folder, tracker
         self.rows: list[dict[str, float]] = []
         self.best_epoch = 0
@@ -66,7 +78,7 @@ class Epochs(Callback):
     @property
     def done(self) -> bool:
         waited = len(self.rows) - self.best_epoch
-        return len(self.rows) >= self.settings.max_epochs or waited >= (self.settings.patience or math.inf)
+        return len(self.rows) >= self.most or waited >= (self.settings.patience or math.inf)
 
     def on_train_start(self, trainer: Trainer, _: LightningModule) -> None:
         self._started = self._saved = time.monotonic()
@@ -75,7 +87,7 @@ class Epochs(Callback):
             self._write_rows(self.rows, "w")  # drops the epochs after the checkpoint
         shown = self.settings.progress_bar and trainer.is_global_zero
         self._bar = tqdm(
-            total=self.settings.max_epochs,
+            total=self.most,
             initial=len(self.rows),
             unit="epoch",
             disable=not shown,
@@ -92,9 +104,9 @@ class Epochs(Callback):
     def on_train_epoch_end(self, trainer: Trainer, _: LightningModule) -> None:
         task, epoch = self.task, len(self.rows) + 1
         with torch.no_grad():
-            scores = task.eval().scores("val", quick=True)
+            scores = {} if self.fixed else task.eval().scores("val", quick=True)
         task.train()
-        if not math.isfinite(scores.get(task.monitor, math.nan)):
+        if not self.fixed and not math.isfinite(scores.get(task.monitor, math.nan)):
             raise RunError(f"The validation {task.monitor} is not a number in epoch {epoch}. Lower optimizer.lr.")
         row = {
             "epoch": epoch,
@@ -104,7 +116,7 @@ class Epochs(Callback):
             **{f"val/{name}": value for name, value in scores.items()},
         }
         self._losses = []
-        if not self.rows or self._merit(row) > self._merit(self.rows[self.best_epoch - 1]):
+        if self.fixed or not self.rows or self._merit(row) > self._merit(self.rows[self.best_epoch - 1]):
             self.best_epoch = epoch
             self.best_weights = {name: x.detach().to("cpu", copy=True) for name, x in task.state_dict().items()}
         self.rows.append(row)
@@ -132,9 +144,9 @@ class Epochs(Callback):
     def _report(self, row: dict[str, float]) -> None:
         self._write_rows([row], "a")
         log.info(", ".join(f"{name} {value:.5g}" for name, value in row.items()))
-        key = f"val/{self.task.monitor}"
-        best = self.rows[self.best_epoch - 1][key]
-        self._bar.set_postfix_str(f"loss {row['train/loss']:.3f}, {key} {row[key]:.4g}, best {best:.4g}", refresh=False)
+        key, best = f"val/{self.task.monitor}", self.rows[self.best_epoch - 1]
+        validated = f", {key} {row[key]:.4g}, best {best[key]:.4g}" if key in row else ""
+        self._bar.set_postfix_str(f"loss {row['train/loss']:.3f}{validated}", refresh=False)
         self._bar.update()
         if self.tracker is not None:
             self.tracker.log(row)

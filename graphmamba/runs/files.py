@@ -8,7 +8,7 @@ from typing import Any
 
 from graphmamba.errors import RunError
 
-FORMAT = 1
+FORMAT = 2  # every key that format 1 lacks has a default, so its files open as they are
 
 
 @contextmanager
@@ -28,8 +28,8 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def check_format(path: Path, version: object) -> None:
-    if version != FORMAT:
-        raise RunError(f"{path} has format {version}, and this graphmamba reads format {FORMAT}. Upgrade graphmamba.")
+    if version not in range(1, FORMAT + 1):
+        raise RunError(f"{path} has format {version}, and this graphmamba reads up to {FORMAT}. Upgrade graphmamba.")
 
 
 def read_json(path: Path) -> dict[str, Any]:

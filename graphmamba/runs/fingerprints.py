@@ -28,7 +28,8 @@ def protocol_of(data: Data, settings: RunSettings) -> str:
         if settings.task["name"] == "link":
             return fingerprint(data.edge_index, "link")
         return fingerprint(data.y, str(dataset.get("split")), *_own_split(data, settings))
-    return fingerprint(data.values[..., : data.num_targets], data.times, str(dataset["horizon"]))
+    dates = [f"{key} {dataset[key]}" for key in ("val_start", "test_start") if dataset.get(key) is not None]
+    return fingerprint(data.values[..., : data.num_targets], data.times, str(dataset["horizon"]), *dates)
 
 
 def data_hash(data: Data, settings: RunSettings) -> str:

@@ -30,6 +30,7 @@ class RunFolder:
         self.epochs = path / "epochs.csv"
         self.checkpoint = path / "checkpoint.ckpt"
         self.model = path / "model"
+        self.refit = path / "refit"  # the checkpoint and the epochs of the second training
         self.failure = path / "failure.json"
         self.metrics = path / "metrics.json"  # written last: marks the run as finished
 
@@ -72,13 +73,18 @@ class RunFolder:
 
     def start(self, config: dict[str, Any], data: str | None, protocol: str | None) -> None:
         """Clears what an earlier run wrote, and nothing else. ``data`` and ``protocol`` are fingerprints."""
-        for file in (self.metrics, self.failure, self.checkpoint, self.epochs, self.log, self.path / "forecast.png"):
+        pictures = self.path / "forecast.png", self.path / "coverage.png"
+        for file in (self.metrics, self.failure, self.checkpoint, self.epochs, self.log, *pictures):
             file.unlink(missing_ok=True)
-        shutil.rmtree(self.model, ignore_errors=True)
+        for inner in (self.model, self.refit):
+            shutil.rmtree(inner, ignore_errors=True)
         record = {"identity": identity(config), "data": data, "protocol": protocol, "preset": config["applied_preset"]}
         write_json(self.record, record | {"settings": essentials(config)})
         with replacing(self.config) as draft:
             OmegaConf.save(OmegaConf.create(config), draft)
+
+    def holds(self, path: Path) -> bool:
+        return path.expanduser().resolve().is_relative_to(self.path.resolve())
 
     def read_config(self) -> dict[str, Any]:
         return OmegaConf.to_container(OmegaConf.load(self.config))  # type: ignore[return-value]

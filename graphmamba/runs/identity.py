@@ -11,6 +11,7 @@ INCIDENTAL = (
     "resume",
     "overwrite",
     "plot",
+    "trust_code",
     "logger.",
     "applied_preset",
     "trainer.progress_bar",

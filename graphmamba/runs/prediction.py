@@ -17,9 +17,9 @@ from graphmamba.runs.trained import load
 from graphmamba.runs.trained.forecast_tables import forecast_table
 from graphmamba.validation import Settings, parse
 
-FILES = ("series", "nodes", "edges", "events", "pairs")
+FILES = ("series", "nodes", "edges", "events", "pairs", "known", "past")
 OPTIONS = {
-    "forecast": ("series", "edges", "plot"),
+    "forecast": ("series", "edges", "known", "past", "plot"),
     "node": ("nodes", "edges", "embedding"),
     "link": ("nodes", "edges", "embedding", "pairs", "top"),
     "graph": (),
@@ -31,6 +31,8 @@ OPTIONS = {
 class PredictSettings(Settings):
     run_dir: str | int | None
     series: str | None
+    known: str | list[str] | None
+    past: str | list[str] | None
     nodes: str | None
     edges: str | None
     events: str | None
@@ -57,7 +59,7 @@ def write_predictions(config: dict[str, Any]) -> None:
                 f"{settings.run_dir} was trained for task={task}, which has no use for {option}=.{usable}"
             )
     out = settings.out or ("forecast.csv" if task == "forecast" else "predictions.csv")
-    _keep_inputs(out, [config[option] for option in FILES])
+    keep_inputs(out, [config[option] for option in FILES])
 
     if sum(map(bool, (settings.embedding, settings.pairs, settings.top or settings.new_only))) > 1:
         raise SettingError("embedding=true, pairs= and top= with new_only= ask for different tables. Choose one.")
@@ -67,20 +69,23 @@ def write_predictions(config: dict[str, Any]) -> None:
     print(f"Wrote {out}: {what}.")
 
 
-def _keep_inputs(out: str, inputs: list[object]) -> None:
-    if Path(out).expanduser().resolve() in [Path(x).expanduser().resolve() for x in inputs if isinstance(x, str)]:
+def keep_inputs(out: str, inputs: list[object]) -> None:
+    names = [name for given in inputs for name in (given if isinstance(given, list) else [given])]
+    if Path(out).expanduser().resolve() in [Path(x).expanduser().resolve() for x in names if isinstance(x, str)]:
         raise SettingError(f"out={out} would overwrite an input. Choose another file.")
 
 
 def _forecast(trained: Any, settings: PredictSettings) -> tuple[pd.DataFrame, str]:
     if settings.series is None:
         raise SettingError("predict needs series=<the latest readings>.")
-    facts = trained._model.facts
-    series, forecast = trained._forecast(settings.series, settings.edges, _reading(settings))
+    model, series, forecast = trained._forecast(
+        settings.series, settings.edges, settings.known, settings.past, _reading(settings)
+    )
+    facts = model.facts
     times = future_times(series.times[-1], facts.clock.period, facts.horizon)
     if settings.plot is not None:
         plot_ahead(series, times, forecast[:, :, 0], Path(settings.plot).expanduser())
-    return forecast_table(facts, series, forecast), f"{len(facts.nodes)} nodes, from {times[0]} to {times[-1]}"
+    return forecast_table(model, series, forecast), f"{len(facts.nodes)} nodes, from {times[0]} to {times[-1]}"
 
 
 def _asked(settings: PredictSettings) -> dict[str, Any]:
@@ -124,7 +129,7 @@ def _training_data(settings: PredictSettings, out: str) -> tuple[Any, str | None
     config: dict[str, Any] = folder.read_config() if folder.config.is_file() else {"dataset": {"name": "pyg"}}
     dataset = config["dataset"]
     if dataset["name"] == "graph_csv" and dataset["nodes"]:
-        _keep_inputs(out, [dataset["nodes"], dataset["edges"]])
+        keep_inputs(out, [dataset["nodes"], dataset["edges"]])
         return dataset["nodes"], settings.edges or dataset["edges"]
     if dataset["name"] in ("pyg", "graph_csv"):
         raise SettingError(

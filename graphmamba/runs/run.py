@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
@@ -16,6 +17,7 @@ from graphmamba.errors import RunError, describe
 from graphmamba.models.memory_length import memory_length
 from graphmamba.models.update_share import update_share
 from graphmamba.ops.backends import resolve_backend
+from graphmamba.runs.datasets import Data
 from graphmamba.runs.epochs import Epochs, log, seed_torch
 from graphmamba.runs.files import read_json, write_json
 from graphmamba.runs.fingerprints import data_hash, protocol_of
@@ -32,7 +34,9 @@ from graphmamba.tasks.task import Task
 from graphmamba.validation import parse
 
 
-def execute(config: dict[str, Any], sweep_dir: str | None = None, handed: object = None) -> Path:
+def execute(
+    config: dict[str, Any], sweep_dir: str | None = None, handed: object = None, data: Data | None = None
+) -> Path:
     """Trains, scores and saves. Nothing is written until the settings and the data are known to be good."""
     started = time.monotonic()
     settings: RunSettings = parse(RunSettings, config, "")
@@ -42,11 +46,18 @@ def execute(config: dict[str, Any], sweep_dir: str | None = None, handed: object
     if leads:
         folder.check(config, None, resume, settings.overwrite)
     seed_torch(settings.seed)
-    task, data = build_task(settings, handed=handed)
+    task, data = build_task(settings, data, handed)
     if settings.match_parameters is not None:
         settings = matched(settings, data)
         seed_torch(settings.seed)
         task = build_task(settings, data)[0]
+
+    if settings.overwrite and settings.init_from is not None and folder.holds(Path(str(settings.init_from))):
+        raise RunError(
+            "overwrite=true would delete the model of init_from before this run has one. Choose another run_dir."
+        )
+    for warning in task.warnings(bool(settings.refit)) if leads else ():
+        warnings.warn(warning, stacklevel=1)
 
     with ExitStack() as stack:
         tracker = None
@@ -67,8 +78,10 @@ def execute(config: dict[str, Any], sweep_dir: str | None = None, handed: object
         _train(task, trainer, epochs, resume and folder.checkpoint.exists())
         with torch.no_grad():
             metrics = _score(task.eval(), settings, folder, leads)
+        model = _refitted(task, settings, data, folder, epochs.best_epoch) if settings.refit else task.model
         if leads:
-            save_model(folder.model, task.model, config | {"model": settings.model})
+            save_model(folder.model, model, config | {"model": settings.model})
+            metrics |= {"refit": True} if settings.refit else {}
             metrics |= {
                 "seed": settings.seed,
                 "identity": identity(config),
@@ -113,9 +126,22 @@ def _train(task: Task, trainer: Trainer, epochs: Epochs, resume: bool) -> None:
     task.to(trainer.strategy.root_device)
 
 
+def _refitted(chosen: Task, settings: RunSettings, data: Data, folder: RunFolder, epochs: int) -> Any:
+    """The same training on all rows, for as many epochs as validation chose. Its quantiles keep their calibration."""
+    seed_torch(settings.seed)
+    task, own = build_task(settings, data, refit=True)[0], RunFolder(folder.refit)
+    own.path.mkdir(exist_ok=True)
+    log.info("Refitting on all rows")
+    callback = Epochs(task, settings.trainer, settings.seed, own, None, fixed=epochs)
+    _train(task, build_trainer(settings.trainer), callback, own.checkpoint.exists())
+    task.model.quantiles = chosen.model.quantiles
+    return task.model
+
+
 def _score(task: Task, settings: RunSettings, folder: RunFolder, leads: bool) -> dict[str, Any]:
     parts = ("val", "test") if settings.test else ("val",)
     seed_torch(settings.seed)
+    task.calibrate()
     metrics: dict[str, Any] = {part: task.scores(part) for part in parts}
     if not leads:
         return metrics

@@ -16,7 +16,8 @@ from graphmamba.models.classifier import GraphFacts, NodeClassifier, NodeSetting
 from graphmamba.models.events.facts import EventFacts
 from graphmamba.models.events.future_links import FutureLinker, FutureLinkSettings
 from graphmamba.models.events.labeller import Labeller, LabellerFacts, TemporalNodeSettings
-from graphmamba.models.forecaster import Forecaster, ForecastSettings, SeriesFacts
+from graphmamba.models.forecast.facts import ForecastSettings, SeriesFacts
+from graphmamba.models.forecast.forecaster import Forecaster
 from graphmamba.models.graph_classifier import CollectionFacts, GraphClassifier, GraphSettings
 from graphmamba.models.linker import Linker, LinkSettings
 from graphmamba.models.networks import outside_code
@@ -32,7 +33,7 @@ KINDS: dict[str, Any] = {
     "temporal_node": (Labeller, LabellerFacts, TemporalNodeSettings),
     "forecast": (Forecaster, SeriesFacts, ForecastSettings),
 }
-READING_KEYS = ("directed", "source_column", "target_column")  # saved beside those of TableFormat
+READING_KEYS = ("directed", "source_column", "target_column", "missing_values")  # saved beside those of TableFormat
 WEIGHTS, DESCRIPTION = "weights.safetensors", "model.json"
 
 

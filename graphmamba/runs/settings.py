@@ -34,6 +34,9 @@ class RunSettings(Settings):
     test: bool
     plot: bool
     match_parameters: int | None = Field(gt=0, le=10**9)
+    refit: bool | None = None
+    init_from: str | int | None = None
+    trust_code: bool | None = None
     applied_preset: str | None
     optimizer: OptimizerSettings
     trainer: TrainerSettings

@@ -3,7 +3,19 @@
 from pathlib import Path
 from typing import Any
 
-SHOWN = ("accuracy", "auroc", "average_precision", "mrr", "mrr_new", "mrr_repeated", "mae", "rmse", "mse", "mape")
+SHOWN = (
+    "accuracy",
+    "auroc",
+    "average_precision",
+    "mrr",
+    "mrr_new",
+    "mrr_repeated",
+    "mae",
+    "rmse",
+    "mse",
+    "mape",
+    "coverage",
+)
 
 
 def summary(metrics: dict[str, Any], folder: Path, opening: str) -> str:
@@ -22,13 +34,18 @@ def summary(metrics: dict[str, Any], folder: Path, opening: str) -> str:
         + "".join(f"{part} {name}".rjust(width) for (part, name), width in zip(columns, widths, strict=True))
     )
     for label, scores in rows.items():
-        cells = (f"{scores[part][name]:#.4g}".rjust(width) for (part, name), width in zip(columns, widths, strict=True))
-        lines.append(f"  {label:<{margin}}{''.join(cells)}")
+        cells = (
+            (f"{scores[part][name]:#.4g}" if name in scores[part] else "").rjust(width)
+            for (part, name), width in zip(columns, widths, strict=True)
+        )
+        lines.append(f"  {label:<{margin}}{''.join(cells)}".rstrip())
     lines += [
         f"The {part} scores are of {metrics[part]['queries']:,} queries, drawn from {metrics[part]['all_queries']:,}."
         for part in parts
         if metrics[part].get("queries") != metrics[part].get("all_queries")
     ]
+    if metrics.get("refit"):
+        lines.append("The saved model was then trained again on all rows. These scores are of the one before it.")
     if metrics["update_share"] is not None:
         memory = f", memory length {length:.3g}" if (length := metrics.get("memory_length")) else ""
         lines.append(f"Backend {metrics['backend']}, update share {metrics['update_share']:.3g}{memory}.")

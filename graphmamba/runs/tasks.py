@@ -1,6 +1,7 @@
 """Builds the task that a config describes."""
 
 from pathlib import Path
+from typing import Any
 
 from data_pipelines.events.labels import Labelled
 from data_pipelines.events.log import EventLog
@@ -10,7 +11,7 @@ from graphmamba.errors import SettingError
 from graphmamba.models.classifier import NodeSettings
 from graphmamba.models.events.future_links import FutureLinkSettings
 from graphmamba.models.events.labeller import TemporalNodeSettings
-from graphmamba.models.forecaster import ForecastSettings
+from graphmamba.models.forecast.facts import ForecastSettings
 from graphmamba.models.graph_classifier import GraphSettings
 from graphmamba.models.linker import LinkSettings
 from graphmamba.ops.backends import GPU_BACKENDS
@@ -18,7 +19,8 @@ from graphmamba.runs.datasets import PROTOCOL_KEYS, Data, load_data
 from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.saved import open_model
 from graphmamba.runs.settings import RunSettings
-from graphmamba.tasks.forecast import ForecastTask, Protocol
+from graphmamba.tasks.forecast import ForecastTask
+from graphmamba.tasks.forecast_setup import Protocol
 from graphmamba.tasks.future_link import FutureLinkTask
 from graphmamba.tasks.graph import GraphTask
 from graphmamba.tasks.link import LinkTask
@@ -37,7 +39,9 @@ SETTINGS = {
 }
 
 
-def build_task(settings: RunSettings, data: Data | None = None, handed: object = None) -> tuple[Task, Data]:
+def build_task(
+    settings: RunSettings, data: Data | None = None, handed: object = None, refit: bool = False
+) -> tuple[Task, Data]:
     """Loads the config's data set unless ``data`` is given. Draws the model's weights from torch's generator."""
     kind = settings.task["name"]
     if (backend := settings.model.get("backend")) in GPU_BACKENDS and settings.trainer.accelerator != "gpu":
@@ -47,6 +51,10 @@ def build_task(settings: RunSettings, data: Data | None = None, handed: object =
     if kind != "forecast" and settings.trainer.processes > 1:
         advice = " For a large graph, set task.batch_size." * (kind == "node")
         raise SettingError(f"task={kind} runs in one process.{advice}")
+    if kind != "forecast" and (settings.refit or settings.init_from is not None):
+        raise SettingError("refit and init_from are for task=forecast.")
+    if settings.refit and settings.trainer.processes > 1:
+        raise SettingError("refit=true runs in one process. Set trainer.devices=1.")
     own = parse(SETTINGS[kind], settings.task, "task")
     data = data or load_data(settings.dataset, kind, settings.seed, handed)
 
@@ -59,8 +67,11 @@ def build_task(settings: RunSettings, data: Data | None = None, handed: object =
         return FutureLinkTask(data, *common), data
     if isinstance(data, Labelled):
         return TemporalNodeTask(data, *common), data
-    protocol = parse(Protocol, {key: settings.dataset[key] for key in PROTOCOL_KEYS}, "dataset")
-    return ForecastTask(data, protocol, *common), data
+    protocol = parse(Protocol, {key: x for key, x in settings.dataset.items() if key in PROTOCOL_KEYS}, "dataset")
+    start: Any = None
+    if settings.init_from is not None:
+        start = open_model(Path(str(settings.init_from)).expanduser(), bool(settings.trust_code))[0]
+    return ForecastTask(data, protocol, *common, start, refit), data
 
 
 def reopen_task(folder: Path) -> Task:

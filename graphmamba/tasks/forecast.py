@@ -6,33 +6,29 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import PositiveInt
 from torch import Tensor
 
 from data_pipelines.series.series import Series
-from data_pipelines.series.statistics import seasonal_means
-from data_pipelines.series.windows import Batch, Windows, origins_of, split_steps
+from data_pipelines.series.splits import origins_of, split_by_date
+from data_pipelines.series.windows import Batch, Windows
+from data_pipelines.tables.table import listed
 from graphmamba.models.baselines.dyngesn import DynGESN
-from graphmamba.models.forecaster import Forecaster, ForecastSettings, SeriesFacts
-from graphmamba.models.serving import forecasts
-from graphmamba.plots import plot_against_truth
-from graphmamba.tasks.forecast_errors import error_scores, error_sums
+from graphmamba.models.forecast.facts import ForecastSettings
+from graphmamba.models.forecast.forecaster import Forecaster
+from graphmamba.models.forecast.serving import forecasts
+from graphmamba.plots import plot_against_truth, plot_coverage
+from graphmamba.tasks.forecast_errors import error_scores, error_sums, interval_scores, interval_sums
+from graphmamba.tasks.forecast_setup import Protocol, as_time, build_forecaster, with_derived_edges
 from graphmamba.tasks.task import OptimizerSettings, Scores, Task
-from graphmamba.validation import Settings
 
 MAX_RIDGE_ROWS = 1_000_000
+MAX_CALIBRATION_ERRORS = 5_000_000
 MAX_PLOTTED_STEPS = 400
 
 
-class Protocol(Settings):
-    """The keys of a data set's config that say what is forecast and how it is scored."""
-
-    lookback: PositiveInt
-    horizon: PositiveInt
-    mape: bool
-
-
 class ForecastTask(Task):
+    """With ``refit``, it trains on all steps, and only ridge's penalty is still chosen on the validation period."""
+
     model: Forecaster
 
     def __init__(
@@ -42,26 +38,40 @@ class ForecastTask(Task):
         settings: ForecastSettings,
         model: Mapping[str, Any],
         optimizer: OptimizerSettings,
+        start: Forecaster | None = None,
+        refit: bool = False,
     ) -> None:
         super().__init__(optimizer)
-        self.series, self.protocol, self.settings = series, protocol, settings
+        self.protocol, self.settings, self.start = protocol, settings, [start]  # in a list, it is no submodule
         self.monitor, self.steps_per_epoch = settings.loss, settings.batches_per_epoch
-        self.origins = origins_of(series, protocol.lookback, protocol.horizon)
-        self.train_end = split_steps(len(series.values))["train"].stop
-
-        seen, fixed = series.values[: self.train_end], series.edges.step is None
-        facts = SeriesFacts.of(series, self.train_end, protocol.lookback, protocol.horizon, settings.scale == "node")
-        clock, mean, deviation = facts.clock, torch.tensor(facts.mean), torch.tensor(facts.deviation)
-        self.model = Forecaster(facts, settings, model)
-        if fixed:
-            self.model.edge_index.copy_(series.edges.index)
-            self.model.edge_weight.copy_(series.edges.weight)
-        targets = series.num_targets
-        means = seasonal_means(seen[..., :targets], series.times[: self.train_end], clock, mean[:, :targets])
-        self.model.seasonal.mean, self.model.seasonal.without_fold = means
-        self.windows = Windows(series, clock, protocol.lookback, protocol.horizon)
+        self.parts = split_by_date(series, protocol.val_start, protocol.test_start)
+        if refit:
+            self.parts["train"] = range(len(series.times))
+        self.origins = origins_of(series, protocol.lookback, protocol.horizon, self.parts)
+        self.train_end = self.parts["train"].stop
+        self.series = series = with_derived_edges(series, protocol, self.train_end)
+        ends = self.train_end, max(self.train_end, self.parts["val"].stop)
+        self.model = build_forecaster(series, protocol, settings, model, ends, start)
+        self.windows = Windows(series, self.model.facts.clock, protocol.lookback, protocol.horizon)
         # One unit per variable, not per node: the loss then weighs nodes as the scores do.
-        self._unit = deviation[:, :targets].square().mean(0).sqrt()
+        self._unit = torch.tensor(self.model.facts.deviation)[:, : series.num_targets].square().mean(0).sqrt()
+        self._scored: dict[str, Scores] = {}
+
+    def warnings(self, refit: bool) -> list[str]:
+        found, times, start = [], self.series.times, self.start[0]
+        if unseen := self.model.facts.unseen:
+            found.append(
+                f"{listed(unseen)}: no readings by {times[self.train_end - 1]}, where training ends. The forecasts "
+                "there are those of a typical node, scaled to the latest readings."
+                + (" The refit then trains on them." if refit else " refit=true trains on all rows.")
+            )
+        first = times[self.parts["test"].start]
+        if start and start.facts.seen_until and as_time(start.facts.seen_until) >= as_time(first):
+            found.append(
+                f"The model of init_from has seen data up to {start.facts.seen_until}, and the test period starts at "
+                f"{first}, so its scores flatter. Set dataset.test_start later."
+            )
+        return found
 
     def fit_closed_forms(self) -> bool:
         def batches(part: str) -> Iterator[Batch]:
@@ -69,32 +79,55 @@ class ForecastTask(Task):
             for some in origins.split(self.settings.batch_size):
                 yield self.windows.batch(some, self.model.steps, 1, self.train_end if part == "train" else None)
 
-        self.model.fit_closed_forms(batches)
-        return self.model.network is not None and not isinstance(self.model.network, DynGESN)
+        by_gradient = self.model.network is not None and not isinstance(self.model.network, DynGESN)
+        if not (by_gradient and self.start[0]):  # a network that goes on has learned the errors of its own anchor
+            self.model.fit_closed_forms(batches)
+        return by_gradient
 
     def loss(self, step: int) -> Tensor:
         origins, steps = self.origins["train"], self.model.steps
         origins = origins[torch.randint(len(origins), (self.settings.batch_size,))]
         batch = self.windows.batch(origins, steps, steps, self.train_end).to(self.device)
-        forecast = self.model(batch)[0]
-        targets = batch.targets[:, :, -forecast.shape[2] :]
+        output = self.model(batch)[0]
+        targets = batch.targets[:, :, -output.shape[2] :]
         known = ~targets.isnan()
-        error = (forecast - targets.nan_to_num(0)) * (known / self._unit.to(self.device))
-        return (error.abs() if self.settings.loss == "mae" else error.square()).sum() / known.sum().clamp(min=1)
+        targets, weights = targets.nan_to_num(0), known / self._unit.to(self.device)
+        error = (self.model.point(output) - targets) * weights
+        total = (error.abs() if self.settings.loss == "mae" else error.square()).sum()
+        if self.model.quantiles is not None:
+            total = total + (self.model.quantiles.loss(output, targets) * weights).sum()
+        return total / known.sum().clamp(min=1)
+
+    def calibrate(self) -> None:
+        if (quantiles := self.model.quantiles) is None:
+            return
+        origins = self.origins["val"]
+        if not self.model.carries_state:
+            origins = _thinned(
+                origins, max(MAX_CALIBRATION_ERRORS // (quantiles.z[..., 0].numel() * len(self.model.trained)), 1)
+            )
+        errors = [
+            quantiles.scaled_errors(x, batch.targets) for x, batch in forecasts(self.model, self.windows, origins)
+        ]
+        quantiles.calibrate(torch.cat(errors))
 
     def scores(self, part: str, quick: bool = False) -> Scores:
-        origins = self.origins[part]
+        origins, quantiles = self.origins[part], None if quick else self.model.quantiles
         if quick and self.model.carries_state:
             origins = origins[: self.settings.max_val_windows * self.model.steps]
         elif quick:
             origins = _thinned(origins, self.settings.max_val_windows)
         rank, processes = (self.global_rank, self.trainer.world_size) if self._trainer else (0, 1)
-        sums = self._no_errors()
-        for forecast, batch in forecasts(self.model, self.windows, origins, slice(rank, None, processes)):
-            sums += error_sums(forecast, batch.targets)
+        sums = torch.zeros(9, self.protocol.horizon, self.series.num_targets, dtype=torch.float64, device=self.device)
+        for output, batch in forecasts(self.model, self.windows, origins, slice(rank, None, processes)):
+            sums[:5] += error_sums(self.model.point(output), batch.targets)
+            if quantiles is not None:
+                sums[5:] += interval_sums(quantiles(output), batch.targets, quantiles.levels)
         if processes > 1:
             sums = self.trainer.strategy.reduce(sums, reduce_op="sum")
-        return error_scores(sums, self.series.variables, self.protocol.mape, detailed=not quick)
+        scores = error_scores(sums[:5], self.series.variables, self.protocol.mape, detailed=not quick)
+        self._scored[part] = scores | ({} if quantiles is None else interval_scores(sums[5:]))
+        return self._scored[part]
 
     def reference_scores(self, part: str) -> dict[str, Scores]:
         sums: dict[str, Tensor] = {}
@@ -108,16 +141,20 @@ class ForecastTask(Task):
         next(forecasts(self.model, self.windows, self.origins["val"]))
 
     def draw(self, part: str, folder: Path) -> None:
-        horizon = self.protocol.horizon
+        horizon, model = self.protocol.horizon, self.model
         origins = self.origins[part][: max(MAX_PLOTTED_STEPS * 200 // max(len(self.series.nodes), 200), 50)]
         furthest = [
-            x[..., -1, 0].transpose(1, 2).flatten(0, 1) for x, _ in forecasts(self.model, self.windows, origins)
+            model.columns(x)[..., -1, 0, :].transpose(1, 2).flatten(0, 1)
+            for x, _ in forecasts(model, self.windows, origins)
         ]
         title = f"{self.series.variables[0]}: forecasts {horizon} step{'s' * (horizon > 1)} ahead, {part} period"
         plot_against_truth(self.series, origins + horizon, torch.cat(furthest).cpu(), title, folder / "forecast.png")
-
-    def _no_errors(self) -> Tensor:
-        return torch.zeros(5, self.protocol.horizon, self.series.num_targets, dtype=torch.float64, device=self.device)
+        if model.quantiles is not None:
+            covered = {
+                name: [x.get(f"coverage_step_{1 + step}") for step in range(horizon)]
+                for name, x in self._scored.items()
+            }
+            plot_coverage(covered, model.quantiles.coverage, folder / "coverage.png")
 
 
 def _thinned(origins: Tensor, most: int) -> Tensor:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from graphmamba.models.forecast.quantiles import pinball
+
 
 def error_sums(forecast: Tensor, targets: Tensor) -> Tensor:
     """``[5, horizon, targets]``: absolute, squared and relative errors, and the counts that go with them."""
@@ -31,3 +33,23 @@ def error_scores(sums: Tensor, variables: Sequence[str], mape: bool, detailed: b
         if mape and nonzero:
             scores[f"mape{ending}"] = relative / nonzero
     return scores
+
+
+def covered(quantiles: Tensor, targets: Tensor) -> Tensor:
+    """Whether each target lies between the outer quantiles; or, if there is one alone, not above it."""
+    return (targets <= quantiles[..., -1]) & ((targets >= quantiles[..., 0]) | (quantiles.shape[-1] == 1))
+
+
+def interval_sums(quantiles: Tensor, targets: Tensor, levels: Sequence[float]) -> Tensor:
+    """``[4, horizon, targets]``: targets covered, widths, pinball losses, and the count that goes with them."""
+    known = ~targets.isnan()
+    losses = pinball(targets[..., None] - quantiles, quantiles.new_tensor(levels)).mean(-1)
+    parts = covered(quantiles, targets), quantiles[..., -1] - quantiles[..., 0], losses, known
+    return torch.stack([(part.where(known, 0)).sum((0, 1, 2), dtype=torch.float64) for part in parts])
+
+
+def interval_scores(sums: Tensor) -> dict[str, float]:
+    *totals, count = sums.sum((1, 2)).tolist()
+    scores = {name: total / count for name, total in zip(("coverage", "width", "pinball"), totals, strict=True)}
+    by_step = sums.sum(2).T.tolist()
+    return scores | {f"coverage_step_{step}": row[0] / row[-1] for step, row in enumerate(by_step, 1) if row[-1]}

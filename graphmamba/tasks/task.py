@@ -57,6 +57,13 @@ class Task(LightningModule):
         """Fits what needs no gradient. Returns whether there is more to train."""
         return True
 
+    def calibrate(self) -> None:
+        """Fits what is fitted on validation data once the weights are chosen."""
+
+    def warnings(self, refit: bool) -> list[str]:
+        """What a user should know of the data before training starts."""
+        return []
+
     def reference_scores(self, part: str) -> dict[str, Scores]:
         """The scores of simple rules, by name, to print beside the model's."""
         return {}

@@ -15,7 +15,7 @@ from data_pipelines.events.timeline import Timeline
 from graphmamba.models.events.facts import EventFacts, head_counts
 from graphmamba.models.events.labeller import Labeller, LabellerFacts, TemporalNodeSettings
 from graphmamba.models.events.tracker import Reading
-from graphmamba.models.forecaster import SeriesFacts
+from graphmamba.models.forecast.facts import SeriesFacts
 from graphmamba.tasks.classification import class_scores, flag_scores
 from graphmamba.tasks.replay import Due, ReplayTask
 from graphmamba.tasks.task import OptimizerSettings, Scores
@@ -40,7 +40,7 @@ class TemporalNodeTask(ReplayTask):
             timeline = of_events = events.timeline(history)
             counts = head_counts(of_events)
         else:
-            series = SeriesFacts.of(history, max(parts["train"].stop - 1, 1), 1, 1, per_node=True)
+            series = SeriesFacts.of(history, max(parts["train"].stop - 1, 1), parts["val"].stop, 1, 1, per_node=True)
             labeller = Labeller(LabellerFacts(classes=data.classes, events=None, series=series), settings, model)
             if series.num_edges is not None:
                 labeller.edge_index.copy_(history.edges.index)

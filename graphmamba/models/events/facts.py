@@ -8,8 +8,8 @@ from torch import Tensor
 
 from data_pipelines.events.counts import Counts, Kept
 from data_pipelines.events.log import Cut, EventLog
-from data_pipelines.events.timeline import EventTimeline, standardised
-from data_pipelines.series.statistics import mean_and_deviation
+from data_pipelines.events.timeline import EventTimeline
+from data_pipelines.series.statistics import mean_and_deviation, standardised
 from graphmamba.validation import Settings
 
 RATES = (0.001, 0.2, 0.7, 0.95, 1.0)  # per snapshot: from its last seventh to all time

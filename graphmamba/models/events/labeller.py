@@ -12,7 +12,7 @@ from data_pipelines.series.series import Series
 from graphmamba.models.classifier import Rate
 from graphmamba.models.events.facts import ChunkSettings, EventFacts, activity
 from graphmamba.models.events.tracker import Reading, Tracker
-from graphmamba.models.forecaster import SeriesFacts
+from graphmamba.models.forecast.facts import SeriesFacts
 from graphmamba.nn.features import Dropout
 from graphmamba.validation import Settings
 

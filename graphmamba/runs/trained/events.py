@@ -183,7 +183,8 @@ class TrainedFutureLinker:
 
 class TrainedLabeller:
     def __init__(self, model: Labeller, reading: dict[str, Any]) -> None:
-        self._model, self._reading = model, reading
+        self._model, self._reading = model, dict(reading)
+        self._sentinels = self._reading.pop("missing_values", None) or ()
 
     @torch.no_grad()
     def predict(self, history: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
@@ -201,8 +202,11 @@ class TrainedLabeller:
 
         clock = facts.clock
         format = table_format(self._reading | {"timezone": self._reading["timezone"] or clock.timezone}, reading)
-        series = read_series(history, edges, format=format, period=clock.period, uneven=not clock.even)
+        series = read_series(
+            history, edges, format=format, period=clock.period, uneven=not clock.even, day_first=facts.day_first
+        )
         series = aligned(series, facts, str(history) if isinstance(history, str | Path) else "The series")
+        series = series.without(self._sentinels)
         if facts.num_edges is not None:
             series = replace(series, edges=Edges(model.edge_index, model.edge_weight))
         memory = model.tracker.start(0, CPU)

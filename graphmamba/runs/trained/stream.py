@@ -1,7 +1,7 @@
 """Forecasts from one snapshot at a time."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError
+from data_pipelines.series.covariates import Sources
 from data_pipelines.series.edges import edges_by_step, no_edges
 from data_pipelines.series.series import Edges, Series
 from data_pipelines.series.snapshot import read_snapshot
@@ -18,10 +19,11 @@ from data_pipelines.series.times import future_times, grid_steps, parse_time
 from data_pipelines.series.user_files import TableFormat, read_edges
 from data_pipelines.series.windows import Windows
 from data_pipelines.tables.reading import Source
-from graphmamba.models.forecaster import Forecaster
-from graphmamba.models.serving import scan
+from graphmamba.models.forecast.forecaster import Forecaster
+from graphmamba.models.forecast.newcomers import with_nodes
+from graphmamba.models.forecast.serving import scan
 from graphmamba.nn.mamba import State
-from graphmamba.runs.trained.forecast_tables import aligned, forecast_table
+from graphmamba.runs.trained.forecast_tables import aligned, forecast_table, knowing, welcoming
 from graphmamba.runs.trained.states import read_state, with_prefix, write_state
 
 MAX_GAP = 10_000  # steps
@@ -29,7 +31,7 @@ MAX_GAP = 10_000  # steps
 
 @torch.no_grad()
 def advance(model: Forecaster, series: Series, new_steps: int, state: State) -> tuple[Tensor, State]:
-    """The forecast ``[horizon, nodes, targets]`` after the last step. A carried state takes the new steps in."""
+    """The forecast ``[horizon, nodes, targets, ·]`` after the last step. A carried state takes the new steps in."""
     facts, end = model.facts, len(series.times)
     if facts.num_edges is not None:
         series = replace(series, edges=no_edges())
@@ -39,21 +41,28 @@ def advance(model: Forecaster, series: Series, new_steps: int, state: State) -> 
     else:
         forecast = model(windows.batch(torch.tensor([end - 1]), model.steps))[0]
     assert forecast is not None
-    return forecast[0, :, -1].transpose(0, 1), state
+    return model.columns(forecast)[0, :, -1].transpose(0, 1), state
 
 
 class Stream:
     """Keeps the latest steps and the scan's state, so an update costs the same however many came before."""
 
-    def __init__(self, model: Forecaster, format: TableFormat, saved: str | Path | None) -> None:
-        self._model, self._format, self._facts = model, format, model.facts
+    def __init__(
+        self, model: Forecaster, format: TableFormat, sentinels: Sequence[float], saved: str | Path | None
+    ) -> None:
+        self._trained = self._model = model  # the latter gains the nodes that are new
+        self._format, self._sentinels = format, sentinels
         self._recent: Series | None = None
         self._state: State = {}
         if saved is not None:
             self._restore(Path(saved))
 
     def update(
-        self, time: Any, readings: Mapping[Any, Any] | pd.Series | pd.DataFrame, edges: Source | None = None
+        self,
+        time: Any,
+        readings: Mapping[Any, Any] | pd.Series | pd.DataFrame,
+        edges: Source | None = None,
+        known: Sources | None = None,
     ) -> pd.DataFrame:
         """Takes one snapshot and returns the forecast after it, as ``predict`` would.
 
@@ -63,8 +72,9 @@ class Stream:
             time: Its time, later than the last.
             readings: A value for each node's name, or a DataFrame of nodes by variables.
             edges: This step's ``source, target[, weight]``, for a model whose edges change.
+            known: The known values, from one look-back before this step to the end of the horizon.
         """
-        facts, clock = self._facts, self._facts.clock
+        facts, clock = self._model.facts, self._model.facts.clock
         if (edges is None) != (facts.num_edges is not None):
             raise DataError("Give edges with each snapshot if the model's edges change with time, and only then.")
         start = pd.Timestamp("1700", tz=clock.timezone) if isinstance(clock.period, str) else -float("inf")
@@ -74,21 +84,25 @@ class Stream:
             raise DataError(f"The snapshot's time, {times[0]}, is not after the last one, {last}.")
 
         snapshot = read_snapshot(readings, times, clock.period, self._format)
-        snapshot = aligned(replace(snapshot, edges=edges_by_step([no_edges()])), facts, "The snapshot")
-        links = read_edges(edges, facts.nodes, times, self._format, "the model")
-        series = self._joined(replace(snapshot, edges=edges_by_step([links])))
-        known = 0 if self._recent is None else len(self._recent.times)
-        forecast, self._state = advance(self._model, series, len(series.times) - known, self._state)
-        self._recent = _last_steps(series, facts.lookback)
-        return forecast_table(facts, series, forecast)
+        model = welcoming(self._model, snapshot, "The snapshot")
+        snapshot = aligned(replace(snapshot, edges=edges_by_step([no_edges()])), model.facts, "The snapshot")
+        links = read_edges(edges, model.facts.nodes, times, self._format, "the model")
+        series = self._joined(replace(snapshot.without(self._sentinels), edges=edges_by_step([links])))
+        heard = ~series.values[-facts.lookback :].isnan().all(2).all(0)
+        complete = knowing(series, model, known, self._format, self._sentinels, heard)
+        new_steps = len(series.times) - (0 if self._recent is None else len(self._recent.times))
+        state = {name: _padded(x, 0, len(model.facts.nodes), 0) for name, x in self._state.items()}
+        forecast, self._state = advance(model, complete, new_steps, state)
+        self._model, self._recent = model, _last_steps(series, facts.lookback)
+        return forecast_table(model, series, forecast)
 
     def _joined(self, snapshot: Series) -> Series:
         """The recent steps, any skipped ones, and the snapshot."""
-        recent, period = self._recent, self._facts.clock.period
+        recent, period = self._recent, self._model.facts.clock.period
         if recent is None:
             return snapshot
         times, skipped = snapshot.times, 0
-        if self._facts.clock.even:
+        if self._model.facts.clock.even:
             steps = grid_steps(recent.times[-1:].append(times), period)
             if steps is None or steps[-1] > MAX_GAP:
                 raise DataError(
@@ -102,8 +116,8 @@ class Stream:
         assert old.step is not None and new.step is not None
         step = torch.cat([old.step, new.step + len(recent.times) + skipped])
         edges = Edges(torch.cat([old.index, new.index], 1), torch.cat([old.weight, new.weight]), step)
-        values = torch.cat([recent.values, blank, snapshot.values])
-        return replace(recent, values=values, times=recent.times.append(times), edges=edges)
+        values = torch.cat([_padded(recent.values, 1, len(snapshot.nodes), torch.nan), blank, snapshot.values])
+        return replace(snapshot, values=values, times=recent.times.append(times), edges=edges)
 
     def save(self, path: str | Path) -> None:
         """Writes the stream's state, for ``trained.stream(path)``."""
@@ -113,13 +127,17 @@ class Stream:
                 f"edges.{name}": x for name, x in vars(self._recent.edges).items()
             }
             times = [x.isoformat() if isinstance(x, pd.Timestamp) else x for x in self._recent.times.tolist()]
-        write_state(Path(path), self._model, self._facts.nodes, tensors, {"times": json.dumps(times)})
+        new = self._model.facts.nodes[len(self._trained.facts.nodes) :]
+        notes = {"times": json.dumps(times), "new_nodes": json.dumps(new)}
+        write_state(Path(path), self._trained, self._trained.facts.nodes, tensors, notes)
 
     def _restore(self, path: Path) -> None:
-        tensors, notes = read_state(path, self._model, self._facts.nodes)
+        tensors, notes = read_state(path, self._trained, self._trained.facts.nodes)
+        if new := json.loads(notes.get("new_nodes", "[]")):
+            self._model = with_nodes(self._trained, new)
         self._state, times = with_prefix(tensors, "state."), pd.Index(json.loads(notes["times"]))
         if len(times):
-            facts, clock = self._facts, self._facts.clock
+            facts, clock = self._model.facts, self._model.facts.clock
             if isinstance(clock.period, str):
                 times = pd.to_datetime(times, format="ISO8601", utc=True).tz_convert(clock.timezone)
             edges = Edges(*(tensors[f"edges.{name}"] for name in ("index", "weight", "step")))
@@ -127,6 +145,11 @@ class Stream:
             self._recent = Series(
                 tensors["values"], *names, facts.num_targets, times, clock.period, edges, facts.past_targets
             )
+
+
+def _padded(x: Tensor, axis: int, size: int, value: float) -> Tensor:
+    shape = [size - length if dimension == axis else length for dimension, length in enumerate(x.shape)]
+    return torch.cat([x, x.new_full(shape, value)], axis)
 
 
 def _last_steps(series: Series, count: int) -> Series:

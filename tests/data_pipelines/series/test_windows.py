@@ -9,8 +9,9 @@ from data_pipelines.errors import DataError
 from data_pipelines.series.clock import Clock
 from data_pipelines.series.generated import ring
 from data_pipelines.series.series import Edges
+from data_pipelines.series.splits import origins_of
 from data_pipelines.series.statistics import mean_and_deviation
-from data_pipelines.series.windows import Windows, origins_of
+from data_pipelines.series.windows import Windows
 
 
 def counting(steps=100):

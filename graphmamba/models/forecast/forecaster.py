@@ -1,94 +1,52 @@
 """A network with all that it needs to turn readings into forecasts, both in the user's units."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, Self
+from dataclasses import replace
+from typing import Any
 
 import torch
-from pydantic import NonNegativeInt, PositiveInt
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from data_pipelines.series.clock import Clock
-from data_pipelines.series.series import Series
-from data_pipelines.series.statistics import mean_and_deviation
+from data_pipelines.series.statistics import standardised
 from data_pipelines.series.windows import Batch
 from graphmamba.errors import SettingError
-from graphmamba.models.anchors import SeasonalMean, lags, last_value
 from graphmamba.models.baselines.dyngesn import DynGESN
+from graphmamba.models.forecast.anchors import SeasonalMean, lags, last_value
+from graphmamba.models.forecast.facts import ForecastSettings, SeriesFacts
+from graphmamba.models.forecast.known_effect import RANK, KnownEffect
+from graphmamba.models.forecast.quantiles import Quantiles
 from graphmamba.models.networks import build_network
 from graphmamba.models.ridge import Ridge
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.graph import Graph
 from graphmamba.nn.mamba import State
-from graphmamba.validation import Settings
 
 ANCHORS = ("last_value", "seasonal", "ridge")
 MAX_RIDGE_NUMBERS = 1 << 27  # of its float64 Gram matrices: 1 GiB
-
-
-class ForecastSettings(Settings):
-    name: Literal["forecast"]
-    steps: PositiveInt | None
-    serving: Literal["window", "state"]
-    anchor: Literal["last_value", "seasonal", "ridge", "none"]
-    calendar: bool
-    node_embedding: NonNegativeInt
-    time_embedding: NonNegativeInt
-    scale: Literal["node", "global"]
-    loss: Literal["mae", "mse"]
-    batch_size: PositiveInt
-    batches_per_epoch: PositiveInt
-    max_val_windows: PositiveInt
-
-
-class SeriesFacts(Settings):
-    """What a forecaster keeps of its training data, beside its edges and seasonal means.
-
-    ``num_edges`` is None where edges change. ``mean`` and ``deviation`` are ``[nodes][variables]``.
-    """
-
-    nodes: list[str]
-    variables: list[str]
-    num_targets: int
-    past_targets: bool
-    lookback: int
-    horizon: int
-    clock: Clock
-    num_edges: int | None
-    mean: list[list[float]]
-    deviation: list[list[float]]
-
-    @classmethod
-    def of(cls, series: Series, train_end: int, lookback: int, horizon: int, per_node: bool) -> Self:
-        mean, deviation = mean_and_deviation(series.values[:train_end], per_node)
-        return cls(
-            nodes=list(series.nodes),
-            variables=list(series.variables),
-            num_targets=series.num_targets,
-            past_targets=series.past_targets,
-            lookback=lookback,
-            horizon=horizon,
-            clock=Clock.of(series.times, series.period, min(train_end, len(series.times))),
-            num_edges=len(series.edges.weight) if series.edges.step is None else None,
-            mean=mean.tolist(),
-            deviation=deviation.tolist(),
-        )
+MIN_READINGS = 24  # from which an unseen node's own deviation is taken
+MIN_SCALE = 1e-3  # of an error, in deviations
 
 
 class Forecaster(nn.Module):
     """``forecast = anchor + network(inputs)``, in standardised units. The anchors alone are models too.
 
     Every network gets the same inputs at each step: the readings, whether they are missing, the calendar, the
-    seasonal means of this step and the horizon, and embeddings of the node and the time of day.
+    seasonal means and known values of this step and the horizon, the node's static features, and embeddings of the
+    node and the time of day.
     """
 
     mean: Tensor
     deviation: Tensor
     edge_index: Tensor
     edge_weight: Tensor
+    static: Tensor
+    trained: Tensor
+    known_scaler: Tensor
 
     def __init__(self, facts: SeriesFacts, settings: ForecastSettings, model: Mapping[str, Any]) -> None:
         super().__init__()
-        self.facts, self.settings = facts, settings
+        self.facts, self.settings, self.options = facts, settings, model
         self.steps = settings.steps or facts.lookback
         if self.steps > facts.lookback:
             raise SettingError(f"task.steps={self.steps} cannot exceed dataset.lookback={facts.lookback}.")
@@ -97,14 +55,20 @@ class Forecaster(nn.Module):
         self.register_buffer("deviation", torch.tensor(facts.deviation)[:, None], persistent=False)
         self.register_buffer("edge_index", torch.zeros(2, facts.num_edges or 0, dtype=torch.long))
         self.register_buffer("edge_weight", torch.zeros(facts.num_edges or 0))
+        self.register_buffer("static", torch.zeros(nodes, facts.static_channels), persistent=facts.static_channels > 0)
+        unseen = set(facts.unseen)
+        self.register_buffer("trained", torch.tensor([node not in unseen for node in facts.nodes]), persistent=False)
+        self.register_buffer("known_scaler", torch.tensor([facts.known_mean, facts.known_deviation]), persistent=False)
+        self.quantiles = Quantiles(settings.quantiles, facts.horizon, targets) if settings.quantiles else None
         self._graphs: dict[tuple[int, torch.device], Graph] = {}
 
         self.seasonal = SeasonalMean(facts.clock.seasons, nodes, targets)
         self.daily = settings.calendar and facts.clock.slots > 0
         calendar = facts.clock.channels * settings.calendar + (1 + facts.horizon) * targets * self.daily
+        calendar += (1 + facts.horizon) * len(facts.known)
         outputs = facts.horizon * targets
         self.anchor = model["name"] if model["name"] in ANCHORS else settings.anchor
-        self.ridge = self.network = self.node_embedding = self.time_embedding = None
+        self.ridge = self.network = self.known_effect = self.node_embedding = self.time_embedding = None
         if self.anchor == "ridge":
             if outputs * (facts.lookback * variables + calendar) ** 2 > MAX_RIDGE_NUMBERS:
                 raise SettingError("Ridge regression would need over 1 GiB. Lower dataset.lookback or dataset.horizon.")
@@ -118,20 +82,27 @@ class Forecaster(nn.Module):
             self.node_embedding = nn.Parameter(0.1 * torch.randn(nodes, settings.node_embedding))
         if time_channels:
             self.time_embedding = nn.Parameter(0.1 * torch.randn(facts.clock.slots, time_channels))
+        by_gradient = model["name"] != "dyngesn"
+        self._widths = [outputs, 2 * outputs * bool(by_gradient and self.quantiles), 0]
+        if facts.known and by_gradient:
+            self.known_effect = KnownEffect(len(facts.known) + facts.clock.channels * settings.calendar, facts.horizon)
+            self._widths[2] = targets * RANK
         self.network = build_network(
             "forecast",
             model,
             ANCHORS,
-            in_channels=2 * variables + calendar + embeddings,
-            out_channels=outputs,
+            in_channels=2 * variables + calendar + facts.static_channels + embeddings,
+            out_channels=sum(self._widths),
             num_nodes=nodes,
             window=self.steps,
             embedding_channels=embeddings,
         )
         if not self.network._takes_steps:
             raise SettingError(f"model.history={model['history']} is for static graphs. Use time, single or flat.")
-        if any(isinstance(part, nn.BatchNorm1d) for part in self.network.modules()):
-            raise SettingError("Batch norm would let a chunk see the future through later chunks. Use norm=layer.")
+        if {model.get("norm"), model.get("aggr_norm")} & {"pair"} or any(
+            isinstance(part, nn.BatchNorm1d) for part in self.network.modules()
+        ):
+            raise SettingError("Batch norm, or any that pools rows, would let a chunk see the future. Use norm=layer.")
         if settings.serving == "state" and not self.network._carries_state:
             raise SettingError("task.serving=state needs GraphMamba with model.history=time.")
         if self.anchor != "none" and isinstance(head := getattr(self.network, "head", None), nn.Linear):
@@ -144,17 +115,70 @@ class Forecaster(nn.Module):
         return self.network is not None and self.settings.serving == "state"
 
     def forward(self, batch: Batch, state: State | None = None) -> tuple[Tensor, State]:
-        """``[batch, nodes, outputs, horizon, targets]``; one output where the network has no more."""
+        """``[batch, nodes, outputs, horizon, targets]``; one output where the network has no more.
+
+        With quantiles, the last axis goes on with the two scales that ``Quantiles`` reads.
+        """
+        batch, (shift, stretch) = self._as_typical(batch)
         anchor, inputs = self._prepare(batch)
-        if self.network is None or inputs is None:
-            return self._to_units(anchor), {}
-        out, state = self.network._run(inputs, state, last_only=batch.outputs == 1)
-        out = out[:, -batch.outputs :].float().unflatten(0, anchor.shape[:2]).unflatten(3, anchor.shape[3:])
-        return self._to_units(anchor[:, :, -out.shape[2] :] + out), state
+        scales = None
+        if self.network is not None and inputs is not None:
+            out, state = self.network._run(inputs, state, last_only=batch.outputs == 1)
+            change, scales, weights = (
+                out[:, -batch.outputs :].float().unflatten(0, anchor.shape[:2]).split(self._widths, 3)
+            )
+            anchor = anchor[:, :, -change.shape[2] :] + change.unflatten(3, anchor.shape[3:])
+            if self.known_effect is not None:
+                anchor = anchor + self.known_effect(weights, self._ahead(batch))
+        forecast = self._to_units(anchor)
+        forecast = forecast if shift is None else forecast * stretch + shift
+        if self.quantiles is None:
+            return forecast, state or {}
+        if scales is None or not scales.shape[3]:
+            scales = anchor.new_zeros(*anchor.shape[:3], 2 * self.facts.horizon * self.facts.num_targets)
+        unit = self._scaler()[1] if shift is None else self._scaler()[1] * stretch
+        down, up = (F.softplus(scales) + MIN_SCALE).unflatten(3, (2, *anchor.shape[3:])).unbind(3)
+        return torch.cat([forecast, down * unit, up * unit], 4), state or {}
+
+    def point(self, output: Tensor) -> Tensor:
+        """The forecasts among what ``forward`` gives."""
+        return output if self.quantiles is None else output[..., : self.facts.num_targets]
+
+    @property
+    def column_names(self) -> list[str]:
+        return ["forecast", *(self.quantiles.names if self.quantiles else ())]
+
+    def columns(self, output: Tensor) -> Tensor:
+        """What ``forward`` gives as ``[..., horizon, targets, 1 + quantiles]``."""
+        point = self.point(output)[..., None]
+        return point if self.quantiles is None else torch.cat([point, self.quantiles(output)], -1)
+
+    @torch.no_grad()
+    def make_unseen_typical(self) -> None:
+        """Gives the nodes that training did not see the mean standardised seasons of those that it did."""
+        mean, deviation = (x[:, 0, 0] for x in self._scaler())
+        typical = ((self.seasonal.mean - mean) / deviation)[:, self.trained].mean(1, keepdim=True)
+        self.seasonal.mean[:, ~self.trained] = (typical * deviation + mean)[:, ~self.trained]
+
+    def _as_typical(self, batch: Batch) -> tuple[Batch, tuple[Any, Any]]:
+        """Shifts and stretches an unseen node's readings to its scaler, by its look-back; and gives the way back."""
+        if not self.facts.unseen or batch.outputs > 1 or self.carries_state:
+            return batch, (None, None)
+        targets, (mean, deviation) = self.facts.num_targets, (x[:, 0] for x in self._scaler())
+        window = batch.values[:, :, -self.facts.lookback :, :targets]
+        own, count = window.nanmean(2, keepdim=True), window.isfinite().sum(2, keepdim=True)
+        spread = (window - own).square().nanmean(2, keepdim=True).sqrt()
+        unseen = ~self.trained[:, None, None]
+        stretch = (spread / deviation).where(unseen & (count >= MIN_READINGS) & (spread > 0), 1)
+        shift = (own - mean * stretch).where(unseen & (count > 0), 0)
+        values = torch.cat([(batch.values[..., :targets] - shift) / stretch, batch.values[..., targets:]], 3)
+        return replace(batch, values=values), (shift[:, :, None], stretch[:, :, None])
 
     def references(self, batch: Batch) -> dict[str, Tensor]:
         """The forecasts that any model's error is printed beside."""
+        shift, stretch = self._as_typical(batch)[1]
         seasonal = self.seasonal(batch, batch.outputs)[:, :, :, 1:]
+        seasonal = seasonal if shift is None else seasonal * stretch + shift
         return {
             "last_value": last_value(batch.values, batch.outputs, self.facts.lookback, seasonal),
             "seasonal": seasonal,
@@ -196,7 +220,7 @@ class Forecaster(nn.Module):
 
         readings = (batch.values[:, :, -batch.steps :] - self.mean) / self.deviation
         size, nodes, steps, _ = readings.shape
-        parts = [readings.nan_to_num(0), readings.isnan(), *calendar]
+        parts = [readings.nan_to_num(0), readings.isnan(), *calendar, self.static[:, None].expand(size, -1, steps, -1)]
         if self.node_embedding is not None:
             parts.append(self.node_embedding[:, None].expand(size, -1, steps, -1))
         if self.time_embedding is not None:
@@ -210,10 +234,24 @@ class Forecaster(nn.Module):
         )
 
     def _calendar(self, batch: Batch, seasonal: Tensor) -> list[Tensor]:
-        """The calendar's inputs for as many last steps as ``seasonal`` has, each ``[batch, nodes, steps, ·]``."""
+        """The calendar and the known values, ``[batch, nodes, steps, ·]``, at the last steps of ``seasonal``."""
         _, nodes, steps = seasonal.shape[:3]
         waves = [batch.calendar[:, None, -steps:].expand(-1, nodes, -1, -1)] * self.settings.calendar
-        return waves + [seasonal.flatten(3)] * self.daily
+        parts = waves + [seasonal.flatten(3)] * self.daily
+        if self.facts.known:
+            known = self._known(batch).unfold(2, 1 + self.facts.horizon, 1)[:, :, -steps:]
+            parts.append(known.flatten(3).expand(-1, nodes, -1, -1))
+        return parts
+
+    def _known(self, batch: Batch) -> Tensor:
+        assert batch.known is not None
+        return standardised(batch.known, *self.known_scaler)
+
+    def _ahead(self, batch: Batch) -> Tensor:
+        known = self._known(batch)
+        if not self.settings.calendar or batch.calendar_ahead is None:
+            return known
+        return torch.cat([known, batch.calendar_ahead[:, None].expand(-1, known.shape[1], -1, -1)], 3)
 
     def _lagged(self, batch: Batch, calendar: list[Tensor]) -> Tensor:
         readings = lags((batch.values - self.mean) / self.deviation, batch.outputs, self.facts.lookback)

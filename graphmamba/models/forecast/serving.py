@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from data_pipelines.series.windows import Batch, Windows
-from graphmamba.models.forecaster import Forecaster
+from graphmamba.models.forecast.forecaster import Forecaster
 from graphmamba.nn.mamba import State
 
 

@@ -1,0 +1,72 @@
+"""Makes a series' edges from where its nodes are, or from how alike their readings are."""
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+from data_pipelines.series.edges import edges_from_index
+from data_pipelines.series.series import Edges, Places
+
+EARTH_RADIUS = 6371.0  # km
+MAX_EDGES = 20_000_000
+MIN_SHARED = 20  # steps at which two nodes both have readings
+BLOCK = 1 << 22
+
+
+def edges_by_distance(places: Places | None, neighbours: int | None, radius: float | None) -> Edges:
+    """Each node hears its ``neighbours`` nearest, or all within ``radius``, or the nearest of those.
+
+    An edge weighs ``1 / (1 + (d / m)²)``, where ``m`` is the mean length of the edges.
+    """
+    if places is None or places.coordinates is None:
+        raise DataError(
+            "Edges by distance need dataset.nodes=<file>, with the columns node and latitude, longitude or x, y."
+        )
+    placed = places.coordinates.isfinite().all(1).nonzero()[:, 0].numpy()
+    points = places.coordinates[placed].numpy()
+    if places.on_earth:
+        latitude, longitude = np.radians(points.T)
+        across = np.cos(latitude)
+        points = EARTH_RADIUS * np.stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)], 1)
+        if radius is not None:  # the chord of that arc
+            radius = 2 * EARTH_RADIUS * np.sin(min(radius / (2 * EARTH_RADIUS), np.pi / 2))
+    tree, limit = KDTree(points), np.inf if radius is None else radius * (1 + 1e-9)
+    _check_count(len(points) * min(neighbours, len(points)) if neighbours else tree.count_neighbors(tree, limit))
+    if neighbours is None:
+        pairs = tree.query_pairs(limit, output_type="ndarray").T
+        index = np.concatenate([pairs, pairs[::-1]], 1)
+    else:
+        near = tree.query(points, list(range(1, min(neighbours, len(points)) + 2)), distance_upper_bound=limit)[1]
+        other = (near != np.arange(len(points))[:, None]) & (near < len(points))
+        targets, rank = (other & (other.cumsum(1) <= neighbours)).nonzero()
+        index = np.stack([near[targets, rank], targets])
+    index = index[:, np.lexsort(index)]
+    lengths = np.linalg.norm(points[index[0]] - points[index[1]], axis=1)
+    return edges_from_index(placed[index], 1 / (1 + (lengths / (lengths.sum() / max(len(lengths), 1) or 1)) ** 2))
+
+
+def edges_by_correlation(readings: Tensor, least: float, neighbours: int | None) -> Edges:
+    """From ``[steps, nodes]``: Pearson's correlation over the steps that two nodes share is the edge's weight."""
+    known = readings.isfinite().float()
+    x = (readings - readings.nanmean(0)).nan_to_num(0)
+    x, nodes, found = x / x.abs().amax(0).clamp(min=1e-30), readings.shape[1], []
+    squares = x.square()
+    for targets in torch.arange(nodes).split(max(BLOCK // nodes, 1)):
+        ours, ours_known = x[:, targets].T, known[:, targets].T
+        count, own, other = ours_known @ known, ours @ known, ours_known @ x
+        spreads = (ours.square() @ known - own**2 / count) * (ours_known @ squares - other**2 / count)
+        correlation = ((ours @ x - own * other / count) / spreads.sqrt()).nan_to_num(0, 0, 0) * (count >= MIN_SHARED)
+        correlation[torch.arange(len(targets)), targets] = 0
+        values, sources = correlation.topk(min(neighbours or nodes, nodes))
+        row, rank = (values >= least).nonzero().T
+        found.append((sources[row, rank], targets[row], values[row, rank].clamp(max=1)))
+        _check_count(sum(len(part[0]) for part in found))
+    sources, targets, weights = map(torch.cat, zip(*found, strict=True))
+    return Edges(torch.stack([sources, targets]), weights)
+
+
+def _check_count(edges: int) -> None:
+    if edges > MAX_EDGES:
+        raise DataError(f"That would make over {MAX_EDGES:,} edges. Limit them with a lower dataset.neighbours.")

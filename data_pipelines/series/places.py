@@ -1,0 +1,59 @@
+"""Reads a table of the nodes of a series: where they are, and what else never changes."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import torch
+
+from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.graphs.columns import features_of, fit_columns, is_note
+from data_pipelines.graphs.user_files import read_nodes
+from data_pipelines.series.series import Places, Series
+from data_pipelines.series.user_files import NODE_HEADINGS
+from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.numbers import find_decimal, read_numbers
+from data_pipelines.tables.reading import Source
+from data_pipelines.tables.table import Table, fold, listed, quote
+
+LATITUDES, LONGITUDES = ("latitude", "lat"), ("longitude", "lon", "long", "lng")
+
+
+def with_places(series: Series, nodes: Source, format: TableFormat) -> Series:
+    """Every column but names and notes is a feature, the coordinates too. Rows of other nodes are passed over."""
+    headings = [format.node_column or "node", *NODE_HEADINGS, "name"]
+    table, key, names, rows = read_nodes(nodes, replace(format, header_line=None, node_column=None), [], headings)
+    found = pd.Index(names).get_indexer(pd.Index(series.nodes))
+    if (found < 0).all():
+        hint = did_you_mean(series.nodes[0], names)
+        raise DataError(f"{table.name} lacks node {quote(series.nodes[0])}, and all others of the series.{hint}")
+    if (found < 0).any():
+        lacking = listed([name for name, row in zip(series.nodes, found, strict=True) if row < 0])
+        warnings.warn(f"{table.name} has no row for {lacking}: they get no features and no place.", stacklevel=2)
+
+    chosen = sorted((name for name in table.columns if name not in ("", key) and not is_note(table, name)), key=fold)
+    columns = fit_columns(table, chosen, format.decimal)
+    known, rows = torch.from_numpy(found >= 0)[:, None], rows[found]
+    features = features_of(table, columns, format.decimal)[rows] * known
+    coordinates, on_earth = _coordinates(table, format)
+    placed = None if coordinates is None else torch.from_numpy(coordinates[rows]).where(known, torch.nan)
+    return replace(series, places=Places(table.name, features, placed, on_earth))
+
+
+def _coordinates(table: Table, format: TableFormat) -> tuple[np.ndarray | None, bool]:
+    def read(*headings: Sequence[str]) -> np.ndarray | None:
+        columns = [name for name in map(table.find, headings) if name]
+        if len(columns) < 2:
+            return None
+        decimal = find_decimal(table, columns, format.decimal)
+        return np.stack([read_numbers(table, name, decimal, np.float64) for name in columns], 1)
+
+    if (degrees := read(LATITUDES, LONGITUDES)) is None:
+        return read(["x", "easting"], ["y", "northing"]), False
+    if (outside := (np.abs(degrees) > [90, 360]).any(1)).any():
+        raise table.error(
+            outside.argmax(), "this is no latitude and longitude in degrees. Other coordinates are x and y."
+        )
+    return degrees, True

@@ -1,0 +1,65 @@
+"""Splits a series in time."""
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+from data_pipelines.series.series import Series
+from data_pipelines.series.times import parse_time
+
+Parts = dict[str, range]
+
+
+def step_at(series: Series, time: object, option: str, after: bool = False) -> int:
+    """The first step from ``time`` on, or ``after`` it. The user gave the time as ``option``."""
+    try:
+        return int(series.times.searchsorted(parse_time(time, series.times[0]), "right" if after else "left"))
+    except DataError as error:
+        kind = "such as 2024-03-01" if isinstance(series.times, pd.DatetimeIndex) else "a number"
+        raise DataError(f"{option}={time} is not a time like the series', {kind}.") from error
+
+
+def split_steps(steps: int) -> Parts:
+    train, val = int(0.7 * steps), int(0.8 * steps)
+    return {"train": range(train), "val": range(train, val), "test": range(val, steps)}
+
+
+def split_by_date(series: Series, val_start: object, test_start: object) -> Parts:
+    """Where one is not given, validation keeps its usual size beside the part that it is cut from."""
+    steps = len(series.times)
+    if val_start is None and test_start is None:
+        return split_steps(steps)
+    val = None if test_start is None else step_at(series, test_start, "dataset.test_start")
+    train = (val or 0) * 7 // 8 if val_start is None else step_at(series, val_start, "dataset.val_start")
+    val = train + (steps - train) // 3 if val is None else val
+    if not 0 < train < val < steps:
+        raise DataError(
+            f"dataset.val_start and dataset.test_start must come in that order, after {series.times[0]} and by "
+            f"{series.times[-1]}, the span of the series."
+        )
+    return {"train": range(train), "val": range(train, val), "test": range(val, steps)}
+
+
+def origins_of(series: Series, lookback: int, horizon: int, parts: Parts | None = None) -> dict[str, Tensor]:
+    """For each part, the last input steps of the forecasts whose targets all lie in it."""
+
+    def ranges(parts: Parts) -> Parts:
+        return {name: range(max(part.start, lookback) - 1, part.stop - horizon) for name, part in parts.items()}
+
+    steps, needs = len(series.values), f"dataset.lookback={lookback} and dataset.horizon={horizon}"
+    parts = parts or split_steps(steps)
+    if not all(ranges(parts).values()) and parts == split_steps(steps):
+        least = max(steps, int((lookback + horizon) / 0.7) - 2, 10 * horizon - 12)
+        least = next(count for count in range(least, least + 100) if all(ranges(split_steps(count)).values()))
+        raise DataError(
+            f"The series has {steps} steps: too few to train, validate and test with {needs}. "
+            f"That takes {least}. Add rows, or lower those settings."
+        )
+    for name, part in parts.items():
+        span = f"from {series.times[part.start]} to {series.times[part.stop - 1]}"
+        if not ranges(parts)[name]:
+            raise DataError(f"The {name} part, {span}, is too short for {needs}. Move its dates.")
+        if series.values[part.start : part.stop, :, : series.num_targets].isnan().all():
+            raise DataError(f"The series has no readings {span}, which is its {name} part.")
+    return {name: torch.arange(part.start, part.stop) for name, part in ranges(parts).items()}

@@ -1,0 +1,56 @@
+"""Quantiles around a forecast, calibrated on errors that training has not seen."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+LEARNED = (0.1, 0.9)  # the quantiles whose distances from the forecast a network learns
+
+
+def pinball(error: Tensor, level: Tensor | float) -> Tensor:
+    """``error`` is the actual value less the quantile."""
+    return torch.maximum(level * error, (level - 1) * error)
+
+
+class Quantiles(nn.Module):
+    """A forecast comes with two scales, of its errors downwards and upwards, and ``z`` is an error over its scale.
+
+    ``q = forecast + z·scale``, where ``z`` is that quantile among the validation errors at this step of the horizon
+    (split conformal prediction). ``z`` rises with the level and the scales are positive, so quantiles never cross.
+
+    Shapes: an output is ``[..., horizon, 3·targets]``: the forecasts, and then the two scales of each.
+    """
+
+    z: Tensor
+
+    def __init__(self, levels: Sequence[float], horizon: int, targets: int) -> None:
+        super().__init__()
+        self.levels = sorted(set(levels))
+        self.names = [f"q{level}" for level in self.levels]
+        self.coverage = self.levels[-1] - self.levels[0] * (len(self.levels) > 1)
+        self.register_buffer("z", torch.zeros(horizon, targets, len(self.levels)))
+
+    def forward(self, output: Tensor) -> Tensor:
+        """``[..., horizon, targets, levels]``."""
+        forecast, down, up = output[..., None].chunk(3, -2)
+        return forecast + self.z * torch.where(self.z < 0, down, up)
+
+    @staticmethod
+    def loss(output: Tensor, targets: Tensor) -> Tensor:
+        """For each target. It moves the scales, and not the forecast."""
+        forecast, down, up = output.chunk(3, -1)
+        error = targets - forecast.detach()
+        return pinball(error + down, LEARNED[0]) + pinball(error - up, LEARNED[1])
+
+    @staticmethod
+    def scaled_errors(output: Tensor, targets: Tensor) -> Tensor:
+        """``[rows, horizon, targets]``."""
+        forecast, down, up = output.chunk(3, -1)
+        return ((targets - forecast) / torch.where(targets < forecast, down, up)).flatten(0, -3)
+
+    def calibrate(self, errors: Tensor) -> None:
+        """From ``scaled_errors``, with NaN where the actual value is missing."""
+        ordered, counts = errors.permute(1, 2, 0).sort().values, errors.isfinite().sum(0)[..., None]  # NaN sorts last
+        places = (torch.tensor(self.levels, device=errors.device) * (counts - 1)).round().long().clamp(min=0)
+        self.z.copy_(ordered.gather(2, places).nan_to_num(0))
