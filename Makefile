@@ -14,7 +14,7 @@ setup: .venv/ready
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "graphmamba needs Python 3.11 or later: set PYTHON.")'
 	$(PYTHON) -m venv .venv
 	$(PIP) $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX) --no-deps) torch
-	$(PIP) --editable '.[dev,sweeps,triton]'
+	$(PIP) --editable '.[dev,molecules,sweeps,triton]'
 	MAMBA_SKIP_CUDA_BUILD=TRUE MAMBA_FORCE_BUILD=TRUE $(PIP) --no-deps --no-build-isolation mamba-ssm
 	$(PIP) --no-deps torch-geometric-temporal
 	touch $@

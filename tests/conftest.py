@@ -50,4 +50,5 @@ def no_network(monkeypatch, tmp_path):
 def pictures_only_where_checked(request, monkeypatch):
     """Drawing takes longer than a small run trains."""
     if not request.node.get_closest_marker("draws") and "graphmamba.tasks.forecast" in sys.modules:
-        monkeypatch.setattr("graphmamba.tasks.forecast.plot_against_truth", lambda *_: None)
+        for name in ("plot_against_truth", "plot_coverage"):
+            monkeypatch.setattr(f"graphmamba.tasks.forecast.{name}", lambda *_: None)

@@ -6,3 +6,7 @@ dataset:
   name: bitcoin_otc
   period: 7d
   count: null
+
+# For every model alike.
+trainer:
+  max_epochs: 8

@@ -6,3 +6,10 @@ dataset:
   name: collegemsg
   period: 7d
   count: null
+
+# For every model alike. Training has five weeks, so each is a step.
+task:
+  steps: 1
+
+trainer:
+  max_epochs: 30

@@ -7,3 +7,7 @@ dataset:
 
 task:
   select_by: average_precision
+
+# For every model alike. The published figures take 250 epochs or more.
+trainer:
+  max_epochs: 10

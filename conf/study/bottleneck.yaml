@@ -1,7 +1,8 @@
 # The decision rule. One contrast decides each case: mamba against mamba_reset at the longest history, on the test
 # part, paired by seed. Its 95 % interval and the case's margin give the verdict, as graphmamba/runs/studies/verdicts.py
 # states. A margin is the least gain that would be a reason to use the scan: a point of accuracy, half a point of
-# AUROC, 1 % of a forecast's error. The hypothesis predicts no gain at length 1, and one that grows with the length.
+# AUROC, 1 % of a forecast's error, 2 % of an MRR. The hypothesis predicts no gain at length 1, and one that grows with
+# the length.
 name: bottleneck
 question: Does the scan's memory help once a node's history is longer than one step?
 level_name: history length
@@ -86,6 +87,14 @@ cases:
   montevideo_no_calendar:
     <<: *montevideo
     settings: ${..montevideo.settings} task.calendar=false
+
+  # The head gets no counts, of pairs or of nodes, so all that it knows of the past has come through the stack.
+  bitcoin_otc:
+    settings: dataset=bitcoin_otc task.pair_features=false task.activity_features=false
+    levels: {all: ""}
+    only: [mamba, mamba_reset, gru, none]
+    margin: 0.02
+    relative: true
 
 sizes:
   # No download, and a few minutes.

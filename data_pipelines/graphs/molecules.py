@@ -27,14 +27,16 @@ PROPERTIES = {
 def molecule_graphs(smiles: Sequence[str]) -> Graphs:
     """A node for each heavy atom, and an edge each way for each bond."""
     try:
-        from rdkit import Chem
+        from rdkit import Chem, rdBase
     except ImportError as error:
         raise DataError("Reading molecules needs RDKit: pip install '.[molecules]' in a clone.") from error
 
     getters: list[Any] = [getattr(Chem.Atom, name) for name in PROPERTIES]
     atoms, bonds = [], []
     for text in tqdm(smiles, "Reading molecules", delay=2, mininterval=2, leave=False):
-        if (molecule := Chem.MolFromSmiles(text)) is None:
+        with rdBase.BlockLogs():
+            molecule = Chem.MolFromSmiles(text)
+        if molecule is None:
             raise DataError(f"{quote(text)} is not a molecule in SMILES.")
         members = list(map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms())))
         atoms.append(np.array([list(map(get, members)) for get in getters], np.int8))

@@ -27,7 +27,7 @@ class NodeSettings(Settings):
     decorr: PositiveFloat | None = None
     consistency: PositiveFloat | None = None
     temperature: PositiveFloat | None = None
-    x: dict[str, Any] = {}
+    balanced: bool | None = None
 
 
 class GraphFacts(Settings):

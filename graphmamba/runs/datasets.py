@@ -165,8 +165,8 @@ def load_data(dataset: Mapping[str, Any], task: str, seed: int, handed: Any = No
     name = options.pop("name")
     if name not in DATASETS[task]:
         raise SettingError(f"dataset={name} cannot serve task={task}. Choose from: {', '.join(DATASETS[task])}.")
-    is_series = "horizon" in options
-    protocol, beside = (_take(options, keys * is_series) for keys in (PROTOCOL_KEYS, BESIDE_KEYS))
+    protocol = _take(options, PROTOCOL_KEYS * ("horizon" in options))
+    beside = _take(options, BESIDE_KEYS * (name in SERIES))
     if task != "forecast" and (used := [key for key, x in (protocol | beside).items() if x and key not in ANY_TASK]):
         raise SettingError(f"dataset.{used[0]} is for task=forecast.")
     labels = parse(str | None, options.pop("labels", None), "dataset.labels")
@@ -177,7 +177,7 @@ def load_data(dataset: Mapping[str, Any], task: str, seed: int, handed: Any = No
         raise SettingError("dataset.missing_features is for task=node, which has validation and test nodes.")
     format = call_with(TableFormat, _take(options, [field.name for field in fields(TableFormat)]), "dataset")
     data: Any = call_with(DATASETS[task][name], options, "dataset", seed=seed, format=format, task=task, handed=handed)
-    if is_series:
+    if name in SERIES:
         horizon = parse(PositiveInt, protocol["horizon"], "dataset.horizon")
         tables = handed[1] if handed else {}
         data = call_with(

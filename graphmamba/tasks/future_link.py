@@ -61,6 +61,8 @@ class FutureLinkTask(ReplayTask):
         sources, row = true[0].unique(return_inverse=True)
         pool, log_weights = self._negatives(step, seen)
         owner, partner = counts.partners(sources, step) if head.pair is not None else (row[:0], row[:0])
+        other = sources[owner] != partner
+        owner, partner = owner[other], partner[other]
         barred = sources[:, None] == pool
         place = torch.searchsorted(pool, partner).clamp(max=len(pool) - 1)
         barred[owner[pool[place] == partner], place[pool[place] == partner]] = True

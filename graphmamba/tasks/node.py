@@ -44,7 +44,7 @@ class NodeTask(Task):
         self.consistency = self.decorr = None
         if settings.consistency:
             self.consistency = Consistency(
-                nodes, data.num_classes, settings.consistency, settings.temperature, settings.x
+                nodes, data.num_classes, settings.consistency, settings.temperature, bool(settings.balanced)
             )
         if settings.decorr:
             if not taps_of(self.model):

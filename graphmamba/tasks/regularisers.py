@@ -12,7 +12,7 @@ from graphmamba.ops.sparse import SparseMatrix
 
 TEMPERATURE = 0.5
 MOMENTUM = 0.8
-RAMP_STEPS = 100
+RAMP_STEPS = 200
 
 
 def drop_nodes(inputs: Inputs, rate: float) -> Inputs:
@@ -32,36 +32,30 @@ def kept_edges(edge_index: Tensor, nodes: int, rate: float) -> Tensor:
 
 
 class Consistency(nn.Module):
-    """Pulls every node's noisy prediction towards a sharpened mean of its earlier ones.
+    """The cross-entropy from every node's noisy prediction to a sharpened mean of its earlier ones.
 
-    This is GRAND's loss (Feng et al., 2020), with the mean taken over steps (Laine and Aila, 2017) and not over
-    several passes in one step. The weight rises over the first steps, while the predictions are still guesses.
+    It is GRAND's idea (Feng et al., 2020), with the mean taken over steps (Laine and Aila, 2017), so a step needs one
+    pass and not several. The weight rises over the first steps, while the predictions are still guesses. With
+    ``balanced``, the targets are first divided by each class's mean, so that no class can draw in the others.
     """
 
     mean: Tensor
     steps: Tensor
 
-    def __init__(self, nodes: int, classes: int, weight: float, temperature: float | None, x) -> None:
+    def __init__(self, nodes: int, classes: int, weight: float, temperature: float | None, balanced: bool) -> None:
         super().__init__()
-        self.weight, self.temperature, self.x = weight, temperature or TEMPERATURE, x
+        self.weight, self.temperature, self.balanced = weight, temperature or TEMPERATURE, balanced
         self.register_buffer("mean", torch.full((nodes, classes), 1 / classes))
         self.register_buffer("steps", torch.zeros(()))
 
     def forward(self, logits: Tensor) -> Tensor:
-        probabilities = logits.float().softmax(1)
-        x = self.x
+        logits = logits.float()
         with torch.no_grad():
-            self.mean.lerp_(probabilities, 1 - x.get("m", MOMENTUM))
+            self.mean.lerp_(logits.softmax(1), 1 - MOMENTUM)
             self.steps += 1
-            mean = self.mean / self.mean.mean(0) ** x.get("bal", 0)
+            mean = self.mean / self.mean.mean(0) if self.balanced else self.mean
             target = (mean.log() / self.temperature).softmax(1)
-        ramp = (self.steps / x.get("ramp", RAMP_STEPS)).clamp(max=1)
-        errors = (probabilities - target).square().sum(1)
-        if x.get("ce"):
-            errors = -(target * logits.log_softmax(1)).sum(1)
-        if x.get("th"):
-            errors = errors * (self.mean.amax(1) > x["th"])
-        return self.weight * ramp * errors.mean()
+        return self.weight * (self.steps / RAMP_STEPS).clamp(max=1) * F.cross_entropy(logits, target)
 
 
 class DeCorr(nn.Module):

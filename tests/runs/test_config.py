@@ -1,7 +1,9 @@
 import pytest
 
+from graphmamba.errors import SettingError
 from graphmamba.runs.config import CONF, compose_training
 from graphmamba.runs.datasets import DATASETS
+from graphmamba.runs.files import read_json
 from graphmamba.runs.identity import essentials, identity
 from graphmamba.runs.settings import RunSettings
 
@@ -27,14 +29,29 @@ def test_every_data_set_has_a_config_and_a_loader():
     assert {path.stem for path in CONF.glob("dataset/*")} == {name for task in DATASETS.values() for name in task}
 
 
-@pytest.mark.parametrize("preset", sorted(path.stem for path in CONF.glob("preset/*_*")))
-def test_a_preset_applies_by_itself_and_sets_only_known_options(preset):
-    task = next(task for task in DATASETS if f"_{task}_" in preset)
-    dataset, model = preset.split(f"_{task}_")
+@pytest.mark.parametrize(
+    "preset", sorted(str(x.relative_to(CONF / "preset"))[:-5] for x in CONF.glob("preset/**/*_*.yaml"))
+)
+def test_a_preset_applies_by_itself_or_by_its_folders_name_and_sets_only_known_options(preset):
+    recipe, _, name = preset.rpartition("/")
+    task = max((task for task in DATASETS if f"_{task}_" in name), key=len)
+    (dataset, model), asked = name.split(f"_{task}_"), [f"preset={recipe}"] * bool(recipe)
     tuned, untuned = (
-        compose_training([f"dataset={dataset}", f"model={model}", *more]) for more in ([], ["preset=none"])
+        compose_training([f"dataset={dataset}", f"task={task}", f"model={model}", *more])
+        for more in (asked, ["preset=none"])
     )
     assert (tuned["applied_preset"], untuned["applied_preset"]) == (preset, None)
     assert essentials(tuned).keys() == essentials(untuned).keys()
     assert RunSettings(**tuned).model["name"] == RunSettings(**untuned).model["name"] == model
     assert tuned["dataset"] == untuned["dataset"]  # a preset never changes the protocol
+
+
+def test_a_recipe_that_does_not_exist_is_refused_with_those_that_do():
+    with pytest.raises(SettingError, match=r"no preset=best for cora_node_gin. There is for: .*cora_node_graphmamba"):
+        compose_training(["dataset=cora", "model=gin", "preset=best"])
+
+
+def test_options_that_came_later_rename_no_run():
+    sample = CONF.parent / "tests/formats/1"
+    words = (sample / "node.txt").read_text().split()
+    assert identity(compose_training(words)) == read_json(sample / "node/run.json")["identity"]

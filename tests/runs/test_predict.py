@@ -74,7 +74,7 @@ def test_a_node_without_readings_is_named_and_stops_no_other(run):
     ("table", "message"),
     [
         (wide().tail(4), "spans 4 steps, but the model reads 5"),
-        (wide().rename(columns={"007": "0007"}), 'node "0007", which the model was not trained on. Did you mean "007"'),
+        (wide().set_index("time").add_prefix("no. ").reset_index(), "none of the nodes that the model was trained on"),
         (wide(pd.date_range("2024-01-01", periods=20, freq="20min")), "20min"),
         (pd.concat([wide(), wide().tail(1)]), "line 152"),
         (wide().astype({"7": str}).replace({"7": {str(wide()["7"][3]): "broken"}}), "broken"),
@@ -187,7 +187,7 @@ def test_a_refused_snapshot_changes_nothing(run, tmp_path):
         ("2024-11-01 00:00", LEVELS, "not after the last"),
         ("2024-11-01 00:20", LEVELS, "whole number of steps"),
         ("2094-11-01 00:00", LEVELS, "at most 10,000"),
-        ("2024-11-01 01:00", {"x": 1}, "not trained on"),
+        ("2024-11-01 01:00", {"x": 1, "y": 2}, "none of the nodes"),
         ("2024-11-01 01:00", LEVELS | {"7": "broken"}, "broken"),
     ]:
         with pytest.raises(DataError, match=message):

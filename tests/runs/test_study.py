@@ -4,7 +4,9 @@ import pandas as pd
 import pytest
 import yaml
 
+from data_pipelines.graphs.generated import communities
 from graphmamba.runs.config import CONF, compose_training
+from graphmamba.runs.datasets import DATASETS
 from graphmamba.runs.reports.intervals import Difference
 from graphmamba.runs.reports.records import find_records
 from graphmamba.runs.studies.verdicts import outcome, verdict
@@ -62,13 +64,14 @@ def test_the_quick_study_gets_both_controls_right(capsys):
     assert "Do not trust" not in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("name", "size"), [("bottleneck", "long"), ("findings", "planetoid")])
-def test_every_arm_of_the_committed_studies_names_settings_that_exist(name, size, monkeypatch):
-    assert {path.stem for path in (CONF / "study").iterdir()} == {"bottleneck", "findings"}
+@pytest.mark.parametrize("name", sorted(path.stem for path in (CONF / "study").iterdir()))
+def test_every_arm_of_the_committed_studies_names_settings_that_exist(name, monkeypatch):
+    size = [*yaml.safe_load((CONF / f"study/{name}.yaml").read_text()).get("sizes", ["full"])][-1]
 
     def compose_last_levels(study, *_):
         cells = {(cell.case if cell.arm == "flat" else "", cell.arm): cell for cell in study.cells()}
-        assert all(compose_training(study.words(cell))["applied_preset"] is None for cell in cells.values())
+        presets = {compose_training(study.words(x, study.candidates(x)[-1]))["applied_preset"] for x in cells.values()}
+        assert presets == {None} or study.measure != "gains"  # one arm's tuning must not decide a verdict
         raise SystemExit(f"{len(cells)} arms")
 
     monkeypatch.setattr("graphmamba.runs.studies.command.run_grid", compose_last_levels)
@@ -121,3 +124,50 @@ def test_a_mistake_is_named_before_anything_runs(changes, words, message):
 @pytest.mark.parametrize(("name", "message"), [("bottlenek", "bottleneck"), ("absent.yaml", "absent.yaml")])
 def test_an_unknown_study_is_refused(name, message):
     assert message in refusal("study", f"study={name}")
+
+
+def measured(measure, **changes):
+    study = {"measure": measure, "contrasts": {}, "cases": {"small": {"settings": "dataset=generated"}}} | changes
+    command(*own(**study))
+    assert Path("runs/mine/report/figure.png").read_bytes().startswith(b"\x89PNG")
+    return pd.read_csv("runs/mine/report/table.csv")
+
+
+def test_scores_stand_beside_the_published_ones_at_the_depth_that_validation_chose(monkeypatch):
+    monkeypatch.setitem(DATASETS["node"], "cora", lambda: communities(40, 160))
+    arms = {"none": {"settings": "model=gcn", "published": ["gcn", "None"]}, "own": {"search": ["model.num_hops=1"]}}
+    cases = {"cora": {"settings": "dataset=cora", "levels": {16: "model.num_layers=16", 3: "model.num_layers=3"}}}
+    table = measured(
+        "scores", published="by_depth", arms=arms, cases=cases, settings="preset=none trainer.max_epochs=1"
+    )
+    assert table["published"].fillna(0).tolist() == [0.6098, 0, 0, 0]
+    assert table["chosen"].fillna("").tolist() == ["", "model.num_hops=1"] * 2
+    runs = pd.read_csv("runs/mine/report/runs.csv")
+    assert table["difference"][0] == pytest.approx(runs["test"][:2].mean() - 0.6098, abs=1e-5)
+
+
+def test_curves_and_efficiency_come_from_each_runs_epochs():
+    arms = {"none": {"settings": "model=gcn"}}
+    table, records = measured("curves", arms=arms), find_records(["runs/mine/final"])
+    assert table["last validation loss"][0] == pytest.approx(
+        sum(x.curves()["val/loss"][2] for x in records) / 2, abs=1e-5
+    )
+    seconds = sum(x.curves()["seconds"][x.metrics["best_epoch"]] for x in records)
+    expected = sum(x.metrics["test.accuracy"] for x in records) / seconds
+    assert measured("efficiency", arms=arms)["efficiency"][0] == pytest.approx(expected, rel=1e-4)
+
+
+def test_smoothness_falls_along_a_stack_that_only_averages():
+    settings = "dataset.edges=300 model.history=single model.update=none model.num_layers=16 model.residual=none"
+    table = measured("smoothness", arms={"none": {"settings": f"{settings} model.aggr=mean"}})
+    assert table["layer"].tolist() == [1, 2, 4, 8, 16]
+    assert table["degree 4–7"].is_monotonic_decreasing and table["degree 4–7"].iloc[-1] < 0.01 < table["degree 4–7"][0]
+
+
+def test_the_effective_depth_of_a_stack_that_must_reach_three_hops_is_three():
+    settings = (
+        "dataset=far_labels dataset.distance=3 dataset.paths=60 dataset.channels=0 model.history=single model.aggr=max "
+        "model.update=none model.residual=none model.num_layers=6 model.dropout=0 trainer.max_epochs=30"
+    )
+    table = measured("effective_depth", arms={"none": {}}, settings="", cases={"far": {"settings": settings}})
+    assert table[["test score", "layers", "least", "most"]].iloc[0].tolist() == [1, 6, 3, 3]

@@ -219,12 +219,12 @@ def test_outside_code_is_imported_only_when_trusted(words, tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("dataset=pubmd", 'Did you mean "pubmed"? Choose from: chickenpox, citeseer'),
+        ("dataset=pubmd", 'Did you mean "pubmed"? Choose from: bitcoin_otc, chickenpox'),
         ("model=gnc", "gat, gatv2, gcn"),
         ("preset=nome", 'Did you mean "none"'),
         ("model.num_layer=3", 'Did you mean "model.num_layers"'),
         ("max_epochs=3", 'Did you mean "trainer.max_epochs"'),
-        ("model=gcn model.history=time", "Choose from: model.backend, model.dropout"),
+        ("model=gcn model.history=time", "Choose from: model.alpha, model.backend"),
         ("+model.width=3", 'Unknown model option "width"'),
         ("+trainer.epochs=3", 'Unknown option "trainer.epochs"'),
         ("model.aggr=avg", "attention, gcn, max, mean, none, sum"),
@@ -243,7 +243,7 @@ def test_outside_code_is_imported_only_when_trusted(words, tmp_path, monkeypatch
         ("seed=0,1", "Add -m"),
         ("pubmed", "option=value"),
         ("resume=true overwrite=true", "contradict"),
-        ("model=dcrnn", "cannot do task=node. Choose from: gat"),
+        ("model=dcrnn", "cannot do task=node. Choose from: appnp"),
         ("task=forecast", "cannot serve task=forecast"),
         ("dataset=cora", "GRAPHMAMBA_DATA"),
         ("dataset=csv", "dataset.series"),

@@ -38,7 +38,8 @@ def test_a_sample_is_the_graph_that_its_nodes_induce(edges, fanout):
     index, seeds = torch.randint(50, (2, edges)), torch.tensor([7, 3])
     sample = NeighbourSampler(index, 50, [fanout, fanout])
     sample(torch.tensor([1]))
-    nodes, sampled = sample(seeds)
+    nodes, sampled, chosen = sample(seeds)
+    assert torch.equal(nodes[sampled], index[:, chosen])
     reachable = set(k_hop_subgraph(seeds, 2, index, num_nodes=50)[0].tolist())
     assert nodes[:2].tolist() == [7, 3]
     assert len(nodes) == len(set(nodes.tolist())) <= 2 * (1 + fanout + fanout**2)

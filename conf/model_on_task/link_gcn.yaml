@@ -1,0 +1,4 @@
+# @package _global_
+model:
+  gate: encoder
+  dropout: 0.0

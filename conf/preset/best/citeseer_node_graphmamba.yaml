@@ -1,0 +1,22 @@
+# @package _global_
+task:
+  consistency: 0.5
+  node_dropout: 0.5
+
+model:
+  gate: per_node
+  d_state: 4
+  update_dropout: 0.5
+  num_hops: 3
+  input_relu: true
+  input_dropout: 0.5
+  dropout: 0.0
+  head_dropout: 0.5
+
+optimizer:
+  lr: 0.02
+  update_lr: 0.001
+
+trainer:
+  max_epochs: 500
+  patience: null

@@ -1,0 +1,132 @@
+import gzip
+import hashlib
+import json
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch_geometric.data import Batch, Data
+from torch_geometric.utils import from_smiles, k_hop_subgraph
+
+from data_pipelines.errors import DataError
+from data_pipelines.graphs import peptides
+from data_pipelines.graphs.generated import far_labels
+from data_pipelines.graphs.heterophilous import heterophilous
+from data_pipelines.graphs.links import pair_keys, split_links
+from data_pipelines.graphs.molecules import molecule_graphs
+from data_pipelines.graphs.npz import npz_graph
+from data_pipelines.graphs.pyg import collected
+from data_pipelines.graphs.splits import fold_split, stratified_split
+from data_pipelines.graphs.tu import tu_graphs
+
+CPU = torch.device("cpu")
+
+
+def test_a_batch_is_pygs_disjoint_union():
+    graphs = [Data(x=torch.randn(n, 2), edge_index=torch.randint(n, (2, e))) for n, e in ((5, 7), (1, 0), (9, 4))]
+    ours, theirs = collected(graphs).batch(torch.tensor([2, 1, 0]), CPU), Batch.from_data_list(graphs[::-1])
+    assert ours.sizes.tolist() == [9, 1, 5]
+    assert all(map(torch.equal, (ours.x, ours.edge_index, ours.owner), (theirs.x, theirs.edge_index, theirs.batch)))
+
+
+def test_the_folds_test_every_graph_once_and_keep_the_shares_of_the_classes():
+    y = torch.tensor([0] * 70 + [1] * 30)[torch.randperm(100)]
+    splits = [fold_split(y, fold, 10) for fold in range(10)]
+    assert sorted(torch.cat([split["test"] for split in splits]).tolist()) == list(range(100))
+    for split in splits:
+        assert sorted(torch.cat(list(split.values())).tolist()) == list(range(100))
+        assert (y[split["test"]].bincount().tolist(), len(split["val"])) == ([7, 3], 9)
+
+
+def test_a_split_leaves_out_unknown_labels_and_trains_on_every_class():
+    y = torch.tensor([-1] * 5 + [0] * 10 + [1] * 5 + [2])
+    counts = {part: y[nodes].bincount(minlength=3).tolist() for part, nodes in stratified_split(y, 0, "").items()}
+    assert counts == {"train": [6, 3, 1], "val": [2, 1, 0], "test": [2, 1, 0]}
+
+
+@given(seed=st.integers(0, 99))
+def test_held_out_links_are_apart_from_training_links_and_their_negatives_are_no_links(seed):
+    edges = torch.randint(40, (2, 150))
+    links, keys = split_links(edges, None, 40, seed), set(pair_keys(edges[:, edges[0] != edges[1]], 40).tolist())
+    joined, apart = (pair_keys(torch.cat(list(x.values()), 1), 40).tolist() for x in (links.joined, links.apart))
+    assert sorted(joined) == sorted(keys)
+    assert len(set(apart) - keys) == len(apart)
+    for part, share in (("val", 20), ("test", 10)):
+        assert links.joined[part].shape == links.apart[part].shape == (2, len(keys) // share)
+
+
+def test_a_far_label_is_shown_at_exactly_its_distance():
+    graph = far_labels(distance=5, paths=20)
+    for node in graph.parts["test"].tolist():
+        near, far = (k_hop_subgraph(node, hops, graph.edge_index)[0] for hops in (4, 5))
+        assert not graph.x[near, :4].any()
+        assert graph.x[far, :4].sum(0).tolist() == [float(k == graph.y[node]) for k in range(4)]
+
+
+def test_molecules_have_pygs_atoms_and_bonds():
+    texts = ["N[C@@H](Cc1ccccc1)C(=O)[O-]", "CS", "C"]
+    graphs = molecule_graphs(texts)
+    for place, theirs in enumerate(map(from_smiles, texts)):
+        ours = graphs.batch(torch.tensor([place]), CPU)
+        assert sorted(ours.edge_index.T.tolist()) == sorted(theirs.edge_index.T.tolist())
+        assert (ours.x[:, :4] @ torch.tensor([6.0, 7, 8, 16])).tolist() == theirs.x[:, 0].tolist()
+        assert (ours.x[:, -1] == theirs.x[:, -1]).all()  # in a ring
+    with pytest.raises(DataError, match="not a molecule"):
+        molecule_graphs(["C("])
+
+
+def test_peptides_are_read_from_files_of_the_published_form_and_then_from_the_cache(tmp_path, monkeypatch, no_network):
+    folder = tmp_path / "cache/peptides_func"
+    folder.mkdir(parents=True)
+    table = pd.DataFrame({"smiles": ["CC", "NCC=O", "C"], "labels": ["[0, 1]", "[1, 1]", "[0, 0]"]})
+    split = {"train": np.array([1]), "val": np.array([2]), "test": np.array([0])}
+    for name, content in (("TABLE", gzip.compress(table.to_csv().encode())), ("SPLIT", pickle.dumps(split))):
+        file = replace(getattr(peptides, name), sha256=f"md5:{hashlib.md5(content).hexdigest()}", url="")
+        (folder / file.name).write_bytes(content)
+        monkeypatch.setattr(peptides, name, file)
+    for _ in range(2):
+        data = peptides.peptides_func()
+        assert (data.graphs.node_offsets.tolist(), data.y.tolist()) == (
+            [0, 2, 6, 7],
+            list(map(json.loads, table.labels)),
+        )
+        assert data.parts["test"].tolist() == [0]
+        monkeypatch.setattr(peptides, "molecule_graphs", None)
+
+
+def test_cora_full_is_read_from_a_file_of_the_published_form(tmp_path, monkeypatch, no_network):
+    arrays = {"labels": np.arange(400) % 3}
+    for name, matrix in (("adj", sp.eye(400, k=1, format="csr")), ("attr", 2 * sp.eye(400, 7, format="csr"))):
+        arrays |= {f"{name}_{key}": getattr(matrix, key) for key in ("data", "indices", "indptr", "shape")}
+    (tmp_path / "cora_full/cora/raw").mkdir(parents=True)
+    np.savez(tmp_path / "cora_full/cora/raw/cora.npz", **arrays)
+    monkeypatch.setenv("GRAPHMAMBA_DATA", str(tmp_path))
+    graph = npz_graph("cora_full")
+    assert (graph.edge_index.shape[1], graph.x.sum(), graph.num_classes) == (2 * 399, 7, 3)
+    assert list(map(len, graph.parts.values())) == [2, 20, 378]
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize(("name", "sizes"), [("MUTAG", (188, 3371, 7442, 7)), ("PROTEINS", (1113, 43471, 162088, 3))])
+def test_tu_sets_have_their_published_sizes(name, sizes):
+    data = tu_graphs(name)
+    whole = data.graphs.batch(torch.arange(len(data.y)), CPU)
+    assert (len(data.graphs), len(whole.x), whole.edge_index.shape[1], whole.x.shape[1]) == sizes
+    assert torch.equal(*whole.owner[whole.edge_index])
+
+
+@pytest.mark.real_data
+def test_tolokers_coauthor_and_peptides_have_their_published_sizes(monkeypatch):
+    graph = heterophilous("tolokers")
+    assert (len(graph.x), graph.edge_index.shape[1]) == (11_758, 2 * 519_000)
+    graph = npz_graph("coauthor_cs")
+    assert (*graph.x.shape, graph.edge_index.shape[1], graph.num_classes) == (18_333, 6_805, 163_788, 15)
+    monkeypatch.setattr(peptides, "_cached_graphs", lambda smiles: molecule_graphs(smiles[:3]))
+    data = peptides.peptides_func()
+    assert (data.y.shape, list(map(len, data.parts.values()))) == ((15_535, 10), [10_873, 2_331, 2_331])
