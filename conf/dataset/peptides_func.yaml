@@ -10,4 +10,4 @@ task:
 
 # For every model alike. The published figures take 250 epochs or more.
 trainer:
-  max_epochs: 10
+  max_epochs: 8

@@ -9,4 +9,5 @@ node_dropout: null    # the share of nodes whose features each step zeroes
 decorr: null          # the weight of DeCorr's loss
 consistency: null     # the weight of the loss that holds every node's prediction steady under noise
 temperature: null     # below 1 it sharpens that loss's targets; null: 0.5
+distance: null        # to those targets: squared or cross_entropy; null: squared
 balanced: null        # true: those targets give every class an equal share

@@ -1,7 +1,7 @@
 """Turns the columns of a user's table of nodes into features, in a way that can be repeated on another table."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.tables.numbers import find_decimal, holds_words, is_missing, read_numbers
-from data_pipelines.tables.table import MAX_CELLS, Table, clean_name, quote
+from data_pipelines.tables.table import MAX_CELLS, Table, clean_name, plain_spelling, quote
 
 MAX_CATEGORIES, MAX_CLASSES = 200, 1000
 SPARSE_BELOW = 0.2  # share of a column's numbers that are not zero
@@ -27,10 +27,12 @@ class Column:
     categories: tuple[str, ...] | None = None
 
 
-def categories_of(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
+def categories_of(
+    table: Table, column: str, spelling: Callable[[object], str] = clean_name
+) -> tuple[np.ndarray, list[str]]:
     """Each row's position among the column's sorted values, or -1 where it is empty, and those values."""
     codes, values = table.distinct(column)
-    texts = [None if pd.isna(value) or is_missing(clean_name(value)) else clean_name(value) for value in values]
+    texts = [None if pd.isna(value) or is_missing(clean_name(value)) else spelling(value) for value in values]
     positions, names = pd.factorize(np.array(texts, dtype=object), sort=True)
     return positions[codes], names.tolist()
 
@@ -44,10 +46,10 @@ def classes_of(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
             f"Classes must number from 2 to {MAX_CLASSES:,}."
         )
     # Otherwise a slip of the shift key would be a class of its own.
-    if (twice := pd.Index([name.casefold() for name in classes]).duplicated()).any():
+    if (twice := pd.Index(list(map(plain_spelling, classes))).duplicated()).any():
         one = classes[twice.argmax()]
-        other = next(name for name in classes if name.casefold() == one.casefold())
-        cause = f"the labels {quote(one)} and {quote(other)} differ in case alone. Write them alike."
+        other = next(name for name in classes if plain_spelling(name) == plain_spelling(one))
+        cause = f"the labels {quote(one)} and {quote(other)} are one word, typed in two ways. Write them alike."
         raise table.error(np.argmax(codes == twice.argmax()), cause)
     return codes, classes
 
@@ -65,12 +67,12 @@ def is_note(table: Table, name: str) -> bool:
     """Whether a column holds texts that are too many, or too different, to be categories."""
     if not holds_words(table.columns[name]):
         return False
-    codes, categories = categories_of(table, name)
+    codes, categories = categories_of(table, name, plain_spelling)
     return len(categories) > MAX_CATEGORIES or len(categories) == (codes >= 0).sum() > 2
 
 
 def _of_words(table: Table, name: str) -> Column:
-    categories = categories_of(table, name)[1]
+    categories = categories_of(table, name, plain_spelling)[1]
     if is_note(table, name):
         raise DataError(
             f"{table.name}: column {quote(name)} holds {len(categories):,} different texts, so it is a name or a note "
@@ -105,7 +107,7 @@ def features_of(table: Table, columns: Sequence[Column], decimal: str | None) ->
             values = read_numbers(table, found[column.name], decimal, np.float64)
             x[:, start] = np.nan_to_num((values - column.mean) / column.deviation)
             continue
-        codes, names = categories_of(table, found[column.name])
+        codes, names = categories_of(table, found[column.name], plain_spelling)
         positions = pd.Index(column.categories).get_indexer(pd.Index(names))
         if (positions < 0).any():
             new = f"{quote(names[(positions < 0).argmax()])} in column {quote(column.name)}"

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.series import Known, KnownColumn, Series
-from data_pipelines.series.times import find_period, future_times, period_length
+from data_pipelines.series.times import find_period, future_times, grid_steps, period_length
 from data_pipelines.series.user_files import MAX_READINGS, NODE_HEADINGS, check_repeats
 from data_pipelines.tables.dates import looks_like_date
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.numbers import find_decimal, holds_notes, read_numbers
+from data_pipelines.tables.numbers import find_decimal, holds_words, read_numbers
 from data_pipelines.tables.reading import Source, read_table
 from data_pipelines.tables.table import Table, fold, quote
 from data_pipelines.tables.times import TIME_HEADINGS, as_numbers, expect_numbers, find_times, read_times
@@ -43,7 +43,8 @@ class _Variable:
         start, wanted = as_numbers(ours), as_numbers(theirs)
         row = np.searchsorted(start, wanted, side="right") - 1
         held = (row >= 0) & (wanted - start[row] < (hold or DAY) * (1 - 1e-9))
-        return np.where(held[:, None], self.values[row], 0 if hold is None else np.nan).astype(np.float32)
+        values = np.where(held[:, None], self.values[row], np.float32("nan"))
+        return np.nan_to_num(values) if hold is None else values
 
 
 def _read(
@@ -77,31 +78,33 @@ def _read_one(
         raise table.error(0, f"{times[codes[0]]} is not written like the series' {series.times[0]}. Write both alike.")
 
     places, width = _places(table, node_codes, names, series)
-    columns = [
-        x for x in table.columns if x not in ("", node_column, *time_columns) and not holds_notes(table.columns[x])
-    ]
+    others = [name for name in table.columns if name not in ("", node_column, *time_columns)]
+    columns = [name for name in others if not holds_words(table.columns[name])]
+    if columns and (notes := sorted(set(others) - set(columns))):
+        warnings.warn(f"{table.name}: left out {quote(', '.join(notes))}: words, not numbers.", stacklevel=2)
     if len(times) * width * max(len(columns), 1) > MAX_READINGS:
         raise DataError(f"{table.name} spans more than the limit of {MAX_READINGS:,} values. Use a part of it.")
 
-    def spread(numbers: np.ndarray, empty: float) -> np.ndarray:
-        values = np.full((len(times), width), empty, np.float32)
+    def spread(numbers: np.ndarray) -> np.ndarray:
+        values = np.full((len(times), width), np.nan, np.float32)
         values[codes[places >= 0], places[places >= 0]] = numbers[places >= 0]
         return values
 
+    are_days = isinstance(times, pd.DatetimeIndex) and (times == times.normalize()).all()
     if not columns:
-        if not isinstance(times, pd.DatetimeIndex) or (times != times.normalize()).any():
+        if not are_days:
             raise DataError(f"{table.name} has no column of numbers, and is no list of dates.")
-        return [_Variable(table.name, HOLIDAY, times, spread(np.ones(len(table)), 0), None)]
+        return [_Variable(table.name, HOLIDAY, times, spread(np.ones(len(table))), None)]
     check_repeats(table, codes, times, node_codes, names)
-    period, decimal = (
-        period_length(find_period(times)) if len(times) > 1 else 0,
-        find_decimal(table, columns, format.decimal),
-    )
+    period: float | None = period_length(find_period(times)) if len(times) > 1 else 0
+    if are_days and len(times) > 1 and (period or 0) > DAY and grid_steps(times, find_period(times)) is None:
+        period = None  # scattered days, such as holidays with a flag beside each
+    decimal = find_decimal(table, columns, format.decimal)
     numbers = {name: read_numbers(table, name, decimal) for name in columns}
     # 0 is a value of most covariates, whatever it means among the readings.
     blank = np.array([value for value in sentinels if value], np.float32)
     return [
-        _Variable(table.name, name, times, spread(np.where(np.isin(x, blank), np.nan, x), np.nan), period)
+        _Variable(table.name, name, times, spread(np.where(np.isin(x, blank), np.nan, x)), period)
         for name, x in numbers.items()
     ]
 
@@ -171,7 +174,9 @@ def with_known(
                 hint = did_you_mean(column.name, [x.name for x in found])
                 raise DataError(f"The known values lack {quote(column.name)}, which the model reads.{hint}")
             each = by_name[fold(column.name)]
-            parts.append(torch.from_numpy(each.at(times, None if each.period is None else column.hold or DAY)))
+            parts.append(
+                torch.from_numpy(each.at(times, None if each.name == HOLIDAY and each.period is None else column.hold))
+            )
     width = max(part.shape[1] for part in parts)
     return replace(series, known=Known(torch.stack([x.expand(-1, width) for x in parts], 2), tuple(trained)))
 

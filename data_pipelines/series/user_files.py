@@ -1,6 +1,5 @@
 """Reads a user's readings, from a wide or a long table."""
 
-import unicodedata
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +16,7 @@ from data_pipelines.tables.dates import looks_like_date
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.numbers import find_decimal, holds_notes, read_numbers
 from data_pipelines.tables.reading import Source, read_table
-from data_pipelines.tables.table import Table, fold, quote
+from data_pipelines.tables.table import Table, fold, plain_spelling, quote
 from data_pipelines.tables.times import (
     COUNT_HEADINGS,
     TIME_HEADINGS,
@@ -122,7 +121,7 @@ def _warn_of_twins(table: Table, nodes: list[str]) -> None:
     """A name typed in two ways would split one node's readings without notice."""
     first: dict[str, str] = {}
     for name in nodes:
-        twin = first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        twin = first.setdefault(plain_spelling(name), name)
         if twin != name:
             message = f"{quote(twin)} and {quote(name)} are read as two nodes. If they are one, spell them alike."
             warnings.warn(f"{table.name}: {message}", stacklevel=3)

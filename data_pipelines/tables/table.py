@@ -109,6 +109,11 @@ def clean_name(value: object) -> str:
     return name[1:] if name.startswith("'") and FORMULA.match(name[1:]) else name
 
 
+def plain_spelling(value: object) -> str:
+    """A word without what two people might type differently: its case, its width, and a full stop."""
+    return unicodedata.normalize("NFKC", clean_name(value)).casefold().rstrip(".")
+
+
 def quote(value: object) -> str:
     """A cell as messages show it: on one line, and short."""
     text = " ".join(str(value).split())

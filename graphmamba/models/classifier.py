@@ -27,6 +27,7 @@ class NodeSettings(Settings):
     decorr: PositiveFloat | None = None
     consistency: PositiveFloat | None = None
     temperature: PositiveFloat | None = None
+    distance: Literal["squared", "cross_entropy"] | None = None
     balanced: bool | None = None
 
 

@@ -43,9 +43,7 @@ class NodeTask(Task):
         self.model, self.data, self.settings = NodeClassifier(GraphFacts.of(data), settings, model), data, settings
         self.consistency = self.decorr = None
         if settings.consistency:
-            self.consistency = Consistency(
-                nodes, data.num_classes, settings.consistency, settings.temperature, bool(settings.balanced)
-            )
+            self.consistency = Consistency(nodes, data.num_classes, settings)
         if settings.decorr:
             if not taps_of(self.model):
                 raise SettingError(f"task.decorr reads the output of each layer, which model={model['name']} hides.")

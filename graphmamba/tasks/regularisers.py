@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from graphmamba.models.classifier import NodeSettings
 from graphmamba.nn.cells import Inputs
 from graphmamba.ops.sparse import SparseMatrix
 
@@ -32,7 +33,7 @@ def kept_edges(edge_index: Tensor, nodes: int, rate: float) -> Tensor:
 
 
 class Consistency(nn.Module):
-    """The cross-entropy from every node's noisy prediction to a sharpened mean of its earlier ones.
+    """The distance from every node's noisy prediction to a sharpened mean of its earlier ones.
 
     It is GRAND's idea (Feng et al., 2020), with the mean taken over steps (Laine and Aila, 2017), so a step needs one
     pass and not several. The weight rises over the first steps, while the predictions are still guesses. With
@@ -42,9 +43,10 @@ class Consistency(nn.Module):
     mean: Tensor
     steps: Tensor
 
-    def __init__(self, nodes: int, classes: int, weight: float, temperature: float | None, balanced: bool) -> None:
+    def __init__(self, nodes: int, classes: int, settings: NodeSettings) -> None:
         super().__init__()
-        self.weight, self.temperature, self.balanced = weight, temperature or TEMPERATURE, balanced
+        self.weight, self.temperature = settings.consistency or 0.0, settings.temperature or TEMPERATURE
+        self.balanced, self.squared = settings.balanced, settings.distance != "cross_entropy"
         self.register_buffer("mean", torch.full((nodes, classes), 1 / classes))
         self.register_buffer("steps", torch.zeros(()))
 
@@ -55,7 +57,8 @@ class Consistency(nn.Module):
             self.steps += 1
             mean = self.mean / self.mean.mean(0) if self.balanced else self.mean
             target = (mean.log() / self.temperature).softmax(1)
-        return self.weight * (self.steps / RAMP_STEPS).clamp(max=1) * F.cross_entropy(logits, target)
+        loss = (logits.softmax(1) - target).square().sum(1).mean() if self.squared else F.cross_entropy(logits, target)
+        return self.weight * (self.steps / RAMP_STEPS).clamp(max=1) * loss
 
 
 class DeCorr(nn.Module):

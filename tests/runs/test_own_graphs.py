@@ -45,7 +45,7 @@ def run(tmp_path_factory):
 
 
 def test_a_small_graph_worked_by_hand():
-    nodes = pd.DataFrame({"id": list("cab"), "age": [3, 1, None], "kind": ["x", "x", "y"], "flag": 0})
+    nodes = pd.DataFrame({"id": list("cab"), "age": [3, 1, None], "kind": ["x", "X.", "y"], "flag": 0})
     edges = pd.DataFrame({"from": list("aaba"), "to": list("bbac"), "weight": [1, 2, 1, 5]})
     graph = read_graph(nodes, edges, needs_labels=False)
     assert graph.names == ("a", "b", "c")
@@ -79,7 +79,7 @@ def test_files_as_a_spreadsheet_saves_them_give_the_same_graph(tmp_path):
         (lambda x: x[1:], 'edges.csv, line 2: node "007" is not in'),
         (lambda x: x.assign(size=["12 km", *x["size"][1:]]), 'line 2: "12 km" in column "size"'),
         (lambda x: x.assign(note=NAMES[::-1] + pd.Series(["?"] * 40)), "dataset.ignore"),
-        (lambda x: x.assign(label=["Fraud", *x["label"][1:]]), "differ in case alone"),
+        (lambda x: x.assign(label=["Fraud", *x["label"][1:]]), "typed in two ways"),
         (lambda x: x.assign(label="one"), "1 different labels"),
         (lambda x: x.assign(split=["tset", *["train"] * 39]), 'Did you mean "test"'),
         (lambda x: x.assign(split="train"), "no labelled node in val"),

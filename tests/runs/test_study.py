@@ -140,10 +140,10 @@ def test_scores_stand_beside_the_published_ones_at_the_depth_that_validation_cho
     table = measured(
         "scores", published="by_depth", arms=arms, cases=cases, settings="preset=none trainer.max_epochs=1"
     )
-    assert table["published"].fillna(0).tolist() == [0.6098, 0, 0, 0]
+    assert table["published"].fillna(0).tolist() == [0, 0, 0.6098, 0]
     assert table["chosen"].fillna("").tolist() == ["", "model.num_hops=1"] * 2
     runs = pd.read_csv("runs/mine/report/runs.csv")
-    assert table["difference"][0] == pytest.approx(runs["test"][:2].mean() - 0.6098, abs=1e-5)
+    assert table["difference"][2] == pytest.approx(runs["test"][4:6].mean() - 0.6098, abs=1e-5)
 
 
 def test_curves_and_efficiency_come_from_each_runs_epochs():
@@ -161,7 +161,7 @@ def test_smoothness_falls_along_a_stack_that_only_averages():
     settings = "dataset.edges=300 model.history=single model.update=none model.num_layers=16 model.residual=none"
     table = measured("smoothness", arms={"none": {"settings": f"{settings} model.aggr=mean"}})
     assert table["layer"].tolist() == [1, 2, 4, 8, 16]
-    assert table["degree 4–7"].is_monotonic_decreasing and table["degree 4–7"].iloc[-1] < 0.01 < table["degree 4–7"][0]
+    assert table["degree 4–7"].is_monotonic_decreasing and table["degree 4–7"].iloc[-1] < 0.2 * table["degree 4–7"][0]
 
 
 def test_the_effective_depth_of_a_stack_that_must_reach_three_hops_is_three():

@@ -68,12 +68,13 @@ def test_drop_edge_drops_both_directions_and_node_dropout_whole_rows():
 
 
 def test_consistency_pulls_towards_the_sharpened_mean_of_earlier_steps():
-    consistency, logits = Consistency(1, 2, 3.0, 0.5, balanced=False), torch.tensor([[0.75, 0.25]]).log()
+    settings = task_of("task.consistency=3", *TINY).settings
+    consistency, logits = Consistency(1, 2, settings), torch.tensor([[0.75, 0.25]]).log()
     losses = [float(consistency(logits)) for _ in range(300)]
     assert losses[0] < 0.01 * losses[-1]
     # The target is 0.75² / (0.75² + 0.25²) = 0.9. Where all nodes agree, balancing makes it ½.
-    assert losses[-1] == pytest.approx(-3 * (0.9 * math.log(0.75) + 0.1 * math.log(0.25)), rel=1e-4)
-    consistency.balanced = True
+    assert losses[-1] == pytest.approx(3 * 2 * (0.9 - 0.75) ** 2, rel=1e-4)
+    consistency.balanced, consistency.squared = True, False
     assert float(consistency(logits)) == pytest.approx(-3 * math.log(0.75 * 0.25) / 2, rel=1e-4)
 
 

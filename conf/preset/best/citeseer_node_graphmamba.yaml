@@ -1,6 +1,7 @@
 # @package _global_
 task:
-  consistency: 0.5
+  consistency: 1.0
+  temperature: 0.3
   node_dropout: 0.5
 
 model:
@@ -15,7 +16,7 @@ model:
 
 optimizer:
   lr: 0.02
-  update_lr: 0.001
+  update_lr: 0.0003
 
 trainer:
   max_epochs: 500

@@ -1,6 +1,8 @@
 # @package _global_
 task:
-  consistency: 0.5
+  consistency: 0.8
+  distance: cross_entropy
+  node_dropout: 0.2
 
 model:
   gate: per_node
@@ -10,13 +12,14 @@ model:
   num_hops: 10
   history_length: 4
   input_relu: true
-  input_dropout: 0.8
+  input_dropout: 0.85
   dropout: 0.3
   head_dropout: 0.3
 
 optimizer:
   lr: 0.02
-  update_lr: 0.001
+  update_lr: 0.0001
+  weight_decay: 0.0003
 
 trainer:
   max_epochs: 500

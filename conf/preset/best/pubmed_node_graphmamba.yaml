@@ -1,6 +1,7 @@
 # @package _global_
 task:
-  consistency: 0.5
+  consistency: 1.0
+  temperature: 0.3
   node_dropout: 0.5
   balanced: true
 
@@ -17,7 +18,7 @@ model:
 
 optimizer:
   lr: 0.02
-  update_lr: 0.001
+  update_lr: 0.0005
 
 trainer:
   max_epochs: 300

@@ -22,7 +22,7 @@ def series(steps=49, nodes="ab"):
 
 def test_hourly_daily_and_listed_values_follow_the_local_clock(tmp_path):
     hourly = pd.DataFrame({"Time": LOCAL, "wind": np.arange(73.0)})
-    daily = pd.DataFrame({"date": ["26.10.2024", "27.10.2024", "28.10.2024"], "price": [1, 2, 3], "note": "fixed"})
+    daily = pd.DataFrame({"date": ["26.10.2024", "27.10.2024", "28.10.2024"], "price": [1, 2, 3]})
     (tmp_path / "days.csv").write_text("Public holidays\n\nDate\n2024-10-27\n2024-12-25\n")
     known = with_known(series(), [hourly, daily, tmp_path / "days.csv"], 24, BERLIN).known
     assert [column.name for column in known.columns] == ["holiday", "price", "wind"]
@@ -31,6 +31,12 @@ def test_hourly_daily_and_listed_values_follow_the_local_clock(tmp_path):
     # One row cannot show that it stands for a day, so the model remembers that.
     again = with_known(series(), [hourly, daily[2:], tmp_path / "days.csv"], 24, BERLIN, trained=known.columns).known
     assert torch.equal(again.values[49:], known.values[49:])
+
+
+@pytest.mark.parametrize("more", [{"name": ["New Year", "4th of July", "Fair", "Christmas"]}, {"holiday": 1}])
+def test_scattered_days_stand_for_themselves_alone(more):
+    days = pd.DataFrame({"date": ["2024-01-01", "2024-07-04", "2024-10-26", "2024-12-25"], **more})
+    assert with_known(series(), days, 1, BERLIN).known.values.flatten().tolist() == [1] * 24 + [0] * 26
 
 
 def test_values_for_single_nodes_are_matched_by_name_and_must_fill_the_horizon():
