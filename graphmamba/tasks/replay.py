@@ -1,6 +1,6 @@
 """What the tasks on a timeline share: an epoch replays the training period from its start."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cache
 
@@ -11,6 +11,7 @@ from data_pipelines.events.timeline import EventTimeline, Timeline
 from graphmamba.models.events.tracker import Reading
 from graphmamba.tasks.task import OptimizerSettings, Task
 
+PROBED = 32  # snapshots
 Due = Sequence[int]
 
 
@@ -54,8 +55,6 @@ class ReplayTask(Task):
         raise NotImplementedError
 
     def probe(self) -> None:
-        """The last chunk of training, whose nodes have their state from all before it."""
-        steps = self.timeline.steps
-        stop = steps[min(bisect_left(steps, self.wanted["val"][0]), len(steps) - 1)]
-        for _ in self.replay([stop]):
-            pass
+        """One long chunk of the training period, from no state."""
+        span = max(self.timeline.spans(PROBED, self.wanted["val"][0])[-2:], key=len)
+        self.model.tracker(self.timeline.chunk(span), self.model.tracker.start(self.timeline.nodes, self.device))

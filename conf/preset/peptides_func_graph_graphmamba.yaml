@@ -1,0 +1,15 @@
+# @package _global_
+model:
+  history: depth
+  num_layers: 4
+  aggr: sum
+  aggr_norm: batch
+  residual: res
+  d_state: 2
+  d_conv: 1
+  zero_init: true
+  input_relu: false
+
+optimizer:
+  lr: 0.01
+  update_lr: 0.005
