@@ -1,6 +1,6 @@
 """Measures speed and memory as ratios within one run. Keep the machine otherwise idle.
 
-python -m experiments.benchmark [scan] [block] [epochs] [growth] [large] [--out FOLDER]
+python -m experiments.benchmark [scan] [block] [epochs] [growth] [large] [events] [--out FOLDER]
 """
 
 import argparse
@@ -11,10 +11,10 @@ import torch
 from matplotlib.figure import Figure
 
 from experiments.kernel_benchmarks import block, scan
-from experiments.training_benchmarks import epochs, growth, large
+from experiments.training_benchmarks import epochs, events, growth, large
 from graphmamba.runs.allocator import keep_freed_memory
 
-SECTIONS = {section.__name__: section for section in (scan, block, epochs, growth, large)}
+SECTIONS = {section.__name__: section for section in (scan, block, epochs, growth, large, events)}
 
 
 def plot(table: pd.DataFrame, path: Path) -> None:

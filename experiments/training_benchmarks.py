@@ -23,8 +23,10 @@ LARGE_JOBS = {
     "1,000,000 nodes, 10,000,000 edges": "dataset.nodes=1000000 dataset.edges=10000000 task.batch_size=1024",
     "2,000 nodes × 20,000 steps": "dataset=generated_series dataset.nodes=2000 dataset.steps=20000 task.serving=state "
     "task.batch_size=1 task.max_val_windows=10",
+}
+LARGE_LOG = {
     "100,000 nodes, 2,000,000 events": "dataset=generated_events dataset.nodes=100000 dataset.events=2000000 "
-    "dataset.periods=50 task.max_queries=5000",
+    "dataset.periods=50 task.max_queries=5000"
 }
 
 
@@ -131,10 +133,14 @@ def _train(words: str) -> dict:
         return json.loads((execute(config | {"run_dir": folder}) / "metrics.json").read_text())
 
 
-def large() -> Iterator[Row]:
+def large(jobs: dict[str, str] = LARGE_JOBS) -> Iterator[Row]:
     """One epoch and the validation scores of each job, through the code of the training command."""
-    for case, words in LARGE_JOBS.items():
+    for case, words in jobs.items():
         metrics, peak = in_own_process(_train, words)
         score, value = next(iter(metrics["val"].items()))
         print(f"{case}: {metrics['seconds']:.0f} s, validation {score} {value:.3f}")
         yield Row("large", case, "memory: peak / limit", peak, 8, "GiB")
+
+
+def events() -> Iterator[Row]:
+    return large(LARGE_LOG)

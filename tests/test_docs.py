@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import zipfile
@@ -42,6 +43,30 @@ def test_the_tutorial_leads_to_a_plotted_forecast_that_beats_the_simple_rules(tm
     names = {}
     exec(*blocks("docs/tutorial.md", "python"), names)
     assert names["forecast"]["forecast"].tolist() == pytest.approx(pd.read_csv("forecast.csv")["forecast"].tolist())
+
+
+@pytest.mark.parametrize(("page", "file", "rows"), [("graphs", "classes.csv", 120), ("events", "partners.csv", 3 * 39)])
+def test_the_examples_on_the_example_files_run(page, file, rows, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    run_commands(f"docs/{page}.md")
+    exec(*blocks(f"docs/{page}.md", "python"), {})
+    assert len(pd.read_csv(file)) == rows
+
+
+@pytest.mark.draws
+@pytest.mark.filterwarnings("ignore:.*no readings")
+def test_the_nightly_job_runs_on_a_small_city(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (_, script, folder), *others = commands_of("docs/nightly.md")
+    runpy.run_path(ROOT / script)["write_city"](Path(folder), sensors=10, days=40)
+    for _, _, module, *words in others:
+        brief = ["trainer.max_epochs=1", "task.batches_per_epoch=2", f"plot={'refit=true' not in words}"]
+        command(module.removeprefix("graphmamba."), *words, *brief * module.endswith("train"))
+    table = pd.read_csv("tomorrow.csv")
+    assert table["time"].str.startswith("2026-01-01").sum() == 240 and (table["q0.1"] < table["q0.9"]).all()
+    assert all(Path(name).stat().st_size > 10_000 for name in ("backtest.png", "runs/city/coverage.png"))
+    assert metrics(Path("runs/city-2"))["refit"]
 
 
 def test_the_examples_of_the_models_page_run(users_folder, monkeypatch):

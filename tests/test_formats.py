@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from pandas.testing import assert_frame_equal
 
 import graphmamba
 from data_pipelines.graphs.generated import communities
 from graphmamba.runs.files import FORMAT
-from tests.commands import metrics, train
+from tests.commands import command, metrics, train
 
 SAMPLES = Path(__file__).parent / "formats"
 EACH_FORMAT = pytest.mark.parametrize(
@@ -42,3 +43,30 @@ def test_an_unfinished_run_resumes_to_the_end_of_the_finished_one(sample, tmp_pa
     result = train(folder, *(sample / "node.txt").read_text().split(), "resume=true")
     assert "Resumed" in (folder / "train.log").read_text()
     assert result["test"] == pytest.approx(metrics(sample / "node")["test"], rel=1e-3)
+
+
+FROM_FORMAT_2 = pytest.mark.parametrize(
+    "sample", [SAMPLES / str(x) for x in range(2, FORMAT + 1)], ids=lambda x: x.name
+)
+
+
+@FROM_FORMAT_2
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["table", "link", "future_link", "temporal_node", "nightly"])
+def test_the_saved_models_of_the_other_tasks_predict_as_they_did(sample, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(sample)
+    command("predict", f"run_dir={name}", *Path(f"{name}.txt").read_text().split(), f"out={tmp_path}/out.csv")
+    assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), pd.read_csv(f"{name}.csv"), rtol=1e-3, atol=1e-5)
+
+
+@FROM_FORMAT_2
+def test_a_saved_graph_classifier_and_a_stream_of_events_predict_as_they_did(sample):
+    graphs = [communities(40, edges) for edges in (40, 160)]
+    assert_frame_equal(
+        graphmamba.load(sample / "graph").predict(graphs),
+        pd.read_csv(sample / "graph.csv"),
+        check_dtype=False,
+        rtol=1e-3,
+    )
+    streamed = graphmamba.load(sample / "future_link").stream(sample / "events.safetensors").predict(top=1)
+    assert_frame_equal(streamed, pd.read_csv(sample / "future_link.csv"), check_dtype=False, rtol=1e-3)

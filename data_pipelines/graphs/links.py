@@ -18,7 +18,7 @@ class Links:
     Attributes:
         joined: 85 / 5 / 10 % of the linked pairs, by part.
         apart: For ``val`` and ``test``, as many pairs that have no edge.
-        weight: The weight of each training pair: the largest of its edges'.
+        weight: The weight of each training pair.
     """
 
     joined: dict[str, Tensor]
@@ -35,18 +35,25 @@ def both_ways(pairs: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     return torch.cat([pairs, pairs.flip(0)], 1), weight.repeat(2)
 
 
-def split_links(edge_index: Tensor, edge_weight: Tensor | None, nodes: int, seed: int) -> Links:
-    proper = edge_index[0] != edge_index[1]
+def linked_pairs(edge_index: Tensor, edge_weight: Tensor | None, nodes: int) -> tuple[Tensor, Tensor]:
+    """Each pair of different nodes that has an edge, once, with the largest of its edges' weights."""
+    weight = torch.ones(edge_index.shape[1]) if edge_weight is None else edge_weight
+    proper = (edge_index[0] != edge_index[1]) & (weight > 0)
     keys, owner = pair_keys(edge_index[:, proper], nodes).unique(return_inverse=True)
+    return torch.stack([keys // nodes, keys % nodes]), torch.zeros(len(keys)).scatter_reduce(
+        0, owner, weight[proper], "amax"
+    )
+
+
+def split_links(edge_index: Tensor, edge_weight: Tensor | None, nodes: int, seed: int) -> Links:
+    linked, weight = linked_pairs(edge_index, edge_weight, nodes)
+    keys = pair_keys(linked, nodes)
     count = len(keys)
     if count < MIN_LINKS or count > nodes * (nodes - 1) // 4:
         raise DataError(
             f"task=link needs {MIN_LINKS} linked pairs at least, and no more than half of all pairs. "
             f"This graph has {count} among {nodes} nodes."
         )
-    weight = torch.ones(count)
-    if edge_weight is not None:
-        weight = weight.scatter_reduce(0, owner, edge_weight[proper], "amax", include_self=False)
     held, val = count // 20 + count // 10, count // 20
     members = dict(zip(PARTS, shuffled(count, seed).tensor_split([count - held, count - held + val]), strict=True))
 

@@ -32,12 +32,16 @@ class NodeSettings(Settings):
 
 
 class GraphFacts(Settings):
-    """What a model keeps of the one graph that it was trained on. The last three are those of ``LabelledGraph``."""
+    """What a model keeps of the one graph that it was trained on. The last three are those of ``LabelledGraph``.
+
+    Unless that graph was ``weighted``, no other's weights are read.
+    """
 
     num_nodes: int
     in_channels: int
     num_classes: int
     unit_rows: bool
+    weighted: bool = False
     names: tuple[str, ...] | None = None
     classes: tuple[str, ...] | None = None
     columns: tuple[Column, ...] | None = None
@@ -45,7 +49,9 @@ class GraphFacts(Settings):
     @classmethod
     def of(cls, data: LabelledGraph) -> Self:
         kept = {key: getattr(data, key) for key in ("num_classes", "unit_rows", "names", "classes", "columns")}
-        return cls(num_nodes=data.x.shape[0], in_channels=data.x.shape[1], **kept)
+        return cls(
+            num_nodes=data.x.shape[0], in_channels=data.x.shape[1], weighted=data.edge_weight is not None, **kept
+        )
 
 
 class NodeClassifier(nn.Module):

@@ -37,7 +37,10 @@ class LinkTask(Task):
         self.data = replace(
             data, edge_index=index, edge_weight=weight, unit_rows=False
         )  # such small inputs learn slowly
-        self.model, self.monitor = Linker(GraphFacts.of(self.data), settings, model), settings.select_by
+        self.model, self.monitor = (
+            Linker(GraphFacts.of(replace(data, unit_rows=False)), settings, model),
+            settings.select_by,
+        )
         self._reader: GraphReader | None = None
 
     @property

@@ -91,7 +91,8 @@ def test_predict_needs_the_whole_horizon_of_known_values(inside):
     readings, wind = tables()
     readings[100:108].to_csv("latest.csv", date_format="%d/%m/%Y %H:%M")  # no date shows which comes first
     wind[108:111].to_csv("next.csv")
-    command("predict", "run_dir=run", "series=latest.csv", "known=next.csv")
+    with pytest.warns(UserWarning, match="known values do not cover 2024-01-05 11:00"):
+        command("predict", "run_dir=run", "series=latest.csv", "known=next.csv")
     table = pd.read_csv("forecast.csv")
     assert list(table) == ["time", "node", "forecast", "q0.1", "q0.9"] and table["time"][0] == "2024-01-05 12:00:00"
     assert table.query("node == 'c'")["forecast"].tolist() == pytest.approx(readings["c"][108:111].tolist(), rel=0.06)

@@ -54,6 +54,12 @@ def knowing(
         raise DataError(f"This model reads known values: {names}. Give them through the horizon, with known=<file>.")
     series = with_known(series, known, facts.horizon, format, sentinels, facts.known)
     check_horizon(series, facts.horizon, heard & model.trained)
+    if series.known is not None and series.known.values[-facts.horizon - 1].isnan().all(0).any():
+        warnings.warn(
+            f"The known values do not cover {series.times[-1]}, the last step of the readings, so the forecast is "
+            f"poorer than it could be. Give them from {model.steps} steps before the horizon.",
+            stacklevel=4,
+        )
     return series
 
 

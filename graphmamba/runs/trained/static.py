@@ -13,6 +13,7 @@ from torch import Tensor
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.collection import Graphs
 from data_pipelines.graphs.labelled import LabelledGraph
+from data_pipelines.graphs.links import both_ways, linked_pairs
 from data_pipelines.graphs.pyg import collected, unlabelled
 from data_pipelines.graphs.user_files import read_graph_like
 from data_pipelines.series.user_edges import read_pairs
@@ -61,7 +62,11 @@ class _OnOneGraph:
             graph = unlabelled(graph)
         if graph.x.shape[1] != facts.in_channels:
             raise DataError(f"x must be [nodes, {facts.in_channels}] finite numbers; it is {list(graph.x.shape)}.")
-        reader = self._model.reader(replace(graph, unit_rows=facts.unit_rows), CPU, self._places(graph))
+        index, weight = graph.edge_index, graph.edge_weight if facts.weighted else None
+        if isinstance(self._model, Linker):
+            index, weight = both_ways(*linked_pairs(index, weight, len(graph.x)))
+        graph = replace(graph, edge_index=index, edge_weight=weight, unit_rows=facts.unit_rows)
+        reader = self._model.reader(graph, CPU, self._places(graph))
         return reader, pd.Index(graph.names or range(len(graph.x)))
 
     def _places(self, graph: LabelledGraph) -> Tensor | None:
@@ -124,8 +129,7 @@ class TrainedLinker(_OnOneGraph):
             scores = self._model.logits(embeddings, ends).numpy()
             return pd.DataFrame({"source": nodes[ends[0].numpy()], "target": nodes[ends[1].numpy()], "score": scores})
         left, right = self._model.factors(embeddings)
-        linked = torch.cat([reader.data.edge_index, reader.data.edge_index.flip(0)], 1)
-        everyone = torch.arange(len(nodes))
+        linked, everyone = reader.data.edge_index, torch.arange(len(nodes))
         return partner_table(nodes, best_partners(lambda some: left[some] @ right.T, everyone, len(nodes), linked, top))
 
     @torch.no_grad()
