@@ -34,7 +34,12 @@ cases:
     levels: &depths {2: model.num_layers=2, 16: model.num_layers=16, 32: model.num_layers=32}
     only: &paper
       [gcn, gcn_res, gcn_initial, gcn_dense, gcn_jk, gcn_sdf, gat, gat_res, gat_initial, gat_dense, gat_jk, gat_sdf]
-  citeseer: {settings: dataset=citeseer, levels: *depths, only: [gcn, gcn_sdf, gat, gat_sdf]}
+  citeseer:
+    settings: dataset=citeseer
+    levels: *depths
+    only: [gcn, gcn_sdf, gat, gat_sdf]
+    # Its validation score stalls early and rises again, so these two get the paper's patience.
+    arms: {gcn_sdf: trainer.patience=200, gat_sdf: trainer.patience=200}
   pubmed: {settings: dataset=pubmed, levels: *depths, only: [gcn, gcn_sdf, gat, gat_sdf]}
   cora_graphmamba:
     settings: dataset=cora

@@ -19,7 +19,7 @@ arms:
 cases:
   cora:
     settings: dataset=cora
-    only: [gcn, res, sdf]
+    only: [gcn, sdf]
     levels: &depths
       2: model.num_layers=2
       4: model.num_layers=4

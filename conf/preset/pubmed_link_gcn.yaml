@@ -1,0 +1,9 @@
+# @package _global_
+task:
+  embedding: 32
+
+optimizer:
+  lr: 0.04
+
+trainer:
+  max_epochs: 120
