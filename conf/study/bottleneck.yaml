@@ -93,6 +93,7 @@ cases:
     settings: dataset=bitcoin_otc task.pair_features=false task.activity_features=false
     levels: {all: ""}
     only: [mamba, mamba_reset, gru, none]
+    search: []
     margin: 0.02
     relative: true
 

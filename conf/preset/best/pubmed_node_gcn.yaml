@@ -1,8 +1,8 @@
 # @package _global_
 # The usual preset, with the training of GraphMamba's best one.
 task:
-  consistency: 1.0
-  temperature: 0.3
+  consistency: 0.5
+  distance: cross_entropy
   node_dropout: 0.5
   balanced: true
 

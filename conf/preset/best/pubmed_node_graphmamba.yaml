@@ -1,7 +1,7 @@
 # @package _global_
 task:
-  consistency: 1.0
-  temperature: 0.3
+  consistency: 0.5
+  distance: cross_entropy
   node_dropout: 0.5
   balanced: true
 
