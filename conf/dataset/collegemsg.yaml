@@ -13,3 +13,4 @@ task:
 
 trainer:
   max_epochs: 30
+  patience: null   # the head alone can stall for ten epochs, and then gain
