@@ -45,7 +45,7 @@ def test_the_tutorial_leads_to_a_plotted_forecast_that_beats_the_simple_rules(tm
     assert names["forecast"]["forecast"].tolist() == pytest.approx(pd.read_csv("forecast.csv")["forecast"].tolist())
 
 
-@pytest.mark.parametrize(("page", "file", "rows"), [("graphs", "classes.csv", 120), ("events", "partners.csv", 3 * 39)])
+@pytest.mark.parametrize(("page", "file", "rows"), [("graphs", "classes.csv", 120), ("events", "partners.csv", 3 * 40)])
 def test_the_examples_on_the_example_files_run(page, file, rows, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

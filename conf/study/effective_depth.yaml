@@ -18,7 +18,7 @@ cases:
       dataset=cora model.history=single model.num_layers=32 model.d_state=1 model.d_conv=1
       trainer.max_epochs=200 trainer.patience=50
     only: [sdf]
-  minesweeper: {settings: dataset=minesweeper model.update=none}
+  minesweeper: {settings: dataset=minesweeper trainer.max_epochs=150}
   # A control: the label is 8 hops away, so a stack that finds it cannot do with much fewer layers.
   far_labels:
     settings: >-

@@ -7,11 +7,7 @@ published: missing_features
 
 settings: dataset.missing_features=true
 seeds: 3
-search:
-  - model.num_layers=3
-  - model.num_layers=6
-  - model.num_layers=10
-  - model.num_layers=20 optimizer.lr=0.001
+search: [model.num_layers=3, model.num_layers=6, model.num_layers=10]
 
 baseline: gcn
 arms:

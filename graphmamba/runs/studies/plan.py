@@ -70,7 +70,7 @@ class Study(Settings):
     run: list[str] | None = None
 
     def check_names(self) -> None:
-        used = [self.baseline, *(arm for case in self.cases.values() for arm in (*case.arms, *(case.only or ())))]
+        used = [self.baseline, *(arm for case in self.chosen.values() for arm in (*case.arms, *(case.only or ())))]
         used += [arm for contrast in self.contrasts.values() for arm in (contrast.arm, contrast.against)]
         for kind, names, known in (("arm", used, self.arms), ("case", self.run or [], self.cases)):
             for name in names:
