@@ -9,7 +9,7 @@ three=seed=0,1,2 ten="seed=range(10)"
 sweep dataset=cora,citeseer,pubmed preset=best model.update=mamba,none "$ten"
 sweep dataset=cora,citeseer,pubmed preset=best model=gcn $three
 sweep dataset=cora,citeseer,pubmed model=gesn $three
-sweep dataset=minesweeper model.update=mamba,none $three
+sweep dataset=minesweeper,tolokers model.update=mamba,none $three
 sweep dataset=minesweeper,tolokers,peptides_func model=graphmamba,gcn $three
 sweep dataset=cora,citeseer,pubmed task=link model.update=mamba,none $three
 sweep dataset=cora,citeseer,pubmed task=link model=gcn $three

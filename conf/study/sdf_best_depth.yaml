@@ -11,7 +11,11 @@ search:
   - model.num_layers=2
   - model.num_layers=3
   - model.num_layers=4
+  - model.num_layers=5
   - model.num_layers=6
+  - model.num_layers=7
+  - model.num_layers=8
+  - model.num_layers=9
   - model.num_layers=10
 
 baseline: gcn
@@ -32,23 +36,15 @@ arms:
 
 cases:
   cora: {settings: dataset=cora}
-  coauthor_cs: {settings: dataset=coauthor_cs, only: [gcn, gcn_sdf], search: [model.num_layers=2]}
+  coauthor_cs:
+    settings: dataset=coauthor_cs
+    only: [gcn, gcn_sdf]
+    search: [model.num_layers=1, model.num_layers=2, model.num_layers=3]
 
 sizes:
   paper:
     settings: preset=none optimizer.final_lr_ratio=1 trainer.max_epochs=500 trainer.patience=200
     seeds: 10
-    search:
-      - model.num_layers=1
-      - model.num_layers=2
-      - model.num_layers=3
-      - model.num_layers=4
-      - model.num_layers=5
-      - model.num_layers=6
-      - model.num_layers=7
-      - model.num_layers=8
-      - model.num_layers=9
-      - model.num_layers=10
     cases:
       citeseer: {settings: dataset=citeseer}
       pubmed: {settings: dataset=pubmed}

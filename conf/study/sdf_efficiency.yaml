@@ -19,7 +19,7 @@ arms:
 cases:
   cora:
     settings: dataset=cora
-    only: [gcn, sdf]
+    only: [gcn, res, sdf, jk]
     levels: &depths
       2: model.num_layers=2
       4: model.num_layers=4

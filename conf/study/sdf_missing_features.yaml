@@ -7,7 +7,7 @@ published: missing_features
 
 settings: dataset.missing_features=true
 seeds: 3
-search: [model.num_layers=3, model.num_layers=6, model.num_layers=10]
+search: [model.num_layers=3, model.num_layers=6, model.num_layers=10, model.num_layers=20 optimizer.lr=0.001]
 
 baseline: gcn
 arms:
@@ -39,10 +39,7 @@ arms:
   no_mamba: {settings: preset=missing_features model.update=none, search: []}
 
 cases:
-  cora:
-    settings: dataset=cora
-    only: [gcn, gcn_batch, gcn_pair, gcn_group, gcn_decorr, gcn_drop_edge, gcn_res, gcnii, gcn_dense, gcn_jk, gcn_sdf,
-           graphmamba, no_mamba]
+  cora: {settings: dataset=cora}
   citeseer: {settings: dataset=citeseer, only: [graphmamba, no_mamba]}
   pubmed: {settings: dataset=pubmed, only: [graphmamba, no_mamba]}
 
@@ -64,4 +61,4 @@ sizes:
       - model.num_layers=20 optimizer.lr=0.001
       - model.num_layers=25 optimizer.lr=0.001
       - model.num_layers=30 optimizer.lr=0.001
-    cases: {cora: {only: null}, citeseer: {only: null}, pubmed: {only: null}}
+    cases: {citeseer: {only: null}, pubmed: {only: null}}

@@ -18,13 +18,11 @@ arms:
 cases:
   cora:
     settings: dataset=cora
-    only: [gcn_contrast, gcn_blend]
     levels: &depths {2: model.num_layers=2, 16: model.num_layers=16, 32: model.num_layers=32}
 
 sizes:
   paper:
     seeds: 10
     cases:
-      cora: {only: null}
       citeseer: {settings: dataset=citeseer, levels: *depths}
       pubmed: {settings: dataset=pubmed, levels: *depths}
