@@ -19,6 +19,8 @@ SECTIONS = {section.__name__: section for section in (scan, block, epochs, growt
 
 def plot(table: pd.DataFrame, path: Path) -> None:
     rivals = table[table["comparison"].str.endswith("/ ours") & ~table["comparison"].str.startswith("one thread")]
+    if rivals.empty:
+        return
     labels = rivals["case"] + "  vs  " + rivals["comparison"].str.removesuffix(" / ours")
     figure = Figure(figsize=(9, 1 + 0.32 * len(rivals)), layout="constrained")
     axes = figure.subplots()

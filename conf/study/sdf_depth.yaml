@@ -38,7 +38,7 @@ cases:
     settings: dataset=citeseer
     levels: *depths
     only: [gcn, gcn_sdf, gat, gat_sdf]
-    # Its validation score stalls early and rises again, so these two get the paper's patience.
+    # Its validation score stalls early and rises again, so these two are not stopped.
     arms: {gcn_sdf: trainer.patience=200, gat_sdf: trainer.patience=200}
   pubmed: {settings: dataset=pubmed, levels: *depths, only: [gcn, gcn_sdf, gat, gat_sdf]}
   cora_graphmamba:
