@@ -96,9 +96,12 @@ def _read_one(
             raise DataError(f"{table.name} has no column of numbers, and is no list of dates.")
         return [_Variable(table.name, HOLIDAY, times, spread(np.ones(len(table))), None)]
     check_repeats(table, codes, times, node_codes, names)
-    period: float | None = period_length(find_period(times)) if len(times) > 1 else 0
-    if are_days and len(times) > 1 and (period or 0) > DAY and grid_steps(times, find_period(times)) is None:
-        period = None  # scattered days, such as holidays with a flag beside each
+    period: float | None = 0
+    if len(times) > 1:
+        spacing = find_period(times)
+        period = period_length(spacing)
+        if are_days and period > DAY and grid_steps(times, spacing) is None:
+            period = None  # scattered days, such as holidays with a flag beside each
     decimal = find_decimal(table, columns, format.decimal)
     numbers = {name: read_numbers(table, name, decimal) for name in columns}
     # 0 is a value of most covariates, whatever it means among the readings.
