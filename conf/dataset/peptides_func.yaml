@@ -8,6 +8,6 @@ dataset:
 task:
   select_by: average_precision
 
-# For every model alike. The published figures take 250 epochs or more.
+# For every model alike: what two cores can do in minutes, and far from converged.
 trainer:
   max_epochs: 8
