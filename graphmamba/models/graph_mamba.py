@@ -171,6 +171,7 @@ class GraphMamba(Network):
             raise SettingError(f"backend=mamba_ssm takes no initial state, which history={history} needs.")
         self._table_size = num_nodes if any(isinstance(part, TableGate) for part in self.modules()) else None
         self._takes_steps, self._carries_state = self.history.takes_steps, self.history.causal
+        self._takes_sparse = not self.history.causal
         if not (pooling or edge_dim or is_own(update) or is_own(aggr)):
             self._reach = self.history.reach + num_layers * layers[0].reach + (num_layers - 1) * self.residual.reach
 
