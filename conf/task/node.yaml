@@ -6,6 +6,7 @@ fanouts: [10, 5]      # with batch_size: neighbours drawn per node, at each dist
 # Regularisers for any model; null: off.
 drop_edge: null       # DropEdge: the share of links that each step leaves out
 node_dropout: null    # the share of nodes whose features each step zeroes
+feature_weights: null # true: a learned weight on each feature, which weight decay turns into a selection
 decorr: null          # the weight of DeCorr's loss
 consistency: null     # the weight of the loss that holds every node's prediction steady under noise
 temperature: null     # below 1 it sharpens that loss's targets; null: 0.5

@@ -1,6 +1,7 @@
 """A network with all that it needs to classify the nodes of a graph."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 import torch
@@ -12,6 +13,7 @@ from data_pipelines.graphs.labelled import LabelledGraph
 from graphmamba.models.graph_reader import GraphReader
 from graphmamba.models.networks import build_network
 from graphmamba.nn.cells import Inputs
+from graphmamba.nn.features import FeatureWeights
 from graphmamba.validation import Settings
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -29,6 +31,7 @@ class NodeSettings(Settings):
     temperature: PositiveFloat | None = None
     distance: Literal["squared", "cross_entropy"] | None = None
     balanced: bool | None = None
+    feature_weights: bool | None = None
 
 
 class GraphFacts(Settings):
@@ -65,9 +68,12 @@ class NodeClassifier(nn.Module):
             out_channels=facts.num_classes,
             num_nodes=facts.num_nodes,
         )
+        self.feature_weights = FeatureWeights(facts.in_channels) if settings.feature_weights else None
 
     def forward(self, inputs: Inputs) -> Tensor:
         """The logits of the rows of ``inputs``; the wanted nodes come first."""
+        if self.feature_weights is not None:
+            inputs = replace(inputs, x=self.feature_weights(inputs.x))
         return self.network._run(inputs)[0]
 
     def reader(self, data: LabelledGraph, device: torch.device, node_id: Tensor | None = None) -> GraphReader:

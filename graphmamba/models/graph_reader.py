@@ -18,6 +18,10 @@ from graphmamba.ops.sparse import SparseMatrix
 SPARSE_BELOW = 0.2  # share of features that are not zero
 
 
+def features_of(data: LabelledGraph) -> Tensor:
+    return data.x / data.x.abs().sum(1, keepdim=True).clamp(min=1e-12) if data.unit_rows else data.x
+
+
 class GraphReader:
     """Does only the work that the wanted nodes can see. With ``batch_size``, it samples their neighbourhoods.
 
@@ -33,8 +37,8 @@ class GraphReader:
         fanouts: Sequence[int] = (),
         node_id: Tensor | None = None,
     ) -> None:
-        x, self.data = data.x, data
-        self.x = x / x.abs().sum(1, keepdim=True).clamp(min=1e-12) if data.unit_rows else x
+        x = self.x = features_of(data)
+        self.data = data
         self.reach, self.batch_size, self.device = network._reach, batch_size, device
         self.node_id = (torch.arange(len(x)) if node_id is None else node_id).to(device)
         self.sparse = device.type == "cpu" and (network._takes_sparse or self.reach is not None)

@@ -1,6 +1,7 @@
 import math
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 import torch
 from torch_geometric.data import Data
@@ -9,6 +10,7 @@ import graphmamba
 from data_pipelines.graphs.generated import communities
 from data_pipelines.graphs.links import both_ways, pair_keys
 from data_pipelines.graphs.pyg import from_graphs
+from graphmamba.models.networks import STATIC
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.ops.sparse import SparseMatrix
 from graphmamba.runs.config import compose_training
@@ -76,6 +78,50 @@ def test_consistency_pulls_towards_the_sharpened_mean_of_earlier_steps():
     assert losses[-1] == pytest.approx(3 * 2 * (0.9 - 0.75) ** 2, rel=1e-4)
     consistency.balanced, consistency.squared = True, False
     assert float(consistency(logits)) == pytest.approx(-3 * math.log(0.75 * 0.25) / 2, rel=1e-4)
+
+
+@pytest.mark.parametrize("sparse", [True, False])
+@pytest.mark.parametrize(
+    "model", [*(name for name in STATIC if name != "graphmamba"), "graphmamba model.aggr_norm=batch"]
+)
+def test_feature_weights_act_and_learn_as_if_the_features_were_multiplied(model, sparse):
+    torch.manual_seed(0)
+    graph = communities(40, 160)
+    x = graph.x * (torch.rand_like(graph.x) < (0.15 if sparse else 1))
+    x[:, 0] = 0
+    words = *f"model={model}".split(), "model.hidden_channels=8"
+    weighted = task_of(*words, "task.feature_weights=true", data=replace(graph, x=x)).eval()
+    learned = weighted.model.feature_weights.weight
+    learned.data.normal_()
+    logits = weighted.model(weighted.reader.whole)
+    assert isinstance(weighted.reader.whole.x, SparseMatrix) <= sparse
+
+    own = learned.detach().clone().requires_grad_()
+    scaled = (x / x.square().mean(0).sqrt()).nan_to_num() * own
+    expected = weighted.model.network._run(replace(weighted.reader.whole, x=scaled))[0]
+    torch.testing.assert_close(logits, expected, atol=1e-4, rtol=1e-4)
+    (logits.square().mean() + expected.square().mean()).backward()
+    assert own.grad.any()
+    torch.testing.assert_close(learned.grad, own.grad, atol=1e-4, rtol=1e-3)
+
+
+def test_feature_weights_drop_noise_and_are_saved_with_the_sizes_of_the_training_graph(tmp_path):
+    torch.manual_seed(0)
+    y = torch.arange(400) % 2
+    x = torch.cat([(y + 0.3 * torch.randn(400))[:, None], 100 * torch.randn(400, 9)], 1)
+    graph = Data(x=x, y=y, edge_index=torch.tensor([[0], [1]]))
+    words = "task.feature_weights=true", "optimizer.lr=0.1", "optimizer.weight_decay=0.02", "task.select_by=loss"
+    graphmamba.fit(graph, "model=mlp", *words, "trainer.max_epochs=60", run_dir=tmp_path)
+    saved = weights(tmp_path)
+    learned = saved["feature_weights.weight"].abs()
+    assert learned[0] > 2 * learned[1:].max()  # they start equal
+    torch.testing.assert_close(saved["feature_weights.size"], x.square().mean(0).sqrt())
+
+    trained = graphmamba.load(tmp_path)
+    one_class = Data(x=x[::2], edge_index=graph.edge_index)
+    pd.testing.assert_frame_equal(
+        trained.predict(one_class).iloc[:, 1:], trained.predict(graph).iloc[::2, 1:].reset_index(drop=True), atol=1e-5
+    )
 
 
 def test_decorr_is_zero_for_uncorrelated_channels_and_worked_by_hand_for_equal_ones(monkeypatch):
@@ -173,6 +219,7 @@ def test_test_labels_change_no_weight_of_a_graph_classifier(tmp_path, monkeypatc
     [
         ("task.consistency=1 task.batch_size=8", "works on the whole graph"),
         ("task.decorr=1 model=appnp", "output of each layer"),
+        ("task.feature_weights=true model=gesn", "learned by gradient"),
         ("task=link model=gesn", "cannot do task=link"),
         ("task=link dataset.missing_features=true", "is for task=node"),
         ("task=link dataset.edges=10", "20 linked pairs"),

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError
-from graphmamba.nn.features import linear
+from graphmamba.nn.features import linear, project
 from graphmamba.nn.funnel import leading
 from graphmamba.nn.graph import Adjacency, Graph
 from graphmamba.ops.attend import attend
@@ -42,7 +42,7 @@ class GCNConv(nn.Module):
     def forward(self, x: Tensor | SparseMatrix, rounds: Iterator[Adjacency]) -> Tensor:
         spread = partial(propagate, next(rounds).matrix("symmetric"), backend=self.backend)
         if isinstance(x, SparseMatrix):
-            return spread(propagate(x, self.linear.weight.T, self.backend)) + self.linear.bias
+            return spread(project(x, self.linear.weight, self.backend)) + self.linear.bias
         if x.shape[1] > self.linear.out_features:
             return spread(x @ self.linear.weight.T) + self.linear.bias
         return self.linear(spread(x))
