@@ -1,20 +1,23 @@
 # @package _global_
-# The usual preset, with the training of GraphMamba's best one.
+# The training of GraphMamba's best preset.
 task:
-  consistency: 0.5
-  distance: cross_entropy
+  feature_weights: true
+  consistency: 2.0
+  distance: squared
+  temperature: 0.2
   node_dropout: 0.5
-  balanced: true
 
 model:
   num_layers: 2
-  hidden_channels: 64
-  dropout: 0.7
-  input_dropout: 0.7
+  hidden_channels: 32
+  norm: batch
+  dropout: 0.5
+  input_dropout: 0.6
 
 optimizer:
-  lr: 0.05
-  weight_decay: 0.0005
+  lr: 0.2
+  final_lr_ratio: 0.25
+  weight_decay: 0.002
 
 trainer:
   max_epochs: 300
