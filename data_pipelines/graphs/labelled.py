@@ -36,6 +36,10 @@ class LabelledGraph:
     classes: tuple[str, ...] | None = None
     columns: tuple[Column, ...] | None = None
 
+    def scaled_features(self) -> Tensor:
+        """``x`` as a model reads it, with ``unit_rows`` applied."""
+        return self.x / self.x.abs().sum(1, keepdim=True).clamp(min=1e-12) if self.unit_rows else self.x
+
     def without_held_out_features(self) -> Self:
         """The missing-features protocol: validation and test nodes have zeros for features."""
         return replace(self, x=self.x.index_fill(0, torch.cat([self.parts["val"], self.parts["test"]]), 0))

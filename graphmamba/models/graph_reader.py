@@ -18,10 +18,6 @@ from graphmamba.ops.sparse import SparseMatrix
 SPARSE_BELOW = 0.2  # share of features that are not zero
 
 
-def features_of(data: LabelledGraph) -> Tensor:
-    return data.x / data.x.abs().sum(1, keepdim=True).clamp(min=1e-12) if data.unit_rows else data.x
-
-
 class GraphReader:
     """Does only the work that the wanted nodes can see. With ``batch_size``, it samples their neighbourhoods.
 
@@ -37,11 +33,11 @@ class GraphReader:
         fanouts: Sequence[int] = (),
         node_id: Tensor | None = None,
     ) -> None:
-        x = self.x = features_of(data)
+        x = self.x = data.scaled_features()
         self.data = data
         self.reach, self.batch_size, self.device = network._reach, batch_size, device
         self.node_id = (torch.arange(len(x)) if node_id is None else node_id).to(device)
-        self.sparse = device.type == "cpu" and (network._takes_sparse or self.reach is not None)
+        self.sparse = device.type == "cpu" and network._takes_sparse
         self.sparse &= int(x.count_nonzero()) < SPARSE_BELOW * x.numel()
         if batch_size is None:
             self.graph = self._graph(data.edge_index, len(x), data.edge_weight)

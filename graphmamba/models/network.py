@@ -18,9 +18,9 @@ class Network(nn.Module):
     """These members start with an underscore to stay out of ``GraphMamba``'s public interface."""
 
     _reach: int | None = None
-    """How many edges away an input can change an output. If known, it takes a ``Funnel`` and sparse features."""
+    """How many edges away an input can change an output. If known, it takes a ``Funnel``."""
     _takes_sparse = False
-    """Whether it takes sparse features although its reach is not known."""
+    """Whether its features may be a ``SparseMatrix``."""
     _deleted: Container[int] = ()
     """Middle layers, counted from 0, that a stack leaves out. It is set to measure what they add."""
     _takes_steps = True

@@ -12,7 +12,7 @@ from data_pipelines.graphs.labelled import LabelledGraph
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.gesn import GESN
 from graphmamba.models.classifier import GraphFacts, NodeClassifier, NodeSettings
-from graphmamba.models.graph_reader import GraphReader, features_of
+from graphmamba.models.graph_reader import GraphReader
 from graphmamba.models.watching import layer_outputs, taps_of
 from graphmamba.nn.cells import Inputs
 from graphmamba.tasks.classification import check_monitor, class_scores
@@ -44,7 +44,7 @@ class NodeTask(Task):
         if self.model.feature_weights is not None:
             if isinstance(self.model.network, GESN):
                 raise SettingError("task.feature_weights are learned by gradient, and model=gesn takes none.")
-            self.model.feature_weights.measure(features_of(data))
+            self.model.feature_weights.measure(data.scaled_features())
         self.consistency = self.decorr = None
         if settings.consistency:
             self.consistency = Consistency(nodes, data.num_classes, settings)

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from graphmamba.models.classifier import NodeSettings
 from graphmamba.nn.cells import Inputs
-from graphmamba.ops.sparse import SparseMatrix
 
 TEMPERATURE = 0.5
 MOMENTUM = 0.8
@@ -23,7 +22,7 @@ def drop_nodes(inputs: Inputs, rate: float) -> Inputs:
     scale = (torch.rand(x.shape[0], device=values.device) >= rate) / (1 - rate)
     if isinstance(x, Tensor):
         return replace(inputs, x=x * scale[:, None])
-    return replace(inputs, x=SparseMatrix(x.pattern, values * scale.index_select(0, x.pattern.rows)))
+    return replace(inputs, x=replace(x, values=values * scale.index_select(0, x.pattern.rows)))
 
 
 def kept_edges(edge_index: Tensor, nodes: int, rate: float) -> Tensor:

@@ -85,7 +85,6 @@ def test_consistency_pulls_towards_the_sharpened_mean_of_earlier_steps():
     "model", [*(name for name in STATIC if name != "graphmamba"), "graphmamba model.aggr_norm=batch"]
 )
 def test_feature_weights_act_and_learn_as_if_the_features_were_multiplied(model, sparse):
-    torch.manual_seed(0)
     graph = communities(40, 160)
     x = graph.x * (torch.rand_like(graph.x) < (0.15 if sparse else 1))
     x[:, 0] = 0
@@ -94,7 +93,9 @@ def test_feature_weights_act_and_learn_as_if_the_features_were_multiplied(model,
     learned = weighted.model.feature_weights.weight
     learned.data.normal_()
     logits = weighted.model(weighted.reader.whole)
-    assert isinstance(weighted.reader.whole.x, SparseMatrix) <= sparse
+    assert isinstance(weighted.reader.whole.x, SparseMatrix) == (
+        sparse and model not in ("ggsnn", "gat", "gatv2", "gin")
+    )
 
     own = learned.detach().clone().requires_grad_()
     scaled = (x / x.square().mean(0).sqrt()).nan_to_num() * own
@@ -106,7 +107,6 @@ def test_feature_weights_act_and_learn_as_if_the_features_were_multiplied(model,
 
 
 def test_feature_weights_drop_noise_and_are_saved_with_the_sizes_of_the_training_graph(tmp_path):
-    torch.manual_seed(0)
     y = torch.arange(400) % 2
     x = torch.cat([(y + 0.3 * torch.randn(400))[:, None], 100 * torch.randn(400, 9)], 1)
     graph = Data(x=x, y=y, edge_index=torch.tensor([[0], [1]]))

@@ -27,6 +27,7 @@ class GESN(Network):
     ridge regression onto the classes reads the last state.
     """
 
+    _takes_sparse = True
     input_weight: Tensor
     weight: Tensor
 
