@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
-from graphmamba.ops.jit.vectors import INT32, LANES, broadcast, call_llvm, lane_numbers, suffix
+from graphmamba.ops.jit.vectors import INT32, LANES, broadcast, call_llvm, lane_numbers, multiply_add, suffix
 
 LOG2_E = 1.4426950408889634
 INTEGERS = ir.VectorType(INT32, LANES)
@@ -17,7 +17,7 @@ EXP2 = (1.326472e-3, 9.671512e-3, 5.5507336e-2, 2.4022242e-1, 6.93147e-1, 1.0)
 def _polynomial(builder: Any, x: Any, coefficients: tuple[float, ...]) -> Any:
     value = x.type(coefficients[0])
     for coefficient in coefficients[1:]:
-        value = builder.fadd(builder.fmul(value, x, flags=["contract"]), x.type(coefficient), flags=["contract"])
+        value = multiply_add(builder, value, x, x.type(coefficient))
     return value
 
 

@@ -1,8 +1,11 @@
 """Explicit vectors for numba, and the loads and stores that connect them to matrices.
 
 A vector holds ``LANES`` neighbouring channels. LLVM maps it onto the host's vector unit, so a kernel is
-vectorised for any channel count and compiles once per float type. Only multiply-add contraction is allowed:
-without ``fastmath``, NaN and infinity come through.
+vectorised for any channel count and compiles once per float type.
+
+No operation carries a ``fastmath`` flag, so NaN and infinity come through. Not even ``contract``: LLVM would then
+choose which products to fuse with a sum, and it chooses differently for the copy of a kernel that numba caches.
+Instead, a product that is written directly in a sum or a difference is fused here.
 """
 
 import operator
@@ -58,6 +61,11 @@ def suffix(vector: Any) -> str:
     return f"v{vector.count}{vector.element.intrinsic_name}"
 
 
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """``a·b + c``, rounded once on a CPU that has such an instruction."""
+    return call_llvm(builder, f"llvm.fmuladd.{suffix(a.type)}", a.type, a, b, c)
+
+
 def lane_numbers(start: int = 0, count: int = LANES) -> Any:
     return ir.VectorType(INT32, count)(list(range(start, start + count)))
 
@@ -86,9 +94,25 @@ def elementwise(*functions: Any) -> Callable[[Callable[..., Any]], Any]:
     return register
 
 
-elementwise(operator.add, operator.iadd)(lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
-elementwise(operator.sub, operator.isub)(lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
-elementwise(operator.mul, operator.imul)(lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+def _factors(value: Any) -> Any:
+    return value.operands if getattr(value, "opname", None) == "fmul" else None
+
+
+@elementwise(operator.add, operator.iadd)
+def _add(builder: Any, a: Any, b: Any) -> Any:
+    for term, other in ((a, b), (b, a)):
+        if factors := _factors(term):
+            return multiply_add(builder, factors[0], factors[1], other)
+    return builder.fadd(a, b)
+
+
+@elementwise(operator.sub, operator.isub)
+def _subtract(builder: Any, a: Any, b: Any) -> Any:
+    factors = _factors(b)
+    return _add(builder, a, builder.fmul(builder.fneg(factors[0]), factors[1]) if factors else builder.fneg(b))
+
+
+elementwise(operator.mul, operator.imul)(lambda builder, a, b: builder.fmul(a, b))
 elementwise(operator.truediv)(lambda builder, a, b: builder.fdiv(a, b))
 # Comparisons give 1 or 0 in each lane.
 elementwise(operator.gt)(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a.type(1), a.type(0)))
@@ -137,7 +161,7 @@ def add_dot(typing: Any, sums: Any, index: Any, first: Any, second: Any) -> Any:
         slot = _slot(builder, arguments[0], arguments[2].type.element, arguments[1])
         value = builder.load(slot)
         for a, b in zip(_halves(builder, arguments[2]), _halves(builder, arguments[3]), strict=True):
-            value = builder.fadd(value, builder.fmul(a, b, flags=["contract"]), flags=["contract"])
+            value = multiply_add(builder, a, b, value)
         builder.store(value, slot)
 
     return types.void(sums, types.int64, first, second), emit
