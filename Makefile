@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 # For a build without CUDA on Linux: make setup TORCH_INDEX=https://download.pytorch.org/whl/cpu
 TORCH_INDEX ?=
+# pip would take minutes to compile every installed module. Python compiles those that are imported, and must keep them.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup run test benchmark gpu
 
@@ -17,6 +19,7 @@ setup: .venv/ready
 	$(PIP) --editable '.[dev,molecules,sweeps,triton]'
 	MAMBA_SKIP_CUDA_BUILD=TRUE MAMBA_FORCE_BUILD=TRUE $(PIP) --no-deps --no-build-isolation mamba-ssm
 	$(PIP) --no-deps torch-geometric-temporal
+	$(BIN)/python -c 'import graphmamba.runs.run, torch_geometric'
 	touch $@
 
 run: setup
@@ -25,7 +28,7 @@ run: setup
 test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 benchmark: setup

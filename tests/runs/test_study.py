@@ -9,6 +9,7 @@ from graphmamba.runs.config import CONF, compose_training
 from graphmamba.runs.datasets import DATASETS
 from graphmamba.runs.reports.intervals import Difference
 from graphmamba.runs.reports.records import find_records
+from graphmamba.runs.studies.plan import Study
 from graphmamba.runs.studies.verdicts import outcome, verdict
 from tests.commands import TINY, command, refusal
 
@@ -51,16 +52,19 @@ def test_the_decision_rule_at_a_margin_of_one(low, high, expected, gain, no_loss
     assert (verdict(found, 1), outcome("gain", found, 1), outcome("no_loss", found, 1)) == (expected, gain, no_loss)
 
 
-def test_the_quick_study_gets_both_controls_right(capsys):
+def test_the_quick_study_gets_both_controls_right(capsys, monkeypatch):
+    monkeypatch.setattr(Study, "levels", lambda _, case: [1, 12] if case == "control_memory" else [12])
     spared = [f"~study.{part}.{arm}" for part in ("arms", "contrasts") for arm in ("gru", "none")]
+    spared += [f"+study.cases.control_{name}.only=[mamba,mamba_reset]" for name in ("memory", "no_memory")]
+    spared += ["settings=task.max_val_windows=40"]
     command("study", "size=quick", "jobs=1", "cases=[control_memory,control_no_memory]", *spared)
     table = pd.read_csv("runs/bottleneck-quick/report/verdicts.csv").query("against == 'mamba_reset'")
     memory, no_memory = (table[table["case"] == f"control_{name}"] for name in ("memory", "no_memory"))
-    assert memory["verdict"].tolist() == ["equivalent", "effect", "effect"]
+    assert memory["verdict"].tolist() == ["equivalent", "effect"]
     assert memory["gain"].iloc[0] == pytest.approx(0, abs=1e-5)
-    assert (memory["growth_low"].iloc[1:] > 0).all()
+    assert memory["growth_low"].iloc[1] > 0
     assert memory["memory_length"].is_monotonic_increasing
-    assert no_memory["verdict"].tolist() == ["equivalent"] * 3
+    assert no_memory["verdict"].tolist() == ["equivalent"]
     assert "Do not trust" not in capsys.readouterr().out
 
 

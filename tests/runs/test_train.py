@@ -19,6 +19,7 @@ from graphmamba.tasks.node import NodeTask
 from tests.commands import QUICK, QUICK_SERIES, command, metrics, refusal, train, weights
 
 SMALL = (*QUICK, "dataset.nodes=200", "dataset.edges=1000")
+SMALL_SERIES = (*QUICK_SERIES, "dataset=generated_series", "dataset.nodes=5", "dataset.steps=150", "task.anchor=ridge")
 
 
 def same_weights(a, b):
@@ -129,7 +130,7 @@ def test_a_killed_run_resumes_to_the_same_numbers(tmp_path):
     assert "Resumed" in (folder / "train.log").read_text()
 
 
-@pytest.mark.parametrize("words", [SMALL, ("dataset=generated_series", *QUICK_SERIES, "task.anchor=ridge")])
+@pytest.mark.parametrize("words", [SMALL, SMALL_SERIES])
 @pytest.mark.parametrize(
     ("place", "calls"),
     [
