@@ -1,4 +1,4 @@
-"""What each node and each pair has done so far, as decayed counts."""
+"""What each node and each pair has done so far, as decayed counts, and when it last did."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -39,7 +39,10 @@ class Counts:
         """``keys`` ``[2, events]`` are the sender's and the receiver's. Their amounts go to different channels."""
         both = torch.block_diag(amounts, amounts) if len(amounts) else amounts.repeat(1, 2)
         rates = self._rates.repeat(both.shape[1] // len(self._rates))
-        return Tally.after(self._earlier.get(name), keys.flatten(), self._log.step.repeat(2), both, rates)
+        log, events = self._log, len(amounts)
+        times = torch.full((2 * events, 2), -torch.inf, dtype=torch.float64)
+        times[:events, 0] = times[events:, 1] = log.step + log.phase.double()
+        return Tally.after(self._earlier.get(name), (keys.flatten(), log.step.repeat(2), both, times), rates)
 
     @cached_property
     def _of_nodes(self) -> Tally:
@@ -59,6 +62,19 @@ class Counts:
         """``[pairs, sent or received, rates]`` before ``step``, and the last step of each pair."""
         sums, last = self._of_pairs.before((source << 31) + target, step)
         return sums.unflatten(1, (2, len(self._rates))), last
+
+    def lags(self, source: Tensor, target: Tensor, step: int) -> Tensor:
+        """``[pairs, 4]``: for how many snapshots each end has gone on with others, as seen before ``step``.
+
+        For the source and then the target: from its last event to the other end until the last that it sent, and from
+        the pair's last event until its own last, either way round. Without the first of the two, a lag is infinite.
+        """
+        pair = self._of_pairs.times_before((source << 31) + target, step)
+        lags = []
+        for node, sent in zip((source, target), pair.T, strict=True):
+            own = self._of_nodes.times_before(node, step)
+            lags += [own[:, 0] - sent, own.amax(1) - pair.amax(1)]
+        return torch.stack(lags, 1).nan_to_num(torch.inf, torch.inf).float()
 
     def partners(self, nodes: Tensor, step: int) -> tuple[Tensor, Tensor]:
         """Whom ``nodes`` met before ``step``, either way round: the place of the node among them, and the partner."""

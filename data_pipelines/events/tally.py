@@ -1,4 +1,4 @@
-"""Decayed sums that can be read as they stood before any step."""
+"""Decayed sums and latest times that can be read as they stood before any step."""
 
 from functools import cached_property
 from typing import Self
@@ -25,33 +25,48 @@ def latest_before(stamps: Tensor, key: Tensor, step: Tensor | int) -> tuple[Tens
 class Tally:
     """``sum[key, t] = Σ amount·rate^(t − 1 − step)`` over a key's entries with ``step < t``, for each channel.
 
+    It also keeps the latest of a key's ``times``, which are ``[entries, kinds]``, and −∞ where an entry has none.
     It holds a row for each step in which a key has entries, and nothing for the other steps.
     """
 
-    def __init__(self, key: Tensor, step: Tensor, amounts: Tensor, rates: Tensor) -> None:
+    def __init__(self, key: Tensor, step: Tensor, amounts: Tensor, rates: Tensor, times: Tensor | None = None) -> None:
+        times = amounts[:, :0] if times is None else times
         self.keys, rank = key.unique(return_inverse=True)
         self._stamps, owner = stamped(rank, step).unique(return_inverse=True)
         self._rates, self._steps = rates, (self._stamps & 0xFFFFFFFF) - (1 << 31)
         self._sums = amounts.new_zeros(len(self._stamps), amounts.shape[1]).index_add_(0, owner, amounts)
+        self._times = times.new_full((len(self._stamps), times.shape[1]), -torch.inf)
+        self._times.scatter_reduce_(0, owner[:, None].expand_as(times), times, "amax")
         self._starts = torch.searchsorted(self._stamps, torch.arange(len(self.keys) + 1) << 32)
         rows, ends = self._starts[:-1] + 1, self._starts[1:]
         while len(rows := rows[going := rows < ends]):  # the n-th rows of all keys at once
             self._sums[rows] += self._sums[rows - 1] * self._decay(self._steps[rows] - self._steps[rows - 1])
+            self._times[rows] = self._times[rows].maximum(self._times[rows - 1])
             rows, ends = rows + 1, ends[going]
 
     def _decay(self, steps: Tensor) -> Tensor:
         return self._rates ** steps[:, None]
 
+    def _find(self, key: Tensor, step: Tensor | int) -> tuple[Tensor, Tensor]:
+        rank = torch.searchsorted(self.keys, key).clamp(max=len(self.keys) - 1)
+        place, found = latest_before(self._stamps, rank, step)
+        return place, found & (self.keys[rank] == key)
+
     def before(self, key: Tensor, step: Tensor | int) -> tuple[Tensor, Tensor]:
         """``[keys, channels]`` sums, and the last step at which each key had an entry."""
         sums, last = self._sums.new_zeros(len(key), len(self._rates)), torch.full_like(key, LONG_AGO)
         if len(self.keys):
-            rank = torch.searchsorted(self.keys, key).clamp(max=len(self.keys) - 1)
-            place, found = latest_before(self._stamps, rank, step)
-            found &= self.keys[rank] == key
+            place, found = self._find(key, step)
             last = self._steps[place].where(found, last)
             sums = (self._sums[place] * self._decay(step - 1 - last)).where(found[:, None], sums)
         return sums, last
+
+    def times_before(self, key: Tensor, step: Tensor | int) -> Tensor:
+        """``[keys, kinds]``, the latest times of the entries before ``step``."""
+        if not len(self.keys):
+            return self._times.new_full((len(key), self._times.shape[1]), -torch.inf)
+        place, found = self._find(key, step)
+        return self._times[place].where(found[:, None], -torch.inf)
 
     def between(self, low: Tensor, high: Tensor, step: int) -> tuple[Tensor, Tensor]:
         """The keys in each range that have an entry before ``step``: the range that each is in, and the key."""
@@ -63,16 +78,13 @@ class Tally:
         return owner[begun], self.keys[rank[begun]]
 
     @cached_property
-    def latest(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Each key with its last step and its sums then: all that later steps need."""
+    def latest(self) -> tuple[Tensor, ...]:
+        """Each key with its last step, and its sums and times then: all that later steps need."""
         rows = self._starts[1:] - 1
-        return self.keys, self._steps[rows], self._sums[rows]
+        return self.keys, self._steps[rows], self._sums[rows], self._times[rows]
 
     @classmethod
-    def after(
-        cls, earlier: tuple[Tensor, ...] | None, key: Tensor, step: Tensor, amounts: Tensor, rates: Tensor
-    ) -> Self:
-        """Goes on from another tally's ``latest``."""
-        parts = key, step, amounts
-        key, step, amounts = parts if earlier is None else map(torch.cat, zip(earlier, parts, strict=True))
-        return cls(key, step, amounts, rates)
+    def after(cls, earlier: tuple[Tensor, ...] | None, entries: tuple[Tensor, ...], rates: Tensor) -> Self:
+        """Goes on from another tally's ``latest``. ``entries`` are keys, steps, amounts and times."""
+        key, step, amounts, times = entries if earlier is None else map(torch.cat, zip(earlier, entries, strict=True))
+        return cls(key, step, amounts, rates, times)

@@ -49,23 +49,27 @@ class FutureLinkTask(ReplayTask):
         return torch.cat([self._losses(reading, step) for step in due]).mean()
 
     def _losses(self, reading: Reading, step: int) -> Tensor:
-        """The cross-entropy of each true target among all seen nodes, whose total is estimated from a sample.
+        """The cross-entropy of each true target among its rivals, whose total is estimated from a sample.
 
-        The sample has a part for each source's earlier partners, and a part that all sources share for the rest.
+        As in the ranking, rivals are the seen nodes without the source and its true targets. The sample has a part for
+        each source's earlier partners, and a part that all sources share for the rest.
         """
         head, counts, seen = self.model.head, self.counts, self.queries.seen_before(step)
         assert isinstance(head, LinkHead)
-        true = self.queries.ends[:, self.queries.within(range(step, step + 1))]
-        true = true[:, true[1] < seen]
-        true = true[:, torch.randperm(true.shape[1])[: self.settings.batch_size]]
+        links = self.queries.ends[:, self.queries.within(range(step, step + 1))]
+        links = links[:, links[1] < seen]
+        true = links[:, torch.randperm(links.shape[1])[: self.settings.batch_size]]
         sources, row = true[0].unique(return_inverse=True)
+        links = links[:, torch.isin(links[0], sources)]
+        sender, receiver = torch.searchsorted(sources, links[0]), links[1]
         pool, log_weights = self._negatives(step, seen)
         owner, partner = counts.partners(sources, step) if head.pair is not None else (row[:0], row[:0])
-        other = sources[owner] != partner
-        owner, partner = owner[other], partner[other]
+        rival = (sources[owner] != partner) & ~torch.isin(owner * seen + partner, sender * seen + receiver)
+        owner, partner = owner[rival], partner[rival]
         barred = sources[:, None] == pool
-        place = torch.searchsorted(pool, partner).clamp(max=len(pool) - 1)
-        barred[owner[pool[place] == partner], place[pool[place] == partner]] = True
+        for rows, targets in ((owner, partner), (sender, receiver)):
+            place = torch.searchsorted(pool, targets).clamp(max=len(pool) - 1)
+            barred[rows[pool[place] == targets], place[pool[place] == targets]] = True
         share = min(PARTNERS * len(sources) / max(len(owner), 1), 1)
         drawn = torch.rand(len(owner)) < share
         pairs = torch.cat([true, torch.stack([sources[owner[drawn]], partner[drawn]])], 1)

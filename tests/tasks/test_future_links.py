@@ -53,6 +53,14 @@ def test_ranks_worked_by_hand():
     assert rules["activity"]["mrr"] == pytest.approx((1 / 3 + 1 / 1.5 + 1 / 3) / 3)
 
 
+def test_lags_worked_by_hand():
+    """a wrote to b and then to c. b answered, and then heard from c. What happens from step 4 on is not yet known."""
+    rows = [("a", "b", 0), ("b", "a", 0.5), ("a", "c", 1.25), ("c", "b", 3.75), *(("a", "b", x) for x in range(4, 20))]
+    task = task_on(pd.DataFrame(rows, columns=["source", "target", "time"]).assign(amount=0), "model=head")
+    ends = [torch.tensor(task.log_of_events.nodes.find(names, False)) for names in (["a", "c"], ["b", "a"])]
+    assert task.counts.lags(*ends, 4).tolist() == [[1.25, 0.75, 0, 3.25], [np.inf, 2.5, 0, 0]]
+
+
 @pytest.mark.parametrize("bipartite", ["false", "true"])
 def test_ranking_in_blocks_equals_ranking_the_served_scores_one_by_one(bipartite, tmp_path, monkeypatch):
     events = table()
@@ -103,7 +111,7 @@ def test_the_test_period_the_order_of_rows_and_the_names_change_no_weight(tmp_pa
         torch.testing.assert_close(weights(tmp_path / name), weights(tmp_path / "a"), atol=0, rtol=0)
 
 
-def test_the_sampled_loss_estimates_the_loss_over_all_seen_nodes():
+def test_the_sampled_loss_estimates_the_loss_over_all_rivals():
     def loss(negatives):
         task = task_on(table(80, 900), f"task.negatives={negatives}", "model=head").eval()
         reading, _ = next(task.replay([10]))
@@ -116,6 +124,8 @@ def test_the_sampled_loss_estimates_the_loss_over_all_seen_nodes():
         source[:, None] == torch.arange(seen), -1e9
     )
     own = scores[torch.arange(len(source)), target]
+    row, other = (source[:, None] == source).nonzero().T
+    scores[row, target[other]] = -1e9
     assert exact == pytest.approx((torch.logaddexp(scores.logsumexp(1), own) - own).mean().item(), rel=0.01)
     assert loss(40)[2] == pytest.approx(exact, rel=0.03)
 

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from data_pipelines.events.counts import Counts, Kept
+from data_pipelines.events.tally import LONG_AGO
 from data_pipelines.events.timeline import EventTimeline
 from graphmamba.models.classifier import Rate
 from graphmamba.models.events.facts import RATES, ChunkSettings, EventFacts, activity, head_counts, scaled
@@ -18,6 +19,8 @@ from graphmamba.validation import call_with
 
 RULES = ("edgebank", "activity", "pair_counts")
 TIE_BREAK = 1e-3
+LAGS = 4
+SHORTEST_LAG, LONGEST_LAG = 0.003, 100  # snapshots; the head reads a logarithm, and tells no others apart
 Scorer = Callable[[Tensor], Tensor]
 """Gives ``[sources, nodes]`` scores for some sources."""
 
@@ -79,9 +82,10 @@ class LinkHead(nn.Module):
         )
         self.pair = None
         if settings.pair_features:
-            self.history = nn.Linear(2 * len(RATES) + GAP_CHANNELS, width)
+            channels = 2 * len(RATES) + GAP_CHANNELS + LAGS
+            self.history = nn.Linear(channels, width)
             self.pair = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 1))
-            self.direct = nn.Linear(2 * len(RATES) + GAP_CHANNELS, 1)
+            self.direct = nn.Linear(channels, 1)
             nn.init.ones_(self.direct.weight[:, : 2 * len(RATES)])  # it starts near the rule pair_counts
 
     def counts(self, timeline: EventTimeline, earlier: Kept | None = None) -> Counts:
@@ -101,22 +105,20 @@ class LinkHead(nn.Module):
         width = self.settings.embedding + 1
         return sources[:, :width] @ targets[:, :width].T
 
-    def bonus(self, sources: Tensor, targets: Tensor, history: tuple[Tensor, Tensor], step: int) -> Tensor:
-        """The second part, row by row, for pairs that have met."""
+    def bonus(self, sources: Tensor, targets: Tensor, counts: Counts, ends: Tensor, step: int) -> Tensor:
+        """The second part, row by row. ``ends`` ``[2, pairs]`` are the nodes that the embeddings belong to."""
         assert self.pair is not None
-        sums, last = (x.to(sources.device) for x in history)
-        features, width = torch.cat([scaled(sums).flatten(1), gap_features(last, step)], 1), self.settings.embedding
+        (sums, last), width = counts.of_pairs(ends[0], ends[1], step), self.settings.embedding
+        lags = (counts.lags(ends[0], ends[1], step).clamp(max=LONGEST_LAG) + SHORTEST_LAG).log() / 3
+        features = torch.cat([scaled(sums).flatten(1), gap_features(last, step), lags], 1).to(sources.device)
         hidden = self.history(features) + sources[:, -width:] + targets[:, -width:]
-        return (self.direct(features) + self.pair(hidden))[:, 0].float()
+        return (self.direct(features) + self.pair(hidden))[:, 0].float() * (last != LONG_AGO).to(sources.device)
 
     def of_pairs(self, sources: Tensor, targets: Tensor, counts: Counts, ends: Tensor, step: int) -> Tensor:
-        """Whole scores, row by row. ``ends`` ``[2, pairs]`` are the nodes that the embeddings belong to."""
+        """Whole scores, row by row."""
         width = self.settings.embedding + 1
         scores = (sources[:, :width] * targets[:, :width]).sum(1)
-        if self.pair is None:
-            return scores
-        history = counts.of_pairs(ends[0], ends[1], step)
-        return scores + self.bonus(sources, targets, history, step) * history[0].any((1, 2)).to(scores.device)
+        return scores if self.pair is None else scores + self.bonus(sources, targets, counts, ends, step)
 
     def scorer(self, reading: Reading | None, counts: Counts, nodes: int, step: int) -> Scorer:
         assert reading is not None
@@ -127,8 +129,8 @@ class LinkHead(nn.Module):
             scores = self.product(own, targets).float()
             if self.pair is not None:
                 row, partner = counts.partners(sources, step)
-                history = counts.of_pairs(sources[row], partner, step)
-                scores[row, partner] += self.bonus(own[row], targets[partner], history, step)
+                ends = torch.stack([sources[row], partner])
+                scores[row, partner] += self.bonus(own[row], targets[partner], counts, ends, step)
             return scores.cpu()
 
         return score

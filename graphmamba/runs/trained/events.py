@@ -145,7 +145,7 @@ class EventStream:
         self._memory = Memory(tensors["last"], tensors["output"], with_prefix(tensors, "state."))
         self._step = int(notes["step"])
         for name in ("nodes", "pairs") * bool(self._nodes.names):
-            self._kept[name] = tuple(tensors[f"{name}.{index}"] for index in range(3))
+            self._kept[name] = tuple(tensors[f"{name}.{index}"] for index in range(4))
 
     def _described(self) -> object:
         """What tells two models apart beside their weights, of which a rule has none."""

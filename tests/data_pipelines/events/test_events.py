@@ -113,15 +113,17 @@ def test_the_snapshots_at_70_and_85_per_cent_of_the_events_end_the_parts():
 @given(entries=st.integers(0, 60), cut=st.integers(-3, 12))
 def test_a_tally_is_its_sum_and_goes_on_from_its_latest(entries, cut):
     key, step, amounts = torch.randint(5, (entries,)) * 10, torch.randint(-3, 12, (entries,)), torch.rand(entries, 2)
-    rates, early = torch.tensor([0.5, 1.0]), step < cut
-    first = Tally(key[early], step[early], amounts[early], rates)
-    second = Tally.after(first.latest, key[~early], step[~early], amounts[~early], rates)
-    for tally, now in ((Tally(key, step, amounts, rates), cut), (second, 13)):
+    rates, early, times = torch.tensor([0.5, 1.0]), step < cut, torch.randn(entries, 1)
+    first = Tally(key[early], step[early], amounts[early], rates, times[early])
+    second = Tally.after(first.latest, (key[~early], step[~early], amounts[~early], times[~early]), rates)
+    for tally, now in ((Tally(key, step, amounts, rates, times), cut), (second, 13)):
         sums, last = tally.before(torch.arange(0, 60, 5), now)
+        latest = tally.times_before(torch.arange(0, 60, 5), now)
         for place, asked in enumerate(range(0, 60, 5)):
             own = (key == asked) & (step < now)
             torch.testing.assert_close(sums[place], (amounts[own] * rates ** (now - 1 - step[own, None])).sum(0))
             assert last[place] == max(step[own].tolist(), default=LONG_AGO)
+            assert latest[place] == max(times[own, 0].tolist(), default=-torch.inf)
         found = tally.between(torch.tensor([10]), torch.tensor([31]), now)[1]
         assert found.tolist() == key[(key >= 10) & (key <= 30) & (step < now)].unique().tolist()
 
