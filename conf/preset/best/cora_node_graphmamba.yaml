@@ -6,6 +6,7 @@ task:
 
 model:
   gate: per_node
+  aggr: none
   d_state: 4
   update_dropout: 0.5
   hidden_channels: 64
