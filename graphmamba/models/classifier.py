@@ -74,7 +74,7 @@ class NodeClassifier(nn.Module):
         """The logits of the rows of ``inputs``; the wanted nodes come first."""
         if self.feature_weights is not None:
             inputs = replace(inputs, x=self.feature_weights(inputs.x))
-        return self.network._run(inputs)[0]
+        return self.network.run(inputs)[0]
 
     def reader(self, data: LabelledGraph, device: torch.device, node_id: Tensor | None = None) -> GraphReader:
         return GraphReader(self.network, data, device, self.settings.batch_size, self.settings.fanouts, node_id)

@@ -48,7 +48,7 @@ class GraphClassifier(nn.Module):
 
     def forward(self, batch: GraphBatch) -> Tensor:
         """``[graphs, classes]`` logits."""
-        h = self.network._run(Inputs(batch.x, Edges(Graph(batch.edge_index, len(batch.x), batch.edge_weight))))[0]
+        h = self.network.run(Inputs(batch.x, Edges(Graph(batch.edge_index, len(batch.x), batch.edge_weight))))[0]
         sizes = batch.sizes[:, None].float()
         mean = sizes.new_zeros(len(sizes), h.shape[1]).index_add(0, batch.owner, h.float()) / sizes
         return self.readout(torch.cat([mean, sizes.log() - 3], 1))  # 0 for 20 nodes

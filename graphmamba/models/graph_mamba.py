@@ -11,7 +11,6 @@ from graphmamba.nn.aggregators import AggregateSettings, build_aggregate
 from graphmamba.nn.cells import Cells, Edges, Inputs, all_cells, latest_cells
 from graphmamba.nn.choices import choose, is_own
 from graphmamba.nn.features import Dropout, linear
-from graphmamba.nn.funnel import leading, rounds_of
 from graphmamba.nn.gates import TableGate
 from graphmamba.nn.graph import Graph
 from graphmamba.nn.histories import HISTORIES, HistorySettings
@@ -19,6 +18,7 @@ from graphmamba.nn.layer import Layer
 from graphmamba.nn.mamba import State
 from graphmamba.nn.mlp import ResidualMLP
 from graphmamba.nn.norms import build_norm, pools_rows
+from graphmamba.nn.receptive_field import leading, rounds_of
 from graphmamba.nn.residuals import build_residual, sdf_maker
 from graphmamba.nn.updates import UpdateSettings, build_update
 from graphmamba.ops.backends import check_backend
@@ -170,10 +170,10 @@ class GraphMamba(Network):
         if backend == "mamba_ssm" and self.history.joined_layers > 1:
             raise SettingError(f"backend=mamba_ssm takes no initial state, which history={history} needs.")
         self._table_size = num_nodes if any(isinstance(part, TableGate) for part in self.modules()) else None
-        self._takes_steps, self._carries_state = self.history.takes_steps, self.history.causal
-        self._takes_sparse = not self.history.causal
+        self.takes_steps, self.carries_state = self.history.takes_steps, self.history.causal
+        self.takes_sparse = not self.history.causal
         if not (pooling or edge_dim or is_own(update) or is_own(aggr)):
-            self._reach = self.history.reach + num_layers * layers[0].reach + (num_layers - 1) * self.residual.reach
+            self.reach = self.history.reach + num_layers * layers[0].reach + (num_layers - 1) * self.residual.reach
 
     def forward(
         self,
@@ -201,7 +201,7 @@ class GraphMamba(Network):
             node_id: ``[nodes]``, each node's place in the gate's table.
         """
         edges = Edges(edge_index, edge_weight, edge_attr, edge_step)
-        return self._run(Inputs(x, edges, mask, elapsed, node_id))[0]
+        return self.run(Inputs(x, edges, mask, elapsed, node_id))[0]
 
     def scan(
         self,
@@ -220,9 +220,9 @@ class GraphMamba(Network):
         if not (self.history.causal or (self.history.takes_steps and self.history.reads == 1)):
             raise ValueError("This history cannot carry a state from call to call. Use history=time.")
         edges = Edges(edge_index, edge_weight, edge_attr, edge_step)
-        return self._run(Inputs(x, edges, mask, elapsed, node_id), state or {})
+        return self.run(Inputs(x, edges, mask, elapsed, node_id), state or {})
 
-    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+    def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         self._check(inputs)
         if not self.history.causal:
             cells = latest_cells(inputs, self.history.reads)
@@ -237,7 +237,7 @@ class GraphMamba(Network):
             return out[:, None], state
         return cells.unpack(out)[:, -1:] if last_only else cells.unpack(out), state
 
-    def _run_cells(self, cells: Cells, step: Tensor, state: State) -> tuple[Tensor, State]:
+    def run_cells(self, cells: Cells, step: Tensor, state: State) -> tuple[Tensor, State]:
         return self._stack(cells, state, last_only=False)
 
     def _stack(self, cells: Cells, state: State | None, last_only: bool) -> tuple[Tensor, State]:
@@ -249,7 +249,7 @@ class GraphMamba(Network):
         kept: State = {}
         carried: State = {}
         for index in range(self.num_layers):
-            if index in self._deleted:
+            if index in self.deleted_layers:
                 continue
             layer, prefix = self.layers[index % len(self.layers)], f"{index}."
             trim = last_only and index == self.num_layers - 1
@@ -271,7 +271,7 @@ class GraphMamba(Network):
                 h, earlier = g, [g]
             else:
                 graph = next(rounds) if self.residual.reach else None
-                h, earlier = self.residual._join(earlier, g, index, graph, cells.row_ids(steps))
+                h, earlier = self.residual.join(earlier, g, index, graph, cells.row_ids(steps))
             h = self.tap(h)
             carried = {key: leading(value, len(h)) for key, value in carried.items()}
         return self.head(self.head_dropout(self.head_blocks(h))), kept

@@ -11,8 +11,8 @@ from data_pipelines.graphs.labelled import LabelledGraph
 from data_pipelines.graphs.sampling import NeighbourSampler
 from graphmamba.models.network import Network
 from graphmamba.nn.cells import Edges, Inputs
-from graphmamba.nn.funnel import Funnel
 from graphmamba.nn.graph import Graph
+from graphmamba.nn.receptive_field import ReceptiveField
 from graphmamba.ops.sparse import SparseMatrix
 
 SPARSE_BELOW = 0.2  # share of features that are not zero
@@ -35,9 +35,9 @@ class GraphReader:
     ) -> None:
         x = self.x = data.scaled_features()
         self.data = data
-        self.reach, self.batch_size, self.device = network._reach, batch_size, device
+        self.reach, self.batch_size, self.device = network.reach, batch_size, device
         self.node_id = (torch.arange(len(x)) if node_id is None else node_id).to(device)
-        self.sparse = device.type == "cpu" and network._takes_sparse
+        self.sparse = device.type == "cpu" and network.takes_sparse
         self.sparse &= int(x.count_nonzero()) < SPARSE_BELOW * x.numel()
         if batch_size is None:
             self.graph = self._graph(data.edge_index, len(x), data.edge_weight)
@@ -63,9 +63,9 @@ class GraphReader:
             ids, edge_index, edges = self.sample(nodes, random)
             weight = self.data.edge_weight
             graph, rows = self._graph(edge_index, len(ids), None if weight is None else weight[edges]), first
-        funnel = None if self.reach is None else Funnel(graph, rows, self.reach)
-        ids = ids if funnel is None else ids[funnel.nodes.cpu()]
-        return Inputs(self._features(self.x[ids]), Edges(funnel or graph), node_id=self.node_id[ids]), first
+        field = None if self.reach is None else ReceptiveField(graph, rows, self.reach)
+        ids = ids if field is None else ids[field.nodes.cpu()]
+        return Inputs(self._features(self.x[ids]), Edges(field or graph), node_id=self.node_id[ids]), first
 
     def read_all(self, nodes: Tensor) -> Iterator[tuple[Inputs, Tensor]]:
         """``read`` for each batch of ``nodes``, with the same neighbourhoods every time."""

@@ -39,7 +39,7 @@ class Linker(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         """``[nodes, embedding + 1]``: ``√scale·z / ‖z‖``, then ``b``."""
-        z, b = self.network._run(inputs)[0].float().tensor_split([-1], 1)
+        z, b = self.network.run(inputs)[0].float().tensor_split([-1], 1)
         return torch.cat([F.normalize(z) * (self.log_scale / 2).exp(), b - 1], 1)  # most pairs are not linked
 
     def logits(self, embeddings: Tensor, pairs: Tensor) -> Tensor:

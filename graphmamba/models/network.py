@@ -15,23 +15,35 @@ class Tap(nn.Identity):
 
 
 class Network(nn.Module):
-    """These members start with an underscore to stay out of ``GraphMamba``'s public interface."""
+    """The base class of ``GraphMamba`` and of every baseline: what a task calls to get an output for each node.
 
-    _reach: int | None = None
-    """How many edges away an input can change an output. If known, it takes a ``Funnel``."""
-    _takes_sparse = False
-    """Whether its features may be a ``SparseMatrix``."""
-    _deleted: Container[int] = ()
+    A subclass implements ``run``, and overrides the attributes that hold for it.
+    """
+
+    reach: int | None = None
+    """How many edges away an input can change an output. If it is known, a task computes only that neighbourhood."""
+    takes_sparse = False
+    """Whether the features may be a sparse matrix."""
+    takes_steps = True
+    """Whether the input may have a step axis."""
+    carries_state = False
+    """Whether a call can go on from the state that an earlier one returned."""
+    deleted_layers: Container[int] = ()
     """Middle layers, counted from 0, that a stack leaves out. It is set to measure what they add."""
-    _takes_steps = True
-    """Whether its input may have a step axis."""
-    _carries_state = False
-    """Whether a call can go on from the state of an earlier one."""
 
-    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
-        """The output, of the latest step alone with ``last_only``, and a state unless ``state`` is None."""
+    def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+        """Returns the output and the new state, which is empty if ``state`` is None.
+
+        Args:
+            inputs: The features, ``[nodes, channels]`` or ``[nodes, steps, channels]``, with their edges.
+            state: What an earlier call returned; ``{}`` starts a sequence.
+            last_only: Whether only the latest step's output is needed.
+        """
         raise NotImplementedError
 
-    def _run_cells(self, cells: Cells, step: Tensor, state: State) -> tuple[Tensor, State]:
-        """An output for each of the ragged ``cells``, whose snapshots are ``step``. By default nothing is carried."""
-        return self._run(Inputs(cells.x, Edges(cells.graph)))[0], {}
+    def run_cells(self, cells: Cells, step: Tensor, state: State) -> tuple[Tensor, State]:
+        """Like ``run`` for histories of uneven length: an output for each row of ``cells``, whose time is ``step``.
+
+        By default the rows are read as the nodes of one static graph, and nothing is carried.
+        """
+        return self.run(Inputs(cells.x, Edges(cells.graph)))[0], {}

@@ -55,7 +55,7 @@ class OwnNetwork(Network):
         super().__init__()
         self.module, self.out_channels = module, out_channels
 
-    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+    def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         x, edges = inputs.x, inputs.edges
         if isinstance(edges.index, Graph):
             out = self.module(x, edges.index.edge_index, edges.index.edge_weight)

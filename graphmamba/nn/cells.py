@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphmamba.nn.funnel import Funnel
 from graphmamba.nn.graph import Graph, check_edges
+from graphmamba.nn.receptive_field import ReceptiveField
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.sparse import SparseMatrix
 
@@ -17,7 +17,7 @@ from graphmamba.ops.sparse import SparseMatrix
 class Edges:
     """The edge arguments of a model's call."""
 
-    index: Tensor | Graph | Funnel
+    index: Tensor | Graph | ReceptiveField
     weight: Tensor | None = None
     attr: Tensor | None = None
     step: Tensor | None = None
@@ -26,10 +26,10 @@ class Edges:
         if not isinstance(self.index, Tensor) and any(x is not None for x in (self.weight, self.attr, self.step)):
             raise ValueError("A Graph holds its own edge_weight and edge_attr, and takes no edge_step.")
 
-    def between_nodes(self, nodes: int) -> Graph | Funnel:
+    def between_nodes(self, nodes: int) -> Graph | ReceptiveField:
         if isinstance(self.index, Tensor):
             return Graph(self.index, nodes, self.weight, self.attr)
-        size = len(self.index.nodes) if isinstance(self.index, Funnel) else self.index.num_sources
+        size = len(self.index.nodes) if isinstance(self.index, ReceptiveField) else self.index.num_sources
         if size != nodes:
             raise ValueError(f"The Graph has {size} nodes, but x has {nodes}.")
         return self.index
@@ -113,7 +113,7 @@ class Cells:
 
     x: Tensor | SparseMatrix
     steps: int
-    graph: Graph | Funnel
+    graph: Graph | ReceptiveField
     shape: tuple[int, ...]
     node_id: Tensor | None
     elapsed: Tensor | None = None

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError
-from graphmamba.nn.funnel import leading
 from graphmamba.nn.graph import Adjacency
+from graphmamba.nn.receptive_field import leading
 from graphmamba.ops.propagate import propagate
 
 

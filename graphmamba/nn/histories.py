@@ -90,7 +90,7 @@ class Hops(History):
     def forward(self, h: Tensor, steps: int, rounds: Iterator[Adjacency], node_id: Tensor | None) -> tuple[Tensor, int]:
         if isinstance(self.blend.gate, TableGate) and self.num_hops:
             matrices = [next(rounds).matrix("symmetric") for _ in range(self.num_hops)]
-            logits = self.blend._logits(*self.blend.gate.all_layers(len(h), node_id))
+            logits = self.blend.logits(*self.blend.gate.all_layers(len(h), node_id))
             stacked = blended_hops(matrices, h, logits, self.backend)
             kept = stacked if self.length > self.num_hops else stacked[:, -self.length :]
             return kept.flatten(0, 1), self.length

@@ -91,10 +91,10 @@ class Mamba(nn.Module):
         if x.dim() != 3 or x.shape[2] != self.in_proj.in_features:
             raise ValueError(f"x must be [sequences, steps, {self.in_proj.in_features}], not {list(x.shape)}.")
         packing = Packing.equal(x.shape[0], x.shape[1], x.device)
-        y, state = self._packed(x.flatten(0, 1), packing, state or {}, keep_state)
+        y, state = self.forward_packed(x.flatten(0, 1), packing, state or {}, keep_state)
         return y.view(x.shape), state
 
-    def _packed(
+    def forward_packed(
         self,
         x: Tensor,
         packing: Packing,

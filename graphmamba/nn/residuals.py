@@ -1,6 +1,6 @@
 """How a layer's output joins the earlier layers'.
 
-A stack calls ``residual._join(kept, update, layer, graph, node_id)`` for each layer after the first, on
+A stack calls ``residual.join(kept, update, layer, graph, node_id)`` for each layer after the first, on
 ``[cells, channels]``. It returns the next layer's input, and the earlier outputs that it will read again. ``kept``
 starts as the first layer's output alone.
 """
@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from graphmamba.errors import SettingError, require_at_least
 from graphmamba.nn.choices import choose
-from graphmamba.nn.funnel import leading
 from graphmamba.nn.gates import GATES
 from graphmamba.nn.graph import Adjacency, Graph
+from graphmamba.nn.receptive_field import leading
 from graphmamba.ops.backends import check_backend
 from graphmamba.ops.blend import blend
 
@@ -31,7 +31,7 @@ class Residual(nn.Module):
     reach = 0
     """Rounds of messages that it sends itself."""
 
-    def _join(
+    def join(
         self, kept: list[Tensor], update: Tensor, layer: int, graph: Adjacency | None, node_id: Tensor | None
     ) -> Joined:
         return update, []
@@ -40,7 +40,7 @@ class Residual(nn.Module):
 class Skip(Residual):
     """``h_k = h_{k-1} + g`` (He et al., 2016)."""
 
-    def _join(self, kept: list[Tensor], update: Tensor, *_: Any) -> Joined:
+    def join(self, kept: list[Tensor], update: Tensor, *_: Any) -> Joined:
         h = leading(kept[0], len(update)) + update
         return h, [h]
 
@@ -52,7 +52,7 @@ class Initial(Residual):
         super().__init__()
         self.alpha = alpha
 
-    def _join(self, kept: list[Tensor], update: Tensor, *_: Any) -> Joined:
+    def join(self, kept: list[Tensor], update: Tensor, *_: Any) -> Joined:
         return update.lerp(leading(kept[0], len(update)).to(update.dtype), self.alpha), kept
 
 
@@ -63,7 +63,7 @@ class Dense(Residual):
         super().__init__()
         self.linears = nn.ModuleList(nn.Linear(k * channels, channels) for k in range(2, num_layers + 1))
 
-    def _join(self, kept: list[Tensor], update: Tensor, layer: int, *_: Any) -> Joined:
+    def join(self, kept: list[Tensor], update: Tensor, layer: int, *_: Any) -> Joined:
         h = self.linears[layer - 1](torch.cat([*(leading(x, len(update)) for x in kept), update], 1))
         return h, [*kept, update]
 
@@ -78,7 +78,7 @@ class Jumping(Residual):
         self.jump, self.linear = JumpingKnowledge("cat"), nn.Linear(num_layers * channels, channels)
         self.num_layers = num_layers
 
-    def _join(self, kept: list[Tensor], update: Tensor, layer: int, *_: Any) -> Joined:
+    def join(self, kept: list[Tensor], update: Tensor, layer: int, *_: Any) -> Joined:
         if layer < self.num_layers - 1:
             return update, [*kept, update]
         return self.linear(self.jump([*(leading(x, len(update)) for x in kept), update])), []
@@ -140,15 +140,15 @@ class SDFResidual(Residual):
             raise ValueError(f"layer must be from 1 to {self.num_layers - 1}, not {layer}.")
         if isinstance(edge_index, Tensor):
             edge_index = Graph(edge_index, len(update)) if self.reach else None
-        p = self._logits(*self.gate(first, update, layer - 1, edge_index, node_id)).sigmoid()
+        p = self.logits(*self.gate(first, update, layer - 1, edge_index, node_id)).sigmoid()
         return blend(first, update, p if self.sign > 0 else -p, self.backend)
 
-    def _join(
+    def join(
         self, kept: list[Tensor], update: Tensor, layer: int, graph: Adjacency | None, node_id: Tensor | None
     ) -> Joined:
         return self(kept[0], kept[0], update, layer, graph, node_id), kept
 
-    def _logits(self, mean: Tensor, std: Tensor | None) -> Tensor:
+    def logits(self, mean: Tensor, std: Tensor | None) -> Tensor:
         logits = mean + self.gate_mean
         if std is None or not (self.training or self.sample_in_eval):
             return logits

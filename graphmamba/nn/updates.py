@@ -47,7 +47,7 @@ class MambaUpdate(nn.Module):
     def forward(
         self, x: Tensor, packing: Packing, state: State, keep_state: bool, last_only: bool
     ) -> tuple[Tensor, State]:
-        return self.block._packed(x, packing, state, keep_state, last_only, self.reset)
+        return self.block.forward_packed(x, packing, state, keep_state, last_only, self.reset)
 
 
 class MLPUpdate(nn.Module):

@@ -42,9 +42,9 @@ def without_layers(task: NodeTask, metric: str) -> dict[int, dict[str, float]]:
     layers, y, whole = network.num_layers, task.data.y[task.data.parts["val"]], task.logits("val")
 
     def without(block: range) -> dict[str, float]:
-        network._deleted = block
+        network.deleted_layers = block
         logits = task.logits("val")
-        network._deleted = ()
+        network.deleted_layers = ()
         changed = (logits.argmax(1) != whole.argmax(1)).float().mean()
         return {"score": class_scores(logits, y)[metric], "changed": float(changed)}
 

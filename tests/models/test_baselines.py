@@ -13,7 +13,7 @@ from graphmamba.models.baselines.convs import FusedGATConv
 from graphmamba.models.baselines.gesn import GESN
 from graphmamba.models.baselines.pagerank import APPNP, GCNII
 from graphmamba.nn.cells import Edges, Inputs
-from graphmamba.nn.funnel import Funnel, rounds_of
+from graphmamba.nn.receptive_field import ReceptiveField, rounds_of
 
 NODES, LAYERS = 12, 5
 RESIDUALS = ["none", "res", "initial", "dense", "jk", "sdf"]
@@ -104,8 +104,8 @@ def test_every_residual_trains_every_stack_and_prunes_exactly(kind, residual):
     x, graph, wanted = torch.randn(60, 3), Graph(torch.randint(60, (2, 70)), 60), torch.tensor([4, 9])
     model(x, graph).square().sum().backward()
     assert [name for name, parameter in model.named_parameters() if parameter.grad is None] == []
-    funnel = Funnel(graph, wanted, model._reach)
-    pruned = model.eval()._run(Inputs(x[funnel.nodes], Edges(funnel), node_id=funnel.nodes))[0]
+    field = ReceptiveField(graph, wanted, model.reach)
+    pruned = model.eval().run(Inputs(x[field.nodes], Edges(field), node_id=field.nodes))[0]
     torch.testing.assert_close(pruned, model(x, graph)[wanted])
 
 
@@ -122,7 +122,7 @@ def test_appnp_gcnii_and_the_reservoir_are_their_equations(edges):
     x, spread = torch.randn(NODES, 3), normalised(edges)
 
     def run(model):
-        return model.eval()._run(Inputs(x, Edges(edges)))[0]
+        return model.eval().run(Inputs(x, Edges(edges)))[0]
 
     model = APPNP(3, 2, 8, 200, alpha=0.2)
     limit = 0.2 * torch.linalg.solve(torch.eye(NODES) - 0.8 * spread, model.head(model.encoder(x).relu()))
@@ -144,12 +144,12 @@ def test_appnp_gcnii_and_the_reservoir_are_their_equations(edges):
 def test_the_norms_against_smoothing_are_pygs_and_see_the_whole_graph(norm, kind):
     for model in (ConvStack(3, 8, 2, norm=norm), GraphMamba(3, 8, 2, aggr_norm=norm)):
         assert sum(isinstance(part, kind) for part in model.modules()) == 2
-        assert model._reach is None
+        assert model.reach is None
     with pytest.raises(ValueError, match="see the future"):
         GraphMamba(3, history="time", aggr_norm=norm)
 
 
 def test_deleting_layers_leaves_the_shorter_stack(edges):
     model = weight_free("gcn", "none")
-    model._deleted = range(1, 3)
+    model.deleted_layers = range(1, 3)
     torch.testing.assert_close(model(torch.eye(NODES), edges), powers(edges)[LAYERS - 2])

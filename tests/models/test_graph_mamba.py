@@ -8,7 +8,7 @@ from graphmamba import Graph, GraphMamba
 from graphmamba.models.baselines.conv_stack import ConvStack
 from graphmamba.models.update_share import update_share
 from graphmamba.nn.cells import Edges, Inputs
-from graphmamba.nn.funnel import Funnel
+from graphmamba.nn.receptive_field import ReceptiveField
 from graphmamba.ops.sparse import SparseMatrix
 from tests import own_layers
 from tests.compare import assert_all_close, with_gradients
@@ -263,15 +263,15 @@ def test_compiles(options, edges):
 def test_working_on_the_receptive_field_alone_is_exact(make, gate):
     model, wanted = make(gate=gate, num_nodes=600), torch.tensor([17, 3, 250])
     x, graph = torch.randn(600, 3).relu(), Graph(torch.randint(600, (2, 900)), 600, torch.rand(900))
-    funnel = Funnel(graph, wanted, model._reach)
-    assert 3 < len(funnel.nodes) < 300
-    pruned = model._run(Inputs(SparseMatrix.from_dense(x[funnel.nodes]), Edges(funnel), node_id=funnel.nodes))[0]
+    field = ReceptiveField(graph, wanted, model.reach)
+    assert 3 < len(field.nodes) < 300
+    pruned = model.run(Inputs(SparseMatrix.from_dense(x[field.nodes]), Edges(field), node_id=field.nodes))[0]
     assert_all_close(*(with_gradients(out, model.parameters()) for out in (pruned, model(x, graph)[wanted])))
 
 
 @pytest.mark.parametrize("norm", ["batch", "mixed"])
 def test_norms_that_pool_rows_see_the_whole_graph(norm):
-    assert build("hops", norm=norm)._reach is None
+    assert build("hops", norm=norm).reach is None
 
 
 def test_a_graph_first_used_for_inference_can_train(edges):

@@ -6,9 +6,9 @@ import torch_geometric.nn as pyg
 
 from graphmamba import Graph
 from graphmamba.nn import SDFResidual
-from graphmamba.nn.funnel import rounds_of
 from graphmamba.nn.histories import HistorySettings, Hops
 from graphmamba.nn.norms import MixedNorm
+from graphmamba.nn.receptive_field import rounds_of
 
 EDGES = torch.tensor([[0, 1, 2], [1, 2, 0]])
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from graphmamba.nn import Mamba
-from graphmamba.nn.funnel import Funnel
 from graphmamba.nn.graph import Graph
+from graphmamba.nn.receptive_field import ReceptiveField
 from graphmamba.ops.attend import attend
 from graphmamba.ops.blend import blend
 from graphmamba.ops.conv import causal_conv
@@ -30,7 +30,7 @@ def leaf(*shape):
 def cases(nodes, channels):
     """For each operator, a function of the back end, and the tensors that it is differentiated by."""
     graph = Graph(torch.randint(nodes, (2, 2 * nodes)), nodes, torch.rand(2 * nodes) + 0.1)
-    rings = [ring.matrix("symmetric") for ring in Funnel(graph, torch.tensor([0]), 3).rounds]
+    rings = [ring.matrix("symmetric") for ring in ReceptiveField(graph, torch.tensor([0]), 3).rounds]
     x, other, wide, amount = leaf(nodes, channels), leaf(nodes, channels), leaf(nodes, 2 * channels), leaf(nodes - 1)
     source, target, bias = leaf(nodes, 2), leaf(nodes, 2), leaf(len(graph.pattern.rows))
     weight, shift, state, offsets = (

@@ -99,7 +99,7 @@ def test_feature_weights_act_and_learn_as_if_the_features_were_multiplied(model,
 
     own = learned.detach().clone().requires_grad_()
     scaled = (x / x.square().mean(0).sqrt()).nan_to_num() * own
-    expected = weighted.model.network._run(replace(weighted.reader.whole, x=scaled))[0]
+    expected = weighted.model.network.run(replace(weighted.reader.whole, x=scaled))[0]
     torch.testing.assert_close(logits, expected, atol=1e-4, rtol=1e-4)
     (logits.square().mean() + expected.square().mean()).backward()
     assert own.grad.any()

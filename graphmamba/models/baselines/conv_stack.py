@@ -11,10 +11,10 @@ from graphmamba.models.network import Network, Tap
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.choices import choose
 from graphmamba.nn.features import Dropout
-from graphmamba.nn.funnel import rounds_of
 from graphmamba.nn.graph import Graph
 from graphmamba.nn.mamba import State
 from graphmamba.nn.norms import build_norm, pools_rows
+from graphmamba.nn.receptive_field import rounds_of
 from graphmamba.nn.residuals import build_residual, sdf_maker
 from graphmamba.ops.backends import check_backend
 
@@ -81,22 +81,22 @@ class ConvStack(Network):
         self.head = nn.Identity() if out_channels is None else nn.Linear(hidden_channels, out_channels)
 
         reach = layers[0].reach
-        self._takes_sparse = reach is not None
+        self.takes_sparse = reach is not None
         if reach is not None and not pools_rows(self.norms[0]):
-            self._reach = num_layers * reach + (num_layers - 1) * self.residual.reach
+            self.reach = num_layers * reach + (num_layers - 1) * self.residual.reach
 
     def forward(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None) -> Tensor:
-        return self._run(Inputs(x, Edges(edge_index, edge_weight)))[0]
+        return self.run(Inputs(x, Edges(edge_index, edge_weight)))[0]
 
-    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+    def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         rounds = rounds_of(inputs.edges.between_nodes(inputs.x.shape[0]))
         h = self.tap(self.norms[0](self.convs[0](self.input_dropout(inputs.x), rounds)).relu())
         earlier = [h]
         for index in range(1, len(self.convs)):
-            if index in self._deleted:
+            if index in self.deleted_layers:
                 continue
             g = self.norms[index](self.convs[index](self.dropout(h), rounds)).relu()
             graph = next(rounds) if self.residual.reach else None
-            h, earlier = self.residual._join(earlier, g, index, graph, inputs.node_id)
+            h, earlier = self.residual.join(earlier, g, index, graph, inputs.node_id)
             h = self.tap(h)
         return self.head(self.dropout(h)), {}

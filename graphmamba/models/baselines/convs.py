@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from graphmamba.errors import SettingError
 from graphmamba.nn.features import linear, project
-from graphmamba.nn.funnel import leading
 from graphmamba.nn.graph import Adjacency, Graph
+from graphmamba.nn.receptive_field import leading
 from graphmamba.ops.attend import attend
 from graphmamba.ops.propagate import propagate
 from graphmamba.ops.sparse import SparseMatrix

@@ -47,5 +47,5 @@ class DynGESN(Network):
             h = h.lerp((x_t @ self.input_weight + propagate(graph.matrix("mean"), h) @ self.weight).tanh(), self.leak)
         return torch.cat([h, x[:, -1]], 1)[:, None]
 
-    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+    def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         return self.head(self.features(inputs)), {}

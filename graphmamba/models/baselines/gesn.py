@@ -8,8 +8,8 @@ from graphmamba.errors import require_at_least
 from graphmamba.models.network import Network
 from graphmamba.models.ridge import Ridge
 from graphmamba.nn.cells import Inputs
-from graphmamba.nn.funnel import leading, rounds_of
 from graphmamba.nn.mamba import State
+from graphmamba.nn.receptive_field import leading, rounds_of
 from graphmamba.ops.propagate import propagate
 
 Labelled = tuple[Tensor, Tensor]
@@ -27,7 +27,7 @@ class GESN(Network):
     ridge regression onto the classes reads the last state.
     """
 
-    _takes_sparse = True
+    takes_sparse = True
     input_weight: Tensor
     weight: Tensor
 
@@ -45,7 +45,7 @@ class GESN(Network):
         self.register_buffer("weight", reservoir(hidden_channels, spectral_radius))
         self.register_buffer("input_weight", torch.empty(in_channels, hidden_channels).uniform_(-1, 1) * input_scale)
         self.head = Ridge(hidden_channels, out_channels)
-        self._reach = self.rounds = num_layers
+        self.reach = self.rounds = num_layers
 
     def features(self, inputs: Inputs) -> Tensor:
         x, rounds = inputs.x, rounds_of(inputs.edges.between_nodes(inputs.x.shape[0]))
@@ -62,5 +62,5 @@ class GESN(Network):
         scores = self.head(val[0])
         self.head.weight *= min(torch.logspace(0, 3, 31), key=lambda x: float(F.cross_entropy(x * scores, val[1])))
 
-    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+    def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         return self.head(self.features(inputs)), {}

@@ -33,7 +33,7 @@ class GGSNN(Network):
         self.conv = GatedGraphConv(hidden_channels, num_layers)
         self.head = nn.Sequential(Dropout(dropout), nn.Linear(hidden_channels, out_channels))
 
-    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+    def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         graph = inputs.edges.between_nodes(inputs.x.shape[0])
         assert isinstance(graph, Graph)
         return self.head(self.conv(self.encoder(inputs.x), graph.edge_index)), {}

@@ -16,7 +16,7 @@ from graphmamba.nn.residuals import checked_alpha
 class _PageRank(Network):
     """``h_0 = ReLU(Linear(x))``, and the normalised edges that both networks spread it over."""
 
-    _takes_sparse = True
+    takes_sparse = True
 
     def __init__(self, inputs: int, channels: int, outputs: int, dropout: float, input_dropout: float) -> None:
         super().__init__()
@@ -49,7 +49,7 @@ class APPNP(_PageRank):
         super().__init__(in_channels, hidden_channels, out_channels, dropout, input_dropout)
         self.spread = pyg.APPNP(num_layers, checked_alpha(alpha), normalize=False)
 
-    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+    def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         h, *edges = self._start(inputs)
         return self.spread(self.head(self.dropout(h)), *edges), {}
 
@@ -81,7 +81,7 @@ class GCNII(_PageRank):
         )
         self.tap = Tap()
 
-    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+    def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         first, *edges = self._start(inputs)
         h = first
         for conv in self.convs:

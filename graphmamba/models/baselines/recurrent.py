@@ -33,7 +33,7 @@ class Recurrent(Network):
     def step(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor, h: Tensor | None) -> Tensor:
         return self.cell(x, edge_index, edge_weight, h)
 
-    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+    def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         x, _ = inputs.with_steps()
         edge_list = cache(_edge_list)
         h, outputs = None, []
@@ -78,7 +78,7 @@ class EvolveGCN(Recurrent):
             self.cell.reinitialize_weight()
         return self.cell(self.encoder(x), edge_index, edge_weight)
 
-    def _run_cells(self, cells: Cells, step: Tensor, state: State) -> tuple[Tensor, State]:
+    def run_cells(self, cells: Cells, step: Tensor, state: State) -> tuple[Tensor, State]:
         """The weights evolve once for each snapshot that has cells, and are all that is carried."""
         assert isinstance(cells.graph, Graph)
         order, counts = step.argsort(stable=True), step.unique(return_counts=True)[1].tolist()

@@ -34,7 +34,7 @@ class STID(Network):
         self.blocks = nn.Sequential(*(ResidualMLP(width, Dropout(dropout)) for _ in range(num_layers)))
         self.head = nn.Linear(width, out_channels)
 
-    def _run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
+    def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         x, _ = inputs.with_steps()
         h = torch.cat([self.encoder(x[:, :, : self.signals].flatten(1)), x[:, -1, self.signals :]], 1)
         return self.head(self.blocks(h))[:, None], {}

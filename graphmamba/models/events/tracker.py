@@ -127,5 +127,5 @@ class Tracker(nn.Module):
             graph = Graph(chunk.edge_index.to(device), len(x), weight, attr)
             cells = Cells(torch.cat([x, gap_features(last, step)], 1), 1, graph, (len(x),), None, ragged=packing)
             before = {key: rows if key.startswith(SHARED) else rows[nodes] for key, rows in memory.state.items()}
-            outputs, state = self.network._run_cells(cells, step, before)
+            outputs, state = self.network.run_cells(cells, step, before)
         return Reading(memory, stamped(node, step), step, outputs.float(), nodes, offsets[1:] - 1, state)

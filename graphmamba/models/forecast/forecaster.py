@@ -97,13 +97,13 @@ class Forecaster(nn.Module):
             window=self.steps,
             embedding_channels=embeddings,
         )
-        if not self.network._takes_steps:
+        if not self.network.takes_steps:
             raise SettingError(f"model.history={model['history']} is for static graphs. Use time, single or flat.")
         if {model.get("norm"), model.get("aggr_norm")} & {"pair"} or any(
             isinstance(part, nn.BatchNorm1d) for part in self.network.modules()
         ):
             raise SettingError("Batch norm, or any that pools rows, would let a chunk see the future. Use norm=layer.")
-        if settings.serving == "state" and not self.network._carries_state:
+        if settings.serving == "state" and not self.network.carries_state:
             raise SettingError("task.serving=state needs GraphMamba with model.history=time.")
         if self.anchor != "none" and isinstance(head := getattr(self.network, "head", None), nn.Linear):
             # Training then starts at the anchor's error.
@@ -123,7 +123,7 @@ class Forecaster(nn.Module):
         anchor, inputs = self._prepare(batch)
         scales = None
         if self.network is not None and inputs is not None:
-            out, state = self.network._run(inputs, state, last_only=batch.outputs == 1)
+            out, state = self.network.run(inputs, state, last_only=batch.outputs == 1)
             change, scales, weights = (
                 out[:, -batch.outputs :].float().unflatten(0, anchor.shape[:2]).split(self._widths, 3)
             )

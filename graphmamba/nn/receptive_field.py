@@ -21,7 +21,7 @@ class _Ring(Adjacency):
         return self._graph.matrix(scaling).values[self._entries]
 
 
-class Funnel:
+class ReceptiveField:
     """The shrinking graphs that take ``reach`` rounds of messages to the distinct nodes ``outputs``.
 
     Attributes:
@@ -55,9 +55,9 @@ class Funnel:
         self.rounds: list[Adjacency] = [rings[shape] for shape in reversed(list(pairwise(sizes)))]
 
 
-def rounds_of(graph: Graph | Funnel) -> Iterator[Adjacency]:
+def rounds_of(graph: Graph | ReceptiveField) -> Iterator[Adjacency]:
     """The adjacency for each round of messages. A module takes as many as its ``reach``."""
-    return iter(graph.rounds) if isinstance(graph, Funnel) else repeat(graph)
+    return iter(graph.rounds) if isinstance(graph, ReceptiveField) else repeat(graph)
 
 
 def leading(x: Tensor, rows: int) -> Tensor:
