@@ -1,6 +1,6 @@
+defaults:
+  - APPNP_arguments
+  - _self_
+
 name: appnp
-hidden_channels: 64
-num_layers: 10   # rounds of propagation
-alpha: 0.1
-dropout: 0.5
-input_dropout: 0.5
+alpha: 0.1   # the share of the encoded input in each of the num_layers rounds of propagation

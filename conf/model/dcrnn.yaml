@@ -1,3 +1,5 @@
+defaults:
+  - DCRNN_arguments
+  - _self_
+
 name: dcrnn
-hidden_channels: 32
-diffusion_steps: 2

@@ -1,2 +1,5 @@
+defaults:
+  - EvolveGCN_arguments
+  - _self_
+
 name: evolvegcn
-hidden_channels: 32

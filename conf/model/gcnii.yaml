@@ -1,7 +1,6 @@
+defaults:
+  - GCNII_arguments
+  - _self_
+
 name: gcnii
-hidden_channels: 64
-num_layers: 16
-alpha: 0.1
-theta: 0.5
-dropout: 0.5
-input_dropout: 0.5
+alpha: 0.1   # the share of the encoded input in each layer

@@ -1,5 +1,5 @@
+defaults:
+  - GGSNN_arguments
+  - _self_
+
 name: ggsnn
-hidden_channels: 64
-num_layers: 2
-dropout: 0.5
-input_dropout: 0.5

@@ -1,35 +1,15 @@
-# The arguments of graphmamba.GraphMamba.
+# Every argument of graphmamba.GraphMamba is a key, with the constructor's default, except for the eight below.
+# The constructor keeps its own values of those, because programs that call it depend on them.
+defaults:
+  - GraphMamba_arguments
+  - _self_
+
 name: graphmamba
-hidden_channels: 32
-num_layers: 1
-history: hops
-update: mamba
-aggr: gcn
-residual: sdf
-alpha: null
-norm: none
-aggr_norm: null
-dropout: 0.5
-input_dropout: 0.0
-update_dropout: null
-aggr_dropout: null
-head_dropout: 0.0
-head_blocks: 0
-input_relu: false
-num_hops: 4
-history_length: null
-share_weights: false
-skip: true
-self_path: false
-transform: false
-zero_init: true
-d_state: 8
-d_conv: 4
-expand: 1
-heads: 1
-form: blend
-gate: encoder
-gate_mean: 2.0
-gate_std: 1.0
-sample_in_eval: false
-backend: auto
+hidden_channels: 32   # the width of the stack
+num_layers: 1         # layers, each an update and an aggregation
+norm: none            # the normalisation before each update
+dropout: 0.5          # on the encoded input, and around each update
+num_hops: 4           # rounds of propagation that make a node's history
+zero_init: true       # each update starts with an output of zero
+d_state: 8            # states per channel of the scan
+expand: 1             # inner channels of the Mamba block, per channel of the stack

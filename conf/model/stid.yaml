@@ -1,4 +1,5 @@
+defaults:
+  - STID_arguments
+  - _self_
+
 name: stid
-hidden_channels: 32
-num_layers: 3
-dropout: 0.15

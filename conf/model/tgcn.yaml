@@ -1,2 +1,5 @@
+defaults:
+  - TGCN_arguments
+  - _self_
+
 name: tgcn
-hidden_channels: 32

@@ -18,6 +18,7 @@ from yaml import YAMLError
 
 from data_pipelines.errors import did_you_mean
 from graphmamba.errors import SettingError, describe, unknown_choice
+from graphmamba.runs.model_defaults import store_model_defaults
 
 # A wheel holds the configs inside the package; a checkout, beside it.
 CONF = next(path for path in (Path(__file__).parents[up] / "conf" for up in (1, 2)) if path.is_dir())
@@ -31,6 +32,8 @@ GROUPS = {
 OWN_STUDY = "own"  # the name under which a user's study file is given to Hydra
 RECIPES = ("best", "missing_features")  # folders of presets that apply only when they are asked for
 PLUGINS = ("hydra/launcher", "hydra/sweeper")
+
+store_model_defaults()
 
 
 def plain(config: DictConfig) -> dict[str, Any]:
