@@ -181,9 +181,17 @@ def test_uneven_gaps_reach_the_scan_and_the_calendar_can_be_switched_off():
 
 @pytest.mark.draws
 def test_the_graph_helps_where_disturbances_travel_along_it(tmp_path, capsys):
-    words = "dataset=generated_series", "dataset.lookback=4", "trainer.max_epochs=4", "task.anchor=seasonal"
-    linked, apart = train(tmp_path / "a", *words), train(tmp_path / "b", *words, "model=ridge")
-    assert linked["test"]["mae_step_1"] < 0.7 * apart["test"]["mae_step_1"]
+    """A node's disturbance is 0.9 of its neighbour's last one, plus noise of deviation 1.
+
+    The least mean absolute error is thus √(2/π) = 0.80 with the neighbour, and 0.80 / √(1 − 0.9²) = 1.83 without.
+    """
+    words = "trainer.max_epochs=2", "task.batches_per_epoch=40", "task.anchor=seasonal", "model.hidden_channels=16"
+    series = ring(20, 1000)
+    linked = run(series, tmp_path / "a", *words)
+    alone = replace(series, edges=Edges(torch.zeros(2, 0, dtype=torch.long), torch.zeros(0)))
+    apart = run(alone, tmp_path / "b", *words, "plot=false")
+    assert 0.8 < linked["test"]["mae_step_1"] < 1.5
+    assert 1.7 < apart["test"]["mae_step_1"] < 2.1
     assert (tmp_path / "a" / "forecast.png").read_bytes().startswith(b"\x89PNG")
     printed = capsys.readouterr().out
     assert all(f"{scores['mae']:#.4g}" in printed for scores in linked["references"]["test"].values())

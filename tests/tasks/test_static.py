@@ -8,7 +8,7 @@ from torch_geometric.data import Data
 
 import graphmamba
 from data_pipelines.graphs.generated import communities
-from data_pipelines.graphs.links import both_ways, pair_keys
+from data_pipelines.graphs.links import both_ways, pair_keys, split_links
 from data_pipelines.graphs.pyg import from_graphs
 from graphmamba.models.networks import STATIC
 from graphmamba.nn.cells import Edges, Inputs
@@ -19,7 +19,7 @@ from graphmamba.runs.tasks import build_task
 from graphmamba.tasks.classification import flag_scores
 from graphmamba.tasks.inspection import smv
 from graphmamba.tasks.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
-from tests.commands import QUICK, TINY, refusal, train, weights
+from tests.commands import QUICK, TINY, metrics, refusal, train, weights
 
 
 def task_of(*words, data=None):
@@ -154,14 +154,21 @@ def test_a_label_four_hops_away_needs_four_layers(layers, learned, tmp_path):
 
 
 def test_held_out_links_carry_no_message_and_change_no_weight(tmp_path):
-    task = task_of("task=link", "dataset.nodes=200", "dataset.edges=1000")
-    held = pair_keys(torch.cat([task.links.joined["val"], task.links.joined["test"]], 1), 200)
-    assert not torch.isin(pair_keys(task.reader.graph.edge_index, 200), held).any()
-    torch.manual_seed(1)
-    loss = task.loss(0)
-    task.links.joined["test"].zero_(), task.links.joined["val"].zero_()
-    torch.manual_seed(1)
-    assert task.loss(0) == loss
+    """Moving a link's target to the next node keeps the links' order, and so the split."""
+    pairs, x = 2 * (torch.rand(60, 60) < 0.2).triu(1).nonzero().T, torch.randn(120, 8)
+    links = split_links(pairs, None, 120, seed=0)
+    held = torch.isin(pair_keys(pairs, 120), pair_keys(torch.cat([links.joined["val"], links.joined["test"]], 1), 120))
+    moved = torch.stack([pairs[0], pairs[1] + held])
+    for name, edges in (("a", pairs), ("b", moved)):
+        graphmamba.fit(Data(x, edges), "task=link", *QUICK, "trainer.max_epochs=1", run_dir=tmp_path / name)
+    torch.testing.assert_close(weights(tmp_path / "a"), weights(tmp_path / "b"), atol=0, rtol=0)
+    assert all(metrics(tmp_path / "a")[part] != metrics(tmp_path / "b")[part] for part in ("val", "test"))
+
+    # The reported score is that of a graph with the training links alone.
+    asked = pd.DataFrame(torch.cat([links.joined["test"], links.apart["test"]], 1).T, columns=["source", "target"])
+    scores = graphmamba.load(tmp_path / "a").predict(Data(x, links.joined["train"]), pairs=asked)["score"].to_numpy()
+    linked, apart = scores.reshape(2, -1)
+    assert metrics(tmp_path / "a")["test"]["auroc"] == pytest.approx((linked[:, None] > apart).mean())
 
 
 def test_links_are_learned_and_served_by_name(tmp_path):
