@@ -1,5 +1,6 @@
 """The one stack, for static graphs and for graphs in time."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -36,7 +37,8 @@ class GraphMamba(Network):
         num_layers: Number of layers.
         out_channels: Channels of the output; None returns the last layer's.
         history: ``single``, ``depth``, ``hops``, ``time`` or ``flat``.
-        update: ``mamba``, ``mamba_reset``, ``gru``, ``mlp``, ``none``, or your own class or its import path.
+        update: ``mamba``, ``mamba_reset``, ``mamba_fixed``, ``gru``, ``mlp``, ``none``, or your own class or its
+            import path.
         aggr: ``gcn``, ``mean``, ``sum``, ``max``, ``attention``, ``none``, or your own likewise.
         residual: ``sdf``, ``res``, ``initial``, ``dense``, ``jk`` or ``none``.
         norm: ``layer``, ``batch``, ``mixed``, ``pair``, ``group`` or ``none``.
@@ -58,7 +60,7 @@ class GraphMamba(Network):
         self_path: Whether a node's own state has weights apart from its neighbours'.
         transform: Whether Linear and SiLU follow the aggregation.
         zero_init: Whether a built-in update with a skip starts with an output of zero.
-        d_state: As in ``Mamba``, like ``d_conv`` and ``expand``.
+        d_state: As in ``Mamba``, like ``d_conv``, ``expand``, ``memory`` and ``rotate`` (None is False).
         heads: Attention heads.
         edge_dim: Channels of ``edge_attr``.
         form: As in ``SDFResidual``, like ``gate``, ``gate_mean``, ``gate_std``, ``sample_in_eval`` and
@@ -99,6 +101,8 @@ class GraphMamba(Network):
         d_state: int = 16,
         d_conv: int = 4,
         expand: int = 2,
+        memory: Sequence[float] | None = None,
+        rotate: bool | None = None,
         heads: int = 1,
         edge_dim: int | None = None,
         form: str = "blend",
@@ -128,7 +132,9 @@ class GraphMamba(Network):
             sample_in_eval=sample_in_eval,
             backend=backend,
         )
-        update_settings = UpdateSettings(channels, d_state, d_conv, expand, zero_init and skip, backend)
+        update_settings = UpdateSettings(
+            channels, d_state, d_conv, expand, zero_init and skip, backend, memory, bool(rotate)
+        )
         aggregate_settings = AggregateSettings(channels, heads, edge_dim, backend)
 
         self.input_dropout, self.dropout = Dropout(input_dropout, backend), Dropout(dropout, backend)

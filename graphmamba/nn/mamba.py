@@ -1,12 +1,14 @@
 """The Mamba block."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from graphmamba.errors import require_at_least
+from graphmamba.errors import SettingError, require_at_least
+from graphmamba.nn.rotation import Rotation, turned
 from graphmamba.ops.backends import check_backend, working_dtype
 from graphmamba.ops.conv import causal_conv, next_state
 from graphmamba.ops.packing import Packing
@@ -21,6 +23,20 @@ class Scan(nn.Module):
 
     def forward(self, inputs: ScanInputs, backend: str) -> tuple[Tensor, Tensor | None]:
         return packed_scan(inputs, backend)
+
+
+class Constant(nn.Module):
+    """Takes the place of the projection to ``delta``, ``B`` and ``C`` where they do not depend on the input."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.value = nn.Parameter(torch.empty(channels))
+
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.value, std=0.5)
+
+    def forward(self, u: Tensor) -> Tensor:
+        return self.value.expand(len(u), -1)
 
 
 class Mamba(nn.Module):
@@ -39,6 +55,10 @@ class Mamba(nn.Module):
         dt_rank: Rank of the projection to ``delta``; ``auto`` is ``ceil(d_model / 16)``.
         conv_bias: Whether the convolution has a bias.
         bias: Whether ``in_proj`` and ``out_proj`` have one.
+        memory: The shortest and the longest time scale, in steps, that the states start with. A state's time scale
+            is the number of steps in which it decays to ``1/e``. None starts as ``mamba_ssm`` does.
+        rotate: Whether pairs of states turn as well as decay, which lets them hold a delay or a cycle.
+        selective: False makes ``delta``, ``B`` and ``C`` learned constants: the control for selection.
         backend: As in ``selective_scan``.
     """
 
@@ -52,20 +72,28 @@ class Mamba(nn.Module):
         dt_rank: int | str = "auto",
         conv_bias: bool = True,
         bias: bool = False,
+        memory: Sequence[float] | None = None,
+        rotate: bool = False,
+        selective: bool = True,
         backend: str = "auto",
     ) -> None:
         super().__init__()
         rank = math.ceil(d_model / 16) if dt_rank == "auto" else int(dt_rank)
         require_at_least(1, d_model=d_model, d_state=d_state, d_conv=d_conv, expand=expand, dt_rank=rank)
-        inner = expand * d_model
-        self.backend = check_backend(backend)
+        if memory is not None and not (len(memory) == 2 and 0.1 <= memory[0] <= memory[1] < math.inf):
+            raise SettingError(f"memory must be a shortest and a longest time scale from 0.1 steps up, not {memory}.")
+        if rotate and d_state % 2:
+            raise SettingError(f"rotate turns states in pairs, so d_state must be even, not {d_state}.")
+        inner, projected = expand * d_model, rank + 2 * d_state
+        self.backend, self.memory = check_backend(backend), memory
         self.in_proj = nn.Linear(d_model, 2 * inner, bias=bias)
         self.conv1d = nn.Conv1d(inner, inner, d_conv, groups=inner, bias=conv_bias)
-        self.x_proj = nn.Linear(inner, rank + 2 * d_state, bias=False)
+        self.x_proj = nn.Linear(inner, projected, bias=False) if selective else Constant(projected)
         self.dt_proj = nn.Linear(rank, inner)
-        self.A_log = nn.Parameter(torch.empty(inner, d_state))
+        self.A_log = nn.Parameter(torch.empty(inner, d_state // 2 if rotate else d_state))  # a pair decays as one
         self.D = nn.Parameter(torch.empty(inner))
         self.out_proj = nn.Linear(inner, d_model, bias=bias)
+        self.rotation = Rotation(inner, d_state, selective) if rotate else None
         self._scan = Scan()
         self.reset_parameters()
 
@@ -73,10 +101,21 @@ class Mamba(nn.Module):
     def reset_parameters(self) -> None:
         for layer in (self.in_proj, self.conv1d, self.x_proj, self.dt_proj, self.out_proj):
             layer.reset_parameters()
-        # State n decays at rate n, and step sizes start log-uniform in [1e-3, 0.1]. Together they spread
-        # the memory from under one step to a thousand.
-        self.A_log.copy_(torch.arange(1, self.A_log.shape[1] + 1).log())
-        step = torch.empty_like(self.dt_proj.bias).uniform_(math.log(1e-3), math.log(0.1)).exp()
+        if self.rotation is not None:
+            self.rotation.reset_parameters()
+        inner, rates = self.A_log.shape
+        if self.memory is None:
+            # State n decays at rate n, and step sizes start log-uniform in [1e-3, 0.1]. Together they spread
+            # the memory from under one step to a thousand.
+            self.A_log.copy_(torch.arange(1, rates + 1).log())
+            step = torch.empty_like(self.dt_proj.bias).uniform_(math.log(1e-3), math.log(0.1)).exp()
+        else:
+            # A time scale is 1 / (step size · rate). The channels' step sizes cover most of the range, because a
+            # state with a high rate holds little.
+            shortest, longest = map(math.log, self.memory)
+            by_rate = min(math.log(rates), (longest - shortest) / 2)
+            self.A_log.copy_(torch.linspace(0, by_rate, rates))
+            step = torch.linspace(-longest, -shortest - by_rate, inner).exp()
         self.dt_proj.bias.copy_(step.expm1().log())
         self.D.fill_(1)
 
@@ -104,7 +143,8 @@ class Mamba(nn.Module):
         reset: bool = False,
     ) -> tuple[Tensor, State]:
         """The block on ``[cells, d_model]``. With ``reset``, the scan forgets everything at every step."""
-        (inner, states), width = self.A_log.shape, self.conv1d.kernel_size[0]
+        A_log = self.A_log if self.rotation is None else self.A_log.repeat(1, 2)
+        (inner, states), width = A_log.shape, self.conv1d.kernel_size[0]
         for name, shape in (("conv", (width - 1, inner)), ("scan", (inner, states))):
             if name in state and state[name].shape != (packing.sequences, *shape):
                 raise ValueError(f"The state does not come from this block on {packing.sequences} sequences.")
@@ -125,10 +165,13 @@ class Mamba(nn.Module):
         delta, B, C = self.x_proj(u).split([self.dt_proj.in_features, states, states], 1)
 
         scanned = Packing.equal(len(x), 1, x.device) if reset else packing
+        if self.rotation is not None:
+            angles, last_angle = self.rotation(u, scanned)
+            B, C = turned(-angles, B, C)
         inputs = ScanInputs(
             u,
             delta,
-            -self.A_log.to(working_dtype(u)).exp(),
+            -A_log.to(working_dtype(u)).exp(),
             B,
             C,
             scanned.offsets,
@@ -146,6 +189,8 @@ class Mamba(nn.Module):
         if last_only:
             y = packing.last(y) * F.silu(z)  # [sequences, inner]
 
+        if final is not None and self.rotation is not None:
+            (final,) = turned(last_angle[:, None], final)  # so that the next call can count its angles from 0
         kept = {} if final is None else {"scan": final}
         if keep_state and width > 1:
             kept["conv"] = next_state(before, packing.offsets, state.get("conv"), width)

@@ -4,7 +4,7 @@ Every update is called as ``update(x, packing, state, keep_state, last_only)`` o
 returns its output and its state. The output has the rows of ``x``, or with ``last_only`` one per sequence.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,8 @@ class UpdateSettings:
     expand: int
     zero_init: bool
     backend: str
+    memory: Sequence[float] | None = None
+    rotate: bool = False
 
     def started(self, output: nn.Linear) -> nn.Linear:
         """Starts the output at zero, so that a few labels cannot overfit the update before the rest has learned."""
@@ -36,10 +38,17 @@ class UpdateSettings:
 class MambaUpdate(nn.Module):
     """The Mamba block. With ``reset`` its scan starts anew at every step; the convolution still remembers."""
 
-    def __init__(self, settings: UpdateSettings, reset: bool = False) -> None:
+    def __init__(self, settings: UpdateSettings, reset: bool = False, selective: bool = True) -> None:
         super().__init__()
         self.block = Mamba(
-            settings.channels, settings.d_state, settings.d_conv, settings.expand, backend=settings.backend
+            settings.channels,
+            settings.d_state,
+            settings.d_conv,
+            settings.expand,
+            memory=settings.memory,
+            rotate=settings.rotate,
+            selective=selective,
+            backend=settings.backend,
         )
         settings.started(self.block.out_proj)
         self.reset = reset
@@ -126,6 +135,7 @@ class GRU(nn.Module):
 UPDATES: dict[str, Callable[[UpdateSettings], nn.Module | None]] = {
     "mamba": MambaUpdate,
     "mamba_reset": lambda settings: MambaUpdate(settings, reset=True),
+    "mamba_fixed": lambda settings: MambaUpdate(settings, selective=False),
     "gru": lambda settings: DenseUpdate(GRU(settings)),
     "mlp": MLPUpdate,
     "none": lambda settings: None,

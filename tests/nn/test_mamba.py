@@ -1,7 +1,10 @@
 import pytest
 import torch
+import torch.nn.functional as F
 
+from graphmamba.errors import SettingError
 from graphmamba.nn import Mamba
+from graphmamba.ops.packing import Packing
 from tests import mamba_oracle
 from tests.compare import assert_all_close, with_gradients
 
@@ -32,8 +35,9 @@ def test_starts_as_mamba_ssm_does():
 
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
 @pytest.mark.parametrize("length", [1, 3, 64])
-def test_chunks_with_a_carried_state_equal_one_pass(backend, length):
-    block, x = Mamba(6, backend=backend), torch.randn(2, 70, 6, requires_grad=True)
+@pytest.mark.parametrize("rotate", [False, True])
+def test_chunks_with_a_carried_state_equal_one_pass(backend, length, rotate):
+    block, x = Mamba(6, rotate=rotate, backend=backend), torch.randn(2, 70, 6, requires_grad=True)
     state, outputs = None, []
     for chunk in x.split(length, 1):
         y, state = block.scan(chunk, state)
@@ -77,3 +81,47 @@ def test_compiles_as_one_graph_for_any_size():
     for shape in ((3, 5, 8), (7, 9, 8)):
         x = torch.randn(shape)
         assert_all_close(*(with_gradients(function(x), block.parameters()) for function in (compiled, block)))
+
+
+@pytest.mark.parametrize("rotate", [False, True])
+@pytest.mark.parametrize("memory", [(1, 2000), (2, 12), (5, 5)])
+def test_time_scales_start_spread_over_the_memory(memory, rotate):
+    block = Mamba(8, memory=memory, rotate=rotate)
+    scales = 1 / (F.softplus(block.dt_proj.bias)[:, None] * block.A_log.exp()).detach()
+    assert [float(scales.min()), float(scales.max())] == pytest.approx(memory, rel=1e-3)
+
+
+@pytest.mark.parametrize("options", [{"memory": (9, 1)}, {"memory": (0, 5)}, {"rotate": True, "d_state": 3}])
+def test_impossible_memory_or_rotation_is_refused(options):
+    with pytest.raises(SettingError):
+        Mamba(4, **options)
+
+
+def test_turning_states_are_a_scan_with_complex_rates():
+    block, x = Mamba(3, d_state=4, d_conv=1, expand=1, memory=(1, 9), rotate=True).double(), torch.randn(9, 3).double()
+    torch.nn.init.normal_(block.rotation.weight)
+    packing = Packing(torch.tensor([0, 4, 4, 9]), None, 3 * torch.rand(9).double())
+
+    u, z = block.in_proj(x).chunk(2, 1)
+    u = F.silu(u * block.conv1d.weight[:, 0, 0] + block.conv1d.bias)
+    delta, *parts = block.x_proj(u).split([1, 2, 2, 2, 2], 1)
+    delta, B, C = F.softplus(block.dt_proj(delta)), torch.complex(*parts[:2]), torch.complex(*parts[2:])
+    angle, outputs = block.rotation.frequency + u @ block.rotation.weight.T, []
+    for t in range(9):
+        if t in (0, 4):
+            h = torch.zeros(3, 2)
+        rate = -delta[t, :, None] * block.A_log.exp() + 1j * angle[t]
+        h = (packing.elapsed[t] * rate).exp() * h + (delta[t] * u[t])[:, None] * B[t]
+        outputs.append((h * C[t].conj()).real.sum(1) + block.D * u[t])
+    expected = block.out_proj(torch.stack(outputs) * F.silu(z))
+    found = block.forward_packed(x, packing, {}, False)[0]
+    assert_all_close(*(with_gradients(y, block.parameters()) for y in (found, expected)))
+
+
+@pytest.mark.parametrize("selective", [False, True])
+def test_only_a_selective_scan_is_steered_by_its_input(selective):
+    block, seen = Mamba(4, selective=selective), []
+    block._scan.register_forward_hook(lambda module, arguments, result: seen.append(arguments[0]))
+    block(torch.randn(2, 5, 4))
+    varies = [bool(x.std(0).max() > 1e-6) for x in (seen[0].step_sizes(), seen[0].B, seen[0].C)]
+    assert varies == [selective] * 3
