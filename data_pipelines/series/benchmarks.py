@@ -1,7 +1,9 @@
 """The public forecasting benchmarks, in the units of their files."""
 
 import json
+import pickle
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 from zlib import error as ZlibError
@@ -13,12 +15,17 @@ from numpy.typing import ArrayLike
 
 from data_pipelines.downloads import RawFile, fetch, github_url
 from data_pipelines.errors import DataError
-from data_pipelines.series.edges import edges_by_step, edges_from_index, edges_from_matrix
-from data_pipelines.series.series import Edges, Series
+from data_pipelines.series.edges import edges_by_step, edges_from_index, edges_from_matrix, no_edges
+from data_pipelines.series.series import Edges, Places, Series
 
 _TGCN = ("lehaifeng/T-GCN", "219a2346f5bf68d54d91a948e7a41a08f9edc46b")
 _TEMPORAL = ("benedekrozemberczki/pytorch_geometric_temporal", "adefe44265ad8faf239fd6cf3b59b95ca3ee60aa")
+_UCTB = ("uctb/Urban-Dataset", "87e33c91439dbd1543e143413baad030b558cde7")
+_RESLSTM = ("JinleiZhangBJTU/ResNet-LSTM-GCN", "78b257bb362d1d0b48bce6fda6250ed67b2e8381")
 _SHA256 = {
+    "Pedestrian_Melbourne.zip": "d8c94234dd64ead84813e0cb6a5a99a785f898b0dacee8bbca77119ff757e32e",
+    "in_15min.csv": "f4dd5329fddb7bb6ccca823092d4b5672dfc434f4f682ec2c64970a0f795a3e8",
+    "adjacency.csv": "4f91efa682c91c56994554745ca9c5c82142c48a54022bcc916be48e56dbc2ad",
     "los_speed.csv": "7b732d86ae32b2930595becba28aff39dacbfb2197e250fc0332e1744ce2cbf4",
     "los_adj.csv": "7a6eb41e10677992b5af50f5ab187c6c05c5c3a92cb973950cfddbf857361e76",
     "chickenpox.json": "724b48cfb274b2ecbb855bdb99b970b5ef9dd3671694fa477435dc1e08293735",
@@ -42,6 +49,34 @@ def losloop() -> Series:
     speeds = pd.read_csv(folder / "los_speed.csv")
     edges = edges_from_matrix(np.loadtxt(folder / "los_adj.csv", delimiter=","))
     return _series(speeds, ["speed"], edges, speeds.columns, pd.Timestamp("2012-03-01"), "5min")
+
+
+def melbourne() -> Series:
+    """22 months of hourly counts at 55 pedestrian sensors (City of Melbourne), with their places but no edges."""
+    name = "Pedestrian_Melbourne.zip"
+    file = RawFile(name, github_url(*_UCTB, f"Public_Datasets/Pedestrian/60_minutes/{name}"), _SHA256[name])
+    # A pickle can run code. fetch has checked that this one is the published file, which holds only arrays and lists.
+    with ZipFile(fetch("melbourne", [file]) / name) as archive:
+        data = pickle.loads(archive.read("Pedestrian_Melbourne.pkl"))["Node"]
+    counts, sensors = np.array(data["TrafficNode"], dtype=np.float64), data["StationInfo"]
+    counts[counts < 0] = np.nan
+    names = [sensor[4] for sensor in sensors]
+    series = _series(counts, ["pedestrians"], no_edges(), names, pd.Timestamp("2021-01-01"), "h")
+    degrees = torch.tensor([sensor[2:4] for sensor in sensors], dtype=torch.float64)
+    return replace(series, places=Places(name, ((degrees - degrees.mean(0)) / degrees.std(0)).float(), degrees, True))
+
+
+def beijing_metro() -> Series:
+    """Entries at 276 stations in steps of 15 minutes, 72 a day on 25 working days (Zhang et al., 2020).
+
+    The file has no times, so its steps are numbered.
+    """
+    files = [
+        RawFile(name, github_url(*_RESLSTM, folder + name), _SHA256[name])
+        for folder, name in (("data/inflowdata/", "in_15min.csv"), ("", "adjacency.csv"))
+    ]
+    entries, links = (np.loadtxt(fetch("beijing_metro", files) / file.name, delimiter=",") for file in files)
+    return _series(entries.T, ["entries"], edges_from_matrix(links))
 
 
 def chickenpox() -> Series:

@@ -11,6 +11,7 @@ from data_pipelines.series.series import Edges, Series
 from data_pipelines.series.user_files import MAX_READINGS
 
 MARKED, NOISE = 0.25, 0.5
+DELAY = 5
 
 
 def ring(nodes: int = 20, steps: int = 1000) -> Series:
@@ -44,6 +45,18 @@ def recall(nodes: int = 20, steps: int = 2000, *, remember: bool) -> Series:
     target = F.pad(answer, (0, 0, 1, -1)) + NOISE * noise
     values, variables = torch.stack([target, value, marked.float()], 2), ("target", "value", "marked")
     return Series(values, _names(nodes), variables, 1, pd.RangeIndex(steps), 1.0, _ring_edges(nodes), False)
+
+
+def delayed_copy(nodes: int = 20, steps: int = 2000) -> Series:
+    """Each node's next reading is its neighbour's of ``DELAY`` steps before it, with as much noise added.
+
+    The readings have a variance of 1. No forecast has an MSE under 0.5, and one that misses the delay has 1.
+    """
+    _check_size(nodes, steps, 1)
+    values = torch.randn(steps, nodes, generator=torch.Generator().manual_seed(0))
+    for step in range(DELAY, steps):
+        values[step] = (values[step] + values[step - DELAY].roll(1)) / math.sqrt(2)
+    return Series(values[:, :, None], _names(nodes), ("value",), 1, pd.RangeIndex(steps), 1.0, _ring_edges(nodes))
 
 
 def _check_size(nodes: int, steps: int, variables: int) -> None:

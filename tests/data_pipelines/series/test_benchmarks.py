@@ -26,6 +26,7 @@ class TestPublishedFiles:
         ("name", "shape", "changing"),
         [
             ("losloop", (2016, 207, 1), False),
+            ("beijing_metro", (1800, 276, 1), False),
             ("chickenpox", (521, 20, 1), False),
             ("pedalme", (35, 15, 1), False),
             ("montevideo_bus", (744, 675, 1), False),
@@ -45,6 +46,14 @@ class TestPublishedFiles:
         series = benchmarks.losloop()
         assert last_value_errors(series, 12).abs().mean() == pytest.approx(4.408, abs=5e-4)
         assert set(by_weekday(series, series.times.hour == 8).nlargest(2).index) == {"Saturday", "Sunday"}
+
+    def test_melbourne_has_its_error_of_last_week_and_quiet_nights(self):
+        series = benchmarks.melbourne()
+        assert series.values.shape == (16056, 55, 1) and series.times[-1] == pd.Timestamp("2022-10-31 23:00")
+        test = int(0.8 * 16056)
+        errors = (series.values[test:] - series.values[test - 168 : -168]).unfold(0, 24, 1)
+        assert errors.abs().nanmean() == pytest.approx(79.6, abs=0.05)
+        assert series.values.unflatten(0, (-1, 24)).nanmean((0, 2, 3)).argmin() == 4
 
     def test_montevideo_has_its_last_value_error_and_quiet_weekends(self):
         series = benchmarks.montevideo_bus()
