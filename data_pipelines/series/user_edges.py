@@ -100,7 +100,7 @@ def _read_attributes(
     weighted = rest.find(["weight"])
     for name in rest.columns:
         # Notes are passed over, but figures under another heading were probably meant to be used.
-        if name not in (weighted, *time_columns) and re.match(r"\s*[-+.]?\d", str(rest.columns[name][0].as_py())):
+        if name not in (weighted, *time_columns) and re.match(r"\s*[-+.]?\d", str(rest.columns[name][0])):
             raise DataError(
                 f'{table.name}: column "{name}" is not one of source, target, weight and time. Rename or '
                 "delete it. A larger weight is a stronger link, so a distance is not a weight."
@@ -161,7 +161,7 @@ def _read_matrix(table: Table, known: _Nodes, format: TableFormat) -> tuple[np.n
 
 def _names_rows(table: Table, column: str) -> bool:
     """Whether a column that is not a node's holds the names of a matrix's rows."""
-    cells = [clean_name(cell) for cell in table.columns[column].to_pylist()]
+    cells = [clean_name(cell) for cell in table.columns[column]]
     if column == "" and cells != [str(row) for row in range(len(table))]:
         return True
     # A DataFrame's default index is an unnamed column too, but counts only if it matches the headings.

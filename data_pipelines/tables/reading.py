@@ -11,7 +11,7 @@ import pyarrow.parquet
 from data_pipelines.errors import DataError
 from data_pipelines.tables.delimited import read_delimited
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.table import Table, check_size, name_columns
+from data_pipelines.tables.table import TEXT, Table, check_size, name_columns
 
 Source: TypeAlias = str | Path | pd.DataFrame
 
@@ -54,22 +54,24 @@ def _from_frame(frame: pd.DataFrame, name: str) -> Table:
     check_size(name, cells=frame.size, columns=frame.shape[1])
     if frame.columns.nlevels > 1:
         raise DataError(f"{name} has several levels of headings. Stack it into a long table.")
-    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
-    headings = ["" if level.name is None else level.name for level in levels] + list(frame.columns)
-    columns = [level.to_series() for level in levels] + [column for _, column in frame.items()]
+    levels = [
+        (frame.index.names[at], frame.index.get_level_values(at).to_series()) for at in range(frame.index.nlevels)
+    ]
     # An index that repeats a column, as set_index(drop=False) leaves it, is read once.
-    first = len(levels) if all(level.name in frame.columns for level in levels) else 0
-    named = name_columns(name, headings[first:], map(_to_arrow, columns[first:]))
+    columns = [*levels * any(level not in frame.columns for level, _ in levels), *frame.items()]
+    named = name_columns(
+        name, (("" if key is None else key, _typed(cells.reset_index(drop=True))) for key, cells in columns)
+    )
     return Table(name, named, lambda row: f"row {row + 1}")
 
 
-def _to_arrow(column: pd.Series) -> pa.ChunkedArray:
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
-    try:
-        cells = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # Text and numbers in one column.
-        cells = pa.array(column.astype("string"))
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
-    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+def _typed(cells: pd.Series) -> pd.Series:
+    """Objects and categories as the numbers, dates or text that they hold."""
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        return cells.dt.to_timestamp()
+    if cells.dtype == object or isinstance(cells.dtype, pd.CategoricalDtype):
+        try:
+            cells = pa.array(cells.astype(object), from_pandas=True).to_pandas()
+        except (pa.ArrowException, OverflowError):  # Text and numbers in one column.
+            cells = cells.astype(TEXT)
+    return cells.astype(TEXT).fillna("") if pd.api.types.infer_dtype(cells) == "string" else cells

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from data_pipelines.errors import DataError, did_you_mean
 
 MAX_BYTES = 4 * 2**30
 MAX_CELLS = 250_000_000
 MAX_COLUMNS = 50_000
+TEXT = pd.StringDtype("pyarrow")
 
 # What a spreadsheet would run as a formula, unless it is a plain number. An apostrophe keeps it text.
 FORMULA = re.compile(r"(?![+-][\d.]+\Z)'*[=+\-@\t\r]")
@@ -26,14 +25,14 @@ class Table:
 
     Attributes:
         name: What messages call the table.
-        columns: Text from a CSV file, and otherwise of any type. A first column without a heading, such as
-            a DataFrame's index, is named ``""``.
+        columns: ``TEXT``, with ``""`` for an empty cell, or else any type that a DataFrame had. A first column
+            without a heading, such as a DataFrame's index, is named ``""``.
         place: Gives a row's place for messages, such as ``line 14``. It may read the file again.
         separator: The character that stood between the cells; None if the table was not text.
     """
 
     name: str
-    columns: dict[str, pa.ChunkedArray]
+    columns: dict[str, pd.Series]
     place: Callable[[int], str]
     separator: str | None = None
 
@@ -58,12 +57,11 @@ class Table:
 
     def distinct(self, column: str) -> tuple[np.ndarray, pd.Series]:
         """Each row's code, and the value of each code in order of appearance. Empty cells have a code too."""
-        cells = self.columns[column]
         try:
-            encoded = pc.dictionary_encode(cells, null_encoding="encode").combine_chunks()
-        except pa.ArrowException as error:
-            raise DataError(f'{self.name}: column "{column}" holds {cells.type}, not single values.') from error
-        return encoded.indices.to_numpy(), encoded.dictionary.to_pandas()
+            codes, values = self.columns[column].factorize(use_na_sentinel=False)
+        except TypeError as error:
+            raise DataError(f'{self.name}: column "{column}" holds lists, not single values.') from error
+        return codes, pd.Series(values)
 
     def names(self, column: str) -> tuple[np.ndarray, list[str]]:
         """Each row's position among the column's sorted names, and those names. ``007`` is not ``7``."""
@@ -76,15 +74,13 @@ class Table:
         return positions.astype(np.int32)[codes], names.tolist()
 
 
-def name_columns(
-    name: str, headings: Iterable[object], columns: Iterable[pa.ChunkedArray]
-) -> dict[str, pa.ChunkedArray]:
-    """Pairs columns with their headings, and drops those that have neither a heading nor a value."""
-    named: dict[str, pa.ChunkedArray] = {}
-    for position, (written, cells) in enumerate(zip(headings, columns, strict=True), 1):
+def name_columns(name: str, columns: Iterable[tuple[object, pd.Series]]) -> dict[str, pd.Series]:
+    """Columns by their cleaned headings, without those that have neither a heading nor a value."""
+    named: dict[str, pd.Series] = {}
+    for position, (written, cells) in enumerate(columns, 1):
         # "Unnamed: 0" is what pandas calls a column without a heading.
         heading = re.sub(r"^Unnamed: \d+$", "", clean_name(written))
-        if not heading and not pc.any(pc.match_substring_regex(cells.cast("str"), r"\S")).as_py():
+        if not heading and not cells.astype(TEXT).str.contains(r"\S").any():
             continue
         if not heading and named.keys() - {""}:
             raise DataError(

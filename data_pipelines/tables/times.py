@@ -5,14 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from data_pipelines.tables.clock import localize
 from data_pipelines.tables.dates import COMPACT, day_comes_first, looks_like_date, read_dates
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.numbers import find_decimal, is_text, read_numbers
-from data_pipelines.tables.table import Table, fold, quote
+from data_pipelines.tables.numbers import find_decimal, read_numbers
+from data_pipelines.tables.table import TEXT, Table, fold, quote
+from data_pipelines.tables.time_zones import localize
 
 TIME_HEADINGS = ("time", "timestamp", "datetime", "date")
 COUNT_HEADINGS = ("step", "timestep", "t", "ds", "period", "hour", "day", "week", "month", "year")
@@ -49,15 +47,15 @@ def read_times(
     """
     column = columns[0]
     if len(columns) == 2:
-        parts = (table.columns[name].cast("str") for name in columns)
-        table = replace(table, columns={column: pc.binary_join_element_wise(*parts, " ")})
+        date, clock = (table.columns[name].astype(TEXT) for name in columns)
+        table = replace(table, columns={column: date + " " + clock})
     codes, values = table.distinct(column)
     # Each distinct value is read once, and messages point to the first row that has it.
     distinct = replace(table, place=lambda code: table.place(int(np.argmax(codes == code))))
     times = _parse(distinct, column, values, format)
     if isinstance(times, pd.DatetimeIndex) and format.timezone:
         if times.tz is None:
-            codes, times = localize(table, codes, times, format.timezone, groups)
+            codes, times = np.arange(len(codes)), localize(table, times[codes], format.timezone, groups)
         times = times.tz_convert(format.timezone)
     positions, rising = times.factorize(sort=True)
     return positions.astype(np.int32)[codes], pd.Index(rising).rename(None)
@@ -75,11 +73,11 @@ def as_numbers(times: pd.Index) -> np.ndarray:
 
 def shown_day_first(table: Table, column: str) -> bool | None:
     """The order of day and month in a column of dates, if any of them shows it."""
-    return day_comes_first(table.distinct(column)[1]) if is_text(table.columns[column]) else None
+    return day_comes_first(table.distinct(column)[1]) if table.columns[column].dtype == TEXT else None
 
 
 def _first(table: Table, column: str) -> str:
-    return str(table.columns[column][0].as_py()) if len(table) else ""
+    return str(table.columns[column][0]) if len(table) else ""
 
 
 def _parse(table: Table, column: str, values: pd.Series, format: TableFormat) -> pd.Index:
@@ -95,7 +93,7 @@ def _parse(table: Table, column: str, values: pd.Series, format: TableFormat) ->
     if dated and format.date_format not in (*_EPOCHS, "number"):
         return read_dates(texts, format, table.error)
 
-    table = replace(table, columns={column: pa.chunked_array([pa.array(texts)])})
+    table = replace(table, columns={column: texts.astype(TEXT)})
     numbers = read_numbers(table, column, find_decimal(table, [column], format.decimal), np.float64)
     origin, seconds = _EPOCHS.get(format.date_format or "", (None, 0))
     if (faulty := ~(np.abs(numbers * seconds) < 9e9)).any():

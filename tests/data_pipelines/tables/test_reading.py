@@ -31,7 +31,7 @@ CLEAN = "time,Süd\n1,5\n2,6\n"
 )
 def test_layout_changes_the_lines_but_not_the_cells(table_of, content, options, line):
     table = table_of(content, **options)
-    assert {name: cells.to_pylist() for name, cells in table.columns.items()} == {
+    assert {name: cells.tolist() for name, cells in table.columns.items()} == {
         "time": ["1", "2"],
         "Süd": ["5", "6"],
     }
