@@ -15,7 +15,12 @@ QUICK_SERIES = (*QUICK, "task.batches_per_epoch=3")
 
 
 def command(name, *words):
-    with mock.patch.object(sys, "argv", [name, *map(str, words)]), mock.patch("warnings.formatwarning"):
+    with (
+        mock.patch.object(sys, "argv", [name, *map(str, words)]),
+        mock.patch("warnings.formatwarning"),
+        # Hydra composes each config one more time only to look for hydra.mode, which no config here sets.
+        mock.patch("hydra._internal.hydra.Hydra.get_mode", return_value=None),
+    ):
         import_module(f"graphmamba.{name}").command()
 
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 import sys
@@ -11,6 +12,10 @@ os.environ["WANDB_ERROR_REPORTING"] = "false"
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # spares the garbage collector the millions of objects that the imports made
 
 
 def pytest_runtest_setup(item):
