@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.series.series import Known, KnownColumn, Series
+from data_pipelines.series.series import READINGS, Known, KnownColumn, Series, is_among
 from data_pipelines.series.times import find_period, future_times, grid_steps, period_length
 from data_pipelines.series.user_files import MAX_READINGS, NODE_HEADINGS, check_repeats
 from data_pipelines.tables.dates import looks_like_date
@@ -43,7 +43,7 @@ class _Variable:
         start, wanted = as_numbers(ours), as_numbers(theirs)
         row = np.searchsorted(start, wanted, side="right") - 1
         held = (row >= 0) & (wanted - start[row] < (hold or DAY) * (1 - 1e-9))
-        values = np.where(held[:, None], self.values[row], np.float32("nan"))
+        values = np.where(held[:, None], self.values[row], np.nan)
         return np.nan_to_num(values) if hold is None else values
 
 
@@ -86,7 +86,7 @@ def _read_one(
         raise DataError(f"{table.name} spans more than the limit of {MAX_READINGS:,} values. Use a part of it.")
 
     def spread(numbers: np.ndarray) -> np.ndarray:
-        values = np.full((len(times), width), np.nan, np.float32)
+        values = np.full((len(times), width), np.nan)
         values[codes[places >= 0], places[places >= 0]] = numbers[places >= 0]
         return values
 
@@ -105,9 +105,9 @@ def _read_one(
     decimal = find_decimal(table, columns, format.decimal)
     numbers = {name: read_numbers(table, name, decimal) for name in columns}
     # 0 is a value of most covariates, whatever it means among the readings.
-    blank = np.array([value for value in sentinels if value], np.float32)
+    blank = [value for value in sentinels if value]
     return [
-        _Variable(table.name, name, times, spread(np.where(np.isin(x, blank), np.nan, x)), period)
+        _Variable(table.name, name, times, spread(np.where(is_among(x, blank), np.nan, x)), period)
         for name, x in numbers.items()
     ]
 
@@ -139,7 +139,7 @@ def with_past(series: Series, past: Sources, format: TableFormat, sentinels: Seq
         values = _covering(each, each.at(series.times, step), series)
         parts.append(values.expand(-1, len(series.nodes))[:, :, None])
         names.append(each.name)
-    return replace(series, values=torch.cat(parts, 2), variables=tuple(names))
+    return replace(series, values=torch.cat(parts, 2).to(READINGS), variables=tuple(names))
 
 
 def _covering(variable: _Variable, values: np.ndarray, series: Series) -> Tensor:
@@ -181,7 +181,9 @@ def with_known(
                 torch.from_numpy(each.at(times, None if each.name == HOLIDAY and each.period is None else column.hold))
             )
     width = max(part.shape[1] for part in parts)
-    return replace(series, known=Known(torch.stack([x.expand(-1, width) for x in parts], 2), tuple(trained)))
+    return replace(
+        series, known=Known(torch.stack([x.expand(-1, width) for x in parts], 2).to(READINGS), tuple(trained))
+    )
 
 
 def check_horizon(series: Series, horizon: int, heard: Tensor) -> None:

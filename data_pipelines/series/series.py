@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+
+READINGS = torch.float32  # The type in which users' readings and covariates are kept.
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Series:
     """Readings on named nodes over time.
 
     Attributes:
-        values: ``[steps, nodes, variables]`` float32 in the file's units; NaN is a missing reading.
+        values: ``[steps, nodes, variables]`` in the file's units; NaN is a missing reading.
         nodes: The nodes' names.
         variables: The variables' names. The first ``num_targets`` are forecast; the rest are inputs only.
         num_targets: How many variables are forecast.
@@ -84,7 +87,7 @@ class Series:
         """Counts these values as missing. 0 does so in the targets alone."""
         if not sentinels:
             return self
-        blank = torch.isin(self.values, torch.tensor(sentinels, dtype=torch.float32))
+        blank = torch.from_numpy(is_among(self.values.numpy(), sentinels))
         blank[..., self.num_targets :] &= self.values[..., self.num_targets :] != 0
         return replace(self, values=self.values.masked_fill(blank, torch.nan))
 
@@ -97,3 +100,9 @@ class Series:
         if known is not None:
             known = replace(known, values=known.values[: stop + len(known.values) - len(self.times)])
         return replace(self, values=self.values[:stop], times=self.times[:stop], edges=edges, known=known)
+
+
+def is_among(values: np.ndarray, sentinels: Sequence[float]) -> np.ndarray:
+    """Marks the values that equal a sentinel, also where they were stored as float32 and so are rounded."""
+    with np.errstate(over="ignore"):
+        return np.isin(values, [*sentinels, *np.array(sentinels, np.float32).tolist()])

@@ -9,7 +9,7 @@ import torch
 
 from data_pipelines.errors import DataError
 from data_pipelines.series.edges import edges_by_step, edges_from_index, no_edges
-from data_pipelines.series.series import Edges, Series
+from data_pipelines.series.series import READINGS, Edges, Series
 
 
 def from_signal(signal: Any, past_targets: bool = False) -> Series:
@@ -41,7 +41,7 @@ def from_signal(signal: Any, past_targets: bool = False) -> Series:
             f"The signal has features for {feature_rows} nodes and targets for {nodes}. Give both one row per node."
         )
 
-    values = np.full((snapshots + 1, nodes, num_targets + num_features), np.nan, dtype=np.float32)
+    values = np.full((snapshots + 1, nodes, num_targets + num_features), np.nan)
     for step, (feature, target) in enumerate(zip(features, signal.targets, strict=True)):
         if feature is not None:
             values[step, :, num_targets:] = np.asarray(feature).reshape(nodes, num_features)
@@ -56,7 +56,7 @@ def from_signal(signal: Any, past_targets: bool = False) -> Series:
     else:
         edges = _edges(signal.edge_index, signal.edge_weight, nodes, "The signal")
     return Series(
-        values=torch.from_numpy(values),
+        values=torch.from_numpy(values).to(READINGS),
         nodes=tuple(map(str, range(nodes))),
         variables=(*(f"y{i}" for i in range(num_targets)), *(f"x{i}" for i in range(num_features))),
         num_targets=num_targets,

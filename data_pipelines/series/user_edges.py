@@ -170,7 +170,7 @@ def _names_rows(table: Table, column: str) -> bool:
 
 
 def _read_weights(table: Table, column: str, decimal: str) -> np.ndarray:
-    weights = read_numbers(table, column, decimal)
+    weights = read_numbers(table, column, decimal, np.float32)
     if (weights < 0).any():
         row = np.argmax(weights < 0)
         raise table.error(row, f'the weight {weights[row]:g} in column "{column}" is negative. Use 0 or more.')

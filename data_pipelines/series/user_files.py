@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.series.series import Series
+from data_pipelines.series.series import READINGS, Series
 from data_pipelines.series.times import fill_grid, find_period, grid_steps
 from data_pipelines.series.user_edges import read_edges
 from data_pipelines.tables.dates import looks_like_date
@@ -78,7 +78,7 @@ def read_series(
         time_codes, times = steps.astype(np.int32)[time_codes], fill_grid(times, steps, period)
 
     decimal = find_decimal(table, columns, format.decimal)
-    values = np.full(shape, np.nan, dtype=np.float32)
+    values = np.full(shape, np.nan)
     if node_codes is None:
         for node, column in enumerate(columns):
             values[time_codes, node, 0] = read_numbers(table, column, decimal)
@@ -86,7 +86,7 @@ def read_series(
         for variable, column in enumerate(variables):
             values[time_codes, node_codes, variable] = read_numbers(table, column, decimal)
     return Series(
-        values=torch.from_numpy(values),
+        values=torch.from_numpy(values).to(READINGS),
         nodes=tuple(nodes),
         variables=tuple(variables),
         num_targets=num_targets,

@@ -38,8 +38,8 @@ def find_decimal(table: Table, columns: Sequence[str], given: str | None) -> str
     return given or "."
 
 
-def read_numbers(table: Table, column: str, decimal: str, dtype: type = np.float32) -> np.ndarray:
-    """A column's finite numbers, with NaN for empty cells."""
+def read_numbers(table: Table, column: str, decimal: str, dtype: type = np.float64) -> np.ndarray:
+    """A column's numbers, with NaN for empty cells. None is too large for a float32."""
     cells = table.columns[column]
     if cells.dtype == TEXT:
         cells = _from_text(table, column, decimal)
@@ -47,7 +47,7 @@ def read_numbers(table: Table, column: str, decimal: str, dtype: type = np.float
         raise DataError(f'{table.name}: column "{column}" holds {cells.dtype}, not numbers. Leave it out.')
     with np.errstate(over="ignore"):
         numbers: np.ndarray = cells.to_numpy(np.float64, na_value=np.nan).astype(dtype)
-    for row in np.flatnonzero(np.isinf(numbers)):
+    for row in np.flatnonzero(np.abs(numbers) > np.finfo(np.float32).max):
         cause = f'{quote(table.columns[column][row])} in column "{column}" is too large.'
         raise table.error(row, f"{cause} Correct it, or leave it empty.")
     return numbers

@@ -111,3 +111,8 @@ def test_edges_by_correlation_are_pandas_pairwise_correlations():
     found = torch.zeros(7, 7).index_put(tuple(edges.index), edges.weight)
     assert len(edges.weight) > 4 and found.numpy() == pytest.approx(expected * (expected >= 0.4), abs=1e-3)
     assert edges_by_correlation(readings, 0.01, 1).index[0].tolist() == expected[:5].argmax(1).tolist()
+
+
+def test_a_sentinel_is_found_among_float32_readings():
+    table = pd.DataFrame({"a": np.array([-999.9, 1], np.float32)})
+    assert read_series(table).without([-999.9]).values.isnan().flatten().tolist() == [True, False]
