@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from graphmamba.errors import SettingError, unknown_choice
 
@@ -36,14 +38,49 @@ def resolve_backend(backend: str, device: torch.device) -> str:
     return "triton" if device.type == "cuda" and _has_triton() else "reference"
 
 
+def is_transformed() -> bool:
+    """Whether forward-mode differentiation or a ``torch.func`` transform is under way.
+
+    Only the references follow those. torch would give a kernel's output no tangent, and not say so.
+    """
+    return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+
+
+def refuse_second_derivative(*_: Any) -> NoReturn:
+    raise RuntimeError('The fused kernels have no second derivative. Pass backend="reference", which has one.')
+
+
 def is_fused(x: Tensor, backend: str = "auto") -> bool:
     """Whether the operators around the scan, which have CPU kernels only, use them on ``x``."""
-    return x.device.type == "cpu" and backend != "reference"
+    return x.device.type == "cpu" and backend != "reference" and not is_transformed()
 
 
 def working_dtype(x: Tensor) -> torch.dtype:
     """Operators compute in float32, under autocast too, unless they are given float64."""
     return torch.float64 if x.dtype == torch.float64 else torch.float32
+
+
+def as_real(x: Tensor, dtype: torch.dtype, name: str = "an input") -> Tensor:
+    """``x.to(dtype)``, which by itself would drop an imaginary part."""
+    if x.is_complex():
+        raise ValueError(f"The operators take real numbers only, but {name} is {x.dtype}.")
+    return x.to(dtype)
+
+
+def like_input(y: Tensor, x: Tensor) -> Tensor:
+    """A result ``y`` in the type of the input ``x``, unless that would round it to whole numbers."""
+    return y.to(x.dtype) if x.is_floating_point() else y
+
+
+def like_input_outside_autocast(y: Tensor, x: Tensor) -> Tensor:
+    """``like_input`` for a result that autocast keeps in float32, as it does torch's own normalisations."""
+    return y if y.dtype == x.dtype or torch.is_autocast_enabled(x.device.type) else like_input(y, x)
+
+
+def require_shape(name: str, x: Tensor | None, *shape: int) -> None:
+    """The kernels check no bounds, so a tensor of another size would be read past its end."""
+    if x is not None and x.shape != shape:
+        raise ValueError(f"{name} must be {list(shape)}, not {list(x.shape)}.")
 
 
 @contextmanager

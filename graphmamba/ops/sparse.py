@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from graphmamba.ops.backends import require_shape
+
 
 def offsets_of(index: Tensor, count: int) -> Tensor:
     """Where each of the values ``0..count - 1`` starts once ``index`` is sorted, and where the last ends."""
@@ -38,6 +40,11 @@ class Pattern:
 class SparseMatrix:
     pattern: Pattern
     values: Tensor
+
+    def __post_init__(self) -> None:
+        require_shape("values", self.values, *self.pattern.columns.shape)
+        if self.values.is_complex():
+            raise ValueError(f"The operators take real numbers only, but a sparse matrix is {self.values.dtype}.")
 
     @classmethod
     def from_dense(cls, x: Tensor) -> Self:

@@ -70,7 +70,7 @@ def test_inputs_or_saved_states_beyond_32_bit_indices_are_refused(sequences, ste
 
 def test_missing_package_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "mamba_ssm.ops.selective_scan_interface", None)
-    with pytest.raises(SettingError, match=r"backend=auto.*pip install"):
+    with pytest.raises(SettingError, match=r"backend=auto.*docs/gpu.md"):
         mamba_ssm.load_kernel(torch.device("cuda"))
 
 

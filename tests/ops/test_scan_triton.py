@@ -11,6 +11,10 @@ from graphmamba.errors import SettingError
 from graphmamba.ops import selective_scan
 from graphmamba.ops.scan import packed_scan
 from tests.ops.gpu_scan_cases import assert_equals_reference, make_inputs, outputs_and_gradients
+
+if sys.platform != "linux":
+    pytest.skip("Triton is built for Linux only", allow_module_level=True)
+
 from tests.ops.triton_checks import CHECKS
 
 

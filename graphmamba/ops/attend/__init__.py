@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from graphmamba.ops.attend import cpu, reference
-from graphmamba.ops.backends import is_fused, working_dtype
+from graphmamba.ops.backends import as_real, is_fused, like_input, require_shape, working_dtype
 from graphmamba.ops.sparse import SparseMatrix
 
 
@@ -13,8 +13,11 @@ def attend(bias: SparseMatrix, x: Tensor, source: Tensor, target: Tensor, backen
     Shapes: ``x`` ``[sources, groups·width]``; ``source`` ``[sources, groups]``; ``target`` ``[targets, groups]``.
     Each row of ``bias`` has an entry at least.
     """
-    dtype = working_dtype(x)
-    tensors = x.to(dtype), source.to(dtype), target.to(dtype)
+    (targets, sources), groups, dtype = bias.shape, source.shape[-1], working_dtype(x)
+    require_shape("x", x, sources, x.shape[-1] // max(groups, 1) * groups)
+    require_shape("source", source, sources, groups)
+    require_shape("target", target, targets, groups)
+    tensors = as_real(x, dtype), as_real(source, dtype), as_real(target, dtype)
     if is_fused(x, backend):
-        return cpu.fused_attend(*tensors, *bias.kernel_arguments(dtype))[0].to(x.dtype)
-    return reference.attend(bias, *tensors).to(x.dtype)
+        return like_input(cpu.fused_attend(*tensors, *bias.kernel_arguments(dtype))[0], x)
+    return like_input(reference.attend(bias, *tensors), x)

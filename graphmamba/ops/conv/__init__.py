@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from graphmamba.ops.backends import is_fused, working_dtype
+from graphmamba.ops.backends import as_real, is_fused, like_input, require_shape, working_dtype
 from graphmamba.ops.conv import cpu, reference
 from graphmamba.ops.conv.reference import next_state
 
@@ -22,8 +22,11 @@ def causal_conv(
     Shapes: ``x`` and the result ``[cells, channels]``; ``weight`` ``[channels, width]``; ``state``, the steps
     before each sequence, ``[sequences, width − 1, channels]``, or None for zeros.
     """
-    dtype = working_dtype(x)
-    bias = weight.new_zeros(len(weight)) if bias is None else bias
-    state = None if state is None else state.to(dtype)
+    (channels, width), dtype = weight.shape, working_dtype(x)
+    require_shape("x", x, x.shape[0], channels)
+    require_shape("bias", bias, channels)
+    require_shape("state", state, offsets.shape[0] - 1, width - 1, channels)
+    bias = weight.new_zeros(channels) if bias is None else bias
+    state = None if state is None else as_real(state, dtype)
     conv = cpu.causal_conv if is_fused(x, backend) else reference.causal_conv
-    return conv(x.to(dtype), weight.to(dtype), bias.to(dtype), offsets, state).to(x.dtype)
+    return like_input(conv(as_real(x, dtype), as_real(weight, dtype), as_real(bias, dtype), offsets, state), x)

@@ -5,7 +5,7 @@ from typing import Any
 from numba.extending import register_jitable
 from torch import Tensor
 
-from graphmamba.ops.jit.kernel import Indices, Kernel, operator, partial_sums
+from graphmamba.ops.jit.kernel import Indices, Kernel, operator, partial_sums, require_rows
 from graphmamba.ops.jit.maths import sigmoid, silu_slope
 from graphmamba.ops.jit.threads import share
 from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, load, store, zeros
@@ -83,6 +83,7 @@ def conv_backward(
 
 @operator
 def fused_conv(x: Tensor, weight: Tensor, bias: Tensor, state: Tensor | None, offsets: Tensor) -> Tensor:
+    require_rows(offsets, x)
     y = x.new_empty(x.shape)
     conv_forward(x, weight, bias, state, offsets, offsets.shape[0] - 1, y)
     return y

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from graphmamba.ops.backends import is_fused, working_dtype
+from graphmamba.ops.backends import as_real, is_fused, like_input_outside_autocast, require_shape, working_dtype
 from graphmamba.ops.hops import cpu, reference
 from graphmamba.ops.sparse import SparseMatrix
 
@@ -15,9 +15,11 @@ def blended_hops(matrices: Sequence[SparseMatrix], x: Tensor, logits: Tensor, ba
     Each matrix is the leading rows of the one before, and ``logits`` is ``[hops, len(x)]``. Returns
     ``[rows of the last matrix, hops + 1, channels]``.
     """
+    require_shape("x", x, matrices[0].shape[1], x.shape[-1])
+    require_shape("logits", logits, len(matrices), x.shape[0])
     dtype = working_dtype(x)
-    x, logits = x.to(dtype), logits.to(dtype)
+    tensors = as_real(x, dtype), as_real(logits, dtype)
     if not is_fused(x, backend) or matrices[0].values.requires_grad:
-        return reference.blended_hops(matrices, x, logits)
+        return like_input_outside_autocast(reference.blended_hops(matrices, *tensors), x)
     sizes = [len(x), *(matrix.shape[0] for matrix in matrices)]
-    return cpu.fused_hops(x, logits, *matrices[0].kernel_arguments(dtype), sizes)[0]
+    return like_input_outside_autocast(cpu.fused_hops(*tensors, *matrices[0].kernel_arguments(dtype), sizes)[0], x)

@@ -14,9 +14,12 @@ import numba
 import torch
 from numba import types
 from numba.core import event
+from numba.core.ccallback import CFunc
 from torch import Tensor
 from torch._subclasses import FakeTensor
 
+from graphmamba.ops.backends import refuse_second_derivative
+from graphmamba.ops.jit.cache import keep_on_disk
 from graphmamba.ops.jit.threads import run_blocks, swap_float_mode, thread_count
 from graphmamba.ops.jit.vectors import LANES, Matrix, matrix_type
 
@@ -37,13 +40,17 @@ def _entry(block: int, blocks: int, arguments: Any) -> None:
 
 
 @cache
-def _announce() -> None:
-    logging.getLogger(__name__).warning("Compiling CPU kernels. This happens once per machine.")
+def _announce(kept: bool) -> None:
+    often = "once per machine" if kept else "in every process: set NUMBA_CACHE_DIR to a folder that can be written"
+    logging.getLogger(__name__).warning("Compiling CPU kernels. This happens %s.", often)
 
 
 class _Announcer(event.Listener):
+    def __init__(self, kept: bool) -> None:
+        self._kept = kept
+
     def on_start(self, _: Any) -> None:
-        _announce()
+        _announce(self._kept)
 
     def on_end(self, _: Any) -> None:
         pass
@@ -105,8 +112,16 @@ class Kernel:
         body = numba.njit(self._body, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
         entry = FunctionType(_entry.__code__, {**globals(), "_body": body})
         entry.__qualname__ = f"{self._body.__name__}_{number}_{digest}"
-        with event.install_listener("numba:compile", _Announcer()):
-            return numba.cfunc(types.void(types.int64, types.int64, arguments), cache=True)(entry)
+        compiled = CFunc(entry, ((types.int64, types.int64, arguments), types.void), locals={}, options={})
+        with event.install_listener("numba:compile", _Announcer(keep_on_disk(compiled))):
+            compiled.compile()
+        return compiled
+
+
+def require_rows(offsets: Tensor, x: Tensor) -> None:
+    """Refuses offsets that were made for another number of rows, past which a kernel would write."""
+    if not isinstance(offsets, FakeTensor) and int(offsets[-1]) != x.shape[0]:
+        raise ValueError(f"The offsets must end at the number of rows, {x.shape[0]}, not at {int(offsets[-1])}.")
 
 
 def scratch(like: Tensor, vectors: int) -> Tensor:
@@ -123,10 +138,12 @@ def partial_sums(like: Tensor, rows: int, columns: int) -> Tensor:
 def operator(function: Callable[..., Any]) -> Any:
     """Registers a function that allocates outputs and calls kernels as ``graphmamba::<its name>``.
 
-    Kernels ignore fake tensors, so the same function tells ``torch.compile`` the shapes.
+    Kernels ignore fake tensors, so the same function tells ``torch.compile`` the shapes. The operator refuses to be
+    differentiated until ``register_autograd`` says how, which is never for the operator of a backward pass.
     """
     registered = torch.library.custom_op(
         f"graphmamba::{function.__name__}", function, mutates_args=(), device_types="cpu"
     )
     registered.register_fake(function)
+    registered.register_autograd(refuse_second_derivative)
     return registered

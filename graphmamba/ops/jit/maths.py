@@ -26,6 +26,8 @@ def _exp2(builder: Any, x: Any) -> Any:
         return call_llvm(builder, f"llvm.exp2.{suffix(x.type)}", x.type, x)
     integers = ir.VectorType(INT32, x.type.count)
     x = builder.select(builder.fcmp_ordered(">", x.type(-125), x), x.type(-125), x)
+    # 2^128 comes out as infinity. A larger power would run over into the sign bit.
+    x = builder.select(builder.fcmp_ordered("<", x.type(128), x), x.type(128), x)
     # Adding 1.5·2^23 rounds x to a whole number, and leaves that number in the lowest bits.
     rounder = x.type(12582912)
     rounded = builder.fadd(x, rounder)
@@ -36,7 +38,7 @@ def _exp2(builder: Any, x: Any) -> Any:
 
 @intrinsic
 def exp2(typing: Any, vector: Any) -> Any:
-    """``2^x`` for ``x < 128``; it stops at ``2^-125`` on the way down."""
+    """``2^x``; it stops at ``2^-125`` on the way down."""
     return vector(vector), lambda context, builder, signature, arguments: _exp2(builder, arguments[0])
 
 

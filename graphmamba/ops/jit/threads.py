@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sys
 import threading
 from functools import cache
 from typing import Any
@@ -13,6 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
+from graphmamba.ops.jit.cache import keep_on_disk
 from graphmamba.ops.jit.vectors import INT32, call_llvm
 
 _pool_lock = threading.Lock()  # numba's fallback pool aborts when two threads enter it
@@ -43,17 +45,22 @@ def _call(typing: Any, kernel: Any, block: Any, blocks: Any, arguments: Any) -> 
 
 
 # The one parallel loop. It takes the kernel by address, because numba is slow to compile such loops.
-@numba.njit(parallel=True, cache=True, nogil=True)
+@numba.njit(parallel=True, nogil=True)
 def _run(kernel: int, blocks: int, arguments: int) -> None:
     for block in numba.prange(blocks):
         _call(kernel, block, blocks, arguments)
+
+
+keep_on_disk(_run)
 
 
 @cache
 def _start_pool() -> None:
     if "NUMBA_THREADING_LAYER_PRIORITY" not in os.environ:
         # OpenMP shares torch's pool. A second pool would compete with torch's spinning threads.
-        numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+        # On macOS numba cannot find torch's copy of OpenMP, and a second copy aborts the process.
+        layers = ["tbb", "workqueue", "omp"] if sys.platform == "darwin" else ["omp", "tbb", "workqueue"]
+        numba.config.THREADING_LAYER_PRIORITY = layers
     threads = torch.get_num_threads()
     numba.get_num_threads()
     torch.set_num_threads(threads)  # numba's start-up resets it

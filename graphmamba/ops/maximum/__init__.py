@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from graphmamba.ops.backends import is_fused, working_dtype
+from graphmamba.ops.backends import as_real, is_fused, like_input, require_shape, working_dtype
 from graphmamba.ops.maximum import cpu, reference
 from graphmamba.ops.sparse import SparseMatrix
 
@@ -12,7 +12,8 @@ def maximum(matrix: SparseMatrix, x: Tensor, backend: str = "auto") -> Tensor:
 
     Ties share the gradient equally, so the order of the edges does not matter.
     """
-    dtype = working_dtype(x)
+    require_shape("x", x, matrix.shape[1], x.shape[-1])
+    real = as_real(x, working_dtype(x))
     if is_fused(x, backend) and not matrix.values.requires_grad:
-        return cpu.fused_maximum(x.to(dtype), *matrix.kernel_arguments(dtype)).to(x.dtype)
-    return reference.maximum(matrix, x.to(dtype)).to(x.dtype)
+        return like_input(cpu.fused_maximum(real, *matrix.kernel_arguments(real.dtype)), x)
+    return like_input(reference.maximum(matrix, real), x)

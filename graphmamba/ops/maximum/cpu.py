@@ -20,7 +20,7 @@ def maximum_forward(
             for entry in range(offsets[row], offsets[row + 1]):
                 message = at(values, 0, entry) * load(x, columns[entry], column)
                 best = max(best, message)
-                invalid += message * 0  # a comparison alone would hide NaN
+                invalid += min(max(message, 0), 0)  # zero or NaN, which a comparison alone would hide
             store(y, row, column, best + invalid)
 
 

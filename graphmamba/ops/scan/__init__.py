@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from graphmamba.errors import SettingError
-from graphmamba.ops.backends import full_precision, resolve_backend, working_dtype
+from graphmamba.ops.backends import as_real, full_precision, is_transformed, like_input, resolve_backend, working_dtype
 from graphmamba.ops.scan import reference
 from graphmamba.ops.scan.inputs import ScanInputs
 
@@ -26,7 +26,9 @@ def selective_scan(
 ) -> tuple[Tensor, Tensor]:
     """Runs ``h[t] = exp(delta[t]·A)·h[t-1] + delta[t]·B[t]·u[t]`` and ``y[t] = C[t]·h[t] + D·u[t]``.
 
-    Gradients reach every floating-point tensor, both states included. Nothing is changed in place.
+    Gradients reach every floating-point tensor, both states included. Nothing is changed in place. Complex
+    tensors are refused. Forward-mode derivatives and ``torch.func`` transforms run on the reference, whatever
+    ``backend`` says. Second derivatives by ``create_graph=True`` need ``backend="reference"``.
 
     Args:
         u: ``[sequences, steps, channels]``.
@@ -99,9 +101,10 @@ def packed_scan(inputs: ScanInputs, backend: str) -> tuple[Tensor, Tensor | None
         if isinstance(value, Tensor) and value.device != u.device:
             raise ValueError(f"{name} is on {value.device}, but u is on {u.device}.")
         if isinstance(value, Tensor) and name != "offsets" and value.dtype != dtype:
-            inputs = inputs._replace(**{name: value.to(dtype)})  # type: ignore[arg-type]
+            inputs = inputs._replace(**{name: as_real(value, dtype, name)})  # type: ignore[arg-type]
 
-    match resolve_backend(backend, u.device):
+    chosen = resolve_backend(backend, u.device)
+    match "reference" if is_transformed() else chosen:
         case "cpu":
             from graphmamba.ops.scan.cpu import scan
         case "triton":
@@ -115,12 +118,15 @@ def packed_scan(inputs: ScanInputs, backend: str) -> tuple[Tensor, Tensor | None
             scan = reference.scan
     with full_precision(u):
         y, state = scan(inputs)
-    return y.to(u.dtype), state
+    return like_input(y, u), state
 
 
 @torch.compiler.disable
 def _checked_offsets(offsets: Tensor, cells: int) -> Tensor:
-    is_index = offsets.dim() == 1 and len(offsets) > 0 and not offsets.is_floating_point()
-    if not is_index or offsets[0] != 0 or offsets[-1] != cells or (offsets.diff() < 0).any():
-        raise ValueError(f"offsets must be whole numbers that rise from 0 to the number of cells, {cells}.")
-    return offsets.long().contiguous()
+    is_whole = not (offsets.is_floating_point() or offsets.is_complex() or offsets.dtype == torch.bool)
+    if is_whole and offsets.dim() == 1 and len(offsets) > 0:
+        # Widened, and compared rather than subtracted: differences wrap around, in every integer type.
+        offsets = offsets.long().contiguous()
+        if offsets[0] == 0 and offsets[-1] == cells and (offsets[1:] >= offsets[:-1]).all():
+            return offsets
+    raise ValueError(f"offsets must be whole numbers that rise from 0 to the number of cells, {cells}.")

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from graphmamba.ops.jit.kernel import operator, partial_sums, scratch
+from graphmamba.ops.jit.kernel import operator, partial_sums, require_rows, scratch
 from graphmamba.ops.scan import cpu_kernels as kernels
 from graphmamba.ops.scan.cpu_kernels import CHUNK
 from graphmamba.ops.scan.inputs import ScanInputs
@@ -29,6 +29,7 @@ def fused_scan(
     offsets: Tensor, softplus: bool, return_state: bool, checkpoint: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
     (states, channels), sequences = A.shape, offsets.shape[0] - 1
+    require_rows(offsets, u)
     y = u.new_empty(u.shape)
     final = u.new_empty(sequences * states, channels if return_state else 0)
     checkpoints = u.new_zeros((u.shape[0] // CHUNK + 1) * states, channels if checkpoint else 0)

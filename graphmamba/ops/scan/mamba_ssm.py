@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from graphmamba.errors import SettingError
+from graphmamba.ops.backends import refuse_second_derivative
 from graphmamba.ops.scan import reference
 from graphmamba.ops.scan.inputs import ScanInputs
 
@@ -39,7 +40,8 @@ def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
         delta_softplus=x.softplus,
         return_last_state=True,
     )
-    return y.mT.contiguous().flatten(0, 1), _RefuseGradient.apply(state) if x.return_state else None
+    y = _FirstDerivativeOnly.apply(y.mT.contiguous().flatten(0, 1))
+    return y, _RefuseGradient.apply(state) if x.return_state else None
 
 
 def load_kernel(device: torch.device) -> Callable[..., Any]:
@@ -51,7 +53,7 @@ def load_kernel(device: torch.device) -> Callable[..., Any]:
     except ImportError as error:
         raise SettingError(
             f"backend=mamba_ssm needs mamba-ssm with its CUDA kernel, which failed to load ({error}). "
-            "Use backend=auto, or install it: pip install --no-build-isolation mamba-ssm"
+            "Use backend=auto, or build it as docs/gpu.md describes."
         ) from error
     return selective_scan_fn
 
@@ -90,3 +92,17 @@ class _RefuseGradient(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> NoReturn:
         _refuse("pass a gradient through the final state")
+
+
+class _FirstDerivativeOnly(torch.autograd.Function):
+    """mamba-ssm's gradients are constants to torch, so a second derivative would lack terms in silence."""
+
+    @staticmethod
+    def forward(ctx: Any, y: Tensor) -> Tensor:
+        return y.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Tensor:
+        if torch.is_grad_enabled():
+            refuse_second_derivative()
+        return grads[0]

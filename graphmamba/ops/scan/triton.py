@@ -7,6 +7,7 @@ import triton
 from torch import Tensor
 
 from graphmamba.errors import SettingError
+from graphmamba.ops.backends import refuse_second_derivative
 from graphmamba.ops.scan import triton_kernels as kernels
 from graphmamba.ops.scan.inputs import ScanInputs
 
@@ -146,3 +147,4 @@ def _differentiate(ctx: Any, dy: Tensor | None, dstate: Tensor | None) -> tuple[
 
 
 scan_forward.register_autograd(_differentiate, setup_context=_save)
+scan_backward.register_autograd(refuse_second_derivative)

@@ -2,12 +2,15 @@
 
 from torch import Tensor
 
-from graphmamba.ops.backends import is_fused, working_dtype
+from graphmamba.ops.backends import as_real, is_fused, like_input_outside_autocast, require_shape, working_dtype
 from graphmamba.ops.silu import cpu, reference
 
 
 def silu_of_sum(x: Tensor, other: Tensor | None, bias: Tensor, backend: str = "auto") -> Tensor:
     """``SiLU(x + other + bias)``, for ``x`` and ``other`` ``[cells, channels]`` and ``bias`` ``[channels]``."""
+    require_shape("x", x, x.shape[0], *bias.shape)
+    require_shape("other", other, *x.shape)
     dtype = working_dtype(x)
     function = cpu.fused_silu if is_fused(x, backend) else reference.silu_of_sum
-    return function(x.to(dtype), None if other is None else other.to(dtype), bias.to(dtype))
+    y = function(as_real(x, dtype), None if other is None else as_real(other, dtype), as_real(bias, dtype))
+    return like_input_outside_autocast(y, x)
