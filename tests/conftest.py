@@ -18,6 +18,10 @@ def pytest_collection_finish():
     gc.freeze()  # spares the garbage collector the millions of objects that the imports made
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()  # or extension modules report leaks at exit
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
