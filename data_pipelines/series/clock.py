@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.series.times import future_times, grid_steps, period_length
+from data_pipelines.series.times import future_times, grid_steps, period_length, steps_per_day_and_week
 
 DAY = 86_400
 MAX_SLOTS = 288  # finer times of day leave too few readings for a mean
@@ -49,6 +49,15 @@ class Clock:
         return cls(
             period, None if times.tz is None else str(times.tz), even, slots, slots > 0 and days >= 28, days >= 730
         )
+
+    @property
+    def steps_per_day(self) -> int | None:
+        """The steps from a time of day to the same on the next open day; None if no one number is right."""
+        return steps_per_day_and_week(self.period)[0] if self.even else None
+
+    @property
+    def steps_per_week(self) -> int | None:
+        return steps_per_day_and_week(self.period)[1] if self.even else None
 
     @property
     def seasons(self) -> int:

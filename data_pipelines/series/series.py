@@ -63,7 +63,7 @@ class Series:
         variables: The variables' names. The first ``num_targets`` are forecast; the rest are inputs only.
         num_targets: How many variables are forecast.
         times: The steps' times, strictly rising: a ``DatetimeIndex``, or numbers where there is no calendar.
-        period: The usual gap between steps: a pandas frequency (``"5min"``, ``"MS"``) for dates, or a number.
+        period: The usual gap between steps: the text of a ``Period`` (``"5min"``, ``"MS"``) for dates, or a number.
         edges: The links; there may be none.
         past_targets: Whether a model may read the targets' earlier values.
         known: What is known ahead.

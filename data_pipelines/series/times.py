@@ -1,6 +1,7 @@
 """The steps of a series in time: their period, their holes, and the steps to come."""
 
 from dataclasses import replace
+from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,13 @@ from pandas.tseries.frequencies import to_offset
 from pandas.tseries.offsets import Tick
 
 from data_pipelines.errors import DataError
+from data_pipelines.series.period import MONTHLY, parse_period
+from data_pipelines.series.service_calendar import DAY
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.reading import read_table
 from data_pipelines.tables.times import expect_numbers, read_times
 
-_MONTHLY = ("MS", "ME", "BMS", "BME")
-_CALENDAR = (*_MONTHLY, "B", "D")
+_LONGEST_WALK = 20_000_000  # Steps that are listed to count the open ones.
 
 
 def find_period(times: pd.Index) -> str | float:
@@ -31,26 +33,82 @@ def find_period(times: pd.Index) -> str | float:
     return (to_offset(pd.Timedelta(int(gap), "us")) if unit == "us" else to_offset(unit) * int(gap)).freqstr
 
 
+def find_monthly_period(times: pd.Index) -> str | None:
+    """The period of dates that keep to one day in the midst of the month, such as each 15th."""
+    if not isinstance(times, pd.DatetimeIndex) or len(times) < 3 or not 1 < (day := times.day.max()) < 31:
+        return None
+    if (starts := _month_starts(times, day)) is None or not starts.is_unique or times.is_month_end.all():
+        return None
+    period = find_period(starts)
+    return f"{period} day {day}" if str(period).endswith("MS") and grid_steps(starts, period) is not None else None
+
+
 def period_length(period: str | float) -> float:
     """In seconds, for dates. Months and working days have no one length, and get that of one of them."""
     if not isinstance(period, str):
         return period
-    offset = to_offset(period)
+    offset = parse_period(period).offset
     if isinstance(offset, Tick):
         return offset.nanos / 1e9
     monday = pd.Timestamp("2001-01-01")
     return (monday + 2 * offset - (monday + offset)).total_seconds()
 
 
+def steps_per_day_and_week(period: str | float) -> tuple[int | None, int | None]:
+    """How many steps lead to the same time of the next open day, and of the next week; None if no number does."""
+    if not isinstance(period, str) or (grid := parse_period(period)).offset.rule_code in MONTHLY:
+        return None, None
+    if grid.offset.rule_code == "B":
+        return (1, 5) if grid.offset.n == 1 else (None, None)
+    length = period_length(period)
+    if grid.calendar is None:
+        day, week = (round(x) if abs(x - round(x)) < 1e-9 else None for x in (DAY / length, 7 * DAY / length))
+        return day or None, week or None
+    days = [count for count in grid.calendar.steps_by_day(length) if count]
+    return days[0] if len(set(filter(None, grid.calendar.hours))) == 1 else None, sum(days)
+
+
 def grid_steps(times: pd.Index, period: str | float) -> np.ndarray | None:
-    """How many periods each of the rising ``times`` lies after the first; None if they are off that grid."""
+    """How many steps each of the rising ``times`` lies after the first; None if they are off that grid."""
     if not isinstance(period, str):
         return _steps(times.to_numpy(np.float64), period)
-    offset = to_offset(period)
-    if offset.rule_code not in _CALENDAR:
-        return _steps(_counts(times, "us")[0], offset.nanos // 1000)
-    counts, unit = _counts(times, offset.rule_code)
-    return _steps(counts, offset.n) if unit == offset.rule_code else None
+    grid = parse_period(period)
+    if grid.calendar is not None:
+        steps = grid_steps(times, grid.frequency)
+        if steps is None or not grid.calendar.is_open(times).all():
+            return None
+        if steps[-1] > _LONGEST_WALK:  # Too many for any caller, with or without the closed ones.
+            return steps
+        is_open = grid.calendar.is_open(future_times(times[0], grid.frequency, int(steps[-1])))
+        return np.append(0, is_open.cumsum())[steps]
+    if grid.day is not None:
+        starts = _month_starts(pd.DatetimeIndex(times), grid.day)
+        return None if starts is None else grid_steps(starts, grid.frequency)
+    if not grid.by_date:
+        return _steps(_counts(times, "us")[0], grid.offset.nanos // 1000)
+    counts, unit = _counts(times, grid.offset.rule_code)
+    return _steps(counts, grid.offset.n) if unit == grid.offset.rule_code else None
+
+
+def is_open(times: pd.Index, period: str | float) -> np.ndarray:
+    calendar = parse_period(period).calendar if isinstance(period, str) else None
+    return np.ones(len(times), bool) if calendar is None else calendar.is_open(times)
+
+
+def on_grid(times: pd.Index, period: str | float, step: pd.Timestamp | float) -> np.ndarray:
+    """Which of ``times`` lie on the grid that has a ``step`` at that time, be it in open or in closed hours."""
+    if isinstance(period, str):
+        period = str(grid := replace(parse_period(period), calendar=None))
+    if grid_steps(times.unique(), period) is not None:
+        return np.ones(len(times), bool)
+    if not isinstance(period, str):
+        return np.abs(((times.to_numpy(np.float64) - step) / period + 0.5) % 1 - 0.5) < 1e-3
+    if not grid.by_date:
+        return np.asarray((times - step) % pd.Timedelta(grid.offset.nanos) == pd.Timedelta(0))
+    if grid_steps(pd.Index([step]), period) is None:
+        return np.asarray(times != step)
+    count = int((times.max() - step).total_seconds() / period_length(period)) + 2
+    return times.isin([step]) | times.isin(future_times(step, period, count))
 
 
 def fill_grid(times: pd.Index, steps: np.ndarray, period: str | float) -> pd.Index:
@@ -65,12 +123,24 @@ def future_times(last: pd.Timestamp | float, period: str | float, horizon: int) 
     if not isinstance(period, str):
         times = np.float64(last) + period * np.arange(1, horizon + 1)
         return pd.Index(times.astype(np.int64) if np.float64(last) % 1 == period % 1 == 0 else times)
-    last, offset = pd.Timestamp(last), to_offset(period)
-    start = last.tz_localize(None) if offset.rule_code in _CALENDAR else last
-    dates = pd.date_range(start + offset, periods=horizon, freq=offset)
-    if dates.tz is None and last.tz is not None:
-        return dates.tz_localize(last.tz, ambiguous=np.ones(horizon, bool), nonexistent="shift_forward")
-    return dates
+    last, grid = pd.Timestamp(last), parse_period(period)
+    if grid.calendar is not None:
+        length = period_length(period)
+        weeks = horizon / sum(grid.calendar.steps_by_day(length))
+        dates = future_times(last, grid.frequency, int((1.05 * weeks + 2) * 7 * DAY / length))
+        return dates[grid.calendar.is_open(dates)][:horizon]
+    if not grid.by_date:
+        return pd.date_range(last + grid.offset, periods=horizon, freq=grid.offset)
+    start = last.tz_localize(None).replace(day=1) if grid.day else last.tz_localize(None)
+    local = pd.date_range(start + grid.offset, periods=horizon, freq=grid.offset)
+    if grid.day:
+        local += pd.to_timedelta(np.minimum(local.days_in_month, grid.day) - 1, "D")
+    return in_zone(local, last.tz)
+
+
+def in_zone(local: pd.DatetimeIndex, zone: tzinfo | None) -> pd.DatetimeIndex:
+    """A time that comes twice is its first pass, and one that the clocks skip is the next that exists."""
+    return local if zone is None else local.tz_localize(zone, np.ones(len(local), bool), "shift_forward")
 
 
 def parse_time(value: object, like: pd.Timestamp | float, format: TableFormat = AS_FOUND) -> pd.Timestamp | float:
@@ -96,6 +166,16 @@ def parse_time(value: object, like: pd.Timestamp | float, format: TableFormat = 
     return time.tz_convert(like.tz)
 
 
+def _month_starts(times: pd.DatetimeIndex, day: int) -> pd.DatetimeIndex | None:
+    """The first days of the months, at the same time of day, if all ``times`` are on that ``day`` of theirs."""
+    local = times.tz_localize(None)
+    return (
+        local - pd.to_timedelta(local.day - 1, "D")
+        if (local.day == np.minimum(local.days_in_month, day)).all()
+        else None
+    )
+
+
 def _counts(times: pd.Index, wanted: str | None) -> tuple[np.ndarray, str | None]:
     """Times as counts of a unit: the ``wanted`` one or the coarsest that fits, and otherwise microseconds."""
     if not isinstance(times, pd.DatetimeIndex):
@@ -103,7 +183,7 @@ def _counts(times: pd.Index, wanted: str | None) -> tuple[np.ndarray, str | None
     local = times.tz_localize(None)
     if wanted != "us" and (local - local.normalize()).nunique() == 1:
         days = local.to_numpy().astype("datetime64[D]")
-        for unit in _MONTHLY:
+        for unit in MONTHLY:
             if wanted in (None, unit) and all(map(to_offset(unit).is_on_offset, local)):
                 return days.astype("datetime64[M]").astype(np.int64), unit
         if wanted in (None, "B") and np.is_busday(days).all():

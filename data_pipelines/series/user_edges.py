@@ -11,7 +11,9 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.edges import edges_from_index, no_edges
+from data_pipelines.series.grid import snap
 from data_pipelines.series.series import Edges
+from data_pipelines.series.times import grid_steps, is_open
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.numbers import find_decimal, holds_notes, read_numbers
 from data_pipelines.tables.reading import Source, read_table
@@ -28,6 +30,7 @@ def read_edges(
     times: pd.Index | None,
     format: TableFormat = AS_FOUND,
     series_name: str = "the series",
+    period: str | float | None = None,
 ) -> Edges:
     """Reads ``source,target[,weight][,time]``, or a matrix whose rows are the sources.
 
@@ -39,6 +42,7 @@ def read_edges(
         times: The times of the series' steps; None for a static graph, whose edges' times are passed over.
         format: The user's options. Its ``header_line`` is the series' alone.
         series_name: What messages call the table that ``nodes`` came from.
+        period: That of ``times``. The edges' stamps are moved to its steps as the readings' are.
     """
     if edges is None:
         return no_edges()
@@ -52,7 +56,7 @@ def read_edges(
         return no_edges()
     else:
         index = np.stack([known.of_rows(table, column) for column in ends])
-        weight, step = _read_attributes(table, ends, index[0] * len(nodes) + index[1], times, format)
+        weight, step = _read_attributes(table, ends, index[0] * len(nodes) + index[1], times, period, format)
 
     order = np.lexsort((weight, index[1], index[0], *([] if step is None else [step])))
     order = order[(weight[order] > 0) & (step is None or step[order] >= 0)]
@@ -91,7 +95,12 @@ class _Nodes:
 
 
 def _read_attributes(
-    table: Table, ends: list[str], pairs: np.ndarray, times: pd.Index | None, format: TableFormat
+    table: Table,
+    ends: list[str],
+    pairs: np.ndarray,
+    times: pd.Index | None,
+    period: str | float | None,
+    format: TableFormat,
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The weight and the step of each row of a list."""
     rest = replace(table, columns={name: cells for name, cells in table.columns.items() if name not in ("", *ends)})
@@ -110,23 +119,32 @@ def _read_attributes(
         weight = _read_weights(table, weighted, find_decimal(table, [weighted], format.decimal))
         if np.isnan(weight).any():
             raise table.error(np.isnan(weight).argmax(), "the weight is empty. Fill it in, or delete the row.")
-    return weight, _read_steps(
-        table, time_columns, pairs, times, format
-    ) if time_columns and times is not None else None
+    if not time_columns or times is None:
+        return weight, None
+    return weight, _read_steps(table, time_columns, pairs, times, period, format)
 
 
 def _read_steps(
-    table: Table, columns: list[str], pairs: np.ndarray, times: pd.Index, format: TableFormat
+    table: Table,
+    columns: list[str],
+    pairs: np.ndarray,
+    times: pd.Index,
+    period: str | float | None,
+    format: TableFormat,
 ) -> np.ndarray:
-    """Each row's step, or -1 if it is from before or after the series."""
+    """Each row's step, or -1 if it is from before or after the series, or from its closed hours."""
     zone = getattr(times, "tz", None)
     format = expect_numbers(format, not isinstance(times, pd.DatetimeIndex))
     codes, own = read_times(table, columns, replace(format, timezone=zone and str(zone)), pairs)
     dated = isinstance(own, pd.DatetimeIndex)
     if dated != isinstance(times, pd.DatetimeIndex) or (getattr(own, "tz", None) is None) != (zone is None):
         raise table.error(0, f"{own[codes[0]]} is not written like the series' {times[0]}. Write both alike.")
+    between = np.ones(len(own), bool)
+    if period is not None and grid_steps(times, period) is not None:
+        own = snap(own, period, format)
+        between = is_open(own, period)
     steps = times.get_indexer(own)
-    if (between := (steps < 0) & (own > times[0]) & (own < times[-1])).any():
+    if (between := between & (steps < 0) & (own > times[0]) & (own < times[-1])).any():
         row = np.argmax(between[codes])
         raise table.error(row, f"{own[codes[row]]} lies between two steps. Give the edge the time of one.")
     if (steps < 0).all():

@@ -1,6 +1,7 @@
 """The options that say how a user's table is written."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import pandas as pd
 
@@ -22,6 +23,11 @@ class TableFormat:
         separator: The character between cells.
         encoding: The encoding of a text file; None is UTF-8.
         header_line: The line of the headings, counted from 1.
+        step: The length of a series' steps, such as ``1h``, or a number if the times are numbers.
+        step_rule: How the rows within one such step are combined; None is ``mean``.
+        service_calendar: False keeps the hours that never have readings as steps.
+        reader_version: 2 for the present rules. Runs and models that name none were made by the first reader, which
+            moved no stamp, knew no opening hours and left out words. Their tables are still read in that way.
     """
 
     time_column: str | None = None
@@ -33,8 +39,23 @@ class TableFormat:
     separator: str | None = None
     encoding: str | None = None
     header_line: int | None = None
+    step: str | float | None = None
+    step_rule: Literal["mean", "sum", "last"] | None = None
+    service_calendar: bool | None = None
+    reader_version: Literal[1, 2] | None = None
+
+    @property
+    def first_reader(self) -> bool:
+        return self.reader_version in (None, 1)
+
+    @property
+    def rule(self) -> str | None:
+        """How rows within a step are combined; None if they must agree."""
+        return None if self.step is None else self.step_rule or "mean"
 
     def __post_init__(self) -> None:
+        if self.step_rule is not None and self.step is None:
+            raise DataError("dataset.step_rule needs the length of a step too, as in dataset.step=1h.")
         if self.decimal not in (None, ".", ","):
             raise DataError(f"dataset.decimal={self.decimal} is neither '.' nor ','.")
         if self.separator == r"\t":  # A shell passes a tab as these two characters.
@@ -53,4 +74,4 @@ class TableFormat:
             raise DataError(f"dataset.timezone={self.timezone} is not a zone, such as Europe/Berlin.") from None
 
 
-AS_FOUND = TableFormat()
+AS_FOUND = TableFormat(reader_version=2)

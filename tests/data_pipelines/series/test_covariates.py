@@ -11,7 +11,7 @@ from data_pipelines.series.splits import split_by_date
 from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 
-BERLIN = TableFormat(timezone="Europe/Berlin")
+BERLIN = TableFormat(timezone="Europe/Berlin", reader_version=2)
 HOURS = pd.date_range("2024-10-26", periods=73, freq="h", tz="Europe/Berlin")  # the second day has 25 hours
 LOCAL = HOURS.tz_localize(None)
 
@@ -61,7 +61,7 @@ def test_past_values_become_inputs_of_every_node_and_never_come_from_later():
     ("known", "message"),
     [
         (pd.DataFrame({"time": HOURS - pd.Timedelta(days=400), "x": 1}), "the span of the series"),
-        (pd.DataFrame({"time": HOURS.repeat(2), "x": 1}), "already has a row"),
+        (pd.DataFrame({"time": HOURS.repeat(2), "x": range(146)}), "already has a row"),
         (pd.DataFrame({"time": HOURS, "node": "A", "x": 1}), 'node "A" is not in the series'),
         (pd.DataFrame({"time": HOURS, "sky": "clear"}), "no column of numbers"),
         ([pd.DataFrame({"time": HOURS, "x": 1})] * 2, "another table gives too"),

@@ -19,7 +19,7 @@ def read(tmp_path):
     def read(text, targets=None, period=None, **options):
         path = tmp_path / "speeds.csv"
         path.write_bytes(text.encode())
-        return read_series(path, targets=targets, period=period, format=TableFormat(**options))
+        return read_series(path, targets=targets, period=period, format=TableFormat(reader_version=2, **options))
 
     return read
 
@@ -109,8 +109,8 @@ def test_uneven_times_stay_as_they_are(read):
 
 def test_a_known_period_is_used_and_makes_one_row_enough(read):
     assert read("time,a\n2024-01-01,1\n", period="h").values.shape == (1, 1, 1)
-    series = read("time,a\n2024-01-01,1\n2024-01-02,2\n", period="12h")
-    np.testing.assert_array_equal(series.values.flatten(), [1, NAN, 2])
+    series = read("time,a\n2024-01-01,1\n2024-01-02,2\n2024-01-02 12:00,3\n", period="12h")
+    np.testing.assert_array_equal(series.values.flatten(), [1, NAN, 2, 3])
 
 
 def autumn(hours, nodes):

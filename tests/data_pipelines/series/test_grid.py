@@ -1,0 +1,228 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from data_pipelines.errors import DataError
+from data_pipelines.series.clock import Clock
+from data_pipelines.series.covariates import with_known, with_past
+from data_pipelines.series.period import parse_period
+from data_pipelines.series.snapshot import snapshot_time
+from data_pipelines.series.times import future_times
+from data_pipelines.series.user_files import read_series
+from data_pipelines.tables.format import AS_FOUND
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+HOURS = pd.date_range("2024-01-01", periods=24 * 70, freq="h")  # ten weeks from a Monday
+OFFICE = HOURS[(HOURS.hour >= 9) & (HOURS.hour <= 17) & (HOURS.day_of_week < 5)]
+
+
+def counted(times):
+    return pd.DataFrame({"time": times, "a": np.arange(len(times), dtype=float)})
+
+
+def late(times, least, most, seed=0):
+    return times + pd.to_timedelta(np.random.default_rng(seed).integers(least, most + 1, len(times)), "s")
+
+
+def read(table, period=None, **options):
+    return read_series(table, period=period, format=replace(AS_FOUND, **options))
+
+
+@pytest.mark.parametrize(
+    ("times", "least", "most", "period"),
+    [
+        (HOURS[:60], 0, 20, "h"),
+        (HOURS[:60], -90, 90, "h"),
+        (HOURS[:60] + pd.Timedelta("53min"), 0, 20, "h +53min"),
+        (pd.date_range("2024-01-01", periods=60, freq="min"), 0, 15, "min"),
+        (pd.date_range("2024-10-26", periods=60, freq="h", tz="Europe/Berlin"), -5, 20, "h"),
+        (pd.date_range("2024-03-01 08:00", periods=60, freq="D", tz="Europe/Berlin"), -900, 900, "D +8h"),
+        (pd.date_range("2024-01-01", periods=60, freq="7D"), 0, 20, "7D"),
+        (OFFICE[:200], -5, 20, "h open Mon-Fri 09:00-17:00"),
+    ],
+)
+def test_late_stamps_give_the_series_of_punctual_ones(times, least, most, period):
+    table = pd.concat(counted(late(times, least, most, node)).assign(node=node) for node in range(30))
+    series = read(table)
+    assert series.period == period and list(series.times) == list(times)
+    assert series.values[:, :, 0].T.tolist() == [list(range(len(times)))] * 30
+    # The period alone puts a single later row, or a snapshot, on the same grid.
+    assert list(read(table[-1:], period).times) == [times[-1]]
+    assert snapshot_time(table.time.iloc[-1], times[0], Clock.of(times, period, 9), AS_FOUND)[0] == times[-1]
+
+
+def test_the_tables_beside_a_series_are_moved_as_it_is():
+    series = read(counted(HOURS[:30]))
+    beside = counted(late(HOURS[:31], 1, 20)).rename(columns={"a": "rain"})
+    assert with_known(series, beside, 1, AS_FOUND).known.values.flatten().tolist() == list(range(31))
+    assert with_past(series, beside, AS_FOUND).values[:, 0, 1].tolist() == list(range(30))
+    edges = pd.DataFrame({"source": "a", "target": "a", "time": late(HOURS[[3, 7]], 1, 20)})
+    assert read_series(counted(HOURS[:30]), edges).edges.step.tolist() == [3, 7]
+
+
+def test_a_stray_row_is_left_out_with_a_warning_and_is_refused_by_a_model():
+    table = counted(HOURS[:100].insert(100, HOURS[20] + pd.Timedelta("37min")))
+    with pytest.warns(UserWarning, match=r"row 101: 2024-01-01 20:37:00 lies between two steps.* 1 such"):
+        assert read(table).values.flatten().tolist() == list(range(100))
+    with pytest.raises(DataError, match=r"row 101: .*between two steps"):
+        read(table, "h")
+
+
+@pytest.mark.parametrize("rule", ["mean", "sum", "last"])
+@pytest.mark.parametrize(("step", "rows", "frequency"), [("1h", "10min", "h"), ("1d", "3h", "D"), ("1mo", "D", "MS")])
+def test_a_stated_step_combines_rows_as_pandas_resamples_them(rule, step, rows, frequency):
+    starts = pd.date_range("2024-03-01", periods=33, freq=frequency, tz="Europe/Berlin")
+    table = counted(pd.date_range(starts[0], starts[-1], freq=rows, inclusive="left")).set_index("time")
+    table.iloc[[5, 11]] = np.nan
+    expected = table.resample(frequency).agg(rule)
+    shuffled = table.fillna(-999).sample(frac=1, random_state=0)
+    format = replace(AS_FOUND, step=step, step_rule=rule)
+    for period in (None, frequency):
+        series = read_series(shuffled, format=format, period=period, missing_values=[-999])
+        assert series.period == frequency and list(series.times) == list(expected.index)
+        np.testing.assert_allclose(series.values[:, 0], expected, rtol=1e-6)
+
+
+def test_a_stated_step_for_numbers_and_for_early_stamps():
+    series = read(counted([0, 30, 65, 90, 120, 150]), step=60, step_rule="sum")
+    assert (series.times.tolist(), series.values.flatten().tolist()) == ([0, 60, 120], [1, 5, 9])
+    assert list(read(counted(late(HOURS[:20], -9, 9)), step="1h").times) == list(HOURS[:20])
+
+
+def test_a_step_that_is_not_over_is_not_summed():
+    with pytest.warns(UserWarning, match="left out the step at 2024-01-04 00:00:00"):
+        series = read(counted(HOURS[:80]).assign(a=1), "D", step="1d", step_rule="sum")
+    assert series.values.flatten().tolist() == [24, 24, 24]
+
+
+def test_finer_covariates_are_averaged_over_a_stated_step():
+    format = replace(AS_FOUND, step="1d", step_rule="sum")
+    series = read_series(counted(HOURS[:48]), format=format)
+    assert with_known(series, counted(HOURS[:72]), 1, format).known.values.flatten().tolist() == [11.5, 35.5, 59.5]
+
+
+def test_exact_repeats_are_one_row():
+    twice = pd.concat([counted(HOURS[:24]), counted(HOURS[:24])[-5:]], ignore_index=True)
+    assert read(twice).values.flatten().tolist() == list(range(24))
+    with pytest.warns(UserWarning, match="row 25: this row repeats an earlier one exactly, and 5"):
+        assert read(twice, step="12h", step_rule="sum").values.flatten().tolist() == [66, 210]
+
+
+QUARTERS = pd.date_range("2016-02-29", periods=96 * 35, freq="15min")
+SHOP = HOURS[HOURS.hour.isin([9, 10, 11, 14, 15]) & (HOURS.day_of_week < 5 + (HOURS.hour < 12))]
+DAYS = HOURS[::24]
+SPRING = pd.date_range("2024-02-26", periods=24 * 70, freq="h", tz="Europe/Berlin")
+
+
+@pytest.mark.parametrize(
+    ("times", "period", "day", "week"),
+    [
+        (OFFICE, "h open Mon-Fri 09:00-17:00", 9, 45),
+        (QUARTERS[(QUARTERS.hour >= 5) & (QUARTERS.hour < 23) & (QUARTERS.day_of_week < 5)], None, 72, 360),
+        (SHOP, "h open Mon-Fri 09:00-11:00,14:00-15:00; Sat 09:00-11:00", None, 28),
+        (HOURS[HOURS.day_of_week < 6], "h open Mon-Sat", 24, 144),
+        (SPRING[~SPRING.hour.isin([1, 2, 3, 4])], "h open Mon-Sun 00:00,05:00-23:00", 20, 140),
+        (HOURS[HOURS.hour.isin([8, 17])], "3h +2h open Mon-Sun 08:00,17:00", 2, 14),
+        (DAYS[DAYS.day_of_week < 6], "D open Mon-Sat", 1, 6),
+        (DAYS[DAYS.day_of_week.isin([0, 3])], "D open Mon; Thu", 1, 2),
+        (DAYS[DAYS.day_of_week < 5], "B", 1, 5),
+        (HOURS, "h", 24, 168),
+        (pd.date_range("2020-01-01", periods=30, freq="MS") + pd.Timedelta(days=14), "MS day 15", None, None),
+        (pd.DatetimeIndex([pd.Timestamp("2020-01-30") + pd.DateOffset(months=n) for n in range(30)]), None, None, None),
+    ],
+)
+def test_closed_hours_are_neither_holes_nor_forecast(times, period, day, week):
+    series = read(counted(times[:-3]))
+    assert period in (None, series.period) and str(parse_period(series.period)) == series.period
+    assert list(series.times) == list(times[:-3])
+    assert list(future_times(times[1], series.period, len(times) - 2)) == list(times[2:])
+    clock = Clock.of(series.times, series.period, 9)
+    assert (clock.even, clock.steps_per_day, clock.steps_per_week) == (True, day, week)
+    assert list(read(counted(times[[5, 6, 8]]), series.period).times) == list(times[5:9])
+
+
+def test_empty_rows_and_sentinels_show_closed_hours_and_a_holiday_stays_a_hole():
+    is_open = HOURS.isin(OFFICE) & (HOURS.normalize() != "2024-01-15")
+    for blank, listed in ((np.nan, []), (0, [0])):
+        series = read_series(counted(HOURS).assign(a=np.where(is_open, 5, blank)), missing_values=listed)
+        assert list(series.times) == list(OFFICE) and series.values.isnan().sum() == 9
+    assert read(counted(OFFICE), service_calendar=False).period == "h"
+
+
+@pytest.mark.parametrize("missing", [0.02, 0.15, 0.3])
+@pytest.mark.parametrize("days", [5, 21, 35, 70])
+def test_random_holes_are_not_taken_for_closed_hours(missing, days):
+    for seed in range(3):
+        kept = np.random.default_rng(seed).random(24 * days) > missing
+        assert read(counted(HOURS[: 24 * days][kept])).period == "h"
+
+
+def test_a_reading_in_closed_hours_is_reported():
+    table = counted(OFFICE.insert(0, pd.Timestamp("2024-03-02 10:00")))
+    for period in (None, "h open Mon-Fri 09:00-17:00"):
+        with pytest.warns(UserWarning, match=r"row 1: 2024-03-02 10:00:00 is outside.*service_calendar=false"):
+            assert list(read(table, period).times) == list(OFFICE)
+    with pytest.raises(DataError, match="So are most other times"):
+        read(counted(OFFICE + pd.Timedelta("8h")), "h open Mon-Fri 09:00-17:00")
+
+
+def test_monthly_covariates_hold_to_the_end_of_each_month():
+    months = counted(pd.date_range("2024-01-01", periods=3, freq="MS"))
+    known = with_known(read(counted(DAYS)), months, 1, AS_FOUND).known
+    assert known.values.flatten().tolist() == [0] * 31 + [1] * 29 + [2] * 11
+
+
+@pytest.mark.parametrize("split", [{}, {"val_start": "2024-01-03"}])
+def test_the_period_of_uneven_times_is_the_median_gap_of_the_training_rows(split):
+    gaps = np.random.default_rng(0).integers(600, 6600, 200)
+    for slower in (1, 5):
+        times = HOURS[0] + pd.to_timedelta((gaps * np.where(np.arange(200) < 140, 1, slower)).cumsum(), "s")
+        rows = (times < "2024-01-03").sum() if split else 140
+        expected = np.quantile(gaps[1:rows], 0.5, method="lower")
+        assert pd.Timedelta(read_series(counted(times), **split).period).total_seconds() == expected
+
+
+def test_later_rows_do_not_change_the_grid():
+    with pytest.warns(UserWarning, match="outside the hours"):
+        assert read(counted(OFFICE[:-45].append(HOURS[-168:-84]))).period == "h open Mon-Fri 09:00-17:00"
+    with pytest.raises(DataError, match=r"row 102: .*between two steps.*dataset.step"):
+        read(counted(HOURS[:100].append(pd.date_range(HOURS[100], periods=20, freq="30min"))))
+
+
+@pytest.mark.parametrize(
+    ("rows", "frequency", "period"),
+    [(2, "D", "h"), (3, "2h", "h"), (3, "30min", "h"), (40, "5min", "h"), (3, "MS", "D"), (3, "h", "D")],
+)
+def test_a_model_refuses_rows_of_another_step_length(rows, frequency, period):
+    with pytest.raises(DataError, match=f"a step every {frequency}, not every {period}"):
+        read(counted(pd.date_range("2024-01-01", periods=rows, freq=frequency)), period)
+
+
+def test_a_model_of_uneven_steps_refuses_far_longer_ones():
+    with pytest.raises(DataError, match="a step every D, not every 7min"):
+        read_series(counted(DAYS), period="7min", uneven=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"step": "1m"}, "dataset.step=1m is not"),
+        ({"step": 60}, "dataset.step=60 is not"),
+        ({"step": "1min"}, "a step every h, not every min. Give a longer dataset.step"),
+        ({"step_rule": "sum"}, "needs the length of a step"),
+    ],
+)
+def test_a_wrong_step_is_refused(options, message):
+    with pytest.raises(DataError, match=re.escape(message)):
+        read(counted(HOURS[:20]), **options)
+
+
+def test_the_first_reader_keeps_its_grids():
+    """Runs that it started resume on the data that they had."""
+    assert len(read(counted(OFFICE), reader_version=None).times) == (OFFICE[-1] - OFFICE[0]) / pd.Timedelta("1h") + 1
+    stamps = late(HOURS[:30], 0, 20)
+    assert list(read(counted(stamps), reader_version=None).times) == list(stamps)
