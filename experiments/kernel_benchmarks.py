@@ -85,7 +85,7 @@ def block(sequences: int = 3312, steps: int = 12, width: int = 64) -> Iterator[R
     x = torch.randn(sequences, steps, width, requires_grad=True)
     torch.testing.assert_close(ours(x[:9]), theirs(x[:9]), atol=1e-4, rtol=1e-4)
 
-    layers = ours.in_proj, ours.x_proj, ours.dt_proj, ours.out_proj
+    layers = [part for part in ours.children() if isinstance(part, torch.nn.Linear)]
     operands = [
         (*(torch.randn(sequences * steps, size) for size in y.weight.shape[::-1]), y.weight.detach()) for y in layers
     ]

@@ -9,7 +9,7 @@ import argparse
 
 import pandas as pd
 
-from graphmamba.runs.reports.records import find_records
+from graphmamba.studies.reports.records import find_records
 
 
 def main() -> None:

@@ -14,10 +14,10 @@ from torch_geometric.nn import GCNConv
 from data_pipelines.graphs.labelled import LabelledGraph
 from experiments.measure import Row, Work, in_own_process, milliseconds, peak_tensor_megabytes
 from graphmamba import Graph, GraphMamba
+from graphmamba.runs.building import build_task
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.run import execute
 from graphmamba.runs.settings import RunSettings
-from graphmamba.runs.tasks import build_task
 
 LARGE_JOBS = {
     "1,000,000 nodes, 10,000,000 edges": "dataset.nodes=1000000 dataset.edges=10000000 task.batch_size=1024",
@@ -87,7 +87,8 @@ def _stock_epoch(model: nn.Module, data: LabelledGraph) -> Work:
 
 
 def _our_epoch(words: str) -> tuple[Work, LabelledGraph]:
-    task, data = build_task(RunSettings(**compose_training(words.split())))
+    task = build_task(RunSettings(**compose_training(words.split())))
+    data = task.data
     assert isinstance(data, LabelledGraph)
     return _epoch(task, lambda: task.loss(0), lambda: task.scores("val")), data
 

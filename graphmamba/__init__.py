@@ -5,13 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from graphmamba.models.graph_mamba import GraphMamba
+    from graphmamba.models.network import Network
     from graphmamba.nn.graph import Graph
     from graphmamba.runs.fit import fit
-    from graphmamba.runs.trained import load
+    from graphmamba.runs.saved import load
+    from graphmamba.tasks.predictor import Predictor
 
-__all__ = ["Graph", "GraphMamba", "fit", "load"]
+__all__ = ["Graph", "GraphMamba", "Network", "Predictor", "fit", "load"]
 
-_HOMES = {"Graph": "nn.graph", "GraphMamba": "models.graph_mamba", "fit": "runs.fit", "load": "runs.trained"}
+_HOMES = {
+    "Graph": "nn.graph",
+    "GraphMamba": "models.graph_mamba",
+    "Network": "models.network",
+    "Predictor": "tasks.predictor",
+    "fit": "runs.fit",
+    "load": "runs.saved",
+}
 
 
 def __getattr__(name: str) -> Any:

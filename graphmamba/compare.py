@@ -2,18 +2,19 @@
 
 from omegaconf import DictConfig
 
-from graphmamba.runs.command import run_command
-from graphmamba.runs.config import as_text, plain
+from graphmamba.cli.command import run_command
+from graphmamba.cli.overrides import as_text
+from graphmamba.runs.config import plain
 
 
 def main(config: DictConfig) -> None:
-    from graphmamba.runs.reports.command import compare_runs
+    from graphmamba.studies.reports.command import compare_runs
 
     compare_runs(plain(config))
 
 
 def command() -> None:
-    run_command("compare", main, lambda words: as_text(words, "baseline"))
+    run_command("compare", main, lambda overrides: as_text(overrides, "baseline"))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from data_pipelines.errors import DataError, did_you_mean
 
+__all__ = ["MENDABLE", "DataError", "RunError", "SettingError"]
+
 
 class SettingError(ValueError):
     """An option, a value or a combination of them has no meaning."""
@@ -14,6 +16,7 @@ class RunError(RuntimeError):
 
 
 MENDABLE = (DataError, RunError, SettingError, OSError)
+"""The errors whose message says what to change. Any other is a fault in code."""
 
 
 def describe(error: BaseException) -> str:

@@ -2,12 +2,12 @@
 
 from omegaconf import DictConfig
 
-from graphmamba.runs.command import run_command
+from graphmamba.cli.command import run_command
 from graphmamba.runs.config import plain
 
 
 def main(config: DictConfig) -> None:
-    from graphmamba.runs.prediction import write_predictions
+    from graphmamba.cli.prediction import write_predictions
 
     write_predictions(plain(config))
 

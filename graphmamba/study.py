@@ -2,18 +2,19 @@
 
 from omegaconf import DictConfig
 
-from graphmamba.runs.command import run_command
-from graphmamba.runs.config import as_text, plain, with_own_study
+from graphmamba.cli.command import run_command
+from graphmamba.cli.overrides import as_text, with_own_study
+from graphmamba.runs.config import plain
 
 
 def main(config: DictConfig) -> None:
-    from graphmamba.runs.studies.command import run_study
+    from graphmamba.studies.command import run_study
 
     run_study(plain(config))
 
 
 def command() -> None:
-    run_command("study", main, lambda words: with_own_study(as_text(words, "settings")))
+    run_command("study", main, lambda overrides: with_own_study(as_text(overrides, "settings")))
 
 
 if __name__ == "__main__":

@@ -4,11 +4,12 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from graphmamba.cli.command import run_command
+from graphmamba.cli.sweeps import threads_under, with_search_defaults
 from graphmamba.runs.allocator import keep_freed_memory
-from graphmamba.runs.command import run_command
 from graphmamba.runs.config import plain, resolve
 from graphmamba.runs.inheritance import with_inherited
-from graphmamba.runs.sweeps import run_job, threads_under, with_search_defaults
+from graphmamba.runs.jobs import run_job
 
 
 def main(config: DictConfig) -> float | None:
@@ -24,7 +25,7 @@ def main(config: DictConfig) -> float | None:
 
 
 def command() -> None:
-    run_command("train", main, lambda words: with_search_defaults(with_inherited(words)))
+    run_command("train", main, lambda overrides: with_search_defaults(with_inherited(overrides)))
 
 
 if __name__ == "__main__":

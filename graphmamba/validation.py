@@ -2,14 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from data_pipelines.errors import did_you_mean
 from graphmamba.errors import SettingError, unknown_choice
 
 T = TypeVar("T")
+Rate = Annotated[float, Field(ge=0, lt=1)]
 _RULES = ConfigDict(strict=True, allow_inf_nan=False)
 
 
@@ -45,7 +46,7 @@ def call_with(function: Callable[..., T], options: Mapping[str, Any], section: s
     for key, value in options.items():
         if key not in parameters and not takes_any:
             raise unknown_choice(f"{section} option", key, parameters.keys() - known.keys())
-        # A user's own class is given its options as they are.
+        # A user's own class or loader is given its options as they are.
         is_ours = getattr(function, "func", function).__module__.startswith(("graphmamba.", "data_pipelines."))
         arguments[key] = parse(parameters[key].annotation, value, f"{section}.{key}") if is_ours else value
     try:

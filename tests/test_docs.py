@@ -73,7 +73,7 @@ def test_the_examples_of_the_models_page_run(users_folder, monkeypatch):
     exec("\n".join(blocks("docs/models.md", "python")[:-1]), {})
     monkeypatch.syspath_prepend(users_folder)
     run_commands("docs/models.md")
-    model = graphmamba.load("runs/own", trust_code=True)._model
+    model = graphmamba.load("runs/own", trust_code=True).model
     assert [part.hidden_size for part in model.modules() if isinstance(part, torch.nn.RNN)] == [16]
 
 
@@ -114,7 +114,7 @@ def test_from_a_wheel_a_users_layer_goes_through_a_sweep_compare_and_predict(use
 
 def test_the_example_studies_run(users_folder, monkeypatch):
     monkeypatch.syspath_prepend(users_folder)
-    monkeypatch.setattr("graphmamba.runs.reports.report.comparison_figures", lambda _: {})
+    monkeypatch.setattr("graphmamba.studies.reports.report.comparison_figures", lambda _: {})
     for name, text in zip(("mine", "my_bottleneck"), blocks("docs/studies.md", "yaml"), strict=True):
         Path(f"{name}.yaml").write_text(text)
         brief = "settings=trainer.max_epochs=1 task.batches_per_epoch=1", "study.search=[]", "seeds=2"

@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 import graphmamba
 from data_pipelines.graphs.generated import communities
-from graphmamba.runs.files import FORMAT
+from graphmamba.files import FORMAT
 from tests.commands import command, metrics, train
 
 SAMPLES = Path(__file__).parent / "formats"

@@ -8,12 +8,8 @@ from torch import Tensor, nn
 
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.conv_stack import ConvStack
-from graphmamba.models.baselines.dyngesn import DynGESN
-from graphmamba.models.baselines.gesn import GESN
 from graphmamba.models.baselines.ggsnn import GGSNN
 from graphmamba.models.baselines.pagerank import APPNP, GCNII
-from graphmamba.models.baselines.recurrent import DCRNN, TGCN, EvolveGCN
-from graphmamba.models.baselines.stid import STID
 from graphmamba.models.graph_mamba import GraphMamba
 from graphmamba.models.network import Network
 from graphmamba.nn.cells import Inputs
@@ -30,21 +26,6 @@ STATIC: dict[str, Callable[..., Network]] = {
     "ggsnn": GGSNN,
     "mlp": partial(ConvStack, conv="linear"),
     **{name: partial(ConvStack, conv=name) for name in ("gcn", "gat", "gatv2", "gin")},
-}
-NETWORKS: dict[str, dict[str, Callable[..., Network]]] = {
-    "node": STATIC | {"gesn": GESN},
-    "link": STATIC,
-    "graph": STATIC,
-    "events": {name: STATIC[name] for name in ("graphmamba", "gcn", "gat", "mlp")} | {"evolvegcn": EvolveGCN},
-    "forecast": {
-        "graphmamba": GraphMamba,
-        "original": GraphMamba,
-        "stid": STID,
-        "dyngesn": DynGESN,
-        "dcrnn": DCRNN,
-        "tgcn": TGCN,
-        "evolvegcn": EvolveGCN,
-    },
 }
 
 
@@ -75,16 +56,30 @@ def outside_code(model: Mapping[str, Any]) -> list[str]:
     return [model[key] for key in ("name", "update", "aggr") if is_own(model.get(key))]
 
 
-def build_network(task: str, model: Mapping[str, Any], also: tuple[str, ...] = (), **sizes: Any) -> Network:
-    """``sizes`` come from the data. ``also`` names the task's other models, for the message."""
+def build_network(
+    model: Mapping[str, Any],
+    choices: Mapping[str, Callable[..., Network]] = STATIC,
+    job: str = "do this task",
+    also: tuple[str, ...] = (),
+    causal: bool = False,
+    **sizes: Any,
+) -> Network:
+    """The network that the ``model`` section of a config describes.
+
+    Args:
+        model: That section.
+        choices: The networks that suit the task, by name; by default, those for static graphs.
+        job: What the others cannot do, for the error message.
+        also: The task's models that are no networks, for the same message.
+        causal: Whether the inputs are steps in time, so that no output may depend on a later step.
+        sizes: Arguments that come from the data, such as ``in_channels`` and ``out_channels``.
+    """
     options = dict(model)
     name = options.pop("name")
-    if task in ("node", "link", "graph") and options.get("history") == "time":
+    if not causal and options.get("history") == "time":
         raise SettingError("model.history=time has no meaning on a static graph. Use hops, depth or single.")
     if is_own(name):
         return OwnNetwork(call_with(own_class("model", name), options, "model", **sizes), sizes["out_channels"])
-    if name not in NETWORKS[task]:
-        choices = ", ".join(sorted([*NETWORKS[task], *also]))
-        work = "follow nodes in time" if task == "events" else f"do task={task}"
-        raise SettingError(f"model={name} cannot {work}. Choose from: {choices}.")
-    return call_with(NETWORKS[task][name], options, "model", **sizes)
+    if name not in choices:
+        raise SettingError(f"model={name} cannot {job}. Choose from: {', '.join(sorted([*choices, *also]))}.")
+    return call_with(choices[name], options, "model", **sizes)

@@ -1,4 +1,4 @@
-"""From command-line words to a plain config, through Hydra, with its errors put into our words."""
+"""From command-line overrides to a plain config, through Hydra, with its errors made clear."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,15 +10,15 @@ from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
 
 from data_pipelines.errors import did_you_mean
-from graphmamba.errors import SettingError, describe, unknown_choice
+from graphmamba.errors import SettingError, unknown_choice
 from graphmamba.runs.model_defaults import store_model_defaults
+from graphmamba.tasks.registry import task_spec
 
 # A wheel holds the configs inside the package; a checkout, beside it.
 CONF = next(path for path in (Path(__file__).parents[up] / "conf" for up in (1, 2)) if path.is_dir())
@@ -32,6 +32,11 @@ GROUPS = {
 OWN_STUDY = "own"  # the name under which a user's study file is given to Hydra
 RECIPES = ("best", "missing_features")  # folders of presets that apply only when they are asked for
 PLUGINS = ("hydra/launcher", "hydra/sweeper")
+OR_YOUR_OWN = {
+    "model": ", or the import path of your own class",
+    "task": ", or the import path of your own TaskSpec",
+    "study": ", or your own .yaml file",
+}
 
 store_model_defaults()
 
@@ -41,37 +46,39 @@ def plain(config: DictConfig) -> dict[str, Any]:
 
 
 def resolve(config: DictConfig, hydra: Any) -> dict[str, Any]:
-    """A training config as plain values, with the name of the preset that went into it."""
+    """A training config as plain values, with the preset that went into it and the keys that were set."""
     preset = hydra.runtime.choices.get("preset") or ""
     kind, _, name = preset.rpartition("/")
     if kind in RECIPES and name not in _options(f"preset/{kind}"):
         others = ", ".join(sorted(_options(f"preset/{kind}")))
         raise SettingError(f"There is no preset={kind} for {name}. There is for: {others}.")
     applied = kind in RECIPES or preset in _options("preset") - {"none"}
-    return plain(config) | {"applied_preset": preset if applied else None}
+    typed = OmegaConf.to_container(hydra.overrides.task) or ()  # unresolved, because a recipe holds ${dataset}
+    keys = sorted({str(item).partition("=")[0].lstrip("+~") for item in typed})
+    return plain(config) | {"applied_preset": preset if applied else None, "overrides": keys}
 
 
-def with_recipes(words: Sequence[str]) -> list[str]:
+def with_recipes(overrides: Sequence[str]) -> list[str]:
     """Spells ``preset=best`` out as ``best/<dataset>_<task>_<model>``, which Hydra fills in for each run."""
     recipe = re.compile(rf"(?<=[=,])({'|'.join(RECIPES)})(?=,|$)")
-    return [recipe.sub(r"\1/${dataset}_${task}_${model}", x) if x.startswith("preset=") else x for x in words]
+    return [recipe.sub(r"\1/${dataset}_${task}_${model}", x) if x.startswith("preset=") else x for x in overrides]
 
 
-def compose_training(words: Sequence[str]) -> dict[str, Any]:
-    """The config that ``python -m graphmamba.train`` makes of these words."""
-    check_words("train", words)
-    words = with_recipes(words)
-    with in_our_words("train", words):
-        config = _compose("train", words)
+def compose_training(overrides: Sequence[str]) -> dict[str, Any]:
+    """The config that ``python -m graphmamba.train`` makes of these overrides."""
+    check_overrides("train", overrides)
+    overrides = with_recipes(overrides)
+    with with_clear_errors("train", overrides):
+        config = _compose("train", overrides)
         return resolve(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]), config.hydra)
 
 
-def _compose(name: str, words: Sequence[str]) -> DictConfig:
+def _compose(name: str, overrides: Sequence[str]) -> DictConfig:
     # The caller may be a Hydra application itself.
     theirs, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
     try:
         with initialize_config_dir(str(CONF), version_base="1.3"):
-            return compose(name, list(words), return_hydra_config=True)
+            return compose(name, list(overrides), return_hydra_config=True)
     finally:
         GlobalHydra.instance().hydra = theirs
 
@@ -80,15 +87,15 @@ def _options(group: str) -> set[str]:
     return {path.stem for path in (CONF / group).glob("*.yaml")}
 
 
-def _parse(word: str) -> Override:
+def parse_override(item: str) -> Override:
     try:
-        return OverridesParser.create().parse_override(word)
+        return OverridesParser.create().parse_override(item)
     except HydraException as error:
-        key, equals, value = word.partition("=")
+        key, equals, value = item.partition("=")
         if not equals:
-            raise SettingError(f'"{word}" is not of the form option=value.') from error
+            raise SettingError(f'"{item}" is not of the form option=value.') from error
         raise SettingError(
-            f"Cannot read {word}. Quote a value with accents, brackets or other signs twice: \"{key}='{value}'\""
+            f"Cannot read {item}. Quote a value with accents, brackets or other signs twice: \"{key}='{value}'\""
         ) from error
 
 
@@ -96,42 +103,15 @@ def _values(override: Override) -> list[str]:
     return list(override.sweep_string_iterator()) if override.is_choice_sweep() else [str(override.value())]
 
 
-def is_fixed(word: str) -> bool:
-    """Whether a word gives one value, and not several to sweep."""
-    return not _parse(word).is_sweep_override()
+def is_fixed(item: str) -> bool:
+    """Whether an override gives one value, and not several to sweep."""
+    return not parse_override(item).is_sweep_override()
 
 
-def as_text(words: list[str], option: str) -> list[str]:
-    """Quotes the value of ``option``, which holds settings of its own, so that Hydra takes it as text."""
-
-    def quoted(word: str) -> str:
-        key, _, value = word.partition("=")
-        if key != option or value == "null" or value.startswith(("'", '"')):
-            return word
-        return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
-
-    return list(map(quoted, words))
-
-
-def with_own_study(words: list[str]) -> list[str]:
-    """Makes ``study=<file>.yaml`` a choice like the built-in ones, from which its ``defaults`` can start."""
-    for place, word in enumerate(words):
-        key, _, value = word.partition("=")
-        if key == "study" and (path := Path(value.strip("'\"")).expanduser()).suffix.lower() in (".yaml", ".yml"):
-            try:
-                content = OmegaConf.load(path)
-            except (YAMLError, UnicodeError) as error:
-                raise SettingError(f"{path} cannot be read as YAML in UTF-8: {describe(error)}") from error
-            if not isinstance(content, DictConfig):
-                raise SettingError(f"{path} is a list, and a study is a mapping of options.")
-            ConfigStore.instance().store(OWN_STUDY, content, group="study")
-            return [*words[:place], f"study={OWN_STUDY}", *words[place + 1 :]]
-    return words
-
-
-def check_words(name: str, words: Sequence[str], own_configs: bool = False) -> None:
-    """Refuses unknown choices of a group, and makes a user's own model, given by import path, a choice."""
-    for override in map(_parse, words):
+def check_overrides(name: str, overrides: Sequence[str], own_configs: bool = False) -> None:
+    """Refuses unknown choices of a group, and makes a user's own model or task, given by import path, a choice."""
+    own_datasets: set[str] = set()
+    for override in sorted(map(parse_override, overrides), key=lambda x: x.key_or_group != "task"):
         group = override.key_or_group
         if group not in GROUPS[name] or override.is_delete() or isinstance(override.value(), dict):
             continue
@@ -139,22 +119,30 @@ def check_words(name: str, words: Sequence[str], own_configs: bool = False) -> N
         for value in _values(override):
             if group == "model" and "." in value:
                 ConfigStore.instance().store(value, {"name": value}, group="model")
+            elif group == "task" and "." in value:
+                own = task_spec(value)
+                keys = {key: None if x.is_required() else x.default for key, x in own.settings.model_fields.items()}
+                ConfigStore.instance().store(value, keys | {"name": value}, group="task")
+                for dataset in own.datasets.keys() - _options("dataset"):
+                    ConfigStore.instance().store(dataset, {"name": dataset}, group="dataset")
+                    own_datasets.add(dataset)
+            elif group == "dataset" and value in own_datasets:
+                continue
             elif value not in choices and not own_configs and (group, value) != ("study", OWN_STUDY):
-                more = {"model": ", or the import path of your own class", "study": ", or your own .yaml file"}
-                raise unknown_choice(group, value, choices, more.get(group, ""))
+                raise unknown_choice(group, value, choices, OR_YOUR_OWN.get(group, ""))
 
 
 @contextmanager
-def in_our_words(name: str, words: Sequence[str]) -> Iterator[None]:
+def with_clear_errors(name: str, overrides: Sequence[str]) -> Iterator[None]:
     try:
         yield
     except (HydraException, OmegaConfBaseException) as error:
         first_line = str(error).strip().splitlines()[0]
-        overrides = list(map(_parse, words))
-        for override in overrides:
+        parsed = list(map(parse_override, overrides))
+        for override in parsed:
             key = override.key_or_group
             if first_line.startswith(f"Could not override '{key}'") and key not in (*GROUPS[name], *PLUGINS):
-                chosen = [x for x in overrides if x.key_or_group in (*GROUPS[name], *PLUGINS)]
+                chosen = [x for x in parsed if x.key_or_group in (*GROUPS[name], *PLUGINS)]
                 groups = [f"{x.key_or_group}={_values(x)[0]}" for x in chosen]
                 raise _unknown_option(key, _compose(name, groups)) from error
         if any(f"Could not find '{group}/" in first_line for group in PLUGINS):

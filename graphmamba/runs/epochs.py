@@ -15,12 +15,13 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import Tensor
 from tqdm import tqdm
 
-from graphmamba.errors import RunError
-from graphmamba.runs.files import FORMAT, check_format, replacing
+from graphmamba.errors import RunError, SettingError
+from graphmamba.files import FORMAT, check_format, replacing
 from graphmamba.runs.folder import RunFolder
-from graphmamba.runs.metrics import direction
 from graphmamba.runs.settings import TrainerSettings
-from graphmamba.tasks.task import Task
+from graphmamba.tasks.metrics import direction
+from graphmamba.tasks.registry import task_spec
+from graphmamba.tasks.training import Task
 
 log = logging.getLogger("graphmamba.run")
 
@@ -46,6 +47,9 @@ class Epochs(Callback):
     ) -> None:
         self.fixed, self.most = fixed, fixed or settings.max_epochs
         self.task, self.settings, self.seed, self.folder, self.tracker = task, settings, seed, folder, tracker
+        self.direction = direction(task_spec(task.settings.name).metrics, task.monitor)
+        if not self.direction:
+            raise SettingError(f"The task does not say whether more {task.monitor} is better, so it picks no epoch.")
         self.rows: list[dict[str, float]] = []
         self.best_epoch = 0
         self.best_weights: dict[str, Tensor] = {}
@@ -139,7 +143,7 @@ class Epochs(Callback):
     def _merit(self, row: dict[str, float]) -> tuple[float, float]:
         """Accuracy moves in steps, so the loss breaks its ties."""
         score = row[f"val/{self.task.monitor}"]
-        return direction(self.task.monitor) * score, -row.get("val/loss", 0)
+        return self.direction * score, -row.get("val/loss", 0)
 
     def _report(self, row: dict[str, float]) -> None:
         self._write_rows([row], "a")

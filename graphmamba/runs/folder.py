@@ -12,8 +12,9 @@ from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from graphmamba.errors import RunError, SettingError, describe
-from graphmamba.runs.files import read_json, replacing, write_json
+from graphmamba.files import replacing, write_json
 from graphmamba.runs.identity import essentials, identity
+from graphmamba.runs.recorded import is_same_command, read_record
 
 if TYPE_CHECKING:  # reading run folders needs no torch
     from graphmamba.runs.settings import RunSettings
@@ -49,20 +50,23 @@ class RunFolder:
         if self.path.is_file() or (not self.record.exists() and any(self.path.glob("[!.]*"))):
             raise RunError(f"{self.path} holds files that are not a run's. Choose a new or empty run_dir.")
 
+    @property
+    def has_work(self) -> bool:
+        """Whether it holds a run that is finished, or can be resumed."""
+        return self.record.exists() and (self.metrics.exists() or self.checkpoint.exists())
+
     def check(self, config: dict[str, Any], data: str | None, resume: bool, overwrite: bool) -> None:
         """Refuses to lose work without being asked, or to go on with another run's. ``data`` is a fingerprint."""
         self.refuse_foreign()
         finished = self.metrics.exists()
-        if overwrite or not (finished or self.checkpoint.exists()):
+        if overwrite or not self.has_work:
             return
         if not resume:
             state, way = ("a finished", "") if finished else ("an unfinished", "resume=true to go on with it, ")
             raise RunError(f"{self.path} holds {state} run. Use {way}overwrite=true to replace it, or another run_dir.")
-        record, now = read_json(self.record), essentials(config)
-        # Keys that a later release adds are absent from the record, and so never differ.
-        changes = [
-            f"{key}={value}, not {now.get(key)}" for key, value in record["settings"].items() if now.get(key) != value
-        ]
+        record, now = read_record(self.record), essentials(config)
+        then = record["settings"]
+        changes = [f"{key}={then.get(key)}, not {now.get(key)}" for key in then | now if now.get(key) != then.get(key)]
         if data not in (None, record["data"]):
             changes.append("other data")
         if changes:
@@ -71,15 +75,17 @@ class RunFolder:
                 "Resume it as it was, or use overwrite=true or another run_dir."
             )
 
-    def start(self, config: dict[str, Any], data: str | None, protocol: str | None) -> None:
-        """Clears what an earlier run wrote, and nothing else. ``data`` and ``protocol`` are fingerprints."""
-        pictures = self.path / "forecast.png", self.path / "coverage.png"
+    def start(self, config: dict[str, Any], **record: Any) -> None:
+        """Clears what an earlier run wrote, and nothing else. ``record`` holds further entries of ``run.json``."""
+        pictures = []
+        with suppress(RunError, OSError):
+            pictures = [self.path / Path(name).name for name in read_record(self.record)["pictures"]]
         for file in (self.metrics, self.failure, self.checkpoint, self.epochs, self.log, *pictures):
             file.unlink(missing_ok=True)
         for inner in (self.model, self.refit):
             shutil.rmtree(inner, ignore_errors=True)
-        record = {"identity": identity(config), "data": data, "protocol": protocol, "preset": config["applied_preset"]}
-        write_json(self.record, record | {"settings": essentials(config)})
+        record |= {"identity": identity(config), "preset": config["applied_preset"], "overrides": config["overrides"]}
+        write_json(self.record, {"data": None, "protocol": None} | record | {"settings": essentials(config)})
         with replacing(self.config) as draft:
             OmegaConf.save(OmegaConf.create(config), draft)
 
@@ -93,7 +99,7 @@ class RunFolder:
         """Records why a run stopped, or never started. A finished or busy folder is left as it is."""
         with suppress(RunError, OSError), self.locked():
             if not self.record.exists():
-                self.start(config, None, None)
+                self.start(config)
             if not self.metrics.exists():
                 write_json(self.failure, {"error": describe(error)})
 
@@ -114,9 +120,15 @@ def choose_folder(config: dict[str, Any], settings: "RunSettings", sweep_dir: st
     if HANDED_DOWN in os.environ:
         return RunFolder(Path(os.environ[HANDED_DOWN]))
 
-    name = f"{settings.dataset['name']}-{settings.model['name']}-{identity(config)}"
+    stem = f"{settings.dataset['name']}-{settings.model['name']}"
+    name = f"{stem}-{identity(config)}"
     paths = (Path("runs") / (name if number == 1 else f"{name}-{number}") for number in count(1))
     latest = path = next(paths)
     while path.exists():
         latest, path = path, next(paths)
+    if settings.resume and not latest.exists():  # under other defaults, the same command had another identity
+        for older in map(RunFolder, sorted(Path("runs").glob(f"{stem}-*"), key=os.path.getmtime, reverse=True)):
+            with suppress(RunError):
+                if older.has_work and is_same_command(config, read_record(older.record)):
+                    return older
     return RunFolder(latest if settings.resume or settings.overwrite else path)

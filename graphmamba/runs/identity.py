@@ -14,6 +14,7 @@ INCIDENTAL = (
     "trust_code",
     "logger.",
     "applied_preset",
+    "overrides",
     "trainer.progress_bar",
     "trainer.checkpoint_seconds",
 )

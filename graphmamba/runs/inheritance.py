@@ -1,4 +1,4 @@
-"""Turns the settings of an earlier run back into words of the command line."""
+"""Turns the settings of an earlier run back into overrides."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,10 @@ from typing import Any
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from graphmamba.errors import RunError, SettingError
-from graphmamba.runs.files import read_json
+from graphmamba.files import read_json
+from graphmamba.runs.config import compose_training, is_fixed
 from graphmamba.runs.identity import essentials, flatten
+from graphmamba.tasks.registry import task_spec
 
 GROUPS = ("dataset", "task", "model")
 
@@ -20,9 +22,9 @@ def _spelled(value: Any) -> str:
     return QuotedString(value, Quote.single).with_quotes() if isinstance(value, str) else json.dumps(value)
 
 
-def _words(settings: Mapping[str, Any], given: Sequence[str]) -> list[str]:
-    """Flat ``settings`` as words, and then ``given``, which win."""
-    named = {word.partition("=")[0].lstrip("+") for word in given}
+def _overrides(settings: Mapping[str, Any], given: Sequence[str]) -> list[str]:
+    """Flat ``settings`` as overrides, and then ``given``, which win."""
+    named = {item.partition("=")[0].lstrip("+") for item in given}
     groups = [
         f"{group}={settings[f'{group}.name']}" for group in GROUPS if f"{group}.name" in settings and group not in named
     ]
@@ -32,28 +34,33 @@ def _words(settings: Mapping[str, Any], given: Sequence[str]) -> list[str]:
         if key not in named and not key.endswith(tuple(f"{group}.name" for group in GROUPS))
         if key.partition(".")[0] not in named & {"model"}
     ]
-    return [*groups, *values, *given]
+    # A key that came after those settings is left out, which means the old behaviour.
+    chosen = [x for x in given if x.partition("=")[0] in (*GROUPS, "preset") and is_fixed(x)]
+    later = essentials(compose_training([*groups, *chosen]))
+    sections = tuple(f"{group}." for group in GROUPS if f"{group}.name" in settings and group not in named)
+    unknown = [key for key, x in later.items() if x is not None and key.startswith(sections) and key not in settings]
+    return [*groups, *values, *(f"~{key}" for key in unknown if key not in named), *given]
 
 
-def words_of(config: Mapping[str, Any], given: Sequence[str]) -> list[str]:
-    """Words that make a run like that of ``config``, from new weights."""
-    return _words({key: value for key, value in essentials(config).items() if key != "init_from"}, given)
+def overrides_of(config: Mapping[str, Any], given: Sequence[str]) -> list[str]:
+    """Overrides that make a run like that of ``config``, from new weights."""
+    return _overrides({key: value for key, value in essentials(config).items() if key != "init_from"}, given)
 
 
-def with_inherited(words: list[str]) -> list[str]:
+def with_inherited(overrides: list[str], reads_tables: bool = False) -> list[str]:
     """With ``init_from=<run>``, that model's own settings are the defaults, so that its weights fit."""
-    places = [word.partition("=")[2].strip("'\"") for word in words if word.startswith("init_from=")]
+    places = [item.partition("=")[2].strip("'\"") for item in overrides if item.startswith("init_from=")]
     if not places or places[-1] == "null":
-        return words
+        return overrides
     path = Path(places[-1]).expanduser()
     description = next((x for x in (path / "model.json", path / "model/model.json") if x.is_file()), None)
     if description is None:
         raise RunError(f"init_from={path} holds no saved model.")
     saved = read_json(description)
-    if saved.get("task", {}).get("name") != "forecast":
-        raise SettingError(f"init_from goes on from a forecaster, and {path} is none.")
-    dataset = {key: saved["data"][key] for key in ("lookback", "horizon")}
-    if "dataset=csv" in words:
-        dataset |= {key: value for key, value in saved["reading"].items() if value is not None}
-        dataset["targets"] = saved["data"]["variables"][: saved["data"]["num_targets"]]
-    return _words(flatten({"task": saved["task"], "model": saved["model"], "dataset": dataset}), words)
+    name = saved.get("task", {}).get("name", "")
+    if "." in name and "trust_code=true" not in map(str.lower, overrides):
+        raise RunError(f"The model in {path} imports {name}. If you trust that code, add trust_code=true.")
+    if (inherited := task_spec(name).inherited) is None:
+        raise SettingError(f"{path} was trained for task={name}, which does not support init_from.")
+    dataset = inherited(saved, reads_tables or "dataset=csv" in overrides)
+    return _overrides(flatten({"task": saved["task"], "model": saved["model"], "dataset": dataset}), overrides)

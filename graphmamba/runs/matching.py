@@ -5,15 +5,14 @@ from bisect import bisect_left
 from functools import cache
 
 from graphmamba.errors import SettingError
-from graphmamba.runs.datasets import Data
+from graphmamba.runs.building import build_task
 from graphmamba.runs.settings import RunSettings
-from graphmamba.runs.tasks import build_task
 
 MAX_WIDTH = 4096
 TOLERANCE = 0.1
 
 
-def matched(settings: RunSettings, data: Data) -> RunSettings:
+def matched(settings: RunSettings, data: object) -> RunSettings:
     """The settings with the ``model.hidden_channels`` that comes nearest to ``match_parameters``."""
     goal, name = settings.match_parameters, settings.model["name"]
     assert goal is not None
@@ -25,7 +24,7 @@ def matched(settings: RunSettings, data: Data) -> RunSettings:
 
     @cache
     def count(width: int) -> int:
-        return build_task(with_width(width), data)[0].parameter_count()
+        return build_task(with_width(width), data).parameter_count()
 
     # Doubling first keeps every model that is built near the size that was asked for.
     step = top = settings.model.get("heads", 1)

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -14,43 +14,51 @@ import torch
 from lightning.pytorch import Trainer
 
 from graphmamba.errors import RunError, describe
+from graphmamba.files import read_json, write_json
 from graphmamba.models.memory_length import memory_length
 from graphmamba.models.update_share import update_share
 from graphmamba.ops.backends import resolve_backend
-from graphmamba.runs.datasets import Data
+from graphmamba.runs.building import build_task
 from graphmamba.runs.epochs import Epochs, log, seed_torch
-from graphmamba.runs.files import read_json, write_json
-from graphmamba.runs.fingerprints import data_hash, protocol_of
+from graphmamba.runs.fingerprints import data_hash, fingerprint
 from graphmamba.runs.folder import HANDED_DOWN, RunFolder, choose_folder
 from graphmamba.runs.identity import flatten, identity
 from graphmamba.runs.matching import matched
+from graphmamba.runs.recorded import as_recorded, changed_defaults, read_record
 from graphmamba.runs.saved import save_model
 from graphmamba.runs.settings import RunSettings
 from graphmamba.runs.summary import summary
-from graphmamba.runs.tasks import build_task
 from graphmamba.runs.tracking import tracked
 from graphmamba.runs.trainer import build_trainer
-from graphmamba.tasks.task import Task
+from graphmamba.tasks.registry import task_spec
+from graphmamba.tasks.training import Task
 from graphmamba.validation import parse
 
 
 def execute(
-    config: dict[str, Any], sweep_dir: str | None = None, handed: object = None, data: Data | None = None
+    config: dict[str, Any], sweep_dir: str | None = None, given: Mapping[str, Any] | None = None, data: object = None
 ) -> Path:
-    """Trains, scores and saves. Nothing is written until the settings and the data are known to be good."""
+    """Trains, scores and saves. Nothing is written until the settings and the data are known to be good.
+
+    ``given`` holds objects in place of the data set's files, and ``data`` takes the place of the whole data set.
+    """
     started = time.monotonic()
     settings: RunSettings = parse(RunSettings, config, "")
-    folder, trainer = choose_folder(config, settings, sweep_dir), build_trainer(settings.trainer)
+    folder = choose_folder(config, settings, sweep_dir)
+    if settings.resume and folder.has_work:
+        config = _with_recorded_defaults(config, folder)
+        settings = parse(RunSettings, config, "")
+    trainer, spec = build_trainer(settings.trainer), task_spec(settings.task["name"])
     resume = settings.resume or (sweep_dir is not None and not settings.overwrite)
     leads = _leads(trainer)
     if leads:
         folder.check(config, None, resume, settings.overwrite)
     seed_torch(settings.seed)
-    task, data = build_task(settings, data, handed)
+    task = build_task(settings, data, given)
     if settings.match_parameters is not None:
-        settings = matched(settings, data)
+        settings = matched(settings, task.data)
         seed_torch(settings.seed)
-        task = build_task(settings, data)[0]
+        task = build_task(settings, task.data)
 
     if settings.overwrite and settings.init_from is not None and folder.holds(Path(str(settings.init_from))):
         raise RunError(
@@ -63,13 +71,14 @@ def execute(
         tracker = None
         if leads:
             stack.enter_context(folder.locked(wait=sweep_dir is not None))  # a search may draw a job twice
-            read = data_hash(data, settings)
+            read = data_hash(task.data, settings.dataset["name"])
             folder.check(config, read, resume, settings.overwrite)
             if resume and folder.metrics.exists():
-                print(summary(read_json(folder.metrics), folder.path, "Already finished"))
+                print(summary(task, read_json(folder.metrics), folder.path, "Already finished"))
                 return folder.path
             if not (resume and folder.checkpoint.exists()):
-                folder.start(config, read, protocol_of(data, settings))
+                protocol = fingerprint(*task.scored_on())
+                folder.start(config, data=read, protocol=protocol, metrics=spec.metrics, pictures=spec.pictures)
             stack.enter_context(_logging_to(folder))
             group = None if sweep_dir is None else Path(sweep_dir).name
             tracker = stack.enter_context(tracked(settings.logger, config, folder.path, group))
@@ -78,7 +87,7 @@ def execute(
         _train(task, trainer, epochs, resume and folder.checkpoint.exists())
         with torch.no_grad():
             metrics = _score(task.eval(), settings, folder, leads)
-        model = _refitted(task, settings, data, folder, epochs.best_epoch) if settings.refit else task.model
+        model = _refitted(task, settings, folder, epochs.best_epoch) if settings.refit else task.model
         if leads:
             save_model(folder.model, model, config | {"model": settings.model})
             metrics |= {"refit": True} if settings.refit else {}
@@ -94,10 +103,17 @@ def execute(
             if tracker is not None:
                 tracker.summary.update({key.replace(".", "/"): value for key, value in flatten(metrics).items()})
             write_json(folder.metrics, metrics)
-            text = summary(metrics, folder.path, "Finished")
+            text = summary(task, metrics, folder.path, "Finished")
             log.info(text)
             print(text)
     return folder.path
+
+
+def _with_recorded_defaults(config: dict[str, Any], folder: RunFolder) -> dict[str, Any]:
+    record = read_record(folder.record)
+    if kept := [f"{key}={value}" for key, value in changed_defaults(config, record).items() if value is not None]:
+        print(f"The run keeps the settings that it recorded: {', '.join(kept)}.")
+    return as_recorded(config, record)
 
 
 def _leads(trainer: Trainer) -> bool:
@@ -126,15 +142,15 @@ def _train(task: Task, trainer: Trainer, epochs: Epochs, resume: bool) -> None:
     task.to(trainer.strategy.root_device)
 
 
-def _refitted(chosen: Task, settings: RunSettings, data: Data, folder: RunFolder, epochs: int) -> Any:
-    """The same training on all rows, for as many epochs as validation chose. Its quantiles keep their calibration."""
+def _refitted(chosen: Task, settings: RunSettings, folder: RunFolder, epochs: int) -> Any:
+    """The same training on all rows, for as many epochs as validation chose."""
     seed_torch(settings.seed)
-    task, own = build_task(settings, data, refit=True)[0], RunFolder(folder.refit)
+    task, own = build_task(settings, chosen.data, refit=True), RunFolder(folder.refit)
     own.path.mkdir(exist_ok=True)
     log.info("Refitting on all rows")
     callback = Epochs(task, settings.trainer, settings.seed, own, None, fixed=epochs)
     _train(task, build_trainer(settings.trainer), callback, own.checkpoint.exists())
-    task.model.quantiles = chosen.model.quantiles
+    task.adopt_calibration(chosen)
     return task.model
 
 
@@ -149,6 +165,7 @@ def _score(task: Task, settings: RunSettings, folder: RunFolder, leads: bool) ->
         task.draw(parts[-1], folder.path)
     backend = settings.model.get("backend")
     return metrics | {
+        **task.described(),
         "references": {part: task.reference_scores(part) for part in parts},
         "backend": None if backend is None else resolve_backend(backend, task.device),
         "update_share": update_share(task, task.probe),

@@ -8,51 +8,30 @@ from typing import Any
 import torch
 from pydantic import ValidationError
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 
 from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import RunError
-from graphmamba.models.classifier import GraphFacts, NodeClassifier, NodeSettings
-from graphmamba.models.events.facts import EventFacts
-from graphmamba.models.events.future_links import FutureLinker, FutureLinkSettings
-from graphmamba.models.events.labeller import Labeller, LabellerFacts, TemporalNodeSettings
-from graphmamba.models.forecast.facts import ForecastSettings, SeriesFacts
-from graphmamba.models.forecast.forecaster import Forecaster
-from graphmamba.models.graph_classifier import CollectionFacts, GraphClassifier, GraphSettings
-from graphmamba.models.linker import Linker, LinkSettings
+from graphmamba.files import read_json, save_tensors, write_json
 from graphmamba.models.networks import outside_code
 from graphmamba.ops.backends import GPU_BACKENDS
-from graphmamba.runs.files import read_json, replacing, write_json
+from graphmamba.tasks.predictor import Predictor
+from graphmamba.tasks.registry import task_spec
 
-Model = NodeClassifier | Linker | GraphClassifier | Forecaster | FutureLinker | Labeller
-KINDS: dict[str, Any] = {
-    "node": (NodeClassifier, GraphFacts, NodeSettings),
-    "link": (Linker, GraphFacts, LinkSettings),
-    "graph": (GraphClassifier, CollectionFacts, GraphSettings),
-    "future_link": (FutureLinker, EventFacts, FutureLinkSettings),
-    "temporal_node": (Labeller, LabellerFacts, TemporalNodeSettings),
-    "forecast": (Forecaster, SeriesFacts, ForecastSettings),
-}
 READING_KEYS = ("directed", "source_column", "target_column", "missing_values")  # saved beside those of TableFormat
 WEIGHTS, DESCRIPTION = "weights.safetensors", "model.json"
 
 
-def save_tensors(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None) -> None:
-    copies = {name: x.detach().cpu().clone(memory_format=torch.contiguous_format) for name, x in tensors.items()}
-    with replacing(path) as draft:
-        draft.write_bytes(save(copies, metadata))
-
-
-def save_model(folder: Path, model: Model, config: dict[str, Any]) -> None:
+def save_model(folder: Path, model: Any, config: dict[str, Any]) -> None:
     folder.mkdir(exist_ok=True)
     save_tensors(folder / WEIGHTS, model.state_dict())
     reading = {field.name: config["dataset"].get(field.name) for field in fields(TableFormat)}
     reading |= {key: config["dataset"][key] for key in READING_KEYS if key in config["dataset"]}
     description = {"task": config["task"], "model": config["model"], "reading": reading}
-    write_json(folder / DESCRIPTION, description | {"data": model.facts.model_dump(mode="json")})
+    write_json(folder / DESCRIPTION, description | {"data": model.metadata.model_dump(mode="json")})
 
 
-def open_model(path: Path, trust_code: bool) -> tuple[Model, dict[str, Any]]:
+def open_model(path: Path, trust_code: bool) -> tuple[Any, dict[str, Any]]:
     """The model in a run folder or a model folder, in evaluation mode, and its options for reading tables."""
     folder = path if (path / DESCRIPTION).is_file() else path / "model"
     if not (folder / DESCRIPTION).is_file():
@@ -60,21 +39,19 @@ def open_model(path: Path, trust_code: bool) -> tuple[Model, dict[str, Any]]:
         raise RunError(f"{path} holds no saved model.{unfinished}")
     saved = read_json(folder / DESCRIPTION)
     try:
-        if (paths := outside_code(saved["model"])) and not trust_code:
+        name = saved["task"]["name"]
+        if (paths := [name] * ("." in name) + outside_code(saved["model"])) and not trust_code:
             raise RunError(
                 f"The model in {path} imports {', '.join(paths)}, which runs that code. If you trust it, pass "
                 "trust_code=True to load, or trust_code=true to the command."
             )
         if saved["model"].get("backend") in GPU_BACKENDS:
             saved["model"]["backend"] = "auto"  # models are served on a CPU
-        kind, facts, settings = KINDS[saved["task"]["name"]]
+        spec = task_spec(name)
         # Building draws weights, which must not move the caller's random numbers.
         with torch.random.fork_rng(devices=[]):
-            model = kind(
-                facts.model_validate_json(json.dumps(saved["data"])),
-                settings(**saved["task"]),
-                saved["model"],
-            )
+            metadata = spec.metadata.model_validate_json(json.dumps(saved["data"]))
+            model = spec.model(metadata, spec.settings(**saved["task"]), saved["model"])
         reading = saved["reading"]
     except (KeyError, ValidationError) as error:
         raise RunError(f"{folder / DESCRIPTION} is damaged: it does not describe a model.") from error
@@ -83,3 +60,12 @@ def open_model(path: Path, trust_code: bool) -> tuple[Model, dict[str, Any]]:
     except (OSError, SafetensorError, RuntimeError) as error:
         raise RunError(f"{folder / WEIGHTS} is missing or damaged, or does not fit the model's code.") from error
     return model.eval(), reading
+
+
+def load(path: str | Path, *, trust_code: bool = False) -> Predictor:
+    """Opens the model of a run folder, or a copy of its ``model`` folder.
+
+    A model with a user's own class or task in it imports that code, and so is opened only with ``trust_code``.
+    """
+    model, reading = open_model(Path(path).expanduser(), trust_code)
+    return task_spec(model.settings.name).predictor(model, reading)

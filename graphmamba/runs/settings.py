@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from graphmamba.runs.tracking import LoggerSettings
-from graphmamba.tasks.task import OptimizerSettings
+from graphmamba.tasks.training import OptimizerSettings
 from graphmamba.validation import Settings
 
 
@@ -38,6 +38,7 @@ class RunSettings(Settings):
     init_from: str | int | None = None
     trust_code: bool | None = None
     applied_preset: str | None
+    overrides: list[str] | None = None
     optimizer: OptimizerSettings
     trainer: TrainerSettings
     logger: LoggerSettings

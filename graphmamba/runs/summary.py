@@ -3,24 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-SHOWN = (
-    "accuracy",
-    "auroc",
-    "average_precision",
-    "mrr",
-    "mrr_new",
-    "mrr_repeated",
-    "mae",
-    "rmse",
-    "mse",
-    "mape",
-    "coverage",
-)
+from graphmamba.tasks.registry import task_spec
+from graphmamba.tasks.training import Task
 
 
-def summary(metrics: dict[str, Any], folder: Path, opening: str) -> str:
+def summary(task: Task, metrics: dict[str, Any], folder: Path, opening: str) -> str:
+    shown = [metric.name for metric in task_spec(task.settings.name).metrics if metric.printed]
     parts = [part for part in ("val", "test") if part in metrics]
-    columns = [(part, name) for part in parts for name in SHOWN if name in metrics[part]]
+    columns = [(part, name) for part in parts for name in shown if name in metrics[part]]
     rows = {"this run": metrics}
     for name in metrics["references"]["val"]:
         rows[name] = {part: metrics["references"][part][name] for part in parts}
@@ -39,11 +29,7 @@ def summary(metrics: dict[str, Any], folder: Path, opening: str) -> str:
             for (part, name), width in zip(columns, widths, strict=True)
         )
         lines.append(f"  {label:<{margin}}{''.join(cells)}".rstrip())
-    lines += [
-        f"The {part} scores are of {metrics[part]['queries']:,} queries, drawn from {metrics[part]['all_queries']:,}."
-        for part in parts
-        if metrics[part].get("queries") != metrics[part].get("all_queries")
-    ]
+    lines += task.remarks(metrics)
     if metrics.get("refit"):
         lines.append("The saved model was then trained again on all rows. These scores are of the one before it.")
     if metrics["update_share"] is not None:

@@ -5,7 +5,7 @@ from torch import Tensor
 from torchmetrics.functional.classification import binary_auroc, binary_average_precision
 
 from graphmamba.errors import SettingError
-from graphmamba.tasks.task import Scores
+from graphmamba.tasks.training import Scores
 
 
 def class_scores(logits: Tensor, y: Tensor) -> Scores:

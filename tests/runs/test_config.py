@@ -1,11 +1,11 @@
 import pytest
 
 from graphmamba.errors import SettingError
+from graphmamba.files import read_json
 from graphmamba.runs.config import CONF, compose_training
-from graphmamba.runs.datasets import DATASETS
-from graphmamba.runs.files import read_json
 from graphmamba.runs.identity import essentials, identity
 from graphmamba.runs.settings import RunSettings
+from graphmamba.tasks.registry import TASKS, task_spec
 
 
 def test_settings_apply_in_the_order_base_task_model_preset_command_line():
@@ -26,7 +26,9 @@ def test_identity_ignores_where_and_how_a_run_is_shown():
 
 
 def test_every_data_set_has_a_config_and_a_loader():
-    assert {path.stem for path in CONF.glob("dataset/*")} == {name for task in DATASETS.values() for name in task}
+    assert {path.stem for path in CONF.glob("dataset/*")} == {
+        name for task in TASKS for name in task_spec(task).datasets
+    }
 
 
 @pytest.mark.parametrize(
@@ -34,7 +36,7 @@ def test_every_data_set_has_a_config_and_a_loader():
 )
 def test_a_preset_applies_by_itself_or_by_its_folders_name_and_sets_only_known_options(preset):
     recipe, _, name = preset.rpartition("/")
-    task = max((task for task in DATASETS if f"_{task}_" in name), key=len)
+    task = max((task for task in TASKS if f"_{task}_" in name), key=len)
     (dataset, model), asked = name.split(f"_{task}_"), [f"preset={recipe}"] * bool(recipe)
     tuned, untuned = (
         compose_training([f"dataset={dataset}", f"task={task}", f"model={model}", *more])

@@ -13,9 +13,9 @@ from torch_geometric.data import Data
 import graphmamba
 from data_pipelines.graphs.generated import communities
 from graphmamba.errors import RunError
-from graphmamba.runs import datasets
 from graphmamba.runs.folder import RunFolder
-from graphmamba.tasks.node import NodeTask
+from graphmamba.tasks.node.training import NodeTask
+from graphmamba.tasks.registry import task_spec
 from tests.commands import QUICK, QUICK_SERIES, command, metrics, refusal, train, weights
 
 SMALL = (*QUICK, "dataset.nodes=200", "dataset.edges=1000")
@@ -85,7 +85,7 @@ def test_the_seed_decides_the_numbers(tmp_path):
 def test_test_labels_change_no_weight_and_are_read_once(tmp_path, monkeypatch):
     before, graph, parts = train(tmp_path / "a", *SMALL), communities(200, 1000), []
     spoiled = dataclasses.replace(graph, y=graph.y.index_fill(0, graph.parts["test"], 0))
-    monkeypatch.setitem(datasets.DATASETS["node"], "generated", lambda **_: spoiled)
+    monkeypatch.setitem(task_spec("node").datasets, "generated", lambda nodes, edges, classes, channels: spoiled)
     scores = NodeTask.scores
     monkeypatch.setattr(NodeTask, "scores", lambda self, part, **k: parts.append(part) or scores(self, part, **k))
     after = train(tmp_path / "b", *SMALL)

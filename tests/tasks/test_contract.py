@@ -17,6 +17,7 @@ from torch_geometric.data import Data
 
 import graphmamba
 from graphmamba.errors import SettingError
+from graphmamba.tasks.registry import TASKS
 from tests.commands import command, metrics, refusal, train, weights
 
 EPOCHS = 3
@@ -162,7 +163,7 @@ def temporal_node():
 EXAMPLES = {make.__name__: make for make in (node, link, graph, forecast, future_link, temporal_node)}
 
 
-@pytest.fixture(scope="module", params=list(EXAMPLES))
+@pytest.fixture(scope="module", params=list(TASKS))
 def example(request, tmp_path_factory):
     """The task's example, in a current folder that holds its data and its finished run, ``whole``."""
     task = request.param

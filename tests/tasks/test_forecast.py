@@ -10,11 +10,11 @@ import torch
 from data_pipelines.series.generated import ring
 from data_pipelines.series.series import Edges
 from graphmamba.models.ridge import PENALTIES, Ridge
+from graphmamba.runs.building import build_task
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.run import execute
 from graphmamba.runs.settings import RunSettings
-from graphmamba.runs.tasks import build_task
-from graphmamba.tasks.forecast_errors import error_scores, error_sums
+from graphmamba.tasks.forecast.scores import error_scores, error_sums
 from tests.commands import QUICK_SERIES, metrics, python, train, weights
 
 MODELS = ["graphmamba", "last_value", "seasonal", "ridge", "stid", "dyngesn", "dcrnn", "tgcn", "evolvegcn"]
@@ -22,7 +22,7 @@ SMALL = (*QUICK_SERIES, "dataset.lookback=4", "dataset.horizon=2")
 
 
 def task_on(series, *words):
-    task = build_task(RunSettings(**compose_training(["dataset=python", *SMALL, *words])), series)[0]
+    task = build_task(RunSettings(**compose_training(["dataset=python", *SMALL, *words])), series)
     task.fit_closed_forms()
     for parameter in task.parameters():  # heads start at zero, which would hide the network
         if not parameter.any():
@@ -209,7 +209,7 @@ def test_two_processes_count_each_forecast_once(tmp_path):
     assert printed.count("Run folder") == 1
     assert len(pd.read_csv(folder / "epochs.csv")) == 2
 
-    alone = build_task(RunSettings(**compose_training(words)))[0].eval()
+    alone = build_task(RunSettings(**compose_training(words))).eval()
     alone.model.load_state_dict(weights(folder))
     with torch.no_grad():
         assert metrics(folder)["test"] == pytest.approx(alone.scores("test"), rel=1e-6)

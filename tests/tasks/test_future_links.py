@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,13 +10,14 @@ import graphmamba
 from data_pipelines.events.generated import friendships
 from graphmamba.data import DataError
 from graphmamba.errors import RunError
+from graphmamba.runs.building import build_task
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.settings import RunSettings
-from graphmamba.runs.tasks import build_task
 from tests.commands import QUICK, command, metrics, refusal, train, weights
 
 LEARNED = ["model=graphmamba", "model.update=gru", "model=gcn", "model=evolvegcn", "model=head"]
 WORDS = ("dataset=events", "dataset.period=1", "dataset.features=amount", *QUICK)
+LOG = Path(__file__).parents[2] / "examples/messages.csv"
 
 
 def table(nodes=40, events=500, periods=16):
@@ -37,7 +40,7 @@ def changed_from(events, time):
 
 def task_on(events, *words):
     torch.manual_seed(0)
-    return build_task(RunSettings(**compose_training([*WORDS, *words])), handed=events)[0]
+    return build_task(RunSettings(**compose_training([*WORDS, *words])), given={"events": events})
 
 
 def test_ranks_worked_by_hand():
@@ -57,18 +60,18 @@ def test_lags_worked_by_hand():
     """a wrote to b and then to c. b answered, and then heard from c. What happens from step 4 on is not yet known."""
     rows = [("a", "b", 0), ("b", "a", 0.5), ("a", "c", 1.25), ("c", "b", 3.75), *(("a", "b", x) for x in range(4, 20))]
     task = task_on(pd.DataFrame(rows, columns=["source", "target", "time"]).assign(amount=0), "model=head")
-    ends = [torch.tensor(task.log_of_events.nodes.find(names, False)) for names in (["a", "c"], ["b", "a"])]
+    ends = [torch.tensor(task.data.nodes.find(names, False)) for names in (["a", "c"], ["b", "a"])]
     assert task.counts.lags(*ends, 4).tolist() == [[1.25, 0.75, 0, 3.25], [np.inf, 2.5, 0, 0]]
 
 
 @pytest.mark.parametrize("bipartite", ["false", "true"])
 def test_ranking_in_blocks_equals_ranking_the_served_scores_one_by_one(bipartite, tmp_path, monkeypatch):
     events = table()
-    monkeypatch.setattr("graphmamba.tasks.ranking.BLOCK", 200)
+    monkeypatch.setattr("graphmamba.tasks.future_link.ranking.BLOCK", 200)
     trained = graphmamba.fit(events, *WORDS, f"dataset.bipartite={bipartite}", run_dir=tmp_path)
     everyone = set(events["target"]) | (set() if bipartite == "true" else set(events["source"]))
     task, ranks, served = task_on(events, f"dataset.bipartite={bipartite}"), [], []
-    task.model = trained._model
+    task.model = trained.model
     for step in task.parts["test"]:
         scores = trained.predict(events[events["time"] < step], top=1000).set_index(["source", "target"])["score"]
         true = events[(events["time"] // 1 == step) & ((events["source"] != events["target"]) | (bipartite == "true"))]
@@ -253,7 +256,7 @@ def test_labels_over_a_series_read_the_readings_up_to_their_time_and_no_later(tm
     ("words", "message"),
     [
         ("dataset=events", "needs a log"),
-        ("dataset=events task=temporal_node", "dataset.labels"),
+        (f"dataset=events task=temporal_node dataset.events={LOG} dataset.period=1d", "dataset.labels"),
         ("dataset=generated_events model.history=hops", "cannot follow nodes in time"),
         ("dataset=generated_events model=gcn model.norm=batch", "see later ones"),
         ("dataset=generated_events model.residual=sdf model.gate=per_node", "gate=encoder"),

@@ -13,17 +13,17 @@ from data_pipelines.graphs.pyg import from_graphs
 from graphmamba.models.networks import STATIC
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.ops.sparse import SparseMatrix
+from graphmamba.runs.building import build_task
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.settings import RunSettings
-from graphmamba.runs.tasks import build_task
 from graphmamba.tasks.classification import flag_scores
-from graphmamba.tasks.inspection import smv
-from graphmamba.tasks.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
+from graphmamba.tasks.node.inspection import smv
+from graphmamba.tasks.node.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
 from tests.commands import QUICK, TINY, metrics, refusal, train, weights
 
 
 def task_of(*words, data=None):
-    return build_task(RunSettings(**compose_training(words)), data)[0]
+    return build_task(RunSettings(**compose_training(words)), data)
 
 
 @pytest.mark.parametrize("model", ["appnp", "gcnii", "gesn"])
@@ -216,7 +216,7 @@ def test_graphs_with_several_flags_are_scored_by_average_precision():
 def test_test_labels_change_no_weight_of_a_graph_classifier(tmp_path, monkeypatch):
     data = from_graphs(shapes(30), 0)
     for name, y in (("a", data.y), ("b", data.y.index_fill(0, data.parts["test"], 0))):
-        monkeypatch.setattr("graphmamba.runs.tasks.load_data", lambda *_, y=y: replace(data, y=y))
+        monkeypatch.setattr("graphmamba.tasks.spec.TaskSpec.load_data", lambda *_, y=y: replace(data, y=y))
         train(tmp_path / name, "dataset=mutag", *QUICK)
     torch.testing.assert_close(weights(tmp_path / "a"), weights(tmp_path / "b"), atol=0, rtol=0)
 
@@ -228,12 +228,12 @@ def test_test_labels_change_no_weight_of_a_graph_classifier(tmp_path, monkeypatc
         ("task.decorr=1 model=appnp", "output of each layer"),
         ("task.feature_weights=true model=gesn", "learned by gradient"),
         ("task=link model=gesn", "cannot do task=link"),
-        ("task=link dataset.missing_features=true", "is for task=node"),
+        ("task=link dataset.missing_features=true", "dataset.missing_features has no use"),
         ("task=link dataset.edges=10", "20 linked pairs"),
         ("task=graph", "cannot serve task=graph"),
         ("model=gcn model.residual=initial model.alpha=2", "from 0 to 1"),
         ("dataset=pyg", "is for graphmamba.fit"),
-        ("refit=true", "for task=forecast"),
+        ("refit=true", "does not support refit"),
     ],
 )
 def test_what_has_no_meaning_is_refused(words, message, tmp_path):

@@ -1,0 +1,1 @@
+"""Forecasts from many origins, beside what then happened."""

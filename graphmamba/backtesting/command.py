@@ -1,0 +1,188 @@
+"""The work of the ``backtest`` command: forecasts from many origins, beside what then happened."""
+
+import contextlib
+import io
+import shlex
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from data_pipelines.series.edges import no_edges
+from data_pipelines.series.series import Series
+from data_pipelines.series.splits import split_by_date, step_at
+from data_pipelines.series.windows import Windows
+from data_pipelines.tables.writing import write_table
+from graphmamba.backtesting.scores import printed, scores_by
+from graphmamba.errors import SettingError
+from graphmamba.files import keep_inputs
+from graphmamba.runs.config import compose_training
+from graphmamba.runs.folder import RunFolder
+from graphmamba.runs.inheritance import overrides_of
+from graphmamba.runs.saved import open_model
+from graphmamba.tasks.forecast.building import as_time
+from graphmamba.tasks.forecast.model import Forecaster
+from graphmamba.tasks.forecast.plots import plot_backtest
+from graphmamba.tasks.forecast.serving import forecasts
+from graphmamba.tasks.forecast.spec import SPEC
+from graphmamba.tasks.forecast.tables import long_table, with_new_nodes
+from graphmamba.tasks.series.matching import aligned
+from graphmamba.tasks.sources.series import USERS_SERIES
+from graphmamba.validation import Settings, parse
+
+FILES = ("series", "edges", "known", "past")
+MAX_ROWS = 20_000_000
+
+
+class BacktestSettings(Settings):
+    run_dir: str | int | None
+    out: str
+    start: str | float | None
+    end: str | float | None
+    every: PositiveInt | None
+    refit_every: PositiveInt | None
+    settings: str | None
+    series: str | None
+    edges: str | None
+    known: str | list[str] | None
+    past: str | list[str] | None
+    trust_code: bool
+
+
+def run_backtest(given: dict[str, Any]) -> None:
+    settings: BacktestSettings = parse(BacktestSettings, given, "")
+    if settings.run_dir is None:
+        raise SettingError("backtest needs run_dir=<a finished forecasting run>.")
+    if settings.settings and not settings.refit_every:
+        raise SettingError("settings= is for the refits. Add refit_every=<origins>.")
+    folder = RunFolder(Path(str(settings.run_dir)).expanduser())
+    model = open_model(folder.path, settings.trust_code)[0]
+    if not isinstance(model, Forecaster) or not folder.config.is_file():
+        raise SettingError(f"{folder.path} is not the folder of a forecasting run, which a backtest needs.")
+    config = folder.read_config()
+    dataset = config["dataset"] = config["dataset"] | {key: given[key] for key in FILES if given[key]}
+    if dataset["name"] in USERS_SERIES and not dataset.get("series"):
+        raise SettingError("This run was given its data from Python. Name their files: series=<file>.")
+    out = Path(settings.out).expanduser()
+    beside = {
+        ending: out.with_name(out.name.partition(".")[0] + ending)
+        for ending in ("_by_step.csv", "_by_node.csv", ".png")
+    }
+    for path in (out, *beside.values()):
+        keep_inputs(str(path), [dataset.get(key) for key in (*FILES, "nodes")])
+
+    series = SPEC.load_data(config)
+    assert isinstance(series, Series)
+    origins = _origins(settings, series, dataset, model)
+    if settings.refit_every:
+        parts = list(_refitted(config, settings, series, origins))
+    else:
+        _refuse_seen(model, series, origins, dataset)
+        parts = [_forecast(model, series, origins)]
+    table = pd.concat(parts, ignore_index=True)
+    levels = [] if model.quantiles is None else model.quantiles.names
+    by_step, by_node = (scores_by(table, key, levels) for key in ("step", "node"))
+    if not by_step["count"].any():
+        raise SettingError("The series has no readings in the period of the backtest.")
+    write_table(table.drop(columns="step"), out)
+    write_table(by_step, beside["_by_step.csv"])
+    write_table(by_node, beside["_by_node.csv"])
+    plot_backtest(by_step, by_node, model.quantiles.coverage if model.quantiles else None, beside[".png"])
+    print(f"{len(origins)} origins, from {series.times[int(origins[0])]} to {series.times[int(origins[-1])]}.")
+    print(printed(table, by_step, by_node, levels))
+    print(f"Wrote {out}, {', '.join(path.name for path in beside.values())}.")
+
+
+def _test_start(series: Series, dataset: dict[str, Any]) -> int:
+    return split_by_date(series, dataset.get("val_start"), dataset.get("test_start"))["test"].start
+
+
+def _origins(settings: BacktestSettings, series: Series, dataset: dict[str, Any], model: Forecaster) -> Tensor:
+    """Without ``start``, they are counted back from the last row, and so fall at the hour of a nightly run."""
+    metadata, steps = model.metadata, len(series.times)
+    every, last = settings.every or metadata.horizon, steps - 1 - metadata.horizon
+    if settings.end is not None:
+        last = min(last, step_at(series, settings.end, "end", after=True) - 1)
+    if settings.start is None:
+        first = _test_start(series, dataset) - 1
+        first += (steps - 1 - first) % every
+    else:
+        first = step_at(series, settings.start, "start")
+    if not metadata.lookback - 1 <= first <= last:
+        span = series.times[metadata.lookback - 1 : steps - metadata.horizon]
+        where = f"They must lie from {span[0]} to {span[-1]}" if len(span) else "The series is too short for any"
+        raise SettingError(f"start, end and every leave no origin. {where}, for a whole look-back and horizon.")
+    origins = torch.arange(first, last + 1, every)
+    if len(origins) * metadata.horizon * len(series.nodes) * metadata.num_targets > MAX_ROWS:
+        raise SettingError(f"That would be over {MAX_ROWS:,} rows. Raise every, or narrow start and end.")
+    return origins
+
+
+def _refuse_seen(model: Forecaster, series: Series, origins: Tensor, dataset: dict[str, Any]) -> None:
+    """A model of format 1 does not say how far it saw, but it stopped where its test period starts."""
+    seen = model.metadata.seen_until
+    seen = series.times[_test_start(series, dataset) - 1] if seen is None else seen
+    if as_time(seen) > as_time(series.times[int(origins[0])]):
+        raise SettingError(
+            f"The model has seen the data up to {seen}, so a forecast from {series.times[int(origins[0])]} would "
+            "flatter it. Set start= later, give later rows with series=, or add refit_every=<origins>."
+        )
+
+
+@torch.no_grad()
+def _forecast(model: Forecaster, series: Series, origins: Tensor) -> pd.DataFrame:
+    known, model = series.known, with_new_nodes(model, series, "The series")
+    metadata = model.metadata
+    if [x.name for x in metadata.known] != [x.name for x in (known.columns if known else ())]:
+        raise SettingError(f"The model reads the known values {[x.name for x in metadata.known]}. Give them as known=.")
+    if known is not None and known.values.shape[1] > 1:
+        places = pd.Index(series.nodes).get_indexer(pd.Index(metadata.nodes))
+        known = replace(
+            known, values=known.values[:, places].masked_fill(torch.from_numpy(places < 0)[:, None], torch.nan)
+        )
+    series = replace(aligned(series, metadata, "The series"), known=known)
+    series = series if metadata.num_edges is None else replace(series, edges=no_edges())
+    windows = Windows(series, metadata.clock, metadata.lookback, metadata.horizon)
+
+    # A carried state passes through every step, and the origins are picked from those.
+    run = torch.arange(int(origins[0]), int(origins[-1]) + 1) if model.carries_state else origins
+    wanted, parts = torch.isin(run, origins), []
+    for output, batch in forecasts(model, windows, run):
+        columns = [batch.targets[..., None], model.columns(output), model.references(batch)["seasonal"][..., None]]
+        rows = torch.cat(columns, 5).permute(0, 2, 3, 1, 4, 5).flatten(0, 1)  # [origins, horizon, nodes, targets, ·]
+        parts.append(rows[wanted[: len(rows)]])
+        wanted = wanted[len(rows) :]
+    steps = (origins[:, None] + torch.arange(1, metadata.horizon + 1)).flatten().numpy()
+    table = long_table(
+        metadata, series.times[steps], torch.cat(parts).flatten(0, 1), ["actual", *model.column_names, "seasonal"]
+    )
+    each = len(table) // len(steps)
+    table.insert(0, "origin", series.times[origins.numpy()].repeat(each * metadata.horizon))
+    return table.assign(step=torch.arange(1, metadata.horizon + 1).repeat(len(origins)).repeat_interleave(each).numpy())
+
+
+def _refitted(
+    config: dict[str, Any], settings: BacktestSettings, series: Series, origins: Tensor
+) -> Iterator[pd.DataFrame]:
+    """Each refit sees the rows up to its first origin, and nothing of the run's own model."""
+    from graphmamba.runs.run import execute
+
+    overrides = overrides_of(config, shlex.split(settings.settings or ""))
+    overrides += ["refit=true", "test=false", "plot=false", "++dataset.val_start=null", "++dataset.test_start=null"]
+    blocks = origins.split(settings.refit_every or 1)
+    for number, block in enumerate(blocks, 1):
+        print(f"Refit {number} of {len(blocks)}, on the rows up to {series.times[int(block[0])]}.")
+        with TemporaryDirectory() as place, contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the forecasts repeat those that matter
+            own = compose_training(overrides) | {"run_dir": place}
+            model = open_model(execute(own, data=series.until(int(block[0]) + 1)), trust_code=True)[0]
+        assert isinstance(model, Forecaster)
+        _refuse_seen(model, series, block, config["dataset"])
+        yield _forecast(model, series, block)

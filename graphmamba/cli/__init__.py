@@ -1,0 +1,1 @@
+"""The command line: its overrides, sweeps, messages and exit codes."""

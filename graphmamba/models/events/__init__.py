@@ -1,1 +1,0 @@
-"""Models of nodes that come and go."""

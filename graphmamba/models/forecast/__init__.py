@@ -1,1 +1,0 @@
-"""Models that forecast a series."""

@@ -1,0 +1,49 @@
+"""Builds the task that a config describes."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from graphmamba.errors import SettingError
+from graphmamba.ops.backends import GPU_BACKENDS
+from graphmamba.runs.folder import RunFolder
+from graphmamba.runs.saved import open_model
+from graphmamba.runs.settings import RunSettings
+from graphmamba.tasks.registry import task_spec
+from graphmamba.tasks.training import Setup, Task
+from graphmamba.validation import parse
+
+
+def build_task(
+    settings: RunSettings, data: Any = None, given: Mapping[str, Any] | None = None, refit: bool = False
+) -> Task:
+    """Loads the config's data set unless ``data`` is given. Draws the model's weights from torch's generator."""
+    name = settings.task["name"]
+    spec = task_spec(name)
+    if (backend := settings.model.get("backend")) in GPU_BACKENDS and settings.trainer.accelerator != "gpu":
+        raise SettingError(
+            f"model.backend={backend} runs on a GPU. Add trainer.accelerator=gpu, or use model.backend=auto."
+        )
+    if settings.trainer.processes > 1 and not spec.several_devices:
+        advice = " For large data, set task.batch_size." * (settings.task.get("batch_size", 1) is None)
+        raise SettingError(f"task={name} runs in one process.{advice}")
+    if (settings.refit and not spec.refit) or (settings.init_from is not None and not spec.inherited):
+        raise SettingError(f"task={name} does not support {'refit' if settings.refit else 'init_from'}.")
+    if settings.refit and settings.trainer.processes > 1:
+        raise SettingError("refit=true runs in one process. Set trainer.devices=1.")
+    own = parse(spec.settings, settings.task, "task")
+    data = spec.load_data(vars(settings), given) if data is None else data
+    start = None
+    if settings.init_from is not None:
+        start = open_model(Path(str(settings.init_from)).expanduser(), bool(settings.trust_code))[0]
+    return spec.build(
+        data, Setup(own, settings.dataset, settings.model, settings.optimizer, settings.seed, start, refit)
+    )
+
+
+def reopen_task(folder: Path) -> Task:
+    """A finished run's task with its trained weights, in evaluation mode. It imports what the run imported."""
+    model = open_model(folder, trust_code=True)[0]
+    task = build_task(parse(RunSettings, RunFolder(folder).read_config(), ""))
+    task.model = model
+    return task.eval()

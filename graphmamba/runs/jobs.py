@@ -1,0 +1,47 @@
+"""One job of a sweep or a study."""
+
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from graphmamba.errors import MENDABLE, RunError, describe
+from graphmamba.files import read_json
+from graphmamba.runs.folder import RunFolder
+from graphmamba.runs.identity import identity
+from graphmamba.tasks.metrics import selecting_metric
+
+
+def run_job(config: dict[str, Any], sweep_dir: str, overrides: Sequence[str], threads: int | None) -> float:
+    """Runs, resumes or skips a job, and returns its validation score. A failure is noted in its folder, and raised.
+
+    ``threads`` is its share of the cores, if other jobs run beside it.
+    """
+    import torch
+
+    from graphmamba.runs.allocator import keep_freed_memory
+    from graphmamba.runs.run import execute
+
+    keep_freed_memory()
+    if threads is not None:
+        torch.set_num_threads(min(threads, torch.get_num_threads()))  # OMP_NUM_THREADS may ask for fewer
+        config = config | {"trainer": config["trainer"] | {"progress_bar": False}}
+    try:
+        folder = RunFolder(execute(config, sweep_dir))
+    except Exception as error:
+        if not isinstance(error, MENDABLE):
+            traceback.print_exc()
+        RunFolder(Path(sweep_dir) / identity(config)).note_failure(config, error)
+        message = f"The job {' '.join(overrides)} failed: {describe(error)}"
+        print(message, file=sys.stderr)
+        # A plain error, because a user's own kind may not survive the way back from a worker process.
+        raise RunError(f"{message} The other jobs were run; graphmamba.compare lists all that failed.") from None
+    return read_json(folder.metrics)["val"][selecting_metric(config["task"])]
+
+
+def share_of_cores(jobs: int) -> int:
+    """Threads for each of ``jobs`` processes, counted as joblib does: -1 is one per core."""
+    from joblib import cpu_count, effective_n_jobs
+
+    return max(cpu_count() // effective_n_jobs(jobs), 1)

@@ -1,0 +1,63 @@
+"""A run resumes with the settings that it recorded, whatever the defaults have become since."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from graphmamba.files import read_json
+from graphmamba.runs.identity import essentials
+
+# What run.json did not hold before format 3.
+BEFORE_FORMAT_3: dict[str, Any] = {
+    "overrides": None,
+    "pictures": ["forecast.png", "coverage.png"],
+    "metrics": [
+        *([name, True] for name in ("accuracy", "auroc", "average_precision", "mrr", "hits_at_10")),
+        *([name, False] for name in ("loss", "mae", "rmse", "mse", "mape", "width", "pinball")),
+    ],
+}
+# The defaults of formats 1 and 2 that have changed since. Later runs record which keys were set, and need no entry.
+FORMER_DEFAULTS: dict[str, list[Any]] = {}
+NEVER_A_DEFAULT = ("seed", "dataset.name", "task.name", "model.name")
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """A ``run.json`` of any format, in today's."""
+    return BEFORE_FORMAT_3 | read_json(path)
+
+
+def changed_defaults(config: Mapping[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
+    """The recorded values of the keys that differ from ``config`` although neither command set them.
+
+    A key that the run did not record has None. Runs of another seed, data set, task, model or recipe share nothing.
+    """
+    then, now = record["settings"], essentials(config)
+    chosen = {*(record["overrides"] or ()), *(config.get("overrides") or ())}
+    other_recipe = record["preset"] != config["applied_preset"] and ("preset" in chosen or "/" in str(record["preset"]))
+    if other_recipe or any(then.get(key) != now[key] for key in NEVER_A_DEFAULT):
+        return {}
+    return {key: then.get(key) for key in then | now if then.get(key) != now.get(key) and key not in chosen}
+
+
+def is_same_command(config: Mapping[str, Any], record: Mapping[str, Any]) -> bool:
+    """Whether the recorded run differs from ``config`` in its defaults alone."""
+    then, changed = record["settings"], changed_defaults(config, record)
+    if record["overrides"] is None:
+        changed = {key: x for key, x in changed.items() if key not in then or x in FORMER_DEFAULTS.get(key, ())}
+    now = essentials(config) | changed
+    return all(then.get(key) == now.get(key) for key in then | now)
+
+
+def as_recorded(config: dict[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
+    """``config`` with the run's own defaults. A key that came later is left out, which means the old behaviour."""
+    config = deepcopy(config)
+    for key, value in changed_defaults(config, record).items():
+        *sections, name = key.split(".")
+        section = reduce(lambda outer, inner: outer.setdefault(inner, {}), sections, config)
+        if key in record["settings"]:
+            section[name] = value
+        else:
+            del section[name]
+    return config

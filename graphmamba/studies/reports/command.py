@@ -1,0 +1,38 @@
+"""The work of the ``compare`` command."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from graphmamba.errors import RunError, SettingError
+from graphmamba.runs.tracking import LoggerSettings
+from graphmamba.studies.reports.baselines import set_baselines
+from graphmamba.studies.reports.comparison import shown
+from graphmamba.studies.reports.grouping import compare
+from graphmamba.studies.reports.records import find_records
+from graphmamba.studies.reports.report import check_out, write_report
+from graphmamba.validation import Settings, parse
+
+
+class CompareSettings(Settings):
+    runs: str | int | list[str | int] | None
+    out: str | int
+    baseline: str | None
+    metric: str | None
+    part: Literal["val", "test"] | None
+    logger: LoggerSettings
+
+
+def compare_runs(config: dict[str, Any]) -> None:
+    settings: CompareSettings = parse(CompareSettings, config, "")
+    if settings.runs in (None, []):
+        raise SettingError("compare needs runs=<a folder of runs>.")
+    places = [str(place) for place in (settings.runs if isinstance(settings.runs, list) else [settings.runs])]
+    out = Path(str(settings.out)).expanduser()
+    check_out(out)
+    records = find_records(places)
+    if not any(record.settings for record in records):
+        raise RunError(f"No run can be read. {records[0].problem}")
+    comparisons = compare(records, settings.metric, settings.part)
+    set_baselines(comparisons, settings.baseline)
+    title = ", ".join(shown(Path(place).expanduser().resolve().name) for place in places)
+    write_report(title, comparisons, records, out, settings.logger)

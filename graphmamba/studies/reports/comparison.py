@@ -1,0 +1,91 @@
+"""What a report is made of: arms that were scored on the same thing."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import pandas as pd
+
+from graphmamba.studies.reports.intervals import Difference, paired
+from graphmamba.studies.reports.records import Record
+from graphmamba.tasks.metrics import direction
+
+
+def shown(value: Any) -> str:
+    """A setting as the command line spells it, on one line."""
+    text = "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+@dataclass(eq=False)
+class Arm:
+    """Runs that differ in their seed alone.
+
+    Attributes:
+        records: One for each seed, finished or not.
+        factors: The few settings that tell it from the other arms.
+        baseline: The arm that its difference is taken from.
+        chosen: The settings that won a study's search for it.
+    """
+
+    records: list[Record]
+    label: str = ""
+    factors: dict[str, Any] = field(default_factory=dict)
+    baseline: Self | None = None
+    chosen: str = ""
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return self.records[0].settings | {"data": next((x.data for x in self.records if x.data), None)}
+
+    @property
+    def finished(self) -> list[Record]:
+        return [record for record in self.records if record.metrics is not None]
+
+    @property
+    def failed(self) -> int:
+        return len(self.records) - len(self.finished)
+
+    def values(self, key: str) -> pd.Series:
+        """An entry of ``metrics.json``, such as ``test.mae``, by seed."""
+        return pd.Series({x.seed: x.metrics.get(key) for x in self.records if x.metrics}, dtype=float).dropna()
+
+
+@dataclass(eq=False)
+class Comparison:
+    """Arms under one protocol, and the score that they are compared by."""
+
+    title: str
+    arms: list[Arm]
+    metric: str
+    part: str
+    warnings: list[str] = field(default_factory=list)
+
+    def scores(self, arm: Arm) -> pd.Series:
+        return arm.values(f"{self.part}.{self.metric}")
+
+    @property
+    def direction(self) -> int:
+        """The sign that makes more of the score better; 0 if no run says."""
+        return direction({score for arm in self.arms for run in arm.records for score in run.scores}, self.metric)
+
+    def difference(self, arm: Arm) -> Difference | None:
+        return None if arm.baseline is None else paired(self.scores(arm), self.scores(arm.baseline))
+
+    @cached_property
+    def differing(self) -> list[str]:
+        return differing(self.arms)
+
+
+def told_apart(arms: list[Arm], keys: list[str]) -> int:
+    """Into how many groups these settings divide the arms."""
+    return len({tuple(repr(arm.settings.get(key)) for key in keys) for arm in arms})
+
+
+def differing(arms: list[Arm]) -> list[str]:
+    """The settings that are not the same in all arms. An arm that never read its data does not differ in it."""
+    keys = dict.fromkeys(key for arm in arms for key in arm.settings if key != "data")
+    found = [key for key in keys if told_apart(arms, [key]) > 1]
+    other_files = len({arm.settings["data"] for arm in arms} - {None}) > 1
+    explained = any(key.startswith("dataset.") for key in found) and told_apart(arms, found) == len(arms)
+    return found + ["data"] * (other_files and not explained)

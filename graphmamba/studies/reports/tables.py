@@ -1,0 +1,108 @@
+"""A comparison's numbers: in full for a spreadsheet, and rounded for reading."""
+
+import math
+import re
+from typing import Any
+
+import pandas as pd
+
+from graphmamba.studies.reports.comparison import Arm, Comparison, shown
+
+COSTS = ("seconds", "parameters", "update_share", "memory_length")
+
+
+def _row(comparison: Comparison, arm: Arm) -> dict[str, Any]:
+    row: dict[str, Any] = {"protocol": comparison.title, "arm": arm.label, "metric": comparison.metric}
+    row |= {"count": len(arm.finished), "failed": arm.failed}
+    for part in ("val", "test"):
+        scores = arm.values(f"{part}.{comparison.metric}")
+        row |= {f"{part}_mean": scores.mean(), f"{part}_std": scores.std()}
+    difference = comparison.difference(arm) or (0, math.nan, math.nan, math.nan)
+    row |= {"baseline": arm.baseline and arm.baseline.label, "part": comparison.part}
+    row |= dict(zip(("pairs", "difference", "low", "high"), difference, strict=True))
+    return row | {key: arm.values(key).mean() for key in COSTS} | {"preset": arm.records[0].preset}
+
+
+def summary_table(comparisons: list[Comparison]) -> pd.DataFrame:
+    """A row per arm, with every setting that differs within any comparison."""
+    keys = ["dataset.name", *dict.fromkeys(key for comparison in comparisons for key in comparison.differing)]
+    return pd.DataFrame(
+        _row(comparison, arm) | {key: _cell(arm.settings.get(key)) for key in keys}
+        for comparison in comparisons
+        for arm in comparison.arms
+    )
+
+
+def _cell(value: Any) -> Any:
+    return shown(value) if isinstance(value, list | bool) else value
+
+
+def runs_table(comparisons: list[Comparison]) -> pd.DataFrame:
+    """A row per run: the numbers behind the means."""
+    rows = []
+    for comparison in comparisons:
+        scores = {part: f"{part}.{comparison.metric}" for part in ("val", "test")}
+        keys = scores | {key: key for key in ("best_epoch", "epochs", *COSTS)}
+        for arm in comparison.arms:
+            for record in arm.records:
+                row = {"protocol": comparison.title, "arm": arm.label, "seed": record.seed, "metric": comparison.metric}
+                row |= {name: (record.metrics or {}).get(key) for name, key in keys.items()}
+                rows.append(row | {"run": record.folder.name, "problem": record.problem})
+    return pd.DataFrame(rows)
+
+
+def decimals_for(size: float) -> int:
+    """How many decimals give a number of this size four digits."""
+    return min(max(3 - math.floor(math.log10(abs(size))), 0), 12) if math.isfinite(size) and size else 4
+
+
+def with_interval(mean: float, low: float, high: float, decimals: int) -> str:
+    centre, left, right = (f"{x:+z.{decimals}f}" for x in (mean, low, high))
+    return "" if math.isnan(mean) else centre if math.isnan(low) else f"{centre} ({left}, {right})"
+
+
+def reading_table(comparison: Comparison) -> pd.DataFrame:
+    """Text cells, without the columns that are empty."""
+    rows = [_row(comparison, arm) for arm in comparison.arms]
+    decimals = decimals_for(pd.Series([row["val_mean"] for row in rows]).median())
+    baselines = {arm.baseline.label for arm in comparison.arms if arm.baseline}
+
+    def number(value: float, form: str) -> str:
+        return "" if math.isnan(value) else format(value, form)
+
+    def text(row: dict[str, Any]) -> dict[str, str]:
+        cells = {"arm": row["arm"], "seeds": f"{row['count']}" + f" ({row['failed']} failed)" * bool(row["failed"])}
+        for part in ("val", "test"):
+            spread = (number(row[f"{part}_{key}"], f".{decimals}f") for key in ("mean", "std"))
+            cells[f"{part} {comparison.metric}"] = " ± ".join(filter(None, spread))
+        difference = with_interval(row["difference"], row["low"], row["high"], decimals)
+        if difference and row["pairs"] < row["count"]:
+            difference += f", {row['pairs']} paired"
+        elif row["baseline"] and row["count"] and not row["pairs"]:
+            difference = "no seed in common"
+        cells[f"{comparison.part} difference (95 %)"] = difference or "baseline" * (row["arm"] in baselines)
+        cells["from"] = (row["baseline"] or "") * (len(baselines) > 1)
+        forms = zip(COSTS, (".1f", ",.0f", ".3g", ".2f"), strict=True)
+        return cells | {key.replace("_", " "): number(row[key], form) for key, form in forms}
+
+    table = pd.DataFrame(map(text, rows))
+    return table.loc[:, (table != "").any()]
+
+
+def as_markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+
+def as_markdown(table: pd.DataFrame) -> str:
+    safe = table.map(as_markdown_text).rename(columns=as_markdown_text)
+    return safe.to_markdown(index=False, disable_numparse=True)
+
+
+def as_latex(table: pd.DataFrame, title: str) -> str:
+    """Needs ``booktabs``."""
+    style = table.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
+    return f"% {title}\n" + style.to_latex(hrules=True, column_format="l" + "r" * (table.shape[1] - 1))
+
+
+def as_terminal(table: pd.DataFrame) -> str:
+    return table.to_markdown(index=False, tablefmt="simple", disable_numparse=True)

@@ -1,0 +1,105 @@
+"""The decision rule.
+
+A gain is the difference of two arms' scores, paired by seed, and signed so that more is better. With its 95 %
+interval and a margin that is fixed before the study runs, the verdict is
+
+- ``equivalent`` if the whole interval lies within the margin on either side of zero;
+- ``effect`` if the interval leaves out zero, and the mean gain or loss reaches the margin;
+- ``inconclusive`` otherwise, and whenever a run of either arm has failed.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from graphmamba.studies.plan import Cell, Contrast, Study
+from graphmamba.studies.reports.comparison import Arm, Comparison
+from graphmamba.studies.reports.intervals import Difference, paired
+
+
+def verdict(gain: Difference, margin: float) -> str:
+    if -margin < gain.low and gain.high < margin:
+        return "equivalent"
+    return "effect" if (gain.low > 0 or gain.high < 0) and abs(gain.mean) >= margin else "inconclusive"
+
+
+def outcome(predicts: str, gain: Difference, margin: float) -> str:
+    """Whether a prediction ``holds``, ``fails`` or stays ``open``."""
+    found = verdict(gain, margin)
+    rose, fell = (found == "effect" and sign * gain.mean > 0 for sign in (1, -1))
+    holds, fails = {
+        "gain": (rose, gain.high < margin),
+        "loss": (fell, gain.low > -margin),
+        "no_gain": (gain.high < margin, rose),
+        "no_loss": (gain.low > -margin, fell),
+        "equivalent": (found == "equivalent", rose or fell),
+    }[predicts]
+    return "holds" if holds else "fails" if fails else "open"
+
+
+def judge(study: Study, comparisons: Mapping[str, Comparison], arms: Mapping[Cell, Arm]) -> pd.DataFrame:
+    """A row for each case, contrast and level."""
+    return pd.DataFrame(
+        row
+        for case, comparison in comparisons.items()
+        for contrast in study.contrasts.values()
+        for row in _rows(study, case, contrast, comparison, arms)
+    )
+
+
+def _rows(
+    study: Study, case: str, contrast: Contrast, comparison: Comparison, arms: Mapping[Cell, Arm]
+) -> Iterator[dict[str, Any]]:
+    plan, sign = study.cases[case], comparison.direction
+    earlier = pd.Series(dtype=float)
+    for level in study.levels(case):
+        first, second = (arms.get(Cell(case, level, name)) for name in (contrast.arm, contrast.against))
+        if first is None or second is None:
+            continue
+        ours, theirs = comparison.scores(first), comparison.scores(second)
+        gains = sign * (ours - theirs)
+        gain, growth, earlier = paired(sign * ours, sign * theirs), paired(gains, earlier), gains
+        margin = (contrast.margin or plan.margin or 0) * (abs(theirs.mean()) if plan.relative else 1)
+        failed = first.failed + second.failed
+        # The seeds that are left are the lucky ones, so their interval decides nothing.
+        judged = gain._replace(low=math.nan, high=math.nan) if failed else gain
+        yield {
+            "case": case,
+            "level": level,
+            "arm": contrast.arm,
+            "against": contrast.against,
+            "primary": contrast.primary and level == study.levels(case)[-1],
+            "claim": contrast.claim,
+            "metric": comparison.metric,
+            "part": comparison.part,
+            "score": ours.mean(),
+            "against_score": theirs.mean(),
+            "pairs": gain.pairs,
+            "failed": failed,
+            "gain": gain.mean,
+            "low": gain.low,
+            "high": gain.high,
+            "margin": margin,
+            "verdict": verdict(judged, margin),
+            "outcome": outcome(contrast.predicts, judged, margin) if contrast.predicts else "",
+            "growth": growth.mean,
+            "growth_low": growth.low,
+            "growth_high": growth.high,
+            "update_share": first.values("update_share").mean(),
+            "memory_length": first.values("memory_length").mean(),
+        }
+
+
+def control_warnings(study: Study, verdicts: pd.DataFrame) -> list[str]:
+    """A control is a case whose answer is known, so a wrong verdict on it speaks against all the others."""
+    warnings = []
+    for row in verdicts[verdicts["primary"]].itertuples():
+        must, gained = study.cases[str(row.case)].must_find, row.verdict == "effect" and row.gain > 0
+        if (must == "effect" and not gained) or (must == "no_effect" and row.verdict == "effect"):
+            warnings.append(
+                f"The control {row.case} must give {'a gain' if must == 'effect' else 'no effect'}, and did not. "
+                "Do not trust this study's verdicts."
+            )
+    return warnings

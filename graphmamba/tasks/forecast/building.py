@@ -1,0 +1,116 @@
+"""Makes a forecaster for a series: its split, its edges, its scalers and seasons, and where its weights start."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import torch
+
+from data_pipelines.errors import DataError
+from data_pipelines.series.derived_edges import edges_by_correlation, edges_by_distance
+from data_pipelines.series.series import Series
+from data_pipelines.series.statistics import seasonal_means
+from data_pipelines.tables.table import fold, listed
+from graphmamba.errors import SettingError
+from graphmamba.tasks.forecast.model import Forecaster
+from graphmamba.tasks.forecast.new_nodes import copy_weights, places_in
+from graphmamba.tasks.forecast.settings import ForecastSettings, Protocol
+from graphmamba.tasks.series.metadata import SeriesMetadata
+
+
+def with_derived_edges(series: Series, protocol: Protocol, train_end: int) -> Series:
+    if not (protocol.neighbours or protocol.radius or protocol.correlation):
+        return series
+    if len(series.edges.weight) or (protocol.radius and protocol.correlation):
+        raise SettingError("Edges come from a table, from distances, or from dataset.correlation. Choose one.")
+    if protocol.correlation:
+        edges = edges_by_correlation(series.values[:train_end, :, 0], protocol.correlation, protocol.neighbours)
+    else:
+        edges = edges_by_distance(series.places, protocol.neighbours, protocol.radius)
+    if not len(edges.weight):
+        warnings.warn("No two nodes are near or alike enough for an edge, so each is forecast alone.", stacklevel=2)
+    return replace(series, edges=edges)
+
+
+def build_forecaster(
+    series: Series,
+    protocol: Protocol,
+    settings: ForecastSettings,
+    options: Mapping[str, Any],
+    ends: tuple[int, int],
+    start: Forecaster | None,
+) -> Forecaster:
+    """``ends`` are those of training and of validation. The weights are drawn, or are those of ``start``."""
+    train_end, targets = ends[0], series.num_targets
+    metadata = SeriesMetadata.of(series, *ends, protocol.lookback, protocol.horizon, settings.scale == "node")
+    if metadata.known and not metadata.clock.even:
+        raise DataError("dataset.known needs a series with even steps, or the times of the horizon are not known.")
+    if start is not None:
+        metadata = _inherited(metadata, start)
+    model = Forecaster(metadata, settings, options)
+    if metadata.num_edges is not None:
+        model.edge_index.copy_(series.edges.index)
+        model.edge_weight.copy_(series.edges.weight)
+    if series.places is not None:
+        model.static.copy_(series.places.features)
+    seen, mean = series.values[:train_end, :, :targets], torch.tensor(metadata.mean)[:, :targets]
+    model.seasonal.mean, model.seasonal.without_fold = seasonal_means(
+        seen, series.times[:train_end], metadata.clock, mean
+    )
+    if start is not None:
+        _go_on_from(start, model, seen.isnan().all(2).all(0) | (train_end < (start.metadata.train_steps or 0)))
+    model.make_unseen_typical()
+    return model
+
+
+def _inherited(metadata: SeriesMetadata, start: Forecaster) -> SeriesMetadata:
+    """The weights depend on the calendar and the scalers, so those stay for the nodes that ``start`` knows."""
+    old = start.metadata
+    described = {
+        "variables": lambda x: [fold(name) for name in x.variables],
+        "targets": lambda x: x.num_targets,
+        "known values": lambda x: [fold(column.name) for column in x.known],
+        "static features": lambda x: x.static_channels,
+        "period": lambda x: x.clock.period,
+        "even steps": lambda x: x.clock.even,
+        "horizon": lambda x: x.horizon,
+    }
+    for what, of in described.items():
+        if of(old) != of(metadata):
+            raise DataError(f"init_from needs the same {what} as that model had: {of(old)}, not {of(metadata)}.")
+    places = places_in(start, metadata.nodes).tolist()
+    if max(places) < 0:
+        warnings.warn(f"The model of init_from knows none of the nodes. It has {listed(old.nodes)}.", stacklevel=2)
+    changes: dict[str, Any] = {
+        key: [
+            getattr(old, key)[place] if place >= 0 else own
+            for place, own in zip(places, getattr(metadata, key), strict=True)
+        ]
+        for key in ("mean", "deviation")
+    }
+    known = {node for node, place in zip(metadata.nodes, places, strict=True) if place >= 0}
+    changes |= {key: getattr(old, key) for key in ("clock", "known_mean", "known_deviation")}
+    changes["unseen"] = [node for node in metadata.unseen if node not in known]
+    changes["train_steps"] = max(metadata.train_steps or 0, old.train_steps or 0)
+    changes["seen_until"] = max(filter(None, (metadata.seen_until, old.seen_until)), key=as_time, default=0.0)
+    return metadata.model_copy(update=changes)
+
+
+def as_time(time: Any) -> Any:
+    """A time of a series, or one that was saved as text, in a form that compares with the other."""
+    return pd.to_datetime(time, utc=True) if isinstance(time, str | pd.Timestamp) else time
+
+
+def _go_on_from(start: Forecaster, model: Forecaster, keeps_seasons: torch.Tensor) -> None:
+    """A node keeps its old seasonal means if the new training period is shorter, or has none of its readings."""
+    try:
+        copy_weights(start, model)
+    except (KeyError, RuntimeError) as error:
+        raise SettingError(
+            "The model of init_from has another shape. Leave out the model.* and task.* settings that change it."
+        ) from error
+    places = places_in(start, model.metadata.nodes)
+    kept = keeps_seasons & (places >= 0)
+    model.seasonal.mean[:, kept] = model.seasonal.without_fold[:, :, kept] = start.seasonal.mean[:, places[kept]]

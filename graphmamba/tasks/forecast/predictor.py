@@ -1,0 +1,117 @@
+"""A saved forecaster, as users call it."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+from data_pipelines.series.covariates import Sources, with_past
+from data_pipelines.series.series import Series
+from data_pipelines.series.signals import from_signal
+from data_pipelines.series.times import future_times
+from data_pipelines.series.user_files import read_series
+from data_pipelines.tables.reading import Source
+from data_pipelines.tables.table import listed
+from graphmamba.errors import SettingError
+from graphmamba.tasks.forecast.model import Forecaster
+from graphmamba.tasks.forecast.plots import plot_ahead
+from graphmamba.tasks.forecast.stream import Stream, advance
+from graphmamba.tasks.forecast.tables import forecast_table, with_covariates, with_new_nodes
+from graphmamba.tasks.predictor import Predictor, Request
+from graphmamba.tasks.series.matching import aligned
+
+
+class ForecastPredictor(Predictor):
+    """``task=forecast``."""
+
+    model: Forecaster
+    options, default_out = ("series", "edges", "known", "past", "plot"), "forecast.csv"
+
+    def __init__(self, model: Forecaster, reading: Mapping[str, Any]) -> None:
+        super().__init__(model, {**reading, "timezone": reading["timezone"] or model.metadata.clock.timezone})
+        self._sentinels = reading.get("missing_values") or ()
+
+    def predict(
+        self,
+        series: Any,
+        edges: Source | None = None,
+        *,
+        known: Sources | None = None,
+        past: Sources | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """The forecast after the last row: ``time, node, forecast``, and a column such as ``q0.9`` for each quantile.
+
+        ``variable`` is a column too if several are forecast.
+
+        Args:
+            series: A file or a DataFrame like the training table, or a PyG Temporal signal.
+            edges: A file or a DataFrame with a time column, for a model whose edges change.
+            known: One table or several, like those of training, that reach to the end of the horizon.
+            past: The same for the variables that are known only up to the last row.
+            reading: Options such as ``day_first``, where they differ from those of training.
+        """
+        return forecast_table(*self._forecast(series, edges, known, past, reading))
+
+    def stream(self, saved: str | Path | None = None) -> Stream:
+        """Starts feeding one snapshot at a time, or goes on from a file that ``Stream.save`` wrote."""
+        return Stream(self.model, self.table_format(), self._sentinels, saved)
+
+    def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
+        if request.series is None:
+            raise SettingError("predict needs series=<the latest readings>.")
+        model, series, forecast = self._forecast(
+            request.series, request.edges, request.known, request.past, request.dataset
+        )
+        metadata = model.metadata
+        times = future_times(series.times[-1], metadata.clock.period, metadata.horizon)
+        if request.plot is not None:
+            plot_ahead(series, times, forecast[:, :, 0], Path(request.plot).expanduser())
+        return forecast_table(model, series, forecast), f"{len(metadata.nodes)} nodes, from {times[0]} to {times[-1]}"
+
+    def _read(
+        self, source: Any, edges: Source | None, past: Sources | None, reading: dict[str, Any]
+    ) -> tuple[Forecaster, Series, str]:
+        """The model with any new nodes, the series in its order, and what messages call it."""
+        metadata, format = self.model.metadata, self.table_format(reading)
+        name = str(source) if isinstance(source, str | Path) else "The series"
+        if isinstance(source, str | Path | pd.DataFrame):
+            if edges is not None and metadata.num_edges is not None:
+                raise DataError("This model keeps the fixed edges that it was trained on. Leave edges out.")
+            clock = metadata.clock
+            series = read_series(
+                source, edges, format=format, period=clock.period, uneven=not clock.even, day_first=metadata.day_first
+            )
+        else:
+            # The last step of a converted signal holds only the target that is to be forecast.
+            series = source if isinstance(source, Series) else from_signal(source, metadata.past_targets)
+            series = replace(series, values=series.values[:-1], times=series.times[:-1])
+        if past is not None:
+            series = with_past(series, past, format, self._sentinels)
+        model = with_new_nodes(self.model, series, name)
+        return model, aligned(series, model.metadata, name).without(self._sentinels), name
+
+    def _forecast(
+        self, source: Any, edges: Source | None, known: Sources | None, past: Sources | None, reading: dict[str, Any]
+    ) -> tuple[Forecaster, Series, Tensor]:
+        model, series, name = self._read(source, edges, past, reading)
+        metadata = model.metadata
+        if len(series.times) < metadata.lookback:
+            raise DataError(
+                f"{name} spans {len(series.times)} steps, but the model reads {metadata.lookback}. Add earlier rows."
+            )
+        recent = series.values[-metadata.lookback :, :, : metadata.num_targets if metadata.past_targets else None]
+        reporting = ~recent.isnan().all(2).all(0)
+        if silent := [node for node, is_heard in zip(metadata.nodes, reporting, strict=True) if not is_heard]:
+            warnings.warn(
+                f"{name} has no readings of {listed(silent)} in its last {metadata.lookback} steps.", stacklevel=3
+            )
+        if unseen := self.model.metadata.unseen:
+            warnings.warn(f"{listed(unseen)}: no readings in training, so forecast as typical nodes.", stacklevel=3)
+        series = with_covariates(series, model, known, self.table_format(reading), self._sentinels, reporting)
+        return model, series, advance(model, series, len(series.times), {})[0]

@@ -1,0 +1,56 @@
+"""``task=forecast``"""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from data_pipelines.series import benchmarks
+from data_pipelines.series.generated import recall, ring
+from graphmamba.tasks.forecast.model import Forecaster
+from graphmamba.tasks.forecast.predictor import ForecastPredictor
+from graphmamba.tasks.forecast.settings import ForecastSettings, Protocol
+from graphmamba.tasks.metrics import Metric
+from graphmamba.tasks.series.metadata import SeriesMetadata
+from graphmamba.tasks.sources.series import USERS_SERIES, users_series, with_further_tables
+from graphmamba.tasks.spec import TaskSpec
+
+
+def _inherited(saved: Mapping[str, Any], reads_tables: bool) -> dict[str, Any]:
+    dataset = {key: saved["data"][key] for key in ("lookback", "horizon")}
+    if reads_tables:
+        dataset |= {key: value for key, value in saved["reading"].items() if value is not None}
+        dataset["targets"] = saved["data"]["variables"][: saved["data"]["num_targets"]]
+    return dataset
+
+
+SPEC = TaskSpec(
+    settings=ForecastSettings,
+    datasets={
+        **dict.fromkeys(USERS_SERIES, (users_series, with_further_tables)),
+        "generated_series": ring,
+        "control_memory": partial(recall, remember=True),
+        "control_no_memory": partial(recall, remember=False),
+        "losloop": benchmarks.losloop,
+        "chickenpox": benchmarks.chickenpox,
+        "pedalme": benchmarks.pedalme,
+        "montevideo_bus": benchmarks.montevideo_bus,
+        "england_covid": benchmarks.england_covid,
+        "twitter_tennis": benchmarks.twitter_tennis,
+        "metr_la": benchmarks.metr_la,
+        "pems_bay": benchmarks.pems_bay,
+    },
+    dataset_keys=tuple(Protocol.model_fields),
+    metadata=SeriesMetadata,
+    model=Forecaster,
+    training="graphmamba.tasks.forecast.training:ForecastTask",
+    predictor=ForecastPredictor,
+    metrics=[
+        *(Metric(name, False) for name in ("mae", "rmse", "mse", "mape")),
+        Metric("coverage", None),
+        *(Metric(name, False, printed=False) for name in ("width", "pinball")),
+    ],
+    several_devices=True,
+    refit=True,
+    inherited=_inherited,
+    pictures=("forecast.png", "coverage.png"),
+)

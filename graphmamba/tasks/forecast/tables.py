@@ -1,0 +1,75 @@
+"""Between a user's tables and a trained forecaster's order of nodes and variables."""
+
+import warnings
+from collections.abc import Sequence
+
+import pandas as pd
+from torch import Tensor
+
+from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.series.covariates import Sources, check_horizon, with_known
+from data_pipelines.series.series import Series
+from data_pipelines.series.times import future_times
+from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.table import listed
+from graphmamba.tasks.forecast.model import Forecaster
+from graphmamba.tasks.forecast.new_nodes import with_nodes
+from graphmamba.tasks.series.metadata import SeriesMetadata
+
+
+def with_new_nodes(model: Forecaster, series: Series, name: str) -> Forecaster:
+    """The model with those nodes of ``series`` that it lacks."""
+    nodes, given = set(model.metadata.nodes), set(series.nodes)
+    if not (new := [node for node in series.nodes if node not in nodes]):
+        return model
+    hint = did_you_mean(new[0], nodes - given)
+    if len(new) == len(given) > 1:
+        raise DataError(f'{name} has none of the nodes that the model was trained on, but "{new[0]}".{hint}')
+    warnings.warn(
+        f"{name} has {listed(new)}, which the model was not trained on.{hint} A new node is forecast as a typical one, "
+        "scaled to its own readings.",
+        stacklevel=4,
+    )
+    return with_nodes(model, new)
+
+
+def with_covariates(
+    series: Series,
+    model: Forecaster,
+    known: Sources | None,
+    format: TableFormat,
+    sentinels: Sequence[float],
+    reporting: Tensor,
+) -> Series:
+    """``series`` with the known values that the model reads. Nodes that are silent or new may lack theirs."""
+    metadata = model.metadata
+    if not metadata.known:
+        if known is not None:
+            raise DataError("This model was trained without known values. Leave known out.")
+        return series
+    if known is None:
+        names = listed([column.name for column in metadata.known])
+        raise DataError(f"This model reads known values: {names}. Give them through the horizon, with known=<file>.")
+    series = with_known(series, known, metadata.horizon, format, sentinels, metadata.known)
+    check_horizon(series, metadata.horizon, reporting & model.trained)
+    if series.known is not None and series.known.values[-metadata.horizon - 1].isnan().all(0).any():
+        warnings.warn(
+            f"The known values do not cover {series.times[-1]}, the last step of the readings, so the forecast is "
+            f"poorer than it could be. Give them from {model.steps} steps before the horizon.",
+            stacklevel=4,
+        )
+    return series
+
+
+def forecast_table(model: Forecaster, series: Series, forecast: Tensor) -> pd.DataFrame:
+    """``forecast`` ``[horizon, nodes, targets, 1 + quantiles]``, which follows the last step of ``series``."""
+    times = future_times(series.times[-1], model.metadata.clock.period, model.metadata.horizon)
+    return long_table(model.metadata, times, forecast, model.column_names)
+
+
+def long_table(metadata: SeriesMetadata, times: pd.Index, values: Tensor, names: Sequence[str]) -> pd.DataFrame:
+    """``values`` ``[times, nodes, targets, names]`` as a row for each time, node and variable."""
+    levels = {"time": times, "node": metadata.nodes, "variable": metadata.variables[: metadata.num_targets]}
+    table = pd.MultiIndex.from_product(list(levels.values()), names=list(levels)).to_frame(index=False)
+    table[list(names)] = values.flatten(0, 2).numpy()
+    return table if metadata.num_targets > 1 else table.drop(columns="variable")

@@ -1,0 +1,1 @@
+"""Prediction of the next snapshot's links."""

@@ -1,0 +1,147 @@
+"""Scores the links of the next snapshot, by a network or by a rule."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from data_pipelines.events.counts import Counts, Kept
+from data_pipelines.events.tally import LONG_AGO
+from data_pipelines.events.timeline import EventTimeline
+from graphmamba.nn.features import Dropout
+from graphmamba.tasks.snapshots.metadata import RATES, ChunkSettings, EventMetadata, activity, head_counts, scaled
+from graphmamba.tasks.snapshots.tracker import GAP_CHANNELS, HEAD_ALONE, Reading, Tracker, gap_features
+from graphmamba.validation import Rate, call_with
+
+RULES = ("edgebank", "activity", "pair_counts")
+TIE_BREAK = 1e-3
+LAGS = 4
+SHORTEST_LAG, LONGEST_LAG = 0.003, 100  # snapshots; the head reads a logarithm, and tells no others apart
+Scorer = Callable[[Tensor], Tensor]
+"""Gives ``[sources, nodes]`` scores for some sources."""
+
+
+class FutureLinkSettings(ChunkSettings):
+    name: Literal["future_link"]
+    select_by: Literal["mrr", "hits_at_10"]
+    pair_features: bool
+    dropout: Rate
+    batch_size: PositiveInt
+    negatives: PositiveInt
+    max_queries: PositiveInt | None
+    max_val_queries: PositiveInt
+
+
+class Rule:
+    """``edgebank``: the pair has met. ``activity``: the target's decayed count of events. ``pair_counts``: the
+    pair's decayed count, with activity to break ties. Direction plays no part.
+    """
+
+    unseen = 0.0
+    """The score of a node that has not yet appeared."""
+
+    def __init__(self, name: str, decay: Annotated[float, Field(gt=0, le=1)] = 0.7) -> None:
+        self.name, self.decay = name, decay
+
+    def counts(self, timeline: EventTimeline, earlier: Kept | None = None) -> Counts:
+        return Counts(timeline.log, [self.decay], earlier=earlier)
+
+    def scorer(self, reading: Reading | None, counts: Counts, nodes: int, step: int) -> Scorer:
+        weight = {"edgebank": 0, "activity": 1, "pair_counts": TIE_BREAK}[self.name]
+        active = weight * counts.of_nodes(torch.arange(nodes), step).sum((1, 2, 3))
+
+        def score(sources: Tensor) -> Tensor:
+            scores = active.repeat(len(sources), 1)
+            if self.name != "activity":
+                row, partner = counts.partners(sources, step)
+                met = counts.of_pairs(sources[row], partner, step)[0].sum((1, 2))
+                scores[row, partner] += 1 if self.name == "edgebank" else met
+            return scores
+
+        return score
+
+
+class LinkHead(nn.Module):
+    """``score(u, v) = query(u)·key(v) + pull(v)``, plus for a pair that has met an MLP of its history and both nodes.
+
+    The first part is one matrix product, and the second has a term per known pair, so ranking all nodes is cheap.
+    """
+
+    unseen = -torch.inf
+
+    def __init__(self, metadata: EventMetadata, settings: FutureLinkSettings, node_channels: int) -> None:
+        super().__init__()
+        self.settings, width = settings, settings.embedding
+        inputs = node_channels + metadata.activity_channels * settings.activity_features
+        self.node = nn.Sequential(
+            nn.Linear(inputs, 2 * width), nn.SiLU(), Dropout(settings.dropout), nn.Linear(2 * width, 4 * width + 1)
+        )
+        self.pair = None
+        if settings.pair_features:
+            channels = 2 * len(RATES) + GAP_CHANNELS + LAGS
+            self.history = nn.Linear(channels, width)
+            self.pair = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 1))
+            self.direct = nn.Linear(channels, 1)
+            nn.init.ones_(self.direct.weight[:, : 2 * len(RATES)])  # it starts near the rule pair_counts
+
+    def counts(self, timeline: EventTimeline, earlier: Kept | None = None) -> Counts:
+        return head_counts(timeline, earlier)
+
+    def embed(self, reading: Reading, counts: Counts, nodes: Tensor, step: int) -> tuple[Tensor, Tensor]:
+        """``[nodes, ·]`` as a source, and as a target. The first ``embedding + 1`` channels are multiplied."""
+        nodes, width = nodes.to(reading.memory.last.device), self.settings.embedding
+        inputs = [
+            reading.before(nodes, step),
+            *([activity(counts, nodes, step)] if self.settings.activity_features else []),
+        ]
+        query, own, target = self.node(torch.cat(inputs, 1)).float().split([width, width, 2 * width + 1], 1)
+        return torch.cat([F.pad(query * width**-0.5, (0, 1), value=1), own], 1), target
+
+    def product(self, sources: Tensor, targets: Tensor) -> Tensor:
+        width = self.settings.embedding + 1
+        return sources[:, :width] @ targets[:, :width].T
+
+    def bonus(self, sources: Tensor, targets: Tensor, counts: Counts, ends: Tensor, step: int) -> Tensor:
+        """The second part, row by row. ``ends`` ``[2, pairs]`` are the nodes that the embeddings belong to."""
+        assert self.pair is not None
+        (sums, last), width = counts.of_pairs(ends[0], ends[1], step), self.settings.embedding
+        lags = (counts.lags(ends[0], ends[1], step).clamp(max=LONGEST_LAG) + SHORTEST_LAG).log() / 3
+        features = torch.cat([scaled(sums).flatten(1), gap_features(last, step), lags], 1).to(sources.device)
+        hidden = self.history(features) + sources[:, -width:] + targets[:, -width:]
+        return (self.direct(features) + self.pair(hidden))[:, 0].float() * (last != LONG_AGO).to(sources.device)
+
+    def of_pairs(self, sources: Tensor, targets: Tensor, counts: Counts, ends: Tensor, step: int) -> Tensor:
+        """Whole scores, row by row."""
+        width = self.settings.embedding + 1
+        scores = (sources[:, :width] * targets[:, :width]).sum(1)
+        return scores if self.pair is None else scores + self.bonus(sources, targets, counts, ends, step)
+
+    def scorer(self, reading: Reading | None, counts: Counts, nodes: int, step: int) -> Scorer:
+        assert reading is not None
+        targets = self.embed(reading, counts, torch.arange(nodes), step)[1]
+
+        def score(sources: Tensor) -> Tensor:
+            own = self.embed(reading, counts, sources, step)[0]
+            scores = self.product(own, targets).float()
+            if self.pair is not None:
+                row, partner = counts.partners(sources, step)
+                ends = torch.stack([sources[row], partner])
+                scores[row, partner] += self.bonus(own[row], targets[partner], counts, ends, step)
+            return scores.cpu()
+
+        return score
+
+
+class FutureLinker(nn.Module):
+    def __init__(self, metadata: EventMetadata, settings: FutureLinkSettings, model: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.metadata, self.settings = metadata, settings
+        is_rule = model["name"] in RULES
+        network = {"name": HEAD_ALONE} if is_rule else model
+        self.tracker = Tracker(network, EventTimeline.channels(len(metadata.columns)), settings.embedding, RULES)
+        self.head = (
+            call_with(Rule, model, "model") if is_rule else LinkHead(metadata, settings, self.tracker.out_channels)
+        )

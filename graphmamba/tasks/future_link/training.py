@@ -1,0 +1,135 @@
+"""Prediction of the next snapshot's links."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+from data_pipelines.events.counts import Counts
+from data_pipelines.events.log import EventLog, split_by_time
+from graphmamba.tasks.future_link.model import RULES, FutureLinker, LinkHead, Rule
+from graphmamba.tasks.future_link.ranking import Queries, rank_scores
+from graphmamba.tasks.snapshots.metadata import EventMetadata
+from graphmamba.tasks.snapshots.replay import Due, ReplayTask
+from graphmamba.tasks.snapshots.tracker import Reading
+from graphmamba.tasks.training import Scores, Setup
+
+RECENT = 4  # times task.negatives: the latest events, whose targets are half of the negatives
+PARTNERS = 32  # earlier partners for each source, on average at most
+
+
+class FutureLinkTask(ReplayTask):
+    model: FutureLinker
+
+    def __init__(self, log: EventLog, setup: Setup) -> None:
+        parts, queries = split_by_time(log.step, "events"), Queries.of(log)
+        # A target that was not yet seen cannot be told from the others of its kind, so it teaches nothing.
+        teaching = queries.step[(queries.seen[queries.ends[1]] < queries.step) & (queries.step < parts["train"].stop)]
+        if not len(teaching) or not all(len(queries.sample(part, 1)) for part in parts.values()):
+            raise DataError("Too few events join two nodes, or none in training reaches a node that was seen before.")
+        metadata = EventMetadata.of(log, parts["train"].stop)
+        timeline = metadata.timeline(log)
+        wanted = {"train": teaching.unique().tolist(), "val": [parts["val"].start]}
+        super().__init__(log, setup, timeline, wanted)
+        self.model, self.parts, self.queries = FutureLinker(metadata, setup.task, setup.model), parts, queries
+        self.counts, self._rule_counts = self.model.head.counts(timeline), Rule(RULES[0]).counts(timeline)
+        self._targets = (
+            torch.arange(len(log.nodes)) if log.nodes.is_target is None else log.nodes.is_target.nonzero()[:, 0]
+        )
+
+    def fit_closed_forms(self) -> bool:
+        return isinstance(self.model.head, LinkHead)
+
+    def loss_of(self, reading: Reading, due: Due) -> Tensor:
+        return torch.cat([self._losses(reading, step) for step in due]).mean()
+
+    def _losses(self, reading: Reading, step: int) -> Tensor:
+        """The cross-entropy of each true target among its rivals, whose total is estimated from a sample.
+
+        As in the ranking, rivals are the seen nodes without the source and its true targets. The sample has a part for
+        each source's earlier partners, and a part that all sources share for the rest.
+        """
+        head, counts, seen = self.model.head, self.counts, self.queries.seen_before(step)
+        assert isinstance(head, LinkHead)
+        links = self.queries.ends[:, self.queries.within(range(step, step + 1))]
+        links = links[:, links[1] < seen]
+        true = links[:, torch.randperm(links.shape[1])[: self.settings.batch_size]]
+        sources, row = true[0].unique(return_inverse=True)
+        links = links[:, torch.isin(links[0], sources)]
+        sender, receiver = torch.searchsorted(sources, links[0]), links[1]
+        pool, log_weights = self._negatives(step, seen)
+        owner, partner = counts.partners(sources, step) if head.pair is not None else (row[:0], row[:0])
+        rival = (sources[owner] != partner) & ~torch.isin(owner * seen + partner, sender * seen + receiver)
+        owner, partner = owner[rival], partner[rival]
+        barred = sources[:, None] == pool
+        for rows, targets in ((owner, partner), (sender, receiver)):
+            place = torch.searchsorted(pool, targets).clamp(max=len(pool) - 1)
+            barred[rows[pool[place] == targets], place[pool[place] == targets]] = True
+        share = min(PARTNERS * len(sources) / max(len(owner), 1), 1)
+        drawn = torch.rand(len(owner)) < share
+        pairs = torch.cat([true, torch.stack([sources[owner[drawn]], partner[drawn]])], 1)
+
+        nodes, at = torch.cat([sources, pool, *pairs]).unique(return_inverse=True)
+        at_sources, at_pool, *at_pairs = at.to(self.device).split([len(sources), len(pool), *map(len, pairs)])
+        as_source, as_target = head.embed(reading, counts, nodes, step)
+        shared = head.product(as_source[at_sources], as_target[at_pool]) + log_weights.to(self.device)
+        shared = shared.masked_fill(barred.to(self.device), -1e9)
+        ends = as_source.index_select(0, at_pairs[0]), as_target.index_select(0, at_pairs[1])
+        own, known = head.of_pairs(*ends, counts, pairs, step).tensor_split([len(row)])
+
+        owner, row = owner[drawn].to(self.device), row.to(self.device)
+        top = shared.amax(1).scatter_reduce(0, owner, known, "amax").detach()
+        total = (shared - top[:, None]).exp().sum(1).index_add(0, owner, (known - top[owner]).exp() / share)
+        return torch.logaddexp((top + total.log())[row], own) - own
+
+    def _negatives(self, step: int, seen: int) -> tuple[Tensor, Tensor]:
+        """Sorted targets that were seen before ``step``, and the logarithm of how many each stands for."""
+        count, log = self.settings.negatives, self.data
+        everyone = self._targets[: int(torch.searchsorted(self._targets, seen))]
+        if len(everyone) <= count:
+            return everyone, torch.zeros(len(everyone))
+        end = int(torch.searchsorted(log.step, step))
+        recent = log.ends[1, max(end - RECENT * count, 0) : end].unique()
+        draws = [some[torch.randint(len(some), (count // 2 + 1,))] for some in (everyone, recent)]
+        pool, times = torch.cat(draws).unique(return_counts=True)
+        expected = (count // 2 + 1) * (1 / len(everyone) + torch.isin(pool, recent) / len(recent))
+        return pool, (times / expected).log()
+
+    def scored_on(self) -> list[Any]:
+        return [self.data.ends, self.data.step, str(self.settings.max_queries)]
+
+    def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
+        return [
+            f"The {part} scores are of {scores['queries']:,} queries, drawn from {scores['all_queries']:,}."
+            for part in ("val", "test")
+            if (scores := metrics.get(part)) and scores["queries"] != scores["all_queries"]
+        ]
+
+    def scores(self, part: str, quick: bool = False) -> Scores:
+        chosen = self.queries.sample(
+            self.parts[part], self.settings.max_val_queries if quick else self.settings.max_queries
+        )
+        readings = self.replay(self.queries.step[chosen].unique().tolist())
+        scores = self._scores(chosen, self.model.head, self.counts, readings)
+        rows = self.queries.within(self.parts[part])
+        share = float(self.queries.repeated[chosen].float().mean())
+        sizes = {"queries": len(chosen), "all_queries": rows.stop - rows.start, "share_repeated": share}
+        return scores if quick else scores | sizes
+
+    def reference_scores(self, part: str) -> dict[str, Scores]:
+        chosen = self.queries.sample(self.parts[part], self.settings.max_queries)
+        due = self.queries.step[chosen].unique().tolist()
+        return {name: self._scores(chosen, Rule(name), self._rule_counts, [(None, due)]) for name in RULES}
+
+    def _scores(
+        self, chosen: Tensor, head: LinkHead | Rule, counts: Counts, readings: Iterable[tuple[Reading | None, Due]]
+    ) -> Scores:
+        queries, ranks = self.queries, []
+        by_step = iter(chosen.split(queries.step[chosen].unique_consecutive(return_counts=True)[1].tolist()))
+        for reading, due in readings:
+            for step in due:
+                score = head.scorer(reading, counts, queries.seen_before(step), step)
+                ranks.append(queries.ranks(next(by_step), score, head.unseen))
+        return rank_scores(torch.cat(ranks), queries.repeated[chosen])

@@ -1,0 +1,55 @@
+"""A network with all that it needs to classify whole graphs."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from data_pipelines.graphs.collection import GraphBatch
+from graphmamba.errors import SettingError
+from graphmamba.models.networks import STATIC, build_network
+from graphmamba.nn.cells import Edges, Inputs
+from graphmamba.nn.features import Dropout
+from graphmamba.nn.graph import Graph
+from graphmamba.validation import Rate, Settings
+
+
+class GraphSettings(Settings):
+    name: Literal["graph"]
+    select_by: Literal["accuracy", "auroc", "average_precision", "loss"]
+    batch_size: PositiveInt
+    embedding: PositiveInt
+    dropout: Rate
+
+
+class CollectionMetadata(Settings):
+    """With ``several``, a graph can have any number of the classes."""
+
+    in_channels: int
+    num_classes: int
+    several: bool
+
+
+class GraphClassifier(nn.Module):
+    """An MLP reads the mean of a graph's node outputs, and the logarithm of their number, which a mean would lose."""
+
+    def __init__(self, metadata: CollectionMetadata, settings: GraphSettings, model: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.metadata, self.settings, width = metadata, settings, settings.embedding
+        if "pair" in (model.get("norm"), model.get("aggr_norm")):
+            raise SettingError("The norm pair would mix the graphs of a batch. Use layer or batch for task=graph.")
+        self.network = build_network(
+            model, STATIC, "do task=graph", in_channels=metadata.in_channels, out_channels=width
+        )
+        self.readout = nn.Sequential(
+            nn.Linear(width + 1, width), nn.SiLU(), Dropout(settings.dropout), nn.Linear(width, metadata.num_classes)
+        )
+
+    def forward(self, batch: GraphBatch) -> Tensor:
+        """``[graphs, classes]`` logits."""
+        h = self.network.run(Inputs(batch.x, Edges(Graph(batch.edge_index, len(batch.x), batch.edge_weight))))[0]
+        sizes = batch.sizes[:, None].float()
+        mean = sizes.new_zeros(len(sizes), h.shape[1]).index_add(0, batch.owner, h.float()) / sizes
+        return self.readout(torch.cat([mean, sizes.log() - 3], 1))  # 0 for 20 nodes

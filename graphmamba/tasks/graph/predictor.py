@@ -1,0 +1,44 @@
+"""A saved classifier of whole graphs, as users call it."""
+
+from typing import Any
+
+import pandas as pd
+import torch
+
+from data_pipelines.errors import DataError
+from data_pipelines.graphs.collection import Graphs
+from data_pipelines.graphs.pyg import collected
+from graphmamba.tasks.graph.model import GraphClassifier
+from graphmamba.tasks.predictor import Predictor, Request
+from graphmamba.tasks.static.predictor import training_data
+from graphmamba.tasks.tables import numbered
+
+
+class GraphPredictor(Predictor):
+    """``task=graph``."""
+
+    model: GraphClassifier
+
+    @torch.no_grad()
+    def predict(self, graphs: Any) -> pd.DataFrame:
+        """A row for each of a list of PyG ``Data``: ``graph`` and ``probability_<class>``.
+
+        Where a graph has one class, ``prediction`` is the likeliest.
+        """
+        model = self.model
+        if not isinstance(graphs, Graphs):
+            graphs = collected([graphs] if hasattr(graphs, "to_dict") else list(graphs))
+        if graphs.x.shape[1] != model.metadata.in_channels:
+            raise DataError(f"x must be [nodes, {model.metadata.in_channels}], and has {graphs.x.shape[1]} channels.")
+        members = torch.arange(len(graphs))
+        logits = torch.cat(
+            [model(graphs.batch(some, self.device)) for some in members.split(model.settings.batch_size)]
+        )
+        if model.metadata.several:
+            return pd.DataFrame({"graph": members} | numbered("probability", logits.sigmoid()))
+        columns = {"graph": members, "prediction": logits.argmax(1)}
+        return pd.DataFrame(columns | numbered("probability", logits.softmax(1)))
+
+    def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
+        table = self.predict(training_data(request)[0].graphs)
+        return table, f"{len(table):,} rows"

@@ -1,0 +1,49 @@
+"""Classification of whole graphs."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from data_pipelines.graphs.collection import LabelledGraphs
+from graphmamba.tasks.classification import check_monitor, class_scores, flag_scores
+from graphmamba.tasks.graph.model import CollectionMetadata, GraphClassifier
+from graphmamba.tasks.training import Scores, Setup, Task
+
+
+class GraphTask(Task):
+    model: GraphClassifier
+
+    def __init__(self, data: LabelledGraphs, setup: Setup) -> None:
+        super().__init__(data, setup)
+        settings = setup.task
+        self.several, self.batch_size = data.y.dim() == 2, settings.batch_size
+        check_monitor(settings.select_by, data.num_classes, self.several)
+        metadata = CollectionMetadata(
+            in_channels=data.graphs.x.shape[1], num_classes=data.num_classes, several=self.several
+        )
+        self.model = GraphClassifier(metadata, settings, setup.model)
+        self.steps_per_epoch = max(round(len(data.parts["train"]) / settings.batch_size), 1)
+
+    def _logits(self, members: Tensor) -> Tensor:
+        return self.model(self.data.graphs.batch(members, self.device))
+
+    def loss(self, step: int) -> Tensor:
+        if step == 0:
+            members = self.data.parts["train"]
+            self._shuffled = members[torch.randperm(len(members))].tensor_split(self.steps_per_epoch)
+        logits, y = self._logits(self._shuffled[step]), self.data.y[self._shuffled[step]].to(self.device)
+        return F.binary_cross_entropy_with_logits(logits, y) if self.several else F.cross_entropy(logits, y)
+
+    def scored_on(self) -> list[Any]:
+        dataset = self.run_setup.dataset
+        return [self.data.y, f"graph {dataset.get('fold')} {dataset.get('split')}"]
+
+    def scores(self, part: str, quick: bool = False) -> Scores:
+        members = self.data.parts[part]
+        logits = torch.cat([self._logits(some) for some in members.split(self.batch_size)]).cpu()
+        return (flag_scores if self.several else class_scores)(logits, self.data.y[members])
+
+    def probe(self) -> None:
+        self._logits(self.data.parts["val"][: self.batch_size])

@@ -1,0 +1,60 @@
+"""A network with all that it needs to score the pairs of nodes of a static graph."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from data_pipelines.graphs.labelled import LabelledGraph
+from graphmamba.models.networks import STATIC, build_network
+from graphmamba.nn.cells import Inputs
+from graphmamba.tasks.static.metadata import GraphMetadata
+from graphmamba.tasks.static.reader import GraphReader
+from graphmamba.validation import Rate, Settings
+
+
+class LinkSettings(Settings):
+    name: Literal["link"]
+    select_by: Literal["auroc", "average_precision", "loss"]
+    embedding: PositiveInt
+    hidden_share: Rate
+
+
+class Linker(nn.Module):
+    """``logit(i, j) = scale·cos(z_i, z_j) + b_i + b_j``: how alike two nodes are, and how readily each links.
+
+    The network gives ``z`` and ``b``. Without the cosine, nodes with few links would get short vectors.
+    """
+
+    def __init__(self, metadata: GraphMetadata, settings: LinkSettings, model: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.metadata, self.settings = metadata, settings
+        self.network = build_network(
+            model,
+            STATIC,
+            "do task=link",
+            in_channels=metadata.in_channels,
+            out_channels=settings.embedding + 1,
+            num_nodes=metadata.num_nodes,
+        )
+        self.log_scale = nn.Parameter(torch.tensor(2.0))
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        """``[nodes, embedding + 1]``: ``√scale·z / ‖z‖``, then ``b``."""
+        z, b = self.network.run(inputs)[0].float().tensor_split([-1], 1)
+        return torch.cat([F.normalize(z) * (self.log_scale / 2).exp(), b - 1], 1)  # most pairs are not linked
+
+    def logits(self, embeddings: Tensor, pairs: Tensor) -> Tensor:
+        left, right = self.factors(embeddings)
+        return (left.index_select(0, pairs[0]) * right.index_select(0, pairs[1])).sum(1)
+
+    def factors(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+        """Two matrices whose rows' dot products are the logits."""
+        z, b = embeddings.tensor_split([-1], 1)
+        return torch.cat([z, b, torch.ones_like(b)], 1), torch.cat([z, torch.ones_like(b), b], 1)
+
+    def reader(self, data: LabelledGraph, device: torch.device, node_id: Tensor | None = None) -> GraphReader:
+        return GraphReader(self.network, data, device, node_id=node_id)

@@ -1,0 +1,49 @@
+"""A saved link predictor, as users call it."""
+
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from data_pipelines.graphs.links import both_ways, linked_pairs
+from data_pipelines.series.user_edges import read_pairs
+from data_pipelines.tables.reading import Source
+from graphmamba.tasks.link.model import Linker
+from graphmamba.tasks.partners import best_partners, partner_table
+from graphmamba.tasks.static.predictor import OneGraphPredictor
+from graphmamba.tasks.tables import numbered
+
+
+class LinkPredictor(OneGraphPredictor):
+    """``task=link``."""
+
+    model: Linker
+    options = "nodes", "edges", "embedding", "pairs", "top"
+
+    def messages(self, index: Tensor, weight: Tensor | None, nodes: int) -> tuple[Tensor, Tensor | None]:
+        return both_ways(*linked_pairs(index, weight, nodes))
+
+    @torch.no_grad()
+    def predict(
+        self, graph: Any, edges: Source | None = None, *, top: int = 10, pairs: Source | None = None, **reading: Any
+    ) -> pd.DataFrame:
+        """``source, target, rank, score`` for each node's ``top`` likeliest links that the graph lacks.
+
+        With ``pairs``, a table of ``source,target``, it gives ``source, target, score`` for those.
+        """
+        reader, nodes = self.read(graph, edges, reading)
+        embeddings = self.model(reader.whole)
+        if pairs is not None:
+            ends = read_pairs(pairs, nodes.astype(str).tolist(), self.table_format(reading), "the graph")
+            scores = self.model.logits(embeddings, ends).numpy()
+            return pd.DataFrame({"source": nodes[ends[0].numpy()], "target": nodes[ends[1].numpy()], "score": scores})
+        left, right = self.model.factors(embeddings)
+        linked, everyone = reader.data.edge_index, torch.arange(len(nodes))
+        return partner_table(nodes, best_partners(lambda some: left[some] @ right.T, everyone, len(nodes), linked, top))
+
+    @torch.no_grad()
+    def embed(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
+        """A row per node: ``node`` and ``embedding_<channel>``. Nodes that should link have a large dot product."""
+        reader, nodes = self.read(graph, edges, reading)
+        return pd.DataFrame({"node": nodes} | numbered("embedding", self.model(reader.whole)[:, :-1]))

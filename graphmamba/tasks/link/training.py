@@ -1,0 +1,62 @@
+"""Link prediction on a static graph."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from data_pipelines.graphs.labelled import LabelledGraph
+from data_pipelines.graphs.links import both_ways, split_links
+from graphmamba.tasks.classification import flag_scores
+from graphmamba.tasks.link.model import Linker
+from graphmamba.tasks.static.metadata import GraphMetadata
+from graphmamba.tasks.static.reader import GraphReader
+from graphmamba.tasks.training import Scores, Setup, Task
+
+
+class LinkTask(Task):
+    """Only training links ever carry messages. The seed draws the split."""
+
+    model: Linker
+
+    def __init__(self, data: LabelledGraph, setup: Setup) -> None:
+        super().__init__(data, setup)
+        self.links = split_links(data.edge_index, data.edge_weight, len(data.x), setup.seed)
+        index, weight = both_ways(self.links.joined["train"], self.links.weight)
+        data = replace(data, unit_rows=False)  # such small inputs learn slowly
+        self.shown = replace(data, edge_index=index, edge_weight=weight)
+        self.model = Linker(GraphMetadata.of(data), setup.task, setup.model)
+        self._reader: GraphReader | None = None
+
+    @property
+    def reader(self) -> GraphReader:
+        if self._reader is None or self._reader.device != self.device:
+            self._reader = self.model.reader(self.shown, self.device)
+        return self._reader
+
+    def loss(self, step: int) -> Tensor:
+        joined, inputs = self.links.joined["train"], self.reader.whole
+        if share := self.model.settings.hidden_share:
+            # A link that is scored later sends no message, so the links that are scored here should not either.
+            hidden, shown = torch.randperm(joined.shape[1]).tensor_split([max(int(share * joined.shape[1]), 1)])
+            inputs = self.reader.with_edges(*both_ways(joined[:, shown], self.links.weight[shown]))
+            joined = joined[:, hidden]
+        # Random pairs, unchecked: checking them against held-out links would tell the model of those.
+        apart = torch.randint(len(self.data.x), joined.shape)
+        return F.binary_cross_entropy_with_logits(*self._judged(self.model(inputs), joined, apart))
+
+    def scored_on(self) -> list[Any]:
+        return [self.data.edge_index, "link"]
+
+    def scores(self, part: str, quick: bool = False) -> Scores:
+        logits, linked = self._judged(self.model(self.reader.whole), self.links.joined[part], self.links.apart[part])
+        return flag_scores(logits[:, None].cpu(), linked[:, None].cpu())
+
+    def _judged(self, embeddings: Tensor, joined: Tensor, apart: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.model.logits(embeddings, torch.cat([joined, apart], 1).to(self.device))
+        return logits, (torch.arange(len(logits), device=self.device) < joined.shape[1]).float()
+
+    def probe(self) -> None:
+        self.model(self.reader.whole)

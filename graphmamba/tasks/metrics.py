@@ -1,0 +1,34 @@
+"""The scores that a task reports, and which way is better."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+
+class Metric(NamedTuple):
+    """A score by its name. A name that goes on after an underscore, such as ``mae_step_3``, shares its direction.
+
+    Attributes:
+        name: Its key in what ``Task.scores`` returns.
+        higher_is_better: None if neither direction is better, as for the coverage of an interval.
+        printed: Whether a run's summary shows it. ``metrics.json`` holds all scores.
+    """
+
+    name: str
+    higher_is_better: bool | None
+    printed: bool = True
+
+
+ACCURACY, AUROC, AVERAGE_PRECISION = (Metric(name, True) for name in ("accuracy", "auroc", "average_precision"))
+CLASSIFICATION = ACCURACY, AUROC, AVERAGE_PRECISION, Metric("loss", False, printed=False)
+
+
+def direction(metrics: Iterable[Metric], name: str) -> int:
+    """The sign that makes more of a score better; 0 if it is not known."""
+    fitting = [metric for metric in metrics if f"{name}_".startswith(f"{metric.name}_")]
+    higher = max(fitting, key=lambda metric: len(metric.name)).higher_is_better if fitting else None
+    return 0 if higher is None else 1 if higher else -1
+
+
+def selecting_metric(task: Mapping[str, Any]) -> str:
+    """The validation score by which a config's ``task`` section picks the epoch."""
+    return task.get("select_by") or task["loss"]

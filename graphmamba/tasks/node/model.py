@@ -1,0 +1,57 @@
+"""A network with all that it needs to classify the nodes of a graph."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from data_pipelines.graphs.labelled import LabelledGraph
+from graphmamba.models.baselines.gesn import GESN
+from graphmamba.models.networks import STATIC, build_network
+from graphmamba.nn.cells import Inputs
+from graphmamba.nn.features import FeatureWeights
+from graphmamba.tasks.static.metadata import GraphMetadata
+from graphmamba.tasks.static.reader import GraphReader
+from graphmamba.validation import Rate, Settings
+
+
+class NodeSettings(Settings):
+    name: Literal["node"]
+    select_by: Literal["accuracy", "auroc", "loss"]
+    batch_size: PositiveInt | None
+    fanouts: list[PositiveInt]
+    drop_edge: Rate | None = None
+    node_dropout: Rate | None = None
+    decorr: PositiveFloat | None = None
+    consistency: PositiveFloat | None = None
+    temperature: PositiveFloat | None = None
+    distance: Literal["squared", "cross_entropy"] | None = None
+    balanced: bool | None = None
+    feature_weights: bool | None = None
+
+
+class NodeClassifier(nn.Module):
+    def __init__(self, metadata: GraphMetadata, settings: NodeSettings, model: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.metadata, self.settings = metadata, settings
+        self.network = build_network(
+            model,
+            STATIC | {"gesn": GESN},
+            "do task=node",
+            in_channels=metadata.in_channels,
+            out_channels=metadata.num_classes,
+            num_nodes=metadata.num_nodes,
+        )
+        self.feature_weights = FeatureWeights(metadata.in_channels) if settings.feature_weights else None
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        """The logits of the rows of ``inputs``; the wanted nodes come first."""
+        if self.feature_weights is not None:
+            inputs = replace(inputs, x=self.feature_weights(inputs.x))
+        return self.network.run(inputs)[0]
+
+    def reader(self, data: LabelledGraph, device: torch.device, node_id: Tensor | None = None) -> GraphReader:
+        return GraphReader(self.network, data, device, self.settings.batch_size, self.settings.fanouts, node_id)

@@ -1,0 +1,43 @@
+"""A saved node classifier, as users call it."""
+
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from data_pipelines.tables.reading import Source
+from graphmamba.errors import SettingError
+from graphmamba.tasks.node.model import NodeClassifier
+from graphmamba.tasks.static.predictor import OneGraphPredictor
+from graphmamba.tasks.tables import class_table, numbered
+
+
+class NodePredictor(OneGraphPredictor):
+    """``task=node``."""
+
+    model: NodeClassifier
+    options = "nodes", "edges", "embedding"
+
+    @torch.no_grad()
+    def predict(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
+        """A row per node: ``node``, ``prediction`` and ``probability_<class>``.
+
+        ``reading`` holds options such as ``decimal``, where they differ from those of training.
+        """
+        reader, nodes = self.read(graph, edges, reading)
+        logits = [self.model(inputs)[rows] for inputs, rows in reader.read_all(torch.arange(len(nodes)))]
+        return class_table(nodes, torch.cat(logits).softmax(1), self.model.metadata.classes)
+
+    @torch.no_grad()
+    def embed(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
+        """A row per node: ``node`` and ``embedding_<channel>``, which is what the classifier's last layer reads."""
+        if (head := getattr(self.model.network, "head", None)) is None:
+            raise SettingError("A model of your own has no embedding that graphmamba could find.")
+        reader, nodes = self.read(graph, edges, reading)
+        read: list[Tensor] = []
+        with head.register_forward_pre_hook(lambda _, arguments: read.append(arguments[0])):
+            for inputs, rows in reader.read_all(torch.arange(len(nodes))):
+                self.model(inputs)
+                read[-1] = read[-1][rows]
+        return pd.DataFrame({"node": nodes} | numbered("embedding", torch.cat(read)))

@@ -1,0 +1,24 @@
+"""``task=node``"""
+
+from data_pipelines.graphs.labelled import LabelledGraph
+from graphmamba.tasks.metrics import CLASSIFICATION
+from graphmamba.tasks.node.model import NodeClassifier, NodeSettings
+from graphmamba.tasks.node.predictor import NodePredictor
+from graphmamba.tasks.sources.graphs import graph_loaders
+from graphmamba.tasks.spec import TaskSpec
+from graphmamba.tasks.static.metadata import GraphMetadata
+
+
+def _hide_features(data: LabelledGraph, missing_features: bool | None = None) -> LabelledGraph:
+    return data.without_held_out_features() if missing_features else data
+
+
+SPEC = TaskSpec(
+    settings=NodeSettings,
+    datasets={name: (loader, _hide_features) for name, loader in graph_loaders(labelled=True).items()},
+    metadata=GraphMetadata,
+    model=NodeClassifier,
+    training="graphmamba.tasks.node.training:NodeTask",
+    predictor=NodePredictor,
+    metrics=CLASSIFICATION,
+)

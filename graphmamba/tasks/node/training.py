@@ -1,0 +1,128 @@
+"""Node classification."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from data_pipelines.graphs.labelled import LabelledGraph
+from graphmamba.errors import SettingError
+from graphmamba.models.baselines.gesn import GESN
+from graphmamba.models.watching import layer_outputs, taps_of
+from graphmamba.nn.cells import Inputs
+from graphmamba.tasks.classification import check_monitor, class_scores
+from graphmamba.tasks.node.model import NodeClassifier, NodeSettings
+from graphmamba.tasks.node.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
+from graphmamba.tasks.sources.graphs import users_split
+from graphmamba.tasks.static.metadata import GraphMetadata
+from graphmamba.tasks.static.reader import GraphReader
+from graphmamba.tasks.training import Scores, Setup, Task
+
+ON_THE_WHOLE_GRAPH = ("drop_edge", "decorr", "consistency")
+
+
+class NodeTask(Task):
+    model: NodeClassifier
+    data: LabelledGraph
+    settings: NodeSettings
+
+    def __init__(self, data: LabelledGraph, setup: Setup) -> None:
+        super().__init__(data, setup)
+        settings, model = setup.task, setup.model
+        if not data.parts:
+            raise SettingError("task=node needs labels. Name their column with dataset.label, or use task=link.")
+        check_monitor(settings.select_by, data.num_classes)
+        self._regularised = [name for name in ON_THE_WHOLE_GRAPH if getattr(settings, name)]
+        if self._regularised and settings.batch_size is not None:
+            raise SettingError(f"task.{self._regularised[0]} works on the whole graph. Set task.batch_size=null.")
+        nodes, channels = data.x.shape
+        self.model = NodeClassifier(GraphMetadata.of(data), settings, model)
+        if self.model.feature_weights is not None:
+            if isinstance(self.model.network, GESN):
+                raise SettingError("task.feature_weights are learned by gradient, and model=gesn takes none.")
+            self.model.feature_weights.measure(data.scaled_features())
+        self.consistency = self.decorr = None
+        if settings.consistency:
+            self.consistency = Consistency(nodes, data.num_classes, settings)
+        if settings.decorr:
+            if not taps_of(self.model):
+                raise SettingError(f"task.decorr reads the output of each layer, which model={model['name']} hides.")
+            self.decorr = DeCorr(channels, model["hidden_channels"], settings.decorr)
+        self.steps_per_epoch = math.ceil(len(data.parts["train"]) / (settings.batch_size or nodes))
+        self._reader: GraphReader | None = None
+        self._whole: dict[str, list[tuple[Inputs, Tensor]]] = {}
+
+    @property
+    def reader(self) -> GraphReader:
+        if self._reader is None or self._reader.device != self.device:
+            self._reader, self._whole = self.model.reader(self.data, self.device), {}
+        return self._reader
+
+    def _batches(self, part: str) -> Iterable[tuple[Inputs, Tensor]]:
+        reader = self.reader
+        if self.settings.batch_size is not None:
+            return reader.read_all(self.data.parts[part])
+        if part not in self._whole:
+            self._whole[part] = list(reader.read_all(self.data.parts[part]))
+        return self._whole[part]
+
+    def _labels(self, part: str) -> Tensor:
+        return self.data.y[self.data.parts[part]]
+
+    def fit_closed_forms(self) -> bool:
+        if not isinstance(network := self.model.network, GESN):
+            return True
+        network.fit(
+            *(
+                (torch.cat([network.features(x)[rows] for x, rows in self._batches(part)]), self._labels(part))
+                for part in ("train", "val")
+            )
+        )
+        return False
+
+    def loss(self, step: int) -> Tensor:
+        nodes, settings = self.data.parts["train"], self.settings
+        if self._regularised:
+            inputs, rows = self._with_dropped_edges(), nodes.to(self.device)
+        elif settings.batch_size is None:
+            ((inputs, rows),) = self._batches("train")
+        else:
+            if step == 0:
+                self._shuffled = nodes[torch.randperm(len(nodes))].split(settings.batch_size)
+            nodes = self._shuffled[step]
+            inputs, rows = self.reader.read(nodes)
+        if settings.node_dropout:
+            inputs = drop_nodes(inputs, settings.node_dropout)
+
+        if self.decorr is None:
+            logits, loss = self.model(inputs), 0
+        else:
+            with layer_outputs(self.model, len(self.data.x)) as layers:
+                logits = self.model(inputs)
+            loss = self.decorr(self.reader.x, layers)
+        if self.consistency is not None:
+            loss += self.consistency(logits)
+        return F.cross_entropy(logits[rows], self.data.y[nodes].to(self.device)) + loss
+
+    def _with_dropped_edges(self) -> Inputs:
+        if not self.settings.drop_edge:
+            return self.reader.whole
+        index, weight = self.data.edge_index, self.data.edge_weight
+        kept = kept_edges(index, len(self.data.x), self.settings.drop_edge)
+        return self.reader.with_edges(index[:, kept], None if weight is None else weight[kept])
+
+    def logits(self, part: str) -> Tensor:
+        return torch.cat([self.model(inputs)[rows] for inputs, rows in self._batches(part)]).cpu()
+
+    def scored_on(self) -> list[Any]:
+        dataset = self.run_setup.dataset
+        return [self.data.y, str(dataset.get("split")), *users_split(self.data, dataset["name"])]
+
+    def scores(self, part: str, quick: bool = False) -> Scores:
+        return class_scores(self.logits(part), self._labels(part))
+
+    def probe(self) -> None:
+        self.model(next(iter(self._batches("val")))[0])

@@ -1,0 +1,78 @@
+"""A saved model as users call it, and what the ``predict`` command asks of one."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from pydantic import PositiveInt
+
+from data_pipelines.tables.format import TableFormat
+from graphmamba.errors import SettingError
+from graphmamba.tasks.sources.loading import split_format
+from graphmamba.validation import Settings, call_with
+
+
+class Request(Settings):
+    """The options of the ``predict`` command. ``training`` is the run's config, if its folder holds that."""
+
+    run_dir: str | int | None
+    series: str | list[str] | None
+    known: str | list[str] | None
+    past: str | list[str] | None
+    nodes: str | None
+    edges: str | None
+    events: str | list[str] | None
+    pairs: str | None
+    out: str | None
+    plot: str | None
+    embedding: bool
+    top: PositiveInt | None
+    new_only: bool
+    trust_code: bool
+    dataset: dict[str, Any]
+    training: dict[str, Any] | None = None
+
+    @property
+    def link_options(self) -> dict[str, Any]:
+        """Those of ``pairs``, ``top`` and ``new_only`` that were given."""
+        return {key: value for key in ("pairs", "top", "new_only") if (value := getattr(self, key))}
+
+
+class Predictor:
+    """What ``graphmamba.fit`` and ``graphmamba.load`` return. Each task has a subclass.
+
+    Attributes:
+        model: The torch module, in evaluation mode.
+        reading: The ``dataset`` options with which training read its tables.
+    """
+
+    options: tuple[str, ...] = ()
+    """The options of the ``predict`` command that it takes, beside those that every task does."""
+    default_out = "predictions.csv"
+    """Where the ``predict`` command writes without ``out``."""
+
+    def __init__(self, model: Any, reading: Mapping[str, Any]) -> None:
+        self.model, self.reading, self.device = model, dict(reading), torch.device("cpu")
+
+    def predict(self, *args: Any, **kwargs: Any) -> pd.DataFrame:
+        """A table of predictions for new data, in the units and with the names of that data."""
+        raise NotImplementedError
+
+    def embed(self, *args: Any, **kwargs: Any) -> pd.DataFrame:
+        """A row of ``embedding_<channel>`` for each node, where the task has embeddings."""
+        raise SettingError(f"task={self.model.settings.name} gives no embeddings. Use predict.")
+
+    def stream(self, saved: str | Path | None = None) -> Any:
+        """An object that takes new data a step at a time, where the task has one. ``saved`` is what it last saved."""
+        raise SettingError(f"task={self.model.settings.name} has no stream. Use predict.")
+
+    def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
+        """The table that the ``predict`` command writes, and a few words that describe it."""
+        raise NotImplementedError
+
+    def table_format(self, given: Mapping[str, Any] | None = None) -> TableFormat:
+        """How to read new tables: as in training, except for the options that are ``given`` and not None."""
+        given = {key: value for key, value in (given or {}).items() if value is not None}
+        return call_with(TableFormat, split_format(self.reading)[0] | given, "dataset")

@@ -1,0 +1,1 @@
+"""What the tasks on nodes that come and go share: they read time as snapshots."""

@@ -1,0 +1,22 @@
+"""A user's log of events."""
+
+from data_pipelines.events.log import EventLog, new_log
+from data_pipelines.events.user_files import read_events
+from data_pipelines.tables.format import TableFormat
+from graphmamba.errors import SettingError
+
+
+def users_events(
+    format: TableFormat,
+    events: str | None,
+    period: str | float | None,
+    count: int | None,
+    source_column: str | None,
+    target_column: str | None,
+    features: list[str] | str | None,
+    bipartite: bool,
+) -> EventLog:
+    if events is None:
+        raise SettingError("dataset=events needs a log: dataset.events=<file>.")
+    listed = [features] if isinstance(features, str) else features
+    return new_log(read_events(events, source_column, target_column, listed, format), period, count, bipartite)

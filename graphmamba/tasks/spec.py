@@ -1,0 +1,68 @@
+"""All that the commands know of a task."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from graphmamba.errors import SettingError
+from graphmamba.tasks.sources.loading import Loader, load_with
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from graphmamba.tasks.metrics import Metric
+    from graphmamba.tasks.predictor import Predictor
+    from graphmamba.tasks.training import Setup, Task
+    from graphmamba.validation import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskSpec:
+    """Declares a task. ``task=my_module.SPEC`` chooses one from outside the package.
+
+    Attributes:
+        settings: The ``task`` section of the config. It has a ``name``, and a ``select_by`` or a ``loss`` that names
+            the validation score which picks the epoch.
+        datasets: A loader for each choice of ``dataset=``. It is called with that section's keys, and with ``seed``
+            and ``format`` (how to read tables) if it has such arguments.
+        dataset_keys: The keys of that section which the task reads itself.
+        metadata: What a saved model keeps of its training data, as JSON.
+        model: Builds the module that is saved, as ``model(metadata, settings, model_section)``. The module keeps the
+            first two as its attributes ``metadata`` and ``settings``.
+        training: The subclass of ``Task``, or its import path, which spares prediction the import of Lightning.
+        predictor: What ``load`` returns.
+        metrics: The scores that it reports.
+        several_devices: Whether it trains with ``trainer.devices`` above 1.
+        refit: Whether it can train again on all rows.
+        inherited: If it supports ``init_from``: gives the ``dataset`` keys that a new run takes from a saved model's
+            description, and from whether the new run reads tables.
+        pictures: The files that ``Task.draw`` may write.
+    """
+
+    settings: type[Settings]
+    datasets: Mapping[str, Loader]
+    dataset_keys: Sequence[str] = ()
+    metadata: type[Settings]
+    model: Callable[[Any, Any, Mapping[str, Any]], nn.Module]
+    training: str | type[Task]
+    predictor: type[Predictor]
+    metrics: Sequence[Metric]
+    several_devices: bool = False
+    refit: bool = False
+    inherited: Callable[[Mapping[str, Any], bool], dict[str, Any]] | None = None
+    pictures: Sequence[str] = ()
+
+    def load_data(self, config: Mapping[str, Any], given: Mapping[str, Any] | None = None) -> Any:
+        """Loads a training config's data. ``given`` holds objects in place of the files that its keys would name."""
+        name = config["dataset"]["name"]
+        if name not in self.datasets:
+            choices = ", ".join(self.datasets)
+            raise SettingError(f"dataset={name} cannot serve task={config['task']['name']}. Choose from: {choices}.")
+        return load_with(self.datasets[name], config, given or {}, self.dataset_keys)
+
+    def build(self, data: Any, setup: Setup) -> Task:
+        """The task, with its model's weights drawn from torch's generator."""
+        return (pkgutil.resolve_name(self.training) if isinstance(self.training, str) else self.training)(data, setup)

@@ -1,0 +1,30 @@
+"""What a model keeps of the static graph that it was trained on."""
+
+from typing import Self
+
+from data_pipelines.graphs.columns import Column
+from data_pipelines.graphs.labelled import LabelledGraph
+from graphmamba.validation import Settings
+
+
+class GraphMetadata(Settings):
+    """What a model keeps of the one graph that it was trained on. The last three are those of ``LabelledGraph``.
+
+    Unless that graph was ``weighted``, no other's weights are read.
+    """
+
+    num_nodes: int
+    in_channels: int
+    num_classes: int
+    unit_rows: bool
+    weighted: bool = False
+    names: tuple[str, ...] | None = None
+    classes: tuple[str, ...] | None = None
+    columns: tuple[Column, ...] | None = None
+
+    @classmethod
+    def of(cls, data: LabelledGraph) -> Self:
+        kept = {key: getattr(data, key) for key in ("num_classes", "unit_rows", "names", "classes", "columns")}
+        return cls(
+            num_nodes=data.x.shape[0], in_channels=data.x.shape[1], weighted=data.edge_weight is not None, **kept
+        )

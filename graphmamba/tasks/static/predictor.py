@@ -1,0 +1,89 @@
+"""What the saved models of one static graph share."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+from data_pipelines.graphs.labelled import LabelledGraph
+from data_pipelines.graphs.pyg import unlabelled
+from data_pipelines.graphs.user_files import read_graph_like
+from data_pipelines.tables.reading import Source
+from data_pipelines.tables.table import quote
+from graphmamba.errors import SettingError
+from graphmamba.nn.gates import TableGate
+from graphmamba.tasks.predictor import Predictor, Request
+from graphmamba.tasks.registry import task_spec
+from graphmamba.tasks.static.reader import GraphReader
+
+
+class OneGraphPredictor(Predictor):
+    """A graph is a PyG ``Data``, or a table of nodes with a table of ``edges``, each a file or a DataFrame."""
+
+    def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
+        graph, edges = (request.nodes, request.edges) if request.nodes else training_data(request)
+        call = self.embed if request.embedding else self.predict
+        table = call(graph, edges, **request.link_options, **request.dataset)
+        return table, f"{len(table):,} rows"
+
+    def messages(self, index: Tensor, weight: Tensor | None, nodes: int) -> tuple[Tensor, Tensor | None]:
+        """The edges along which the model sends messages."""
+        return index, weight
+
+    def read(self, graph: Any, edges: Source | None, reading: dict[str, Any]) -> tuple[GraphReader, pd.Index]:
+        metadata = self.model.metadata
+        if isinstance(graph, str | Path | pd.DataFrame):
+            if metadata.columns is None:
+                raise DataError("This model was not trained on tables, so it knows no columns. Give it a PyG Data.")
+            if edges is None:
+                raise DataError("A table of nodes needs its table of edges too.")
+            directed = bool(self.reading.get("directed"))
+            graph = read_graph_like(graph, edges, metadata.columns, directed, self.table_format(reading))
+        elif edges is not None:
+            raise DataError("A PyG Data has its own edges. Leave edges out.")
+        elif not isinstance(graph, LabelledGraph):
+            graph = unlabelled(graph)
+        if graph.x.shape[1] != metadata.in_channels:
+            raise DataError(f"x must be [nodes, {metadata.in_channels}] finite numbers; it is {list(graph.x.shape)}.")
+        index, weight = self.messages(graph.edge_index, graph.edge_weight if metadata.weighted else None, len(graph.x))
+        graph = replace(graph, edge_index=index, edge_weight=weight, unit_rows=metadata.unit_rows)
+        reader = self.model.reader(graph, self.device, self._places(graph))
+        return reader, pd.Index(graph.names or range(len(graph.x)))
+
+    def _places(self, graph: LabelledGraph) -> Tensor | None:
+        """Where a gate's table holds each node."""
+        metadata, way = self.model.metadata, "Train with model.gate=encoder for new graphs."
+        if not any(isinstance(part, TableGate) for part in self.model.modules()):
+            return None
+        if graph.names is None or metadata.names is None:
+            if len(graph.x) != metadata.num_nodes:
+                raise DataError(
+                    f"The model's gate is a table for its {metadata.num_nodes} training nodes, and this graph has "
+                    f"{len(graph.x)}. {way}"
+                )
+            return None
+        places = pd.Index(metadata.names).get_indexer(pd.Index(graph.names))
+        if (places < 0).any():
+            new = quote(graph.names[(places < 0).argmax()])
+            raise DataError(f"The model's gate is a table for its training nodes, and {new} is not one. {way}")
+        return torch.from_numpy(places)
+
+
+def training_data(request: Request) -> tuple[Any, str | None]:
+    """The data of the run, and its table of edges. A user's tables are read as they are now."""
+    config = request.training or {"dataset": {"name": "pyg"}}
+    dataset = config["dataset"]
+    if dataset["name"] == "graph_csv" and dataset["nodes"]:
+        return dataset["nodes"], request.edges or dataset["edges"]
+    if dataset["name"] in ("pyg", "graph_csv"):
+        raise SettingError(
+            f"{request.run_dir} does not say where its data are. Give nodes=<file> and edges=<file>, or use "
+            "graphmamba.load(...).predict from Python."
+        )
+    if request.edges:
+        raise SettingError("edges= goes with nodes=.")
+    return task_spec(config["task"]["name"]).load_data(config), None

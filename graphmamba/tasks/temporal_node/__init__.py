@@ -1,0 +1,1 @@
+"""Classification of nodes whose labels change."""

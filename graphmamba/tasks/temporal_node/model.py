@@ -1,0 +1,70 @@
+"""Classifies nodes as they change, over events or over a series."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from data_pipelines.events.counts import Counts
+from data_pipelines.events.timeline import EventTimeline, SeriesTimeline
+from data_pipelines.series.series import Series
+from graphmamba.nn.features import Dropout
+from graphmamba.tasks.series.metadata import SeriesMetadata
+from graphmamba.tasks.snapshots.metadata import ChunkSettings, EventMetadata, activity
+from graphmamba.tasks.snapshots.tracker import Reading, Tracker
+from graphmamba.validation import Rate, Settings
+
+
+class TemporalNodeSettings(ChunkSettings):
+    name: Literal["temporal_node"]
+    select_by: Literal["average_precision", "auroc", "accuracy", "loss"]
+    dropout: Rate
+
+
+class LabellerMetadata(Settings):
+    """One of ``events`` and ``series`` is given."""
+
+    classes: tuple[str, ...]
+    events: EventMetadata | None
+    series: SeriesMetadata | None
+
+
+class Labeller(nn.Module):
+    """An MLP reads a node's last output, how long ago that was, and over events its activity."""
+
+    edge_index: Tensor
+    edge_weight: Tensor
+
+    def __init__(self, metadata: LabellerMetadata, settings: TemporalNodeSettings, model: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.metadata, self.settings, width = metadata, settings, settings.embedding
+        channels: tuple[int, int | None]
+        if metadata.events is not None:
+            channels, edges = EventTimeline.channels(len(metadata.events.columns)), 0
+            extra = metadata.events.activity_channels * settings.activity_features
+        else:
+            assert metadata.series is not None
+            channels = 2 * len(metadata.series.variables) + metadata.series.clock.channels, None
+            edges, extra = metadata.series.num_edges or 0, 0
+        self.register_buffer("edge_index", torch.zeros(2, edges, dtype=torch.long))
+        self.register_buffer("edge_weight", torch.zeros(edges))
+        self.tracker = Tracker(model, channels, width)
+        self.head = nn.Sequential(
+            nn.Linear(self.tracker.out_channels + extra, width),
+            nn.SiLU(),
+            Dropout(settings.dropout),
+            nn.Linear(width, len(metadata.classes)),
+        )
+
+    def over_series(self, series: Series) -> SeriesTimeline:
+        metadata = self.metadata.series
+        assert metadata is not None
+        return SeriesTimeline(series, metadata.clock, torch.tensor(metadata.mean), torch.tensor(metadata.deviation))
+
+    def forward(self, reading: Reading, counts: Counts | None, nodes: Tensor, step: Tensor | int) -> Tensor:
+        """``[nodes, classes]`` logits, from the steps before ``step``."""
+        inputs = [reading.before(nodes, step)]
+        if counts is not None and self.settings.activity_features:
+            inputs.append(activity(counts, nodes, step))
+        return self.head(torch.cat(inputs, 1))

@@ -1,0 +1,81 @@
+"""A saved classifier of nodes that change, as users call it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from data_pipelines.errors import DataError
+from data_pipelines.series.series import Edges
+from data_pipelines.series.user_files import read_series
+from data_pipelines.tables.reading import Source
+from graphmamba.errors import SettingError
+from graphmamba.tasks.predictor import Predictor, Request
+from graphmamba.tasks.series.matching import aligned
+from graphmamba.tasks.snapshots.stream import EventStream, take_in
+from graphmamba.tasks.snapshots.tracker import Reading
+from graphmamba.tasks.tables import class_table
+from graphmamba.tasks.temporal_node.model import Labeller
+
+
+class LabelStream(EventStream):
+    @torch.no_grad()
+    def predict(self, *, top: int = 10, new_only: bool = False, pairs: Source | None = None) -> pd.DataFrame:
+        """For the next period, what the model's own ``predict`` returns. The options are those of links."""
+        if new_only or pairs is not None:
+            raise SettingError("This model classifies nodes, and has no use for new_only or pairs.")
+        reading, counts, sources = self.current()
+        probabilities = self._model(reading, counts, sources, self._step).softmax(1)
+        table = class_table(pd.Index(self._nodes.names)[sources.numpy()], probabilities, self._model.metadata.classes)
+        return table.sort_values("node", ignore_index=True)
+
+
+class TemporalNodePredictor(Predictor):
+    """``task=temporal_node``."""
+
+    model: Labeller
+    options = "events", "series", "edges"
+
+    @torch.no_grad()
+    def predict(self, history: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
+        """``node, prediction, probability_<class>`` after the last of the events, or of the readings.
+
+        ``edges`` go with a series whose edges change.
+        """
+        model, metadata = self.model, self.model.metadata.series
+        if edges is not None and (metadata is None or metadata.num_edges is not None):
+            raise DataError("This model needs no table of edges. Leave edges out.")
+        if metadata is None:
+            stream = self.stream()
+            stream.update(history, **reading)
+            return stream.predict()
+
+        clock = metadata.clock
+        format = self.table_format(reading)
+        format = replace(format, timezone=format.timezone or clock.timezone)
+        series = read_series(
+            history, edges, format=format, period=clock.period, uneven=not clock.even, day_first=metadata.day_first
+        )
+        series = aligned(series, metadata, str(history) if isinstance(history, str | Path) else "The series")
+        series = series.without(self.reading.get("missing_values") or ())
+        if metadata.num_edges is not None:
+            series = replace(series, edges=Edges(model.edge_index, model.edge_weight))
+        memory = model.tracker.start(0, self.device)
+        take_in(model, model.over_series(series), memory)
+        logits = model(Reading.of(memory), None, torch.arange(len(metadata.nodes)), len(series.times))
+        return class_table(pd.Index(metadata.nodes), logits.softmax(1), model.metadata.classes)
+
+    def stream(self, saved: str | Path | None = None) -> LabelStream:
+        """For a model of events: starts feeding a period at a time, or goes on from a saved stream."""
+        if self.model.metadata.events is None:
+            raise SettingError("This model classifies the nodes of a series, and has no stream. Use predict.")
+        return LabelStream(self, self.model.metadata.events, saved)
+
+    def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
+        needed, other = ("events", "series") if self.model.metadata.events else ("series", "events")
+        if getattr(request, needed) is None or getattr(request, other) is not None:
+            raise SettingError(f"This model reads {needed}=<file>, and no {other}=.")
+        table = self.predict(getattr(request, needed), request.edges, **request.dataset)
+        return table, f"{len(table):,} nodes"

@@ -1,0 +1,82 @@
+"""Classification of nodes whose labels change."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+from data_pipelines.events.labels import Labelled
+from data_pipelines.events.log import EventLog, split_by_time
+from data_pipelines.events.tally import Tally
+from data_pipelines.events.timeline import Timeline
+from graphmamba.tasks.classification import class_scores, flag_scores
+from graphmamba.tasks.series.metadata import SeriesMetadata
+from graphmamba.tasks.snapshots.metadata import EventMetadata, head_counts
+from graphmamba.tasks.snapshots.replay import Due, ReplayTask
+from graphmamba.tasks.snapshots.tracker import Reading
+from graphmamba.tasks.temporal_node.model import Labeller, LabellerMetadata
+from graphmamba.tasks.training import Scores, Setup
+
+
+class TemporalNodeTask(ReplayTask):
+    model: Labeller
+
+    def __init__(self, data: Labelled, setup: Setup) -> None:
+        settings, model = setup.task, setup.model
+        parts, history = split_by_time(data.step, "labels"), data.history
+        rows = {name: (data.step >= part.start) & (data.step < part.stop) for name, part in parts.items()}
+        if uniform := [name for name in parts if len(data.y[rows[name]].unique()) < 2]:
+            raise DataError(
+                f"All labels of the {uniform[0]} period are of one class, so it can tell nothing. Add rows."
+            )
+        timeline: Timeline
+        if isinstance(history, EventLog):
+            events = EventMetadata.of(history, parts["train"].stop - 1)
+            labeller = Labeller(LabellerMetadata(classes=data.classes, events=events, series=None), settings, model)
+            timeline = of_events = events.timeline(history)
+            counts = head_counts(of_events)
+        else:
+            series = SeriesMetadata.of(history, max(parts["train"].stop - 1, 1), parts["val"].stop, 1, 1, per_node=True)
+            labeller = Labeller(LabellerMetadata(classes=data.classes, events=None, series=series), settings, model)
+            if series.num_edges is not None:
+                labeller.edge_index.copy_(history.edges.index)
+                labeller.edge_weight.copy_(history.edges.weight)
+            timeline, counts = labeller.over_series(history), None
+        if not timeline.steps or timeline.steps[0] >= parts["train"].stop - 1:
+            raise DataError("The data start after the training labels end. Leave out the labels that come before them.")
+        super().__init__(data, setup, timeline, {x: data.step[rows[x]].unique().tolist() for x in parts})
+        self.model, self.counts, self.rows = labeller, counts, rows
+        # Average precision is of the classes that are not the commonest in training.
+        self.rare = torch.arange(len(data.classes)) != data.y[rows["train"]].bincount().argmax()
+
+    def _logits(self, reading: Reading, due: Due) -> tuple[Tensor, Tensor]:
+        rows = slice(*torch.searchsorted(self.data.step, torch.tensor([due[0], due[-1] + 1])).tolist())
+        node, step, y = (x[rows].to(self.device) for x in (self.data.node, self.data.step, self.data.y))
+        return self.model(reading, self.counts, node, step), y
+
+    def loss_of(self, reading: Reading, due: Due) -> Tensor:
+        return F.cross_entropy(*self._logits(reading, due))
+
+    def scored_on(self) -> list[Any]:
+        return [self.data.node, self.data.step, self.data.y]
+
+    def scores(self, part: str, quick: bool = False) -> Scores:
+        logits = torch.cat([self._logits(*stop)[0] for stop in self.replay(self.wanted[part])])
+        return self._scores(logits.float().log_softmax(1).cpu(), part)
+
+    def reference_scores(self, part: str) -> dict[str, Scores]:
+        """``label_share`` is each class's share of the node's earlier labels, which the model is not given."""
+        data, rows, classes = self.data, self.rows[part], len(self.data.classes)
+        earlier = Tally(data.node, data.step, F.one_hot(data.y, classes).float(), torch.ones(classes))
+        prior = data.y[self.rows["train"]].bincount(minlength=classes) / self.rows["train"].sum()
+        rules = {"label_share": earlier.before(data.node[rows], data.step[rows])[0] + prior}
+        rules |= {} if data.rule is None else {data.rule[0]: data.rule[1][rows]}
+        return {name: self._scores(F.normalize(x, 1).clamp(min=1e-6).log(), part) for name, x in rules.items()}
+
+    def _scores(self, log_probabilities: Tensor, part: str) -> Scores:
+        y = self.data.y[self.rows[part]]
+        flags = F.one_hot(y, len(self.rare))[:, self.rare]
+        of_rare = flag_scores(log_probabilities[:, self.rare], flags)
+        return of_rare | class_scores(log_probabilities, y) | {"share_rare": float(flags.sum() / len(y))}
