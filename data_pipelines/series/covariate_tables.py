@@ -10,20 +10,22 @@ import pandas as pd
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.categories import encode_categories, find_categories, trained_categories
 from data_pipelines.series.grid import Stamps, snap
+from data_pipelines.series.layouts import NODE_HEADINGS, with_file_names
 from data_pipelines.series.period import MONTHLY, parse_period
 from data_pipelines.series.repeats import one_row_each
 from data_pipelines.series.series import Series, is_among
 from data_pipelines.series.service_calendar import DAY
 from data_pipelines.series.times import find_monthly_period, find_period, grid_steps, period_length
-from data_pipelines.series.user_files import MAX_READINGS, NODE_HEADINGS
+from data_pipelines.series.user_files import MAX_READINGS
 from data_pipelines.tables.dates import looks_like_date
 from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.joining import file_names, join_tables
 from data_pipelines.tables.numbers import find_decimal, holds_words, read_numbers
-from data_pipelines.tables.reading import Source, read_table
+from data_pipelines.tables.reading import Sources, read_tables
 from data_pipelines.tables.table import Table, fold, quote
+from data_pipelines.tables.time_columns import beside
 from data_pipelines.tables.times import TIME_HEADINGS, as_numbers, expect_numbers, find_times, read_times
 
-Sources = Source | Sequence[Source]
 HOLIDAY = "holiday"  # the variable that a list of dates gives
 
 
@@ -68,17 +70,28 @@ class CovariateReader:
     trained: Sequence[str] | None
 
     def read(self, sources: Sources) -> list[Covariate]:
-        """The variables of all tables, in the order of their names."""
-        format = replace(self.format, header_line=None)
-        known = [*TIME_HEADINGS, format.time_column or "time"]
-        listed = [sources] if isinstance(sources, Source) else sources
-        tables = [read_table(source, format, self.role, known, narrowest=1) for source in listed]
-        found = [each for table in tables for each in self._variables(table)]
+        """The variables of all tables, in the order of their names. Files with the same headings are one table."""
+        known = [*TIME_HEADINGS, *map(str, self.format.time_columns)]
+        alike: dict[frozenset[str], list[Table]] = {}
+        for table in read_tables(sources, replace(self.format, header_line=None), self.role, known, narrowest=1):
+            alike.setdefault(frozenset(map(fold, table.columns)) - {""}, []).append(table)
+        found = [each for parts in alike.values() for each in self._variables(self._joined(parts))]
         if (twice := pd.Index([fold(each.name) for each in found]).duplicated()).any():
             again = found[twice.argmax()]
             cause = f"{again.source} gives {quote(again.name)}, which another table gives too."
             raise DataError(f"{cause} Rename or join them.")
         return sorted(found, key=lambda each: fold(each.name))
+
+    def _joined(self, parts: list[Table]) -> Table:
+        """Files that are named after nodes, and have no column of nodes, hold each that node's values."""
+        table = join_tables(parts, parts[0].columns)
+        wanted = len(parts) > 1 if self.format.node_from_file is None else self.format.node_from_file
+        if not wanted or self._node_column(table) or any(part.path is None for part in parts):
+            return table
+        return table if set(self.series.nodes).isdisjoint(file_names(parts)) else with_file_names(table, parts)
+
+    def _node_column(self, table: Table) -> str | None:
+        return table.find([self.format.node_column or "node", *NODE_HEADINGS])
 
     def _variables(self, table: Table) -> list[Covariate]:
         stamps, names, others = self._stamps(table)
@@ -120,12 +133,8 @@ class CovariateReader:
         """The rows' times and nodes, the nodes' names, and the headings of the other columns."""
         format, like = self.format, self.series.times
         zone, dated = getattr(like, "tz", None), isinstance(like, pd.DatetimeIndex)
-        own = format.time_column and table.find([format.time_column])
-        format = expect_numbers(replace(format, time_column=own or None, timezone=zone and str(zone)), not dated)
-        time_columns, node_column = (
-            find_times(table, format),
-            table.find([format.node_column or "node", *NODE_HEADINGS]),
-        )
+        format = expect_numbers(replace(beside(table, format), timezone=zone and str(zone)), not dated)
+        time_columns, node_column = find_times(table, format), self._node_column(table)
         if not time_columns or not len(table) or looks_like_date(time_columns[0]):
             raise DataError(f'{table.name} needs a line of headings with "time" or "date", and rows below it.')
         nodes, names = (None, []) if node_column is None else table.names(node_column)

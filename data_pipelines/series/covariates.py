@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.series.covariate_tables import HOLIDAY, Covariate, CovariateReader, Sources
+from data_pipelines.series.covariate_tables import HOLIDAY, Covariate, CovariateReader
 from data_pipelines.series.series import READINGS, Known, KnownColumn, Series
 from data_pipelines.series.splits import training_steps
 from data_pipelines.series.times import future_times, period_length
 from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.reading import Sources
 from data_pipelines.tables.table import fold, quote
 
 __all__ = ["Sources", "check_horizon", "with_known", "with_past"]

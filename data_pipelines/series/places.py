@@ -15,15 +15,15 @@ from data_pipelines.series.series import Places, Series
 from data_pipelines.series.user_files import NODE_HEADINGS
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.numbers import find_decimal, read_numbers
-from data_pipelines.tables.reading import Source
+from data_pipelines.tables.reading import Sources
 from data_pipelines.tables.table import Table, fold, listed, quote
 
 LATITUDES, LONGITUDES = ("latitude", "lat"), ("longitude", "lon", "long", "lng")
 
 
-def with_places(series: Series, nodes: Source, format: TableFormat) -> Series:
+def with_places(series: Series, nodes: Sources, format: TableFormat) -> Series:
     """Every column but names and notes is a feature, the coordinates too. Rows of other nodes are passed over."""
-    headings = [format.node_column or "node", *NODE_HEADINGS, "name"]
+    headings = [str(format.node_column or "node"), *NODE_HEADINGS, "name"]
     table, key, names, rows = read_nodes(nodes, replace(format, header_line=None, node_column=None), [], headings)
     found = pd.Index(names).get_indexer(pd.Index(series.nodes))
     if (found < 0).all():

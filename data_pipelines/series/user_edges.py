@@ -16,8 +16,9 @@ from data_pipelines.series.series import Edges
 from data_pipelines.series.times import grid_steps, is_open
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.numbers import find_decimal, holds_notes, read_numbers
-from data_pipelines.tables.reading import Source, read_table
-from data_pipelines.tables.table import Table, clean_name, fold, quote
+from data_pipelines.tables.reading import Sources, read_table
+from data_pipelines.tables.table import Table, fold, quote
+from data_pipelines.tables.time_columns import beside, first_cell
 from data_pipelines.tables.times import expect_numbers, find_times, read_times
 
 SOURCES = ("source", "src", "from")
@@ -25,7 +26,7 @@ TARGETS = ("target", "dst", "to", "destination")
 
 
 def read_edges(
-    edges: Source | None,
+    edges: Sources | None,
     nodes: Sequence[str],
     times: pd.Index | None,
     format: TableFormat = AS_FOUND,
@@ -40,13 +41,15 @@ def read_edges(
         edges: A file or a DataFrame; None for no edges.
         nodes: The names that the edges may join.
         times: The times of the series' steps; None for a static graph, whose edges' times are passed over.
-        format: The user's options. Its ``header_line`` is the series' alone.
+        format: The user's options. Its ``header_line`` is the series' alone, but with 0 the edges need none either.
         series_name: What messages call the table that ``nodes`` came from.
         period: That of ``times``. The edges' stamps are moved to its steps as the readings' are.
     """
     if edges is None:
         return no_edges()
-    table = read_table(edges, replace(format, header_line=None), "edges", [*SOURCES, *TARGETS])
+    table = _without_headings(edges, nodes, format) if format.header_line == 0 else None
+    if table is None:
+        table = read_table(edges, replace(format, header_line=None), "edges", [*SOURCES, *TARGETS])
     known = _Nodes(nodes, series_name)
     ends = [column for column in (table.find(SOURCES), table.find(TARGETS)) if column]
     step = None
@@ -64,7 +67,20 @@ def read_edges(
     return found if step is None else replace(found, step=torch.from_numpy(step[order]))
 
 
-def read_pairs(pairs: Source, nodes: Sequence[str], format: TableFormat, owner: str) -> Tensor:
+def _without_headings(edges: Sources, nodes: Sequence[str], format: TableFormat) -> Table | None:
+    """A matrix whose rows and columns are the nodes 1, 2, …, or a list; None if the file has headings after all."""
+    table = read_table(edges, format, "edges")
+    first = {fold(first_cell(table, name)) for name in table.columns}
+    if "1" not in table.columns or "" in table.columns or first.intersection(SOURCES):
+        return None
+    if len(table) == len(table.columns) == len(nodes):
+        return table
+    if len(table.columns) > 3 or len(table) - 1 == len(nodes) <= len(table.columns):
+        return None
+    return replace(table, columns=dict(zip(("source", "target", "weight"), table.columns.values(), strict=False)))
+
+
+def read_pairs(pairs: Sources, nodes: Sequence[str], format: TableFormat, owner: str) -> Tensor:
     """``[2, rows]`` positions among ``nodes``, from the columns ``source`` and ``target``. ``owner`` has the nodes."""
     table = read_table(pairs, replace(format, header_line=None), "pairs", [*SOURCES, *TARGETS])
     ends = [column for column in (table.find(SOURCES), table.find(TARGETS)) if column]
@@ -104,8 +120,7 @@ def _read_attributes(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The weight and the step of each row of a list."""
     rest = replace(table, columns={name: cells for name, cells in table.columns.items() if name not in ("", *ends)})
-    own = format.time_column and rest.find([format.time_column])
-    time_columns = find_times(rest, replace(format, time_column=own or None))
+    time_columns = find_times(rest, beside(rest, format))
     weighted = rest.find(["weight"])
     for name in rest.columns:
         # Notes are passed over, but figures under another heading were probably meant to be used.
@@ -179,7 +194,7 @@ def _read_matrix(table: Table, known: _Nodes, format: TableFormat) -> tuple[np.n
 
 def _names_rows(table: Table, column: str) -> bool:
     """Whether a column that is not a node's holds the names of a matrix's rows."""
-    cells = [clean_name(cell) for cell in table.columns[column]]
+    cells = [table.clean(cell) for cell in table.columns[column]]
     if column == "" and cells != [str(row) for row in range(len(table))]:
         return True
     # A DataFrame's default index is an unnamed column too, but counts only if it matches the headings.

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ import torch
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.categories import encode_categories, find_categories, trained_categories
 from data_pipelines.series.grid import MAX_STEPS, Stamps, fit_grid, learn_grid
+from data_pipelines.series.layouts import NODE_HEADINGS, read_readings
 from data_pipelines.series.repeats import one_row_each
 from data_pipelines.series.series import READINGS, Series, is_among
 from data_pipelines.series.splits import training_steps
@@ -17,27 +17,24 @@ from data_pipelines.series.user_edges import read_edges
 from data_pipelines.tables.dates import looks_like_date
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.numbers import find_decimal, holds_notes, read_numbers
-from data_pipelines.tables.reading import Source, read_table
-from data_pipelines.tables.table import Table, fold, plain_spelling, quote
+from data_pipelines.tables.reading import Sources
+from data_pipelines.tables.table import TOTAL, Table, fold, plain_spelling, quote
 from data_pipelines.tables.times import (
-    COUNT_HEADINGS,
-    TIME_HEADINGS,
     expect_numbers,
     find_times,
     read_times,
     shown_day_first,
+    with_day_first,
 )
 
-__all__ = ["TableFormat", "read_edges", "read_series"]
+__all__ = ["NODE_HEADINGS", "TableFormat", "read_edges", "read_series"]
 
 MAX_READINGS = 250_000_000
 
-NODE_HEADINGS = ("node", "node_id", "sensor", "sensor_id", "station", "station_id", "unique_id", "id")
-
 
 def read_series(
-    series: Source,
-    edges: Source | None = None,
+    series: Sources,
+    edges: Sources | None = None,
     *,
     targets: Sequence[str] | None = None,
     format: TableFormat = AS_FOUND,
@@ -55,7 +52,7 @@ def read_series(
     nothing. Holes in a regular grid of times become steps whose readings are all missing.
 
     Args:
-        series: A CSV or Parquet file, or a DataFrame, whose index may hold the times.
+        series: What ``read_table`` takes. A DataFrame's index may hold the times.
         edges: The links, as ``read_edges`` takes them.
         targets: The variables to forecast; None for all. A wide table's one variable is ``value``.
         format: The user's options.
@@ -68,17 +65,16 @@ def read_series(
         val_start: With ``test_start``, ends the training period, from which the grid and the categories are learned.
         test_start: See ``val_start``.
     """
-    given = [name for name in (format.time_column, format.node_column) if name]
-    table = read_table(series, format, "series", given or [*TIME_HEADINGS, *COUNT_HEADINGS, *NODE_HEADINGS])
-    time_columns, node_column, columns, words = _find_columns(table, format)
+    format = expect_numbers(format, isinstance(period, int | float))
+    table, own_format = read_readings(series, format, day_first)
+    time_columns, node_column, columns, words = _find_columns(table, own_format)
     node_codes, nodes = (None, columns) if node_column is None else table.names(node_column)
     _warn_of_twins(table, nodes)
+    if period is None and (total := next(filter(TOTAL.fullmatch, nodes), None)):
+        warnings.warn(f"{table.name}: {quote(total)} is read as a node. If it holds totals, delete it.", stacklevel=2)
     variables, num_targets = _order(table, ["value"] if node_column is None else columns, targets)
 
-    format = expect_numbers(format, isinstance(period, int | float))
-    shown = shown_day_first(table, time_columns[0])
-    if format.day_first is None and shown is None:
-        format = replace(format, day_first=day_first)
+    format = with_day_first(table, time_columns[0], format, day_first)
     time_codes, times = read_times(table, time_columns, format, node_codes)
     columns = columns if node_codes is None else variables
     only_read = {fold(name) for name in (*variables[num_targets:], *inputs)}
@@ -115,7 +111,7 @@ def read_series(
         times=grid.times,
         period=grid.period,
         edges=read_edges(edges, nodes, grid.times, format, table.name, grid.period),
-        day_first=shown,
+        day_first=shown_day_first(table, time_columns[0]),
     )
 
 
@@ -126,9 +122,11 @@ def _find_columns(table: Table, format: TableFormat) -> tuple[list[str], str | N
     times = find_times(table, format)
     headings = quote(", ".join(table.columns))
     if not times:
-        raise DataError(f'{table.name} has no column "time" among {headings}. Add one, or set dataset.time_column.')
+        way = "Add one, or set dataset.time_column; or dataset.node_rows=true, if each row is a node."
+        raise DataError(f'{table.name} has no column "time" among {headings}. {way}')
     if looks_like_date(times[0]):
-        raise DataError(f"{table.name} starts with readings, {headings}. Add a line of headings above them.")
+        way = "Add a line of headings above them, or set dataset.header_line=0."
+        raise DataError(f"{table.name} starts with readings, {headings}. {way}")
     node = table.find(NODE_HEADINGS) if format.node_column is None else table.require(format.node_column, "node_column")
     rest = sorted(table.columns.keys() - {*times, node, ""})
     words = [name for name in rest if holds_notes(table.columns[name])]

@@ -15,6 +15,7 @@ Refuse = Callable[[int, str], DataError]
 _YEAR_FIRST = r"\d{4}[-/.](0?[1-9]|1[0-2])([-/.]\d\d?)?"
 _YEAR_LAST = r"(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH_NAME = r"(?i:(jan|febr?)(uary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|(sept?|nov|dec)(ember)?|oct(ober)?)"
 COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(T?([01]\d|2[0-3])([0-5]\d){0,2})?)?"
 # Given less than these, pandas takes the rest from today's date, or swaps the day and the month.
 _COMPLETE = (
@@ -25,7 +26,7 @@ _OFFSET = r"\d:?\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])? ?(?:Z|UTC|GMT|[+-]\d\d?(?::?\d
 
 
 def looks_like_date(text: str) -> bool:
-    pattern = rf"\d{{4}}[-/]\d.*|\d+([-/.]) ?\d\d?\1 ?\d+\b.*|.*\b{_MONTH}\W+\d.*"
+    pattern = rf"\d{{4}}[-/]\d.*|\d+([-/.]) ?\d\d?\1 ?\d+\b.*|.*\b{_MONTH_NAME}\W+\d.*"
     return re.fullmatch(pattern, text.strip()) is not None
 
 

@@ -17,7 +17,7 @@ import pyarrow.csv
 
 from data_pipelines.errors import DataError
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.table import TEXT, Table, check_size, fold, name_columns
+from data_pipelines.tables.table import TEXT, TOTAL, Table, check_size, fold, name_columns
 
 Row = tuple[int, list[str]]  # The line on which a row ends, and its cells.
 SAMPLE_ROWS = 100
@@ -44,14 +44,19 @@ def read_delimited(path: Path, format: TableFormat, known: Iterable[str], narrow
                     yield reader.line_num, cells
 
     first = (format.header_line or 1) - 1
-    samples = {each: list(islice(rows(each, first, _BLOCK // 4), SAMPLE_ROWS)) for each in format.separator or "\t;|,"}
-    separator = max(samples, key=lambda each: _fit(samples[each]))
+    samples = {each: list(islice(rows(each, first, _BLOCK // 4), SAMPLE_ROWS)) for each in format.separator or "\t;|, "}
+    separator = max(format.separator or "\t;|,", key=lambda each: _fit(samples[each]))
+    # Dates and names have spaces too, so a space parts the cells only where nothing else does.
+    if " " in samples and narrowest > 1 and _width(samples[separator]) == 1 < _width(samples[" "][:1]):
+        separator = " "
     header_end, headings = find_header(str(path), samples[separator], format, known, narrowest)
     try:
         empty = next(rows(separator, header_end), None) is None
         cells = pd.DataFrame(columns=headings) if empty else _parse(path, separator, encoding, header_end, headings)
     except (pa.ArrowInvalid, UnicodeError) as error:
         for line, row in rows(separator, header_end):
+            if len(row) != len(headings) and any(map(TOTAL.fullmatch, row)):
+                raise DataError(f"{path}, line {line}: this is a row of totals, not of data. Delete it.") from error
             if len(row) != len(headings):
                 raise DataError(
                     f"{path}, line {line}: this row has {len(row)} cells, where {len(headings)} are expected. "
@@ -69,7 +74,9 @@ def find_header(name: str, rows: list[Row], format: TableFormat, known: Iterable
     """The first of ``rows`` that is as wide as the table. One with a ``known`` heading is preferred."""
     if not rows:
         raise DataError(f"{name} is empty. It needs a line of headings, and rows below it.")
-    width = max(narrowest, median_low(_span(cells) for _, cells in rows[len(rows) // 2 :]))
+    if format.header_line == 0:
+        return _numbered_columns(name, rows)
+    width = max(narrowest, _width(rows))
     if not (full := [row for row in rows if _span(row[1]) >= width]):
         raise DataError(f"{name} has only one column. If it has more, set dataset.separator.")
     expected = set(map(fold, known))
@@ -79,6 +86,22 @@ def find_header(name: str, rows: list[Row], format: TableFormat, known: Iterable
     headings, below = headings[: _span(headings)], median_low([len(cells) for end, cells in rows if end > line] or [0])
     check_size(name, columns=max(len(headings), below))
     return line, headings + [""] * (below - len(headings))
+
+
+def _numbered_columns(name: str, rows: list[Row]) -> Row:
+    """Stands in for the header of a table that has none. The data start below any titles and comments."""
+    count = median_low(len(cells) for _, cells in rows[len(rows) // 2 :])
+    check_size(name, columns=count)
+    start = next(
+        (at for at, (_, cells) in enumerate(rows) if len(cells) >= count and cells[0][:1] not in ("#", "%")), 0
+    )
+    filled = min(count, max(_span(cells) for _, cells in rows[start:]))
+    return rows[start - 1][0] if start else 0, [*map(str, range(1, filled + 1)), *[""] * (count - filled)]
+
+
+def _width(rows: list[Row]) -> int:
+    """The usual number of filled cells, judged by the later rows, since the first may be titles."""
+    return median_low([_span(cells) for _, cells in rows[len(rows) // 2 :]] or [0])
 
 
 def _span(cells: list[str]) -> int:

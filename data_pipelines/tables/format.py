@@ -13,8 +13,9 @@ class TableFormat:
     """How to read a table. None takes the answer from the table, and refuses it if that is ambiguous.
 
     Attributes:
-        time_column: The heading of the times.
-        node_column: The heading of the node names in a long table.
+        time_column: The heading of the times, or its position from 1; or a list of the parts of a time, which
+            starts with the year or the date and goes on to the smaller ones.
+        node_column: The heading or position of the node names in a long table.
         date_format: A ``strptime`` pattern; ``unix``, ``unix_ms`` or ``excel`` for dates kept as numbers; or
             ``number`` for times that are not dates.
         day_first: Whether 01/02/2024 is in February.
@@ -22,7 +23,9 @@ class TableFormat:
         decimal: ``.`` or ``,``.
         separator: The character between cells.
         encoding: The encoding of a text file; None is UTF-8.
-        header_line: The line of the headings, counted from 1.
+        header_line: The line of the headings, counted from 1; 0 if there are none.
+        node_rows: Whether a series has a row for each node and a column for each time.
+        node_from_file: Whether each file of a series holds one node, and is named after it.
         step: The length of a series' steps, such as ``1h``, or a number if the times are numbers.
         step_rule: How the rows within one such step are combined; None is ``mean``.
         service_calendar: False keeps the hours that never have readings as steps.
@@ -30,8 +33,8 @@ class TableFormat:
             moved no stamp, knew no opening hours and left out words. Their tables are still read in that way.
     """
 
-    time_column: str | None = None
-    node_column: str | None = None
+    time_column: str | int | list[str | int] | None = None
+    node_column: str | int | None = None
     date_format: str | None = None
     day_first: bool | None = None
     timezone: str | None = None
@@ -39,10 +42,17 @@ class TableFormat:
     separator: str | None = None
     encoding: str | None = None
     header_line: int | None = None
+    node_rows: bool | None = None
+    node_from_file: bool | None = None
     step: str | float | None = None
     step_rule: Literal["mean", "sum", "last"] | None = None
     service_calendar: bool | None = None
     reader_version: Literal[1, 2] | None = None
+
+    @property
+    def time_columns(self) -> list[str | int]:
+        given = self.time_column
+        return given if isinstance(given, list) else [] if given is None else [given]
 
     @property
     def first_reader(self) -> bool:
@@ -56,14 +66,18 @@ class TableFormat:
     def __post_init__(self) -> None:
         if self.step_rule is not None and self.step is None:
             raise DataError("dataset.step_rule needs the length of a step too, as in dataset.step=1h.")
+        if len(self.time_columns) > 6:
+            raise DataError("dataset.time_column lists at most the year, month, day, hour, minute and second.")
         if self.decimal not in (None, ".", ","):
             raise DataError(f"dataset.decimal={self.decimal} is neither '.' nor ','.")
         if self.separator == r"\t":  # A shell passes a tab as these two characters.
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
             raise DataError(f"dataset.separator={self.separator} must be one ASCII character, such as ';'.")
-        if self.header_line is not None and self.header_line < 1:
-            raise DataError(f"dataset.header_line={self.header_line} must be at least 1.")
+        if self.header_line is not None and self.header_line < 0:
+            raise DataError(
+                f"dataset.header_line={self.header_line} must be at least 1, or 0 for a file without headings."
+            )
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:

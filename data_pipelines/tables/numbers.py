@@ -85,6 +85,6 @@ def _from_text(table: Table, column: str, decimal: str) -> pd.Series:
     cells = _filled(table.columns[column])
     for row, text in cells[~cells.str.fullmatch(f"({_NUMBER[decimal]}|(?i:[+-]?(nan|inf|infinity)))")].items():
         cause = f"{quote(text)} in column \"{column}\" is not a number with the decimal mark '{decimal}'."
-        raise table.error(row, f"{cause} Correct it, or leave the cell empty.")
+        raise table.cell_error(row, f"{cause} Correct it, or leave the cell empty.")
     cells = cells.str.replace(_THOUSANDS[decimal], "", regex=True).str.replace("−", "-")
     return cells.str.replace(decimal, ".").astype("float64[pyarrow]").reindex(range(len(table)))

@@ -1,77 +1,98 @@
-"""Opens a user's table: a CSV file, a Parquet file or a DataFrame."""
+"""Opens a user's table: CSV or Parquet files, Excel workbooks or DataFrames."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
 
 from data_pipelines.errors import DataError
 from data_pipelines.tables.delimited import read_delimited
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.table import TEXT, Table, check_size, name_columns
+from data_pipelines.tables.frames import read_frame, read_parquet
+from data_pipelines.tables.joining import join_tables
+from data_pipelines.tables.table import Table, check_size, name_columns, plain_spaces
+from data_pipelines.tables.workbooks import WORKBOOK_SUFFIXES, read_workbook
 
 Source: TypeAlias = str | Path | pd.DataFrame
+Sources: TypeAlias = Source | Sequence[Source]
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
-def read_table(source: Source, format: TableFormat, role: str, known: Iterable[str] = (), narrowest: int = 2) -> Table:
-    """Reads ``source`` without interpreting its cells.
+def read_table(source: Sources, format: TableFormat, role: str, known: Iterable[str] = (), narrowest: int = 2) -> Table:
+    """Reads ``source`` without interpreting its cells. The rows of several files follow each other.
 
     Args:
-        source: A file, whose suffix tells Parquet from text, or a DataFrame.
+        source: A DataFrame; a file, whose suffix tells its kind; ``book.xlsx:sheet``; a pattern such as
+            ``data/*.csv``; or a list of these.
         format: The user's options.
         role: What the table holds, such as ``series``, for messages.
         known: Headings that the caller looks for, which tell the header from a title.
         narrowest: The fewest columns that such a table can have.
     """
-    if isinstance(source, pd.DataFrame):
-        return _from_frame(source, f"The {role} DataFrame")
-    if not isinstance(source, str | Path):
-        raise DataError(f"The {role} must be a path or a DataFrame, not {type(source).__name__}.")
-    path = Path(source).expanduser()
-    if path.suffix.lower() in (".xls", ".xlsx", ".xlsm", ".ods"):
-        raise DataError(f"{path} is a workbook. Save its sheet as CSV UTF-8.")
+    return join_tables(read_tables(source, format, role, known := list(known), narrowest), known)
+
+
+def read_tables(
+    source: Sources, format: TableFormat, role: str, known: Sequence[str] = (), narrowest: int = 2
+) -> list[Table]:
+    """As ``read_table``, with a table for each file or sheet."""
+    sources = source if isinstance(source, list | tuple) else [source]
+    if not sources:
+        raise DataError(f"The list of {role} files is empty.")
+    tables, cells = [], 0
+    for number, each in enumerate(sources, 1):
+        if isinstance(each, pd.DataFrame):
+            found: Iterable[Table] = [read_frame(each, f"The {role} DataFrame" + f" {number}" * (len(sources) > 1))]
+        elif isinstance(each, str | Path):
+            paths, sheet = _files(each, role)
+            found = (table for path in paths for table in _read_file(path, sheet, format, known, narrowest))
+        else:
+            raise DataError(f"The {role} must be a path or a DataFrame, not {type(each).__name__}.")
+        for table in found:
+            check_size(f"The {role}", cells=(cells := cells + len(table) * len(table.columns)))
+            tables.append(table if format.first_reader else _with_plain_spaces(table))
+    return tables
+
+
+def _files(source: str | Path, role: str) -> tuple[list[Path], str | None]:
+    """The files that ``source`` names, and the sheet after its colon."""
+    named = re.fullmatch(r"(.+\.xls[xm]):(.+)", str(source), re.IGNORECASE)
+    path, sheet = Path(named[1] if named else source).expanduser(), named[2] if named else None
     try:
-        if not path.is_file():
-            raise DataError(f"The {role} file {path.absolute()} does not exist, or is not a file.")
+        if path.is_file():
+            return [path], sheet
+        matches = sorted(Path(path.anchor).glob(str(path.relative_to(path.anchor)))) if path.name else []
+        # Excel keeps ~$book.xlsx beside a workbook that is open, and macOS ._data.csv beside a copied file.
+        paths = [match for match in matches if match.is_file() and not match.name.startswith(("~$", "."))]
+    except (OSError, ValueError) as error:
+        raise DataError(f"{path} cannot be read: {error}") from error
+    if paths:
+        return paths, sheet
+    if re.search(r"[*?]", path.name):
+        raise DataError(f"No {role} file matches {path.absolute()}.")
+    way = f" To read the files in that folder, give a pattern such as '{path}/*.csv'." * path.is_dir()
+    raise DataError(f"The {role} file {path.absolute()} does not exist, or is not a file.{way}")
+
+
+def _read_file(path: Path, sheet: str | None, format: TableFormat, known: Sequence[str], narrowest: int) -> list[Table]:
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".xlsb", ".ods"):
+        raise DataError(f"{path} is a workbook of a kind that cannot be read. Save it as .xlsx, or as CSV UTF-8.")
+    try:
         check_size(str(path), size=path.stat().st_size)
-        if path.suffix.lower() not in PARQUET_SUFFIXES:
-            return read_delimited(path, format, known, narrowest)
-        with pyarrow.parquet.ParquetFile(path) as file:
-            rows, columns = file.metadata.num_rows, file.metadata.num_columns
-            check_size(str(path), cells=rows * columns, columns=columns)
-            # Through pandas, which restores a saved index.
-            return _from_frame(file.read().to_pandas(split_blocks=True), str(path))
+        if suffix in WORKBOOK_SUFFIXES:
+            return read_workbook(path, sheet, format, known, narrowest)
+        table = read_parquet(path) if suffix in PARQUET_SUFFIXES else read_delimited(path, format, known, narrowest)
     except (OSError, UnicodeError, pa.ArrowException) as error:
         raise DataError(f"{path} cannot be read: {error}") from error
+    return [replace(table, path=path)]
 
 
-def _from_frame(frame: pd.DataFrame, name: str) -> Table:
-    check_size(name, cells=frame.size, columns=frame.shape[1])
-    if frame.columns.nlevels > 1:
-        raise DataError(f"{name} has several levels of headings. Stack it into a long table.")
-    levels = [
-        (frame.index.names[at], frame.index.get_level_values(at).to_series()) for at in range(frame.index.nlevels)
-    ]
-    # An index that repeats a column, as set_index(drop=False) leaves it, is read once.
-    columns = [*levels * any(level not in frame.columns for level, _ in levels), *frame.items()]
-    named = name_columns(
-        name, (("" if key is None else key, _typed(cells.reset_index(drop=True))) for key, cells in columns)
-    )
-    return Table(name, named, lambda row: f"row {row + 1}")
-
-
-def _typed(cells: pd.Series) -> pd.Series:
-    """Objects and categories as the numbers, dates or text that they hold."""
-    if isinstance(cells.dtype, pd.PeriodDtype):
-        return cells.dt.to_timestamp()
-    if cells.dtype == object or isinstance(cells.dtype, pd.CategoricalDtype):
-        try:
-            cells = pa.array(cells.astype(object), from_pandas=True).to_pandas()
-        except (pa.ArrowException, OverflowError):  # Text and numbers in one column.
-            cells = cells.astype(TEXT)
-    return cells.astype(TEXT).fillna("") if pd.api.types.infer_dtype(cells) == "string" else cells
+def _with_plain_spaces(table: Table) -> Table:
+    columns = name_columns(table.name, ((plain_spaces(heading), cells) for heading, cells in table.columns.items()))
+    return replace(table, columns=columns, exact_spaces=False)

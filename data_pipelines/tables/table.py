@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,8 @@ TEXT = pd.StringDtype("pyarrow")
 
 # What a spreadsheet would run as a formula, unless it is a plain number. An apostrophe keeps it text.
 FORMULA = re.compile(r"(?![+-][\d.]+\Z)'*[=+\-@\t\r]")
+TOTAL = re.compile(r"(?i)\W*((grand|sub)\W?)?(totals?|sum|summe|gesamt|average|avg|mean|mittelwert)\W*")
+_DATUM = re.compile(r"^\W*\d[\d\s.,:/+TZe-]*$|\d{4}|\d:\d\d")
 
 
 @dataclass(frozen=True)
@@ -29,31 +32,70 @@ class Table:
             without a heading, such as a DataFrame's index, is named ``""``.
         place: Gives a row's place for messages, such as ``line 14``. It may read the file again.
         separator: The character that stood between the cells; None if the table was not text.
+        path: The file that it was read from, if it was one; ``sheet`` is its sheet in a workbook.
+        origin: For a table that is made of others, gives the table and the row that a row came from.
+        exact_spaces: Whether names that differ only in the kind of their spaces are different names.
     """
 
     name: str
     columns: dict[str, pd.Series]
     place: Callable[[int], str]
     separator: str | None = None
+    path: Path | None = None
+    sheet: str | None = None
+    origin: Callable[[int], tuple["Table", int]] | None = None
+    exact_spaces: bool = True
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
+    def derive(self, columns: dict[str, pd.Series], row_of: Callable[[int], int] = int) -> "Table":
+        """A table of other ``columns``, whose messages point to this one's rows."""
+        return replace(
+            self, columns=columns, place=lambda row: self.place(row_of(row)), origin=lambda row: (self, row_of(row))
+        )
+
     def error(self, row: int | np.integer, cause: str) -> DataError:
         return DataError(f"{self.name}, {self.place(int(row))}: {cause}")
 
-    def find(self, headings: Iterable[str]) -> str | None:
+    def cell_error(self, row: int | np.integer, cause: str) -> DataError:
+        """For a cell that cannot be read. If its whole row holds no data, that is the cause."""
+        if kind := self.kind_of_row(int(row)):
+            cause = f"this is a row of {kind}, not of data: {cause.partition('. ')[0]}. Delete the row."
+        return self.error(row, cause)
+
+    def kind_of_row(self, row: int) -> str | None:
+        """``units`` for a row without numbers just below the headings, and ``totals`` for one that says so."""
+        if self.origin is not None:
+            table, row = self.origin(row)
+            return table.kind_of_row(row)
+        cells, last = ([str(x[at]) for name, x in self.columns.items() if name] for at in (row, len(self) - 1))
+        if any(map(TOTAL.fullmatch, [*cells, str(next(iter(self.columns.values()))[row])])):
+            return "totals"
+        return "units" if row < 3 and not any(map(_DATUM.search, cells)) and any(map(_DATUM.search, last)) else None
+
+    def find(self, headings: Iterable[str | int]) -> str | None:
         """The column with the first of ``headings`` that is present, whatever its case and spacing."""
         present = {fold(name): name for name in self.columns}
-        return next((present[fold(heading)] for heading in headings if fold(heading) in present), None)
+        return next((present[fold(x)] for x in headings if isinstance(x, str) and fold(x) in present), None)
 
-    def require(self, heading: str, option: str) -> str:
-        """The column that the user named in ``dataset.<option>``."""
+    def require(self, heading: str | int, option: str) -> str:
+        """The column that the user named in ``dataset.<option>``, by its heading or its position from 1."""
+        if isinstance(heading, int):
+            names = [name for name in self.columns if name or self.separator]  # A DataFrame's index is not counted.
+            if not 1 <= heading <= len(names):
+                cause = f"dataset.{option}={heading} is none of them: they are counted from 1."
+                raise DataError(f"{self.name} has {len(names)} columns, and {cause}")
+            return names[heading - 1]
         found = heading if heading in self.columns else self.find([heading])
         if found is None:
             hint = did_you_mean(heading, self.columns)
             raise DataError(f'{self.name} has no column "{heading}", which dataset.{option} names.{hint}')
         return found
+
+    def clean(self, value: object) -> str:
+        """A cell as a name."""
+        return clean_name(value) if self.exact_spaces else plain_spaces(clean_name(value))
 
     def distinct(self, column: str) -> tuple[np.ndarray, pd.Series]:
         """Each row's code, and the value of each code in order of appearance. Empty cells have a code too."""
@@ -66,10 +108,10 @@ class Table:
     def names(self, column: str) -> tuple[np.ndarray, list[str]]:
         """Each row's position among the column's sorted names, and those names. ``007`` is not ``7``."""
         codes, values = self.distinct(column)
-        texts = ["" if pd.isna(value) else clean_name(value) for value in values]
+        texts = ["" if pd.isna(value) else self.clean(value) for value in values]
         if "" in texts:
             row = np.argmax(codes == texts.index(""))
-            raise self.error(row, f'column "{column}" is empty. Give it a name, or delete the row.')
+            raise self.cell_error(row, f'column "{column}" is empty. Give it a name, or delete the row.')
         positions, names = pd.factorize(np.array(texts, dtype=object), sort=True)
         return positions.astype(np.int32)[codes], names.tolist()
 
@@ -88,13 +130,19 @@ def name_columns(name: str, columns: Iterable[tuple[object, pd.Series]]) -> dict
                 "headings are on another line, set dataset.header_line."
             )
         if heading and heading in named:
-            raise DataError(f"{name} has two columns named {quote(heading)}. Rename or delete one.")
+            way = " If that line holds no headings, set dataset.header_line=0." * bool(_DATUM.match(heading))
+            raise DataError(f"{name} has two columns named {quote(heading)}. Rename or delete one.{way}")
         named[heading] = cells
     return named
 
 
-def fold(heading: str) -> str:
-    return re.sub(r"[\s_-]", "", heading).casefold()
+def fold(heading: str | int) -> str:
+    return re.sub(r"[\s_-]", "", str(heading)).casefold()
+
+
+def plain_spaces(name: str) -> str:
+    """A name with one plain space for each run of any, and without the marks that have no width."""
+    return " ".join(re.sub("[\N{ZERO WIDTH SPACE}\N{WORD JOINER}\N{SOFT HYPHEN}\ufeff]", "", name).split())
 
 
 def clean_name(value: object) -> str:

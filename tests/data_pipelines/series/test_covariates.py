@@ -64,7 +64,7 @@ def test_past_values_become_inputs_of_every_node_and_never_come_from_later():
         (pd.DataFrame({"time": HOURS.repeat(2), "x": range(146)}), "already has a row"),
         (pd.DataFrame({"time": HOURS, "node": "A", "x": 1}), 'node "A" is not in the series'),
         (pd.DataFrame({"time": HOURS, "sky": "clear"}), "no column of numbers"),
-        ([pd.DataFrame({"time": HOURS, "x": 1})] * 2, "another table gives too"),
+        ([pd.DataFrame({"time": HOURS, "x": 1, other: 2}) for other in "yz"], "another table gives too"),
     ],
 )
 def test_wrong_known_values_get_a_message(known, message):

@@ -1,0 +1,40 @@
+"""Reads a DataFrame or a Parquet file."""
+
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from data_pipelines.errors import DataError
+from data_pipelines.tables.table import TEXT, Table, check_size, name_columns
+
+
+def read_parquet(path: Path) -> Table:
+    with pyarrow.parquet.ParquetFile(path) as file:
+        rows, columns = file.metadata.num_rows, file.metadata.num_columns
+        check_size(str(path), cells=rows * columns, columns=columns)
+        return read_frame(file.read().to_pandas(split_blocks=True), str(path))  # pandas restores a saved index.
+
+
+def read_frame(frame: pd.DataFrame, name: str) -> Table:
+    check_size(name, cells=frame.size, columns=frame.shape[1])
+    if frame.columns.nlevels > 1:
+        raise DataError(f"{name} has several levels of headings. Stack it into a long table.")
+    levels = [(key, frame.index.get_level_values(at).to_series()) for at, key in enumerate(frame.index.names)]
+    # An index that repeats a column, as set_index(drop=False) leaves it, is read once.
+    columns = [*levels * any(key not in frame.columns for key, _ in levels), *frame.items()]
+    named = (("" if key is None else key, typed(cells.reset_index(drop=True))) for key, cells in columns)
+    return Table(name, name_columns(name, named), lambda row: f"row {row + 1}")
+
+
+def typed(cells: pd.Series) -> pd.Series:
+    """Objects and categories as the numbers, dates or text that they hold."""
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        return cells.dt.to_timestamp()
+    if cells.dtype == object or isinstance(cells.dtype, pd.CategoricalDtype):
+        try:
+            cells = pa.array(cells.astype(object), from_pandas=True).to_pandas()
+        except (pa.ArrowException, OverflowError):  # Text and numbers in one column.
+            cells = cells.astype(TEXT)
+    return cells.astype(TEXT).fillna("") if pd.api.types.infer_dtype(cells) == "string" else cells

@@ -1,0 +1,111 @@
+"""Finds the columns that hold a table's times, and joins a time that is spread over several."""
+
+import calendar
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from data_pipelines.tables.dates import looks_like_date
+from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.table import TEXT, Table, quote
+
+TIME_HEADINGS = ("time", "timestamp", "datetime", "date")
+_STEP_HEADINGS = ("step", "timestep", "t", "ds", "period")
+COUNT_HEADINGS = (*_STEP_HEADINGS, "hour", "day", "week", "month", "year")
+
+# The headings and the range of each part. Hour 24 is the midnight that ends a day.
+_PARTS = {
+    "year": (("year", "yr", "yyyy"), 1700, 2250),
+    "month": (("month", "mon", "mo"), 1, 12),
+    "day": (("day", "day_of_month"), 1, 31),
+    "hour": (("hour", "hr"), 0, 24),
+    "minute": (("minute",), 0, 59),
+    "second": (("second",), 0, 59),
+}
+_MONTH_NAMES = {
+    name.lower(): month for month in range(1, 13) for name in (calendar.month_abbr[month], calendar.month_name[month])
+}
+
+
+def find_times(table: Table, format: TableFormat) -> list[str]:
+    """The columns that hold the times: none, one, or the parts of a time from the largest to the smallest."""
+    if given := format.time_columns:
+        return [table.require(heading, "time_column") for heading in given]
+    date, clock = table.find(["date"]), table.find(["time"])
+    clock = clock if clock and _is_clock(table, clock) else None
+    if date and clock:
+        return [date, clock]
+    named = table.find(TIME_HEADINGS) or next((x for x in table.columns if looks_like_date(first_cell(table, x))), None)
+    if not format.first_reader and format.date_format != "number" and (parts := _find_parts(table, named, clock)):
+        return parts
+    found = named if named is not None else table.find([*COUNT_HEADINGS, ""])
+    if found is None and len(table) and table.kind_of_row(0):
+        raise table.cell_error(0, "it has no time")
+    return [] if found is None else [found]
+
+
+def beside(table: Table, format: TableFormat) -> TableFormat:
+    """The options for a table that goes with the first, and so may have its time columns or the usual ones."""
+    has_them = all(isinstance(heading, str) and table.find([heading]) for heading in format.time_columns)
+    return format if has_them else replace(format, time_column=None)
+
+
+def first_cell(table: Table, column: str) -> str:
+    return str(table.columns[column][0]) if len(table) else ""
+
+
+def _is_clock(table: Table, column: str) -> bool:
+    return re.match(r"\s*\d\d?:\d\d", first_cell(table, column)) is not None
+
+
+def _find_parts(table: Table, named: str | None, clock: str | None) -> list[str] | None:
+    """``named`` is the column that would otherwise be taken. It counts if its dates have no time of day."""
+    year, month, day, *small = (table.find(headings) for headings, _, _ in _PARTS.values())
+    hours = [clock] if clock else [x for x in small[: [*small, None].index(None)] if x]
+    if named is not None and named != clock:
+        if not hours or not looks_like_date(first_cell(table, named)):
+            return None
+        dates = table.distinct(named)[1].astype(TEXT)
+        return None if dates.str.contains(r"[1-9]\d?:\d|:0?[1-9]").any() else [named, *hours]
+    if not (year and month) or table.find(_STEP_HEADINGS) or (not day and (hours or table.find(["week"]))):
+        return None
+    return [year, month, day, *hours] if day else [year, month]
+
+
+def starts_with_year(table: Table, columns: list[str]) -> bool:
+    return re.fullmatch(r"\s*\d{2,4}(\.0)?\s*", first_cell(table, columns[0])) is not None or bool(table.kind_of_row(0))
+
+
+def dates_of_parts(table: Table, columns: list[str]) -> pd.Series:
+    """From the columns of the year, the month and perhaps the day."""
+    parts = {"day": 1} | {part: _whole_numbers(table, name, part) for part, name in zip(_PARTS, columns, strict=False)}
+    dates = pd.to_datetime(pd.DataFrame(parts), errors="coerce")
+    for row in np.flatnonzero(dates.isna()):
+        written = "-".join(str(table.columns[name][row]) for name in columns)
+        raise table.cell_error(row, f"{written} is not a date: that month is shorter. Correct it.")
+    return dates
+
+
+def with_time_of_day(table: Table, dates: pd.Series, columns: list[str]) -> pd.Series:
+    """Adds a column such as ``18:30``, or those of the hour, the minute and the second."""
+    if columns and _is_clock(table, columns[0]):
+        return dates.astype(TEXT) + " " + table.columns[columns[0]].astype(TEXT)
+    for part, name in zip(("hour", "minute", "second"), columns, strict=False):
+        dates = dates + pd.to_timedelta(_whole_numbers(table, name, part), part)
+    return dates
+
+
+def is_date_and_clock(table: Table, columns: list[str]) -> bool:
+    return len(columns) == 2 and _is_clock(table, columns[1])
+
+
+def _whole_numbers(table: Table, column: str, part: str) -> np.ndarray:
+    (codes, values), (_, least, most) = table.distinct(column), _PARTS[part]
+    texts = values.astype(str).str.strip().str.lower()
+    numbers = pd.to_numeric(texts, errors="coerce").fillna(texts.map(_MONTH_NAMES if part == "month" else {}))
+    for code in np.flatnonzero(~numbers.isin(range(least, most + 1))):
+        cause = f'{quote(values[code])} in column "{column}" is no {part} from {least} to {most}.'
+        raise table.cell_error(np.argmax(codes == code), f"{cause} Correct it, or dataset.time_column.")
+    return numbers.to_numpy(np.int64)[codes]
