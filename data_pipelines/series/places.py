@@ -53,7 +53,7 @@ def _coordinates(table: Table, format: TableFormat) -> tuple[np.ndarray | None, 
     if (degrees := read(LATITUDES, LONGITUDES)) is None:
         return read(["x", "easting"], ["y", "northing"]), False
     if (outside := (np.abs(degrees) > [90, 360]).any(1)).any():
-        raise table.error(
+        raise table.cell_error(
             outside.argmax(), "this is no latitude and longitude in degrees. Other coordinates are x and y."
         )
     return degrees, True

@@ -121,6 +121,8 @@ def _find_columns(table: Table, format: TableFormat) -> tuple[list[str], str | N
         raise DataError(f"{table.name} has headings but no rows.")
     times = find_times(table, format)
     headings = quote(", ".join(table.columns))
+    if not times and table.kind_of_row(0):
+        raise table.cell_error(0, "it has no time")
     if not times:
         way = "Add one, or set dataset.time_column; or dataset.node_rows=true, if each row is a node."
         raise DataError(f'{table.name} has no column "time" among {headings}. {way}')

@@ -19,7 +19,7 @@ TEXT = pd.StringDtype("pyarrow")
 # What a spreadsheet would run as a formula, unless it is a plain number. An apostrophe keeps it text.
 FORMULA = re.compile(r"(?![+-][\d.]+\Z)'*[=+\-@\t\r]")
 TOTAL = re.compile(r"(?i)\W*((grand|sub)\W?)?(totals?|sum|summe|gesamt|average|avg|mean|mittelwert)\W*")
-_DATUM = re.compile(r"^\W*\d[\d\s.,:/+TZe-]*$|\d{4}|\d:\d\d")
+_DATUM = re.compile(r"^\W*\d[\d\s.,:/+TZEe-]*$|\d{4}|\d:\d\d")
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,9 @@ class Table:
         cells, last = ([str(x[at]) for name, x in self.columns.items() if name] for at in (row, len(self) - 1))
         if any(map(TOTAL.fullmatch, [*cells, str(next(iter(self.columns.values()))[row])])):
             return "totals"
-        return "units" if row < 3 and not any(map(_DATUM.search, cells)) and any(map(_DATUM.search, last)) else None
+        # One word among names is a faulty cell. A row of units has several, or leaves the names empty.
+        words = sum(bool(_DATUM.search(cell)) for cell in last) + any(not cell.strip() for cell in cells)
+        return "units" if row < 3 and words > 1 and not any(map(_DATUM.search, cells)) else None
 
     def find(self, headings: Iterable[str | int]) -> str | None:
         """The column with the first of ``headings`` that is present, whatever its case and spacing."""

@@ -41,8 +41,6 @@ def find_times(table: Table, format: TableFormat) -> list[str]:
     if not format.first_reader and format.date_format != "number" and (parts := _find_parts(table, named, clock)):
         return parts
     found = named if named is not None else table.find([*COUNT_HEADINGS, ""])
-    if found is None and len(table) and table.kind_of_row(0):
-        raise table.cell_error(0, "it has no time")
     return [] if found is None else [found]
 
 

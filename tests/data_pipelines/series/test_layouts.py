@@ -182,3 +182,10 @@ def test_rows_of_units_and_totals_are_named(tmp_path, heading, above, below, mes
 def test_a_node_named_total_gets_a_warning():
     with pytest.warns(UserWarning, match='"Total" is read as a node'):
         read(WIDE.assign(Total=1).T)
+
+
+def test_one_faulty_cell_among_names_is_no_row_of_units():
+    edges = pd.DataFrame({"source": "south", "target": list(WIDE), "weight": ["5E-1", "2"]})
+    assert read(WIDE, edges).edges.weight.tolist() == [0.5, 2]
+    with pytest.raises(DataError, match='row 1: "high" in column "weight" is not a number'):
+        read(WIDE, edges.replace("5E-1", "high"))
