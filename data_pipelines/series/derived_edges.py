@@ -50,7 +50,7 @@ def edges_by_distance(places: Places | None, neighbours: int | None, radius: flo
 def edges_by_correlation(readings: Tensor, least: float, neighbours: int | None) -> Edges:
     """From ``[steps, nodes]``: Pearson's correlation over the steps that two nodes share is the edge's weight."""
     known = readings.isfinite().float()
-    x = (readings - readings.nanmean(0)).nan_to_num(0)
+    x = (readings - readings.nanmean(0)).nan_to_num(0).float()
     x, nodes, found = x / x.abs().amax(0).clamp(min=1e-30), readings.shape[1], []
     squares = x.square()
     for targets in torch.arange(nodes).split(max(BLOCK // nodes, 1)):

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-READINGS = torch.float32  # The type in which users' readings and covariates are kept.
+READINGS = torch.float64  # The type in which users' readings and covariates are kept.
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,11 @@ def _blocks(values: Tensor) -> int:
     return max(BLOCK // max(values[0].numel(), 1), 1)
 
 
-def mean_and_deviation(values: Tensor, per_node: bool) -> tuple[Tensor, Tensor]:
-    """Both ``[nodes, variables]``. A constant or unseen node gets the figures of all nodes together."""
+def mean_and_deviation(values: Tensor, per_node: bool, narrow_constants: bool = False) -> tuple[Tensor, Tensor]:
+    """Both ``[nodes, variables]``, in the type of ``values``. An unseen node gets the figures of all nodes together.
+
+    So does a constant one, unless ``narrow_constants`` gives it a thousandth of its own size.
+    """
     blocks = values.split(_blocks(values))
     count = sum((block.isfinite().sum(0) for block in blocks), torch.zeros(()))
     own = sum(block.double().nansum(0) for block in blocks) / count.clamp(min=1)
@@ -26,14 +29,24 @@ def mean_and_deviation(values: Tensor, per_node: bool) -> tuple[Tensor, Tensor]:
     deviation = ((squares + count * (own - mean).square()).sum(0) / everywhere).sqrt()
     deviation = deviation.where(deviation > 0, 1)
     if not per_node:
-        return mean.expand_as(own).float(), deviation.expand_as(own).float()
+        return mean.expand_as(own).to(values.dtype), deviation.expand_as(own).to(values.dtype)
     spread = (squares / count.clamp(min=1)).sqrt()
-    return own.where(count > 0, mean).float(), spread.where(spread > 1e-6 * own.abs(), deviation).float()
+    varies = spread > 8 * torch.finfo(values.dtype).eps * own.abs()
+    if narrow_constants:
+        size = own.abs().where(own != 0, spread.where(varies, deviation).amin(0))
+        deviation = (1e-3 * size).where(count > 1, deviation)
+    return own.where(count > 0, mean).to(values.dtype), spread.where(varies, deviation).to(values.dtype)
 
 
 def standardised(values: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
-    """0 where missing. A stray value cannot swamp the rest."""
-    return ((values - mean) / deviation).nan_to_num(0).clamp(-CLIP, CLIP)
+    """Float32, and 0 where missing. A stray value cannot swamp the rest."""
+    return ((values - mean) / deviation).nan_to_num(0).clamp(-CLIP, CLIP).float()
+
+
+def compressed(scaled: Tensor) -> Tensor:
+    """Standardised values as they are up to ``CLIP``, and growing only with their logarithm beyond."""
+    inner = scaled.clamp(-CLIP, CLIP)
+    return inner + (scaled - inner).abs().log1p().copysign(scaled)
 
 
 def seasonal_means(values: Tensor, times: pd.Index, clock: Clock, unseen: Tensor) -> tuple[Tensor, Tensor]:
@@ -54,6 +67,6 @@ def seasonal_means(values: Tensor, times: pd.Index, clock: Clock, unseen: Tensor
     def means(total: Tensor, count: Tensor) -> Tensor:
         mean = (total / count).where(count > 0, torch.nan)
         mean = mean.where(mean.isfinite(), mean.roll(clock.slots, 0))
-        return mean.where(mean.isfinite(), overall).float()
+        return mean.where(mean.isfinite(), overall).to(values.dtype)
 
     return means(*whole), torch.stack([means(*whole - fold) for fold in by_fold.unbind(1)])

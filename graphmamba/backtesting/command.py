@@ -5,7 +5,6 @@ import io
 import shlex
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,10 +14,8 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from data_pipelines.series.edges import no_edges
 from data_pipelines.series.series import Series
 from data_pipelines.series.splits import split_by_date, step_at
-from data_pipelines.series.windows import Windows
 from data_pipelines.tables.writing import write_table
 from graphmamba.backtesting.scores import printed, scores_by
 from graphmamba.errors import SettingError
@@ -26,14 +23,15 @@ from graphmamba.files import keep_inputs
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.inheritance import overrides_of
-from graphmamba.runs.saved import open_model
+from graphmamba.runs.saved import load
 from graphmamba.tasks.forecast.building import as_time
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.plots import plot_backtest
-from graphmamba.tasks.forecast.serving import forecasts
+from graphmamba.tasks.forecast.predictor import ForecastPredictor
+from graphmamba.tasks.forecast.serving import forecasts, windows_of
 from graphmamba.tasks.forecast.spec import SPEC
-from graphmamba.tasks.forecast.tables import long_table, with_new_nodes
-from graphmamba.tasks.series.matching import aligned
+from graphmamba.tasks.forecast.tables import long_table, without_faults
+from graphmamba.tasks.series.matching import on_clock
 from graphmamba.tasks.sources.series import USERS_SERIES
 from graphmamba.validation import Settings, parse
 
@@ -49,7 +47,7 @@ class BacktestSettings(Settings):
     every: PositiveInt | None
     refit_every: PositiveInt | None
     settings: str | None
-    series: str | None
+    series: str | list[str] | None
     edges: str | None
     known: str | list[str] | None
     past: str | list[str] | None
@@ -63,23 +61,32 @@ def run_backtest(given: dict[str, Any]) -> None:
     if settings.settings and not settings.refit_every:
         raise SettingError("settings= is for the refits. Add refit_every=<origins>.")
     folder = RunFolder(Path(str(settings.run_dir)).expanduser())
-    model = open_model(folder.path, settings.trust_code)[0]
-    if not isinstance(model, Forecaster) or not folder.config.is_file():
+    predictor = load(folder.path, trust_code=settings.trust_code)
+    if not isinstance(predictor, ForecastPredictor) or not folder.config.is_file():
         raise SettingError(f"{folder.path} is not the folder of a forecasting run, which a backtest needs.")
     config = folder.read_config()
     dataset = config["dataset"] = config["dataset"] | {key: given[key] for key in FILES if given[key]}
     if dataset["name"] in USERS_SERIES and not dataset.get("series"):
         raise SettingError("This run was given its data from Python. Name their files: series=<file>.")
     out = Path(settings.out).expanduser()
-    beside = {
-        ending: out.with_name(out.name.partition(".")[0] + ending)
-        for ending in ("_by_step.csv", "_by_node.csv", ".png")
-    }
+    stem = Path(out.name.removesuffix(".gz")).stem
+    beside = {ending: out.with_name(stem + ending) for ending in ("_by_step.csv", "_by_node.csv", ".png")}
     for path in (out, *beside.values()):
         keep_inputs(str(path), [dataset.get(key) for key in (*FILES, "nodes")])
+    if beside[".png"].resolve() in [(folder.path / name).resolve() for name in SPEC.pictures]:
+        raise SettingError(f"out={out} would overwrite the run's own {beside['.png'].name}. Choose another name.")
 
-    series = SPEC.load_data(config)
-    assert isinstance(series, Series)
+    model = predictor.model
+    if settings.refit_every:
+        if dataset["name"] in USERS_SERIES:
+            dataset["timezone"] = predictor.reading["timezone"]
+        series = on_clock(SPEC.load_data(config), model.metadata.clock, "The series")
+    elif dataset["name"] in USERS_SERIES:
+        edges = dataset.get("edges") if model.metadata.num_edges is None else settings.edges
+        tables = (dataset.get(key) or None for key in ("known", "past"))
+        model, series = predictor.prepare(dataset["series"], edges, *tables)
+    else:
+        model, series = predictor.prepare(SPEC.load_data(config))
     origins = _origins(settings, series, dataset, model)
     if settings.refit_every:
         parts = list(_refitted(config, settings, series, origins))
@@ -138,23 +145,14 @@ def _refuse_seen(model: Forecaster, series: Series, origins: Tensor, dataset: di
 
 @torch.no_grad()
 def _forecast(model: Forecaster, series: Series, origins: Tensor) -> pd.DataFrame:
-    known, model = series.known, with_new_nodes(model, series, "The series")
+    """``series`` is what the predictor prepared. Actual values are shown as they came, wild ones included."""
     metadata = model.metadata
-    if [x.name for x in metadata.known] != [x.name for x in (known.columns if known else ())]:
-        raise SettingError(f"The model reads the known values {[x.name for x in metadata.known]}. Give them as known=.")
-    if known is not None and known.values.shape[1] > 1:
-        places = pd.Index(series.nodes).get_indexer(pd.Index(metadata.nodes))
-        known = replace(
-            known, values=known.values[:, places].masked_fill(torch.from_numpy(places < 0)[:, None], torch.nan)
-        )
-    series = replace(aligned(series, metadata, "The series"), known=known)
-    series = series if metadata.num_edges is None else replace(series, edges=no_edges())
-    windows = Windows(series, metadata.clock, metadata.lookback, metadata.horizon)
+    windows = windows_of(model, without_faults(series, model, int(origins[0]) + 1 - metadata.lookback))
 
     # A carried state passes through every step, and the origins are picked from those.
     run = torch.arange(int(origins[0]), int(origins[-1]) + 1) if model.carries_state else origins
     wanted, parts = torch.isin(run, origins), []
-    for output, batch in forecasts(model, windows, run):
+    for output, batch in forecasts(model, windows, run, actual=windows_of(model, series)):
         columns = [batch.targets[..., None], model.columns(output), model.references(batch)["seasonal"][..., None]]
         rows = torch.cat(columns, 5).permute(0, 2, 3, 1, 4, 5).flatten(0, 1)  # [origins, horizon, nodes, targets, ·]
         parts.append(rows[wanted[: len(rows)]])
@@ -182,7 +180,8 @@ def _refitted(
         with TemporaryDirectory() as place, contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the forecasts repeat those that matter
             own = compose_training(overrides) | {"run_dir": place}
-            model = open_model(execute(own, data=series.until(int(block[0]) + 1)), trust_code=True)[0]
-        assert isinstance(model, Forecaster)
+            predictor = load(execute(own, data=series.until(int(block[0]) + 1)), trust_code=True)
+        assert isinstance(predictor, ForecastPredictor)
+        model, prepared = predictor.prepare(series)
         _refuse_seen(model, series, block, config["dataset"])
-        yield _forecast(model, series, block)
+        yield _forecast(model, prepared, block)

@@ -1,34 +1,55 @@
 """Hashes that tell whether two runs read the same data, and are scored on the same."""
 
 import hashlib
+import json
+from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
 from typing import Any
 
 import pandas as pd
+import torch
 from torch import Tensor
 
 from graphmamba.tasks.sources.graphs import users_split
 
+# Formats 1 and 2 held these fields in float32.
+ONCE_ROUNDED = ("values", "features", "x")
 
-def data_hash(data: object, dataset: str) -> str:
-    """A hash of all that a run reads, so that it is not resumed on other data."""
-    return fingerprint(data, *users_split(data, dataset))
+
+def data_hashes(data: object, dataset: str) -> dict[str, str]:
+    """Two hashes of what a run reads, so that it is not resumed on other data.
+
+    ``data`` is the one that every format has, and that reports go by. ``details`` also covers what that leaves out:
+    the names, every time, and every digit.
+    """
+    digest = hashlib.sha256()
+    for _, part in _leaves("", data):
+        if isinstance(part, pd.Index):
+            part = torch.from_numpy(pd.util.hash_pandas_object(part).to_numpy().view("int64").copy())
+        if isinstance(part, Tensor):
+            digest.update(part.contiguous().numpy().data)
+        elif isinstance(part, tuple) and part and all(isinstance(name, str) for name in part):
+            digest.update(json.dumps(part).encode())
+    return {"data": fingerprint(data, *users_split(data, dataset)), "details": digest.hexdigest()[:16]}
 
 
 def fingerprint(*parts: Any) -> str:
-    """A hash of tensors, times and text, also within data classes."""
+    """A hash of text, and of tensors and the span of times, also within data classes."""
     digest = hashlib.sha256()
-
-    def add(part: Any) -> None:
-        if isinstance(part, Tensor):
-            digest.update(part.contiguous().numpy().data)
-        elif isinstance(part, pd.Index):
-            digest.update(f"{part[0]} {part[-1]}".encode())
-        elif is_dataclass(part):
-            for field in fields(part):
-                add(getattr(part, field.name))
-
     for part in parts:
-        add(part)
+        for name, leaf in _leaves("", part):
+            if isinstance(leaf, Tensor):
+                rounded = name in ONCE_ROUNDED and leaf.dtype == torch.float64
+                digest.update((leaf.float() if rounded else leaf).contiguous().numpy().data)
+            elif isinstance(leaf, pd.Index):
+                digest.update(f"{leaf[0]} {leaf[-1]}".encode())
         digest.update(part.encode() if isinstance(part, str) else b"")
     return digest.hexdigest()[:16]
+
+
+def _leaves(name: str, part: Any) -> Iterator[tuple[str, Any]]:
+    if not is_dataclass(part):
+        yield name, part
+        return
+    for field in fields(part):
+        yield from _leaves(field.name, getattr(part, field.name))

@@ -55,8 +55,8 @@ class RunFolder:
         """Whether it holds a run that is finished, or can be resumed."""
         return self.record.exists() and (self.metrics.exists() or self.checkpoint.exists())
 
-    def check(self, config: dict[str, Any], data: str | None, resume: bool, overwrite: bool) -> None:
-        """Refuses to lose work without being asked, or to go on with another run's. ``data`` is a fingerprint."""
+    def check(self, config: dict[str, Any], hashes: dict[str, str], resume: bool, overwrite: bool) -> None:
+        """Refuses to lose work without being asked, or to go on with another run's. ``hashes`` are the data's."""
         self.refuse_foreign()
         finished = self.metrics.exists()
         if overwrite or not self.has_work:
@@ -67,7 +67,7 @@ class RunFolder:
         record, now = read_record(self.record), essentials(config)
         then = record["settings"]
         changes = [f"{key}={then.get(key)}, not {now.get(key)}" for key in then | now if now.get(key) != then.get(key)]
-        if data not in (None, record["data"]):
+        if any(record.get(key, value) != value for key, value in hashes.items()):
             changes.append("other data")
         if changes:
             raise RunError(

@@ -20,7 +20,7 @@ from graphmamba.models.update_share import update_share
 from graphmamba.ops.backends import resolve_backend
 from graphmamba.runs.building import build_task
 from graphmamba.runs.epochs import Epochs, log, seed_torch
-from graphmamba.runs.fingerprints import data_hash, fingerprint
+from graphmamba.runs.fingerprints import data_hashes, fingerprint
 from graphmamba.runs.folder import HANDED_DOWN, RunFolder, choose_folder
 from graphmamba.runs.identity import flatten, identity
 from graphmamba.runs.matching import matched
@@ -52,7 +52,7 @@ def execute(
     resume = settings.resume or (sweep_dir is not None and not settings.overwrite)
     leads = _leads(trainer)
     if leads:
-        folder.check(config, None, resume, settings.overwrite)
+        folder.check(config, {}, resume, settings.overwrite)
     seed_torch(settings.seed)
     task = build_task(settings, data, given)
     if settings.match_parameters is not None:
@@ -71,14 +71,14 @@ def execute(
         tracker = None
         if leads:
             stack.enter_context(folder.locked(wait=sweep_dir is not None))  # a search may draw a job twice
-            read = data_hash(task.data, settings.dataset["name"])
+            read = data_hashes(task.data, settings.dataset["name"])
             folder.check(config, read, resume, settings.overwrite)
             if resume and folder.metrics.exists():
                 print(summary(task, read_json(folder.metrics), folder.path, "Already finished"))
                 return folder.path
             if not (resume and folder.checkpoint.exists()):
                 protocol = fingerprint(*task.scored_on())
-                folder.start(config, data=read, protocol=protocol, metrics=spec.metrics, pictures=spec.pictures)
+                folder.start(config, **read, protocol=protocol, metrics=spec.metrics, pictures=spec.pictures)
             stack.enter_context(_logging_to(folder))
             group = None if sweep_dir is None else Path(sweep_dir).name
             tracker = stack.enter_context(tracked(settings.logger, config, folder.path, group))

@@ -14,7 +14,8 @@ from graphmamba.files import FORMAT, check_format, save_tensors
 def _fingerprint(model: nn.Module, described: object) -> str:
     digest = hashlib.sha256(json.dumps(described).encode())
     for _, tensor in sorted(model.state_dict().items()):
-        digest.update(tensor.numpy().tobytes())
+        # Formats 1 and 2 held in float32 what is now float64.
+        digest.update((tensor.float() if tensor.is_floating_point() else tensor).cpu().numpy().tobytes())
     return digest.hexdigest()[:16]
 
 

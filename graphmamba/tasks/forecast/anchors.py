@@ -18,7 +18,7 @@ class SeasonalMean(nn.Module):
 
     def __init__(self, seasons: int, nodes: int, targets: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(seasons, nodes, targets))
+        self.register_buffer("mean", torch.zeros(seasons, nodes, targets, dtype=torch.float64))
         self.register_buffer("without_fold", torch.zeros(0), persistent=False)
 
     def forward(self, batch: Batch, steps: int) -> Tensor:

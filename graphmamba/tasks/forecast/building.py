@@ -1,7 +1,6 @@
 """Makes a forecaster for a series: its split, its edges, its scalers and seasons, and where its weights start."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +17,7 @@ from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.new_nodes import copy_weights, places_in
 from graphmamba.tasks.forecast.settings import ForecastSettings, Protocol
 from graphmamba.tasks.series.metadata import SeriesMetadata
+from graphmamba.tasks.training import Setup
 
 
 def with_derived_edges(series: Series, protocol: Protocol, train_end: int) -> Series:
@@ -34,28 +34,29 @@ def with_derived_edges(series: Series, protocol: Protocol, train_end: int) -> Se
     return replace(series, edges=edges)
 
 
-def build_forecaster(
-    series: Series,
-    protocol: Protocol,
-    settings: ForecastSettings,
-    options: Mapping[str, Any],
-    ends: tuple[int, int],
-    start: Forecaster | None,
-) -> Forecaster:
-    """``ends`` are those of training and of validation. The weights are drawn, or are those of ``start``."""
-    train_end, targets = ends[0], series.num_targets
-    metadata = SeriesMetadata.of(series, *ends, protocol.lookback, protocol.horizon, settings.scale == "node")
+def describe_series(
+    series: Series, protocol: Protocol, settings: ForecastSettings, ends: tuple[int, int], start: Forecaster | None
+) -> SeriesMetadata:
+    """``ends`` are those of training and of validation."""
+    sizes = protocol.lookback, protocol.horizon
+    metadata = SeriesMetadata.of(series, *ends, *sizes, settings.scale == "node", bool(settings.robust))
     if metadata.known and not metadata.clock.even:
         raise DataError("dataset.known needs a series with even steps, or the times of the horizon are not known.")
-    if start is not None:
-        metadata = _inherited(metadata, start)
-    model = Forecaster(metadata, settings, options)
+    return metadata if start is None else _inherited(metadata, start)
+
+
+def build_forecaster(series: Series, metadata: SeriesMetadata, setup: Setup, train_end: int) -> Forecaster:
+    """The weights are drawn, or are those of ``init_from``."""
+    targets, start = series.num_targets, setup.init_from
+    if metadata.num_edges is not None:  # they may have been derived since
+        metadata = metadata.model_copy(update={"num_edges": len(series.edges.weight)})
+    model = Forecaster(metadata, setup.task, setup.model)
     if metadata.num_edges is not None:
         model.edge_index.copy_(series.edges.index)
         model.edge_weight.copy_(series.edges.weight)
     if series.places is not None:
         model.static.copy_(series.places.features)
-    seen, mean = series.values[:train_end, :, :targets], torch.tensor(metadata.mean)[:, :targets]
+    seen, mean = series.values[:train_end, :, :targets].double(), metadata.scaler()[0][:, :targets]
     model.seasonal.mean, model.seasonal.without_fold = seasonal_means(
         seen, series.times[:train_end], metadata.clock, mean
     )
@@ -73,7 +74,6 @@ def _inherited(metadata: SeriesMetadata, start: Forecaster) -> SeriesMetadata:
         "targets": lambda x: x.num_targets,
         "known values": lambda x: [fold(column.name) for column in x.known],
         "static features": lambda x: x.static_channels,
-        "period": lambda x: x.clock.period,
         "even steps": lambda x: x.clock.even,
         "horizon": lambda x: x.horizon,
     }
@@ -92,6 +92,7 @@ def _inherited(metadata: SeriesMetadata, start: Forecaster) -> SeriesMetadata:
     }
     known = {node for node, place in zip(metadata.nodes, places, strict=True) if place >= 0}
     changes |= {key: getattr(old, key) for key in ("clock", "known_mean", "known_deviation")}
+    changes["day_first"] = old.day_first if metadata.day_first is None else metadata.day_first
     changes["unseen"] = [node for node in metadata.unseen if node not in known]
     changes["train_steps"] = max(metadata.train_steps or 0, old.train_steps or 0)
     changes["seen_until"] = max(filter(None, (metadata.seen_until, old.seen_until)), key=as_time, default=0.0)

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from data_pipelines.series.statistics import standardised
+from data_pipelines.series.statistics import compressed, standardised
 from data_pipelines.series.windows import Batch
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.dyngesn import DynGESN
@@ -22,6 +22,7 @@ from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.graph import Graph
 from graphmamba.nn.mamba import State
 from graphmamba.tasks.forecast.anchors import SeasonalMean, lags, last_value
+from graphmamba.tasks.forecast.bounds import Bounds
 from graphmamba.tasks.forecast.known_effect import RANK, KnownEffect
 from graphmamba.tasks.forecast.quantiles import Quantiles
 from graphmamba.tasks.forecast.settings import ForecastSettings
@@ -65,8 +66,8 @@ class Forecaster(nn.Module):
         if self.steps > metadata.lookback:
             raise SettingError(f"task.steps={self.steps} cannot exceed dataset.lookback={metadata.lookback}.")
         nodes, variables, targets = len(metadata.nodes), len(metadata.variables), metadata.num_targets
-        self.register_buffer("mean", torch.tensor(metadata.mean)[:, None], persistent=False)
-        self.register_buffer("deviation", torch.tensor(metadata.deviation)[:, None], persistent=False)
+        self.register_buffer("mean", metadata.scaler()[0][:, None], persistent=False)
+        self.register_buffer("deviation", metadata.scaler()[1][:, None], persistent=False)
         self.register_buffer("edge_index", torch.zeros(2, metadata.num_edges or 0, dtype=torch.long))
         self.register_buffer("edge_weight", torch.zeros(metadata.num_edges or 0))
         self.register_buffer(
@@ -75,9 +76,12 @@ class Forecaster(nn.Module):
         unseen = set(metadata.unseen)
         self.register_buffer("trained", torch.tensor([node not in unseen for node in metadata.nodes]), persistent=False)
         self.register_buffer(
-            "known_scaler", torch.tensor([metadata.known_mean, metadata.known_deviation]), persistent=False
+            "known_scaler",
+            torch.tensor([metadata.known_mean, metadata.known_deviation], dtype=torch.float64),
+            persistent=False,
         )
         self.quantiles = Quantiles(settings.quantiles, metadata.horizon, targets) if settings.quantiles else None
+        self.bounds = Bounds(metadata, settings)
         self._graphs: dict[tuple[int, torch.device], Graph] = {}
 
         self.seasonal = SeasonalMean(metadata.clock.seasons, nodes, targets)
@@ -154,6 +158,10 @@ class Forecaster(nn.Module):
                 anchor = anchor + self.known_effect(weights, self._ahead(batch))
         forecast = self._to_units(anchor)
         forecast = forecast if shift is None else forecast * stretch + shift
+        if batch.fold is None:  # in training, a forecast beyond a bound must keep its gradient
+            forecast = self.bounds(
+                forecast, last_value(batch.values, forecast.shape[2], self.metadata.lookback, forecast)
+            )
         if self.quantiles is None:
             return forecast, state or {}
         if scales is None or not scales.shape[3]:
@@ -172,8 +180,11 @@ class Forecaster(nn.Module):
 
     def columns(self, output: Tensor) -> Tensor:
         """What ``forward`` gives as ``[..., horizon, targets, 1 + quantiles]``."""
-        point = self.point(output)[..., None]
-        return point if self.quantiles is None else torch.cat([point, self.quantiles(output)], -1)
+        point = self.point(output)
+        if self.quantiles is None:
+            return point[..., None]
+        quantiles = self.bounds(self.quantiles(output).movedim(-1, 0), point).movedim(0, -1)
+        return torch.cat([self.quantiles.centred(point, quantiles)[..., None], quantiles], -1)
 
     @torch.no_grad()
     def make_unseen_typical(self) -> None:
@@ -236,11 +247,12 @@ class Forecaster(nn.Module):
         elif self.anchor == "last_value":
             anchor = self._to_standard(last_value(batch.values, outputs, self.metadata.lookback, ahead))
         else:
-            anchor = self._to_standard(ahead) if self.anchor == "seasonal" else torch.zeros_like(ahead)
+            anchor = self._to_standard(ahead) if self.anchor == "seasonal" else torch.zeros_like(ahead).float()
         if self.network is None:
             return anchor, None
 
-        readings = (batch.values[:, :, -batch.steps :] - self.mean) / self.deviation
+        readings = ((batch.values[:, :, -batch.steps :] - self.mean) / self.deviation).float()
+        readings = compressed(readings) if self.settings.robust else readings
         size, nodes, steps, _ = readings.shape
         parts = [readings.nan_to_num(0), readings.isnan(), *calendar, self.static[:, None].expand(size, -1, steps, -1)]
         if self.node_embedding is not None:
@@ -276,7 +288,7 @@ class Forecaster(nn.Module):
         return torch.cat([known, batch.calendar_ahead[:, None].expand(-1, known.shape[1], -1, -1)], 3)
 
     def _lagged(self, batch: Batch, calendar: list[Tensor]) -> Tensor:
-        readings = lags((batch.values - self.mean) / self.deviation, batch.outputs, self.metadata.lookback)
+        readings = lags(((batch.values - self.mean) / self.deviation).float(), batch.outputs, self.metadata.lookback)
         return torch.cat([readings.flatten(3).nan_to_num(0), *(x[:, :, -batch.outputs :] for x in calendar)], 3)
 
     def _edges(self, batch: Batch) -> Edges:
@@ -296,7 +308,7 @@ class Forecaster(nn.Module):
 
     def _to_standard(self, targets: Tensor) -> Tensor:
         mean, deviation = self._scaler()
-        return (targets - mean) / deviation
+        return ((targets - mean) / deviation).float()
 
     def _to_units(self, targets: Tensor) -> Tensor:
         mean, deviation = self._scaler()

@@ -36,11 +36,9 @@ def copy_weights(old: Forecaster, new: Forecaster) -> None:
 @torch.no_grad()
 def with_nodes(old: Forecaster, names: Sequence[str]) -> Forecaster:
     """``old`` with further nodes after its own. They have no edges, and change no other node's forecast."""
-    metadata, more = old.metadata, len(names)
-    changes = {key: [*getattr(metadata, key), *names] for key in ("nodes", "unseen")}
-    changes |= {key: getattr(metadata, key) + getattr(metadata, key)[:1] * more for key in ("mean", "deviation")}
+    more = len(names)
     with torch.random.fork_rng(devices=[]):
-        new = Forecaster(metadata.model_copy(update=changes), old.settings, old.options).eval()
+        new = Forecaster(old.metadata.with_nodes(names), old.settings, old.options).eval()
     copy_weights(old, new)
     new.edge_index.copy_(old.edge_index)
     new.edge_weight.copy_(old.edge_weight)

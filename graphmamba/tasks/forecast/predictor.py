@@ -15,13 +15,21 @@ from data_pipelines.series.series import Series
 from data_pipelines.series.signals import from_signal
 from data_pipelines.series.times import future_times
 from data_pipelines.series.user_files import read_series
+from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Source
 from data_pipelines.tables.table import listed
 from graphmamba.errors import SettingError
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.plots import plot_ahead
-from graphmamba.tasks.forecast.stream import Stream, advance
-from graphmamba.tasks.forecast.tables import forecast_table, with_covariates, with_new_nodes
+from graphmamba.tasks.forecast.serving import forecast_after
+from graphmamba.tasks.forecast.stream import Stream
+from graphmamba.tasks.forecast.tables import (
+    check_known,
+    forecast_table,
+    with_covariates,
+    with_new_nodes,
+    without_faults,
+)
 from graphmamba.tasks.predictor import Predictor, Request
 from graphmamba.tasks.series.matching import aligned
 
@@ -74,44 +82,68 @@ class ForecastPredictor(Predictor):
             plot_ahead(series, times, forecast[:, :, 0], Path(request.plot).expanduser())
         return forecast_table(model, series, forecast), f"{len(metadata.nodes)} nodes, from {times[0]} to {times[-1]}"
 
-    def _read(
-        self, source: Any, edges: Source | None, past: Sources | None, reading: dict[str, Any]
-    ) -> tuple[Forecaster, Series, str]:
-        """The model with any new nodes, the series in its order, and what messages call it."""
-        metadata, format = self.model.metadata, self.table_format(reading)
-        name = str(source) if isinstance(source, str | Path) else "The series"
-        if isinstance(source, str | Path | pd.DataFrame):
+    def table_format(self, given: Mapping[str, Any] | None = None) -> TableFormat:
+        """Further tables and snapshots are read with the order of day and month that training showed."""
+        format = super().table_format(given)
+        return format if format.day_first is not None else replace(format, day_first=self.model.metadata.day_first)
+
+    def prepare(
+        self,
+        source: Any,
+        edges: Source | None = None,
+        known: Sources | None = None,
+        past: Sources | None = None,
+        reading: Mapping[str, Any] | None = None,
+    ) -> tuple[Forecaster, Series]:
+        """The model with any new nodes, and a table or a ``Series`` that is checked against it and put in its order."""
+        metadata, name, format = self.model.metadata, _name_of(source), self.table_format(reading)
+        inputs = metadata.variables[metadata.num_targets :]
+        if not isinstance(series := source, Series):
             if edges is not None and metadata.num_edges is not None:
                 raise DataError("This model keeps the fixed edges that it was trained on. Leave edges out.")
-            clock = metadata.clock
             series = read_series(
-                source, edges, format=format, period=clock.period, uneven=not clock.even, day_first=metadata.day_first
+                source,
+                edges,
+                format=super().table_format(reading),
+                period=metadata.clock.period,
+                uneven=not metadata.clock.even,
+                day_first=metadata.day_first,
+                inputs=inputs,
+                missing_values=self._sentinels,
             )
-        else:
-            # The last step of a converted signal holds only the target that is to be forecast.
-            series = source if isinstance(source, Series) else from_signal(source, metadata.past_targets)
-            series = replace(series, values=series.values[:-1], times=series.times[:-1])
+            if series.day_first is not None:
+                format = replace(format, day_first=series.day_first)
         if past is not None:
-            series = with_past(series, past, format, self._sentinels)
+            series = with_past(series, past, format, self._sentinels, inputs)
         model = with_new_nodes(self.model, series, name)
-        return model, aligned(series, model.metadata, name).without(self._sentinels), name
+        series = aligned(series, model.metadata, name).without(self._sentinels)
+        if series.known is None or known is not None:
+            series = with_covariates(series, model, known, format, self._sentinels)
+        return model, series
 
     def _forecast(
         self, source: Any, edges: Source | None, known: Sources | None, past: Sources | None, reading: dict[str, Any]
     ) -> tuple[Forecaster, Series, Tensor]:
-        model, series, name = self._read(source, edges, past, reading)
-        metadata = model.metadata
-        if len(series.times) < metadata.lookback:
-            raise DataError(
-                f"{name} spans {len(series.times)} steps, but the model reads {metadata.lookback}. Add earlier rows."
-            )
+        if not isinstance(source, Source | list | tuple):
+            # The last step of a converted signal holds only the target that is to be forecast.
+            source = source if isinstance(source, Series) else from_signal(source, self.model.metadata.past_targets)
+            source = replace(source, values=source.values[:-1], times=source.times[:-1])
+        (model, series), name = self.prepare(source, edges, known, past, reading), _name_of(source)
+        metadata, steps = model.metadata, len(series.times)
+        if steps < metadata.lookback:
+            raise DataError(f"{name} spans {steps} steps, but the model reads {metadata.lookback}. Add earlier rows.")
         recent = series.values[-metadata.lookback :, :, : metadata.num_targets if metadata.past_targets else None]
         reporting = ~recent.isnan().all(2).all(0)
-        if silent := [node for node, is_heard in zip(metadata.nodes, reporting, strict=True) if not is_heard]:
+        if silent := [node for node, reports in zip(metadata.nodes, reporting, strict=True) if not reports]:
             warnings.warn(
                 f"{name} has no readings of {listed(silent)} in its last {metadata.lookback} steps.", stacklevel=3
             )
         if unseen := self.model.metadata.unseen:
             warnings.warn(f"{listed(unseen)}: no readings in training, so forecast as typical nodes.", stacklevel=3)
-        series = with_covariates(series, model, known, self.table_format(reading), self._sentinels, reporting)
-        return model, series, advance(model, series, len(series.times), {})[0]
+        check_known(series, model, reporting)
+        series = without_faults(series, model, 0 if model.carries_state else steps - metadata.lookback)
+        return model, series, forecast_after(model, series)
+
+
+def _name_of(source: object) -> str:
+    return str(source) if isinstance(source, str | Path) else "The series"

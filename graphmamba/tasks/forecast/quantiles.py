@@ -36,6 +36,11 @@ class Quantiles(nn.Module):
         forecast, down, up = output[..., None].chunk(3, -2)
         return forecast + self.z * torch.where(self.z < 0, down, up)
 
+    def centred(self, forecast: Tensor, quantiles: Tensor) -> Tensor:
+        """Moves a forecast into its interval. It lies outside where validation showed most errors on one side."""
+        forecast = forecast.maximum(quantiles[..., 0]) if self.levels[0] < 0.5 else forecast
+        return forecast.minimum(quantiles[..., -1]) if self.levels[-1] > 0.5 else forecast
+
     @staticmethod
     def loss(output: Tensor, targets: Tensor) -> Tensor:
         """For each target. It moves the scales, and not the forecast."""

@@ -1,8 +1,8 @@
 """The keys of a config that a forecast reads."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from graphmamba.validation import Settings
 
@@ -21,6 +21,15 @@ class ForecastSettings(Settings):
     batches_per_epoch: PositiveInt
     max_val_windows: PositiveInt
     quantiles: list[Annotated[float, Field(gt=0, lt=1)]] | None = Field(None, max_length=99)
+    robust: bool | None = None
+    bounds: Literal["auto"] | Annotated[list[float | None], Field(min_length=2, max_length=2)] | None = None
+
+    @field_validator("bounds")
+    @classmethod
+    def _in_order(cls, bounds: Any) -> Any:
+        if isinstance(bounds, list) and None not in bounds and bounds[0] >= bounds[1]:
+            raise ValueError("must be [lowest, highest]")
+        return bounds
 
 
 class Protocol(Settings):

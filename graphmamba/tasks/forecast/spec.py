@@ -19,6 +19,7 @@ def _inherited(saved: Mapping[str, Any], reads_tables: bool) -> dict[str, Any]:
     dataset = {key: saved["data"][key] for key in ("lookback", "horizon")}
     if reads_tables:
         dataset |= {key: value for key, value in saved["reading"].items() if value is not None}
+        dataset["timezone"] = dataset.get("timezone") or saved["data"]["clock"]["timezone"]
         dataset["targets"] = saved["data"]["variables"][: saved["data"]["num_targets"]]
     return dataset
 

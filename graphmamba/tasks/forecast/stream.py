@@ -14,35 +14,25 @@ from data_pipelines.errors import DataError
 from data_pipelines.series.covariates import Sources
 from data_pipelines.series.edges import edges_by_step, no_edges
 from data_pipelines.series.series import Edges, Series
-from data_pipelines.series.snapshot import read_snapshot
-from data_pipelines.series.times import future_times, grid_steps, parse_time
+from data_pipelines.series.snapshot import read_snapshot, snapshot_time
+from data_pipelines.series.times import future_times, grid_steps
 from data_pipelines.series.user_files import TableFormat, read_edges
-from data_pipelines.series.windows import Windows
 from data_pipelines.tables.reading import Source
 from graphmamba.nn.mamba import State
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.new_nodes import with_nodes
-from graphmamba.tasks.forecast.serving import scan
-from graphmamba.tasks.forecast.tables import forecast_table, with_covariates, with_new_nodes
+from graphmamba.tasks.forecast.serving import forecast_after
+from graphmamba.tasks.forecast.tables import (
+    check_known,
+    forecast_table,
+    with_covariates,
+    with_new_nodes,
+    without_faults,
+)
 from graphmamba.tasks.series.matching import aligned
 from graphmamba.tasks.stream_state import read_state, with_prefix, write_state
 
 MAX_GAP = 10_000  # steps
-
-
-@torch.no_grad()
-def advance(model: Forecaster, series: Series, new_steps: int, state: State) -> tuple[Tensor, State]:
-    """The forecast ``[horizon, nodes, targets, ·]`` after the last step. A carried state takes the new steps in."""
-    metadata, end = model.metadata, len(series.times)
-    if metadata.num_edges is not None:
-        series = replace(series, edges=no_edges())
-    windows = Windows(series, metadata.clock, metadata.lookback, metadata.horizon)
-    if model.carries_state:
-        forecast, state = scan(model, windows, range(end - new_steps, end), state)
-    else:
-        forecast = model(windows.batch(torch.tensor([end - 1]), model.steps))[0]
-    assert forecast is not None
-    return model.columns(forecast)[0, :, -1].transpose(0, 1), state
 
 
 class Stream:
@@ -80,21 +70,27 @@ class Stream:
             raise DataError("Give edges with each snapshot if the model's edges change with time, and only then.")
         start = pd.Timestamp("1700", tz=clock.timezone) if isinstance(clock.period, str) else -float("inf")
         last = start if self._recent is None else self._recent.times[-1]
-        times = pd.Index([parse_time(time, last, self._format)])
+        times = snapshot_time(time, last, clock, self._format)
         if times[0] <= last:
             raise DataError(f"The snapshot's time, {times[0]}, is not after the last one, {last}.")
 
-        snapshot = read_snapshot(readings, times, clock.period, self._format)
+        snapshot = read_snapshot(
+            readings, times, clock.period, self._format, metadata.variables[metadata.num_targets :]
+        )
         model = with_new_nodes(self._model, snapshot, "The snapshot")
         snapshot = aligned(replace(snapshot, edges=edges_by_step([no_edges()])), model.metadata, "The snapshot")
         links = read_edges(edges, model.metadata.nodes, times, self._format, "the model")
         series = self._joined(replace(snapshot.without(self._sentinels), edges=edges_by_step([links])))
         reporting = ~series.values[-metadata.lookback :].isnan().all(2).all(0)
-        complete = with_covariates(series, model, known, self._format, self._sentinels, reporting)
-        new_steps = len(series.times) - (0 if self._recent is None else len(self._recent.times))
+        complete = with_covariates(series, model, known, self._format, self._sentinels)
+        check_known(complete, model, reporting)
+        start = 0 if self._recent is None else len(self._recent.times)
+        complete = without_faults(complete, model, start)
         state = {name: _padded(x, 0, len(model.metadata.nodes), 0) for name, x in self._state.items()}
-        forecast, self._state = advance(model, complete, new_steps, state)
-        self._model, self._recent = model, _last_steps(series, metadata.lookback)
+        forecast = forecast_after(model, complete, state, start)
+        # Whether the oldest reading of a look-back is wild depends on the one before it.
+        self._state = state
+        self._model, self._recent = model, _last_steps(series, metadata.lookback + 1)
         return forecast_table(model, series, forecast)
 
     def _joined(self, snapshot: Series) -> Series:
@@ -112,7 +108,7 @@ class Stream:
                 )
             skipped = int(steps[-1]) - 1
             times = future_times(recent.times[-1], period, skipped).append(times) if skipped else times
-        blank = torch.full((skipped, *snapshot.values.shape[1:]), torch.nan)
+        blank = snapshot.values.new_full((skipped, *snapshot.values.shape[1:]), torch.nan)
         old, new = recent.edges, snapshot.edges
         assert old.step is not None and new.step is not None
         step = torch.cat([old.step, new.step + len(recent.times) + skipped])

@@ -15,6 +15,7 @@ from data_pipelines.tables.table import listed
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.new_nodes import with_nodes
 from graphmamba.tasks.series.metadata import SeriesMetadata
+from graphmamba.tasks.series.screening import screened
 
 
 def with_new_nodes(model: Forecaster, series: Series, name: str) -> Forecaster:
@@ -39,9 +40,8 @@ def with_covariates(
     known: Sources | None,
     format: TableFormat,
     sentinels: Sequence[float],
-    reporting: Tensor,
 ) -> Series:
-    """``series`` with the known values that the model reads. Nodes that are silent or new may lack theirs."""
+    """``series`` with the known values that the model reads."""
     metadata = model.metadata
     if not metadata.known:
         if known is not None:
@@ -50,14 +50,27 @@ def with_covariates(
     if known is None:
         names = listed([column.name for column in metadata.known])
         raise DataError(f"This model reads known values: {names}. Give them through the horizon, with known=<file>.")
-    series = with_known(series, known, metadata.horizon, format, sentinels, metadata.known)
-    check_horizon(series, metadata.horizon, reporting & model.trained)
-    if series.known is not None and series.known.values[-metadata.horizon - 1].isnan().all(0).any():
+    return with_known(series, known, metadata.horizon, format, sentinels, metadata.known)
+
+
+def check_known(series: Series, model: Forecaster, reporting: Tensor) -> None:
+    """The known values must reach through the horizon. Nodes that are silent or new may lack theirs."""
+    if series.known is None:
+        return
+    check_horizon(series, model.metadata.horizon, reporting & model.trained.cpu())
+    if series.known.values[-model.metadata.horizon - 1].isnan().all(0).any():
         warnings.warn(
             f"The known values do not cover {series.times[-1]}, the last step of the readings, so the forecast is "
             f"poorer than it could be. Give them from {model.steps} steps before the horizon.",
             stacklevel=4,
         )
+
+
+def without_faults(series: Series, model: Forecaster, since: int) -> Series:
+    """``series`` as the model reads it, with a warning about wild or stuck readings from step ``since`` on."""
+    series, faults = screened(series, model.metadata, bool(model.settings.robust), since=max(since, 0))
+    for message in faults:
+        warnings.warn(message, stacklevel=4)
     return series
 
 
@@ -71,5 +84,5 @@ def long_table(metadata: SeriesMetadata, times: pd.Index, values: Tensor, names:
     """``values`` ``[times, nodes, targets, names]`` as a row for each time, node and variable."""
     levels = {"time": times, "node": metadata.nodes, "variable": metadata.variables[: metadata.num_targets]}
     table = pd.MultiIndex.from_product(list(levels.values()), names=list(levels)).to_frame(index=False)
-    table[list(names)] = values.flatten(0, 2).numpy()
+    table[list(names)] = values.flatten(0, 2).cpu().numpy()
     return table if metadata.num_targets > 1 else table.drop(columns="variable")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ from data_pipelines.series.splits import origins_of, split_by_date
 from data_pipelines.series.windows import Batch, Windows
 from data_pipelines.tables.table import listed
 from graphmamba.models.baselines.dyngesn import DynGESN
-from graphmamba.tasks.forecast.building import as_time, build_forecaster, with_derived_edges
+from graphmamba.tasks.forecast.building import as_time, build_forecaster, describe_series, with_derived_edges
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.plots import plot_against_truth, plot_coverage
 from graphmamba.tasks.forecast.scores import error_scores, error_sums, interval_scores, interval_sums
 from graphmamba.tasks.forecast.serving import forecasts
 from graphmamba.tasks.forecast.settings import Protocol
+from graphmamba.tasks.series.matching import on_clock
+from graphmamba.tasks.series.screening import screened
 from graphmamba.tasks.training import Scores, Setup, Task
 from graphmamba.validation import parse
 
@@ -37,21 +40,30 @@ class ForecastTask(Task):
         settings, keys = setup.task, Protocol.model_fields
         self.protocol = protocol = parse(Protocol, {k: x for k, x in setup.dataset.items() if k in keys}, "dataset")
         self.steps_per_epoch = settings.batches_per_epoch
+        if (start := setup.init_from) is not None:
+            series = on_clock(series, start.metadata.clock, "The series")
+            series = replace(series, period=start.metadata.clock.period)
         self.parts = split_by_date(series, protocol.val_start, protocol.test_start)
         if setup.refit:
             self.parts["train"] = range(len(series.times))
         self.origins = origins_of(series, protocol.lookback, protocol.horizon, self.parts)
         self.train_end = self.parts["train"].stop
-        self.series = series = with_derived_edges(series, protocol, self.train_end)
         ends = self.train_end, max(self.train_end, self.parts["val"].stop)
-        self.model = build_forecaster(series, protocol, settings, setup.model, ends, setup.init_from)
-        self.windows = Windows(series, self.model.metadata.clock, protocol.lookback, protocol.horizon)
+        metadata = describe_series(series, protocol, settings, ends, start)
+        self.series = series
+        series, self._faults = screened(series, metadata, bool(settings.robust), self.train_end)
+        series = with_derived_edges(series, protocol, self.train_end)
+        self.model = build_forecaster(series, metadata, setup, self.train_end)
+        # Reported scores are against the readings as they came, wild ones included.
+        self.windows, self._actual = (
+            Windows(x, metadata.clock, protocol.lookback, protocol.horizon) for x in (series, self.series)
+        )
         # One unit per variable, not per node: the loss then weighs nodes as the scores do.
-        self._unit = torch.tensor(self.model.metadata.deviation)[:, : series.num_targets].square().mean(0).sqrt()
+        self._unit = metadata.scaler()[1][:, : series.num_targets].square().mean(0).sqrt()
         self._scored: dict[str, Scores] = {}
 
     def warnings(self, refit: bool) -> list[str]:
-        found, times, start = [], self.series.times, self.run_setup.init_from
+        found, times, start = [*self._faults], self.series.times, self.run_setup.init_from
         if unseen := self.model.metadata.unseen:
             found.append(
                 f"{listed(unseen)}: no readings by {times[self.train_end - 1]}, where training ends. The forecasts "
@@ -91,7 +103,7 @@ class ForecastTask(Task):
         total = (error.abs() if self.settings.loss == "mae" else error.square()).sum()
         if self.model.quantiles is not None:
             total = total + (self.model.quantiles.loss(output, targets) * weights).sum()
-        return total / known.sum().clamp(min=1)
+        return (total / known.sum().clamp(min=1)).float()
 
     def calibrate(self) -> None:
         if (quantiles := self.model.quantiles) is None:
@@ -109,7 +121,7 @@ class ForecastTask(Task):
     def scored_on(self) -> list[Any]:
         series, dataset = self.series, self.run_setup.dataset
         dates = [f"{key} {dataset[key]}" for key in ("val_start", "test_start") if dataset.get(key) is not None]
-        return [series.values[..., : series.num_targets], series.times, str(self.protocol.horizon), *dates]
+        return [series.values[..., : series.num_targets].float(), series.times, str(self.protocol.horizon), *dates]
 
     def adopt_calibration(self, chosen: Task) -> None:
         self.model.quantiles = chosen.model.quantiles
@@ -122,10 +134,12 @@ class ForecastTask(Task):
             origins = _thinned(origins, self.settings.max_val_windows)
         rank, processes = (self.global_rank, self.trainer.world_size) if self._trainer else (0, 1)
         sums = torch.zeros(9, self.protocol.horizon, self.series.num_targets, dtype=torch.float64, device=self.device)
-        for output, batch in forecasts(self.model, self.windows, origins, slice(rank, None, processes)):
-            sums[:5] += error_sums(self.model.point(output), batch.targets)
+        share, actual = slice(rank, None, processes), None if quick else self._actual
+        for output, batch in forecasts(self.model, self.windows, origins, share, actual, brief=quick):
+            columns = self.model.point(output)[..., None] if quick else self.model.columns(output)
+            sums[:5] += error_sums(columns[..., 0], batch.targets)
             if quantiles is not None:
-                sums[5:] += interval_sums(quantiles(output), batch.targets, quantiles.levels)
+                sums[5:] += interval_sums(columns[..., 1:], batch.targets, quantiles.levels)
         if processes > 1:
             sums = self.trainer.strategy.reduce(sums, reduce_op="sum")
         scores = error_scores(sums[:5], self.series.variables, self.protocol.mape, detailed=not quick)
@@ -135,13 +149,13 @@ class ForecastTask(Task):
     def reference_scores(self, part: str) -> dict[str, Scores]:
         sums: dict[str, Tensor] = {}
         for origins in self.origins[part].split(8 * self.settings.batch_size):
-            batch = self.windows.batch(origins, 1).to(self.device)
+            batch, actual = (x.batch(origins, 1).to(self.device) for x in (self.windows, self._actual))
             for name, forecast in self.model.references(batch).items():
-                sums[name] = sums.get(name, 0) + error_sums(forecast, batch.targets)
+                sums[name] = sums.get(name, 0) + error_sums(forecast, actual.targets)
         return {name: error_scores(x, self.series.variables, self.protocol.mape, False) for name, x in sums.items()}
 
     def probe(self) -> None:
-        next(forecasts(self.model, self.windows, self.origins["val"]))
+        next(forecasts(self.model, self.windows, self.origins["val"], brief=True))
 
     def draw(self, part: str, folder: Path) -> None:
         horizon, model = self.protocol.horizon, self.model

@@ -1,47 +1,69 @@
 """The check of new data against the series that a model was trained on."""
 
+import warnings
 from dataclasses import replace
 
 import pandas as pd
 import torch
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.series.series import Series
-from data_pipelines.series.times import grid_steps
-from data_pipelines.tables.table import fold
+from data_pipelines.series.clock import Clock
+from data_pipelines.series.grid import check_step
+from data_pipelines.series.series import READINGS, Series
+from data_pipelines.tables.table import fold, listed
 from graphmamba.tasks.series.metadata import SeriesMetadata
 
 
+def on_clock(series: Series, clock: Clock, name: str) -> Series:
+    """``series`` with its times in the model's zone. Times of another kind, or steps of another length, are refused."""
+    times = series.times
+    if isinstance(times, pd.DatetimeIndex) != isinstance(clock.period, str):
+        kind = "dates" if isinstance(clock.period, str) else "numbers"
+        raise DataError(f"{name} has the time {times[0]}, and the model was trained with {kind} as times.")
+    if isinstance(times, pd.DatetimeIndex) and (times.tz is None) != (clock.timezone is None):
+        raise DataError(
+            f"{name} has times without a zone, and the model's are in {clock.timezone}. Set dataset.timezone."
+            if times.tz is None
+            else f"{name} has times with a zone or an offset, and the training table had none. Give local times."
+        )
+    if isinstance(times, pd.DatetimeIndex) and times.tz is not None:
+        times = times.tz_convert(clock.timezone)
+    check_step(times, clock.period, clock.even, name)
+    return replace(series, times=times)
+
+
 def aligned(series: Series, metadata: SeriesMetadata, name: str) -> Series:
-    """``series`` with the model's nodes and variables, matched by name. An absent node has missing readings."""
+    """``series`` on the model's clock, with its nodes and variables matched by name. An absent node is missing."""
     places = pd.Index(metadata.nodes).get_indexer(pd.Index(series.nodes))
     if (places < 0).any():
         node = series.nodes[int(places.argmin())]
         raise DataError(
             f'{name} has node "{node}", which the model was not trained on.{did_you_mean(node, metadata.nodes)}'
         )
-    if metadata.clock.even and grid_steps(series.times, metadata.clock.period) is None:
-        raise DataError(f"{name} has times that are not a whole number of steps of {metadata.clock.period} apart.")
-    if metadata.clock.timezone is None and getattr(series.times, "tz", None) is not None:
-        raise DataError(
-            f"{name} has times with a zone or an offset, and the training table had none. Give local times."
-        )
+    series = on_clock(series, metadata.clock, name)
     if metadata.num_edges is None and series.edges.step is None:
         raise DataError("This model's edges change with time. Give edges=<file> with source, target and time.")
 
-    values = torch.full((len(series.times), len(metadata.nodes), len(metadata.variables)), torch.nan)
+    values = torch.full((len(series.times), len(metadata.nodes), len(metadata.variables)), torch.nan, dtype=READINGS)
     given = {fold(variable): index for index, variable in enumerate(series.variables)}
     spare = given.keys() - set(map(fold, metadata.variables))
     if fold(metadata.variables[0]) not in given and len(spare) == 1 and "value" in (*spare, metadata.variables[0]):
         given[fold(metadata.variables[0])] = given[spare.pop()]  # a wide table does not name its variable
+    lacking: set[str] = set()
     for index, variable in enumerate(metadata.variables):
         if fold(variable) in given:
-            values[:, places, index] = series.values[:, :, given[fold(variable)]]
+            values[:, places, index] = series.values[:, :, given[fold(variable)]].to(READINGS)
+        elif "=" in variable:  # a category of a column of words
+            lacking.add(variable.partition("=")[0])
         elif metadata.past_targets or index >= metadata.num_targets:
             hint, way = did_you_mean(variable, series.variables), " Add it there, or give it with past=<file>."
             raise DataError(f'{name} lacks the variable "{variable}", which the model reads.{hint or way}')
+    if lacking:
+        warnings.warn(f"{name} lacks {listed(sorted(lacking))}, which the model then reads as missing.", stacklevel=4)
     edges = replace(series.edges, index=torch.from_numpy(places)[series.edges.index])
-    nodes, variables = tuple(metadata.nodes), tuple(metadata.variables)
-    return Series(
-        values, nodes, variables, metadata.num_targets, series.times, series.period, edges, metadata.past_targets
-    )
+    if (known := series.known) is not None and known.values.shape[1] > 1:
+        ahead = known.values.new_full((len(known.values), len(metadata.nodes), len(known.columns)), torch.nan)
+        known = replace(known, values=ahead.index_copy(1, torch.from_numpy(places), known.values))
+    names = tuple(metadata.nodes), tuple(metadata.variables)
+    period, targets = metadata.clock.period, metadata.num_targets
+    return Series(values, *names, targets, series.times, period, edges, metadata.past_targets, known)

@@ -1,10 +1,15 @@
 """What a model keeps of the series that it was trained on."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
 from data_pipelines.series.clock import Clock
+from data_pipelines.series.faults import is_wild, longest_ordinary_repeat, ordinary_range
 from data_pipelines.series.series import KnownColumn, Series
 from data_pipelines.series.statistics import mean_and_deviation
 from graphmamba.validation import Settings
@@ -21,6 +26,10 @@ class SeriesMetadata(Settings):
         train_steps: How many steps it was trained on.
         seen_until: The last time that had any part in making it, validation included.
         day_first: What the dates of the training table showed, if they did.
+        ordinary: ``[2][nodes][variables]``, the lowest and highest readings that were not wild; None is no limit.
+        known_ordinary: The same for the known values, with one row for all nodes.
+        longest_repeat: For each node, how many equal readings in a row are still ordinary.
+        counts: For each variable, whether it cannot be negative: it is a count, or piles up at zero as rain does.
     """
 
     nodes: list[str]
@@ -41,16 +50,28 @@ class SeriesMetadata(Settings):
     train_steps: int | None = None
     seen_until: str | float | None = None
     day_first: bool | None = None
+    ordinary: list[list[list[float | None]]] | None = None
+    known_ordinary: list[list[list[float | None]]] | None = None
+    longest_repeat: list[int] = []
+    counts: list[bool] = []
 
     @classmethod
-    def of(cls, series: Series, train_end: int, seen_end: int, lookback: int, horizon: int, per_node: bool) -> Self:
+    def of(
+        cls, series: Series, train_end: int, seen_end: int, lookback: int, horizon: int, per_node: bool, robust: bool
+    ) -> Self:
+        """With ``robust``, wild readings have no part in the scalers."""
         seen, last = series.values[:train_end], series.times[min(seen_end, len(series.times)) - 1]
-        mean, deviation = mean_and_deviation(seen, per_node)
+        ordinary = ordinary_range(seen)
+        seen = seen.masked_fill(is_wild(seen, ordinary), torch.nan) if robust else seen
+        mean, deviation = mean_and_deviation(seen, per_node, narrow_constants=robust)
         unseen = seen[..., : series.num_targets].isnan().all(2).all(0)
         known: dict[str, Any] = {}
         if series.known is not None:
-            scaler = (x[0].tolist() for x in mean_and_deviation(series.known.values[:train_end], per_node=False))
-            known = dict(zip(("known_mean", "known_deviation", "known"), (*scaler, series.known.columns), strict=True))
+            values = series.known.values[:train_end].flatten(0, 1)[:, None]
+            known_ordinary = ordinary_range(values)
+            values = values.masked_fill(is_wild(values, known_ordinary), torch.nan) if robust else values
+            known["known_mean"], known["known_deviation"] = (x[0].tolist() for x in mean_and_deviation(values, False))
+            known |= {"known": series.known.columns, "known_ordinary": _as_lists(known_ordinary)}
         return cls(
             nodes=list(series.nodes),
             variables=list(series.variables),
@@ -67,5 +88,41 @@ class SeriesMetadata(Settings):
             train_steps=len(seen),
             seen_until=last.isoformat() if isinstance(last, pd.Timestamp) else float(last),
             day_first=series.day_first,
+            ordinary=_as_lists(ordinary),
+            longest_repeat=longest_ordinary_repeat(seen[:, :, 0]),
+            counts=[_cannot_be_negative(variable) for variable in seen.unbind(2)],
             **known,
         )
+
+    def scaler(self) -> tuple[Tensor, Tensor]:
+        """The means and the deviations, ``[nodes, variables]`` in float64."""
+        return torch.tensor(self.mean, dtype=torch.float64), torch.tensor(self.deviation, dtype=torch.float64)
+
+    def ordinary_ranges(self) -> tuple[Tensor, Tensor]:
+        """Of the readings and of the known values. A model that did not record them allows five deviations."""
+
+        def restored(ends: list[Any] | None, mean: list[Any], deviation: list[Any]) -> Tensor:
+            guessed = np.add(mean, np.multiply.outer([-5, 5], deviation))
+            return torch.from_numpy(np.array(guessed if ends is None else ends, np.float64))
+
+        known = restored(self.known_ordinary, [self.known_mean], [self.known_deviation])
+        return restored(self.ordinary, self.mean, self.deviation), known
+
+    def with_nodes(self, names: Sequence[str]) -> Self:
+        """With further nodes after its own, of which nothing is known."""
+        changes: dict[str, Any] = {key: [*getattr(self, key), *names] for key in ("nodes", "unseen")}
+        for key in ("mean", "deviation"):
+            changes[key] = getattr(self, key) + getattr(self, key)[:1] * len(names)
+        unlimited = [[None] * len(self.variables)] * len(names)
+        changes["ordinary"] = [end + unlimited for end in _as_lists(self.ordinary_ranges()[0])]
+        return self.model_copy(update=changes)
+
+
+def _as_lists(ends: Tensor) -> list[list[list[float | None]]]:
+    return np.where(ends.isfinite(), ends, None).tolist()  # type: ignore[call-overload]
+
+
+def _cannot_be_negative(values: Tensor) -> bool:
+    values = values[~values.isnan()]
+    at_zero = int((values == 0).sum()) > len(values) / 100
+    return bool(len(values) and values.min() >= 0 and (at_zero or (values % 1 == 0).all()))

@@ -1,0 +1,75 @@
+"""Finds readings that are wild or stuck, by what the training period showed.
+
+A *wild* value lies many times the usual range away from all others, as -999 or an overflow does. Heavy tails and rare
+flags are spared: they have values in between, or too few distinct ones to have a range of their own.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+GAP = 10  # In training, values beyond a gap of so many times the range of those before it are wild.
+MARGIN = 3  # Later, a value is wild so many ranges beyond the ordinary values of training.
+FEW = 10  # distinct values
+CORE = 0.05  # of the distinct values, at each end, may be wild
+
+
+def _ordinary(column: np.ndarray) -> tuple[float, float, int]:
+    """The lowest and the highest value that is not wild, and the number of distinct values."""
+    distinct = np.unique(column[~np.isnan(column)]).astype(np.float64)
+    if len(distinct) < 3:
+        return (distinct[0], distinct[-1], len(distinct)) if len(distinct) else (np.nan, np.nan, 0)
+    # Distinct values count once, so a marker for an outage stays in the tail however long the outage lasts.
+    tail = int(np.ceil(CORE * len(distinct)))
+    gap = GAP if len(distinct) >= FEW else GAP**2
+
+    def end(values: np.ndarray) -> float:
+        outer, start = values[-1 - tail :], values[tail]
+        # Between a few small whole numbers, a range of 0 or 1 says nothing about their scale.
+        reach = np.maximum(outer[:-1] - start, np.abs(outer[:-1]) * (len(distinct) < FEW))
+        beyond = (np.diff(outer) > gap * reach) & (reach > 0)
+        return outer[beyond.argmax()] if beyond.any() else outer[-1]
+
+    return -end(-distinct[::-1]), end(distinct), len(distinct)
+
+
+def ordinary_range(values: Tensor) -> Tensor:
+    """``[2, nodes, variables]``: the ends of the values that are not wild, from ``[steps, nodes, variables]``.
+
+    A node with few distinct values gets at least a typical node's range, and at least the size of its values. One
+    without readings gets NaN, beside which nothing is wild.
+    """
+    columns = values.flatten(1).numpy().T
+    low, high, distinct = torch.tensor(np.array([_ordinary(x) for x in columns])).T.view(3, *values.shape[1:])
+    width = high - low
+    least = torch.maximum(width.nanmedian(0).values, torch.maximum(low.abs(), high.abs()))
+    lacking = (least.where(least > 0, torch.inf) - width).clamp(min=0).where(distinct < FEW, 0) / 2
+    return torch.stack([low - lacking, high + lacking])
+
+
+def is_wild(values: Tensor, ordinary: Tensor) -> Tensor:
+    """Which values are far outside ``ordinary``, the result of ``ordinary_range``."""
+    low, high = ordinary
+    return (values < low - MARGIN * (high - low)) | (values > high + MARGIN * (high - low))
+
+
+def continues(values: Tensor, ordinary: Tensor) -> Tensor:
+    """Which values are near the one before them, but not equal: growth or a new level, and no marker or spike."""
+    outside = (ordinary[0] - values).maximum(values - ordinary[1])
+    change = values.diff(dim=0, prepend=values[:1]).abs()
+    return (change > 0) & (change <= outside / 2)
+
+
+def repeats(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each run of equal values starts, and how long it is. A missing value is a run of one."""
+    starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
+    return starts, np.diff(starts, append=len(column))
+
+
+def longest_ordinary_repeat(values: Tensor) -> list[int]:
+    """For each node of ``[steps, nodes]``, how many equal readings in a row do not yet mean that it is stuck.
+
+    That follows its third longest run, so that nights of zeros count and an outage or two in training do not.
+    """
+    lengths = (np.sort(repeats(column)[1]) for column in values.numpy().T)
+    return [3 * int(runs[-3] if len(runs) >= 3 else 1) + 6 for runs in lengths]
