@@ -11,6 +11,7 @@ dataset:
   edges: null     # a list or a matrix; null: no edges
   targets: null   # the variables to forecast; null: all
   labels: null    # node,time,label, for task=temporal_node
+  missing_labels: null   # the texts that mean no label, beside an empty cell; null: NA, null and the like
   val_start: null        # the time at which validation starts; null: at 70 % of the steps
   test_start: null       # and testing; null: at 80 %
   missing_values: null   # readings that stand for none, such as [0,-999]

@@ -10,6 +10,7 @@ dataset:
   features: null     # the columns of numbers that describe an event; null: none
   bipartite: false   # true: a source and a target of one name are two nodes
   labels: null       # node,time,label, for task=temporal_node
+  missing_labels: null   # the texts that mean no label, beside an empty cell; null: NA, null and the like
 
   # How to read the files; null: as found.
   source_column: null

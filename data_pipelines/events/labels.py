@@ -1,5 +1,6 @@
 """Labels that change: a few rows of ``node,time,label`` over events or a series."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,10 +9,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.events.log import EventLog, times_of
+from data_pipelines.errors import DataError, and_more, did_you_mean
+from data_pipelines.events.log import NO_ZONE, EventLog, TimeStyle, times_of
 from data_pipelines.events.user_files import times_in
-from data_pipelines.graphs.columns import classes_of
+from data_pipelines.graphs.columns import MissingLabels, classes_of
 from data_pipelines.graphs.user_files import LABEL_HEADINGS
 from data_pipelines.series.series import Series
 from data_pipelines.tables.format import TableFormat
@@ -28,6 +29,7 @@ class Labelled:
 
     Attributes:
         rule: A benchmark's own simple guess, by name: ``[labels, classes]`` probabilities.
+        unlabelled: The number of rows that had no label.
     """
 
     history: EventLog | Series
@@ -36,41 +38,48 @@ class Labelled:
     y: Tensor
     classes: tuple[str, ...]
     rule: tuple[str, Tensor] | None = None
+    unlabelled: int = 0
 
 
-def label_events(log: EventLog, labels: Source, format: TableFormat) -> Labelled:
+def label_events(log: EventLog, labels: Source, format: TableFormat, missing: MissingLabels = None) -> Labelled:
     """A label's own snapshot may hold later events, so it is not read. In a bipartite log, sources are labelled."""
 
-    def steps(time: np.ndarray, dated: bool, name: str) -> np.ndarray:
-        time = times_of(time, dated, log.cut.dated, name)
+    def steps(time: np.ndarray) -> np.ndarray:
         if log.cut.count is None:
             return np.floor(log.cut.places(time, 0))
         return np.append(log.step, log.step[-1] + 1)[np.searchsorted(log.time, time)]
 
-    return _labelled(log, labels, format, lambda names: log.nodes.find(names, False), steps, log.nodes.names)
+    span = log.cut.span or (float(log.time[0]), float(log.time[-1]))
+    frame = _Frame(log.nodes.names, lambda names: log.nodes.find(names, False), steps, log.cut.style, span)
+    return _labelled(log, frame, labels, format, missing)
 
 
-def label_series(series: Series, labels: Source, format: TableFormat) -> Labelled:
+def label_series(series: Series, labels: Source, format: TableFormat, missing: MissingLabels = None) -> Labelled:
     """A label is predicted from the readings up to its own time."""
-    zone = getattr(series.times, "tz", None)
+    times, dated = as_numbers(series.times), isinstance(series.times, pd.DatetimeIndex)
+    frame = _Frame(
+        series.nodes,
+        lambda names: pd.Index(series.nodes).get_indexer(pd.Index(names)),
+        lambda time: np.searchsorted(times, time, side="right"),
+        TimeStyle(dated, str(getattr(series.times, "tz", None) or NO_ZONE), series.day_first),
+        (times[0], times[-1]),
+    )
+    return _labelled(series, frame, labels, format, missing)
 
-    def steps(time: np.ndarray, dated: bool, name: str) -> np.ndarray:
-        time = times_of(time, dated, isinstance(series.times, pd.DatetimeIndex), name)
-        return np.searchsorted(as_numbers(series.times), time, side="right")
 
-    def find(names: Sequence[str]) -> np.ndarray:
-        return pd.Index(series.nodes).get_indexer(pd.Index(names))
+@dataclass(frozen=True)
+class _Frame:
+    """What labels are placed in: ``find`` gives each name's node, or -1, and ``steps`` each time's step."""
 
-    return _labelled(series, labels, replace(format, timezone=zone and str(zone)), find, steps, series.nodes)
+    names: Sequence[str]
+    find: Callable[[Sequence[str]], np.ndarray]
+    steps: Callable[[np.ndarray], np.ndarray]
+    style: TimeStyle
+    span: tuple[float, float]
 
 
 def _labelled(
-    history: EventLog | Series,
-    source: Source,
-    format: TableFormat,
-    find: Callable[[Sequence[str]], np.ndarray],
-    steps: Callable[[np.ndarray, bool, str], np.ndarray],
-    known: Sequence[str],
+    history: EventLog | Series, frame: _Frame, source: Source, format: TableFormat, missing: MissingLabels
 ) -> Labelled:
     table = read_table(source, replace(format, header_line=None), "labels", [*NODE_HEADINGS, *TIME_HEADINGS])
     node_column = table.find([format.node_column or "node", *NODE_HEADINGS])
@@ -78,18 +87,27 @@ def _labelled(
     if node_column is None or label_column is None or not len(table):
         raise DataError(f"{table.name} needs the headings node, time and label, and rows below them.")
     codes, names = table.names(node_column)
-    node = find(names)[codes]
+    node = frame.find(names)[codes]
     if (node < 0).any():
         name = names[codes[(node < 0).argmax()]]
-        raise table.error((node < 0).argmax(), f"node {quote(name)} is not in the data.{did_you_mean(name, known)}")
+        hint = did_you_mean(name, frame.names)
+        raise table.error((node < 0).argmax(), f"node {quote(name)} is not in the data.{hint}")
     own = format.time_column and table.find([format.time_column])
-    time, dated = times_in(table, (node_column, label_column), replace(format, time_column=own or None))
-    y, classes = classes_of(table, label_column)
+    time, style = times_in(table, (node_column, label_column), replace(format, time_column=own or None), frame.style)
+    time = times_of(time, style.dated, frame.style.dated, table.name)
+    y, classes = classes_of(table, label_column, missing)
+    first, last = frame.span
+    if len(far := np.flatnonzero((np.abs(time - time.clip(first, last)) > last - first) & (y >= 0))):
+        cause = (
+            f"the label of node {quote(names[codes[far[0]]])}{and_more(len(far))} has a time far outside that of the "
+            "data. If it is a mistake, correct it."
+        )
+        warnings.warn(str(table.error(far[0], cause)), stacklevel=3)
     rows = _without_repeats(table, node, time, y)
-    step = steps(time, dated, table.name).astype(np.int64)
+    step = frame.steps(time).astype(np.int64)
     order = rows[np.lexsort((time[rows], node[rows], step[rows]))]
     columns = torch.from_numpy(np.stack([node, step, y])[:, order]).long().contiguous()
-    return Labelled(history, columns[0], columns[1], columns[2], tuple(classes))
+    return Labelled(history, columns[0], columns[1], columns[2], tuple(classes), unlabelled=int((y < 0).sum()))
 
 
 def _without_repeats(table: Table, node: np.ndarray, time: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -1,8 +1,9 @@
 """The one form that every log is brought into, and how it is cut into snapshots."""
 
 import re
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,13 +11,34 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import DataError
+from data_pipelines.errors import DataError, and_more
+from data_pipelines.events.stray_times import after_long_gaps, few_of, usual_span
+from data_pipelines.tables.table import quote
 
 MAX_EVENTS, MAX_PERIODS = 50_000_000, 1_000_000
+ASSUMED_PERIODS = 100  # of training, for a saved model that does not record them
 UNITS = {"s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 UNITS |= {"d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
 # Unix times from 1973 on. The two ranges do not meet, and no other likely count of time falls in them.
 UNIX_RANGES = {1: (1e8, 9e9), 1000: (1e11, 9e12)}
+
+
+NO_ZONE = "none"
+
+
+@dataclass(frozen=True)
+class TimeStyle:
+    """How a table wrote its times, so that a later table can be read in the same way.
+
+    Attributes:
+        dated: Whether they are dates, and not the user's own numbers.
+        timezone: The zone of the dates, ``NO_ZONE`` if they had none, or None if that is not known.
+        day_first: The order of day and month, if any date showed it.
+    """
+
+    dated: bool
+    timezone: str | None = None
+    day_first: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -27,7 +49,8 @@ class Rows:
         name: What messages call them.
         source: ``[events]`` positions among ``source_names``, like ``target`` among ``target_names``.
         time: ``[events]`` float64: if ``dated``, seconds since 1970, and otherwise the user's own numbers.
-        features: ``[events, columns]`` float32; NaN is missing.
+        features: ``[events, columns]`` numbers; NaN is missing.
+        timezone: As in ``TimeStyle``, like ``day_first``.
     """
 
     name: str
@@ -39,6 +62,18 @@ class Rows:
     dated: bool
     features: np.ndarray
     columns: tuple[str, ...] = ()
+    timezone: str | None = None
+    day_first: bool | None = None
+
+    def only(self, kept: np.ndarray) -> Self:
+        chosen = {key: getattr(self, key)[kept] for key in ("source", "target", "time", "features")}
+        return replace(self, **chosen)
+
+    def describe(self, row: int, cut: "Cut") -> str:
+        """One event, as messages name it."""
+        time = times_of(self.time[row : row + 1], self.dated, cut.dated, self.name)[0]
+        source, target = self.source_names[self.source[row]], self.target_names[self.target[row]]
+        return f"the event from {quote(source)} to {quote(target)} at {cut.shown(time)}"
 
 
 def no_rows(columns: Sequence[str], name: str = "") -> Rows:
@@ -48,12 +83,19 @@ def no_rows(columns: Sequence[str], name: str = "") -> Rows:
 
 @dataclass(frozen=True)
 class Cut:
-    """Snapshots of ``period`` each from ``origin`` on, or of ``count`` events each. If ``dated``, times are seconds."""
+    """Snapshots of ``period`` each from ``origin`` on, or of ``count`` events each. If ``dated``, times are seconds.
+
+    ``span`` holds the first and the last time of the log that was cut, apart from stray ones. It is None in models that
+    were saved without it, like ``timezone`` and ``day_first``, which are those of ``TimeStyle``.
+    """
 
     origin: float
     period: float | None
     count: int | None
     dated: bool
+    timezone: str | None = None
+    day_first: bool | None = None
+    span: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, rows: Rows, period: str | float | None, count: int | None) -> Self:
@@ -65,16 +107,25 @@ class Cut:
         if rows.dated and length is not None and not isinstance(period, str):
             raise DataError(f"{rows.name} has dates, so dataset.period={period} needs a unit: s, min, h, d or w.")
         dated = rows.dated or isinstance(period, str)
-        return cls(float(times_of(rows.time, rows.dated, dated, rows.name).min()), length, count, dated)
+        time = np.sort(times_of(rows.time, rows.dated, dated, rows.name))
+        return cls(float(time[0]), length, count, dated, rows.timezone, rows.day_first, usual_span(time))
+
+    @property
+    def style(self) -> TimeStyle:
+        return TimeStyle(self.dated, self.timezone, self.day_first)
 
     def places(self, time: np.ndarray, first: int) -> np.ndarray:
         """The sorted times, counted in snapshots. Those by count start at ``first``, and keep ties together."""
         if self.count is not None:
             return first + np.searchsorted(time, time) / self.count
-        return np.round((time - self.origin) / self.period, 9)  # so that 0.3 / 0.1 is 3
+        places = np.round((time - self.origin) / self.period, 9)  # so that 0.3 / 0.1 is 3
+        # The same for 1,000,000,000.3, which holds fewer decimals than that.
+        rounding = np.spacing(np.maximum(np.abs(time), abs(self.origin))) / self.period
+        return np.where(np.abs(places - places.round()) <= rounding, places.round(), places)
 
     def shown(self, time: float) -> object:
-        return pd.Timestamp(round(time), unit="s") if self.dated else time
+        zone = None if self.timezone == NO_ZONE else self.timezone
+        return pd.Timestamp(round(time), unit="s", tz=zone) if self.dated else time
 
     def start_of(self, step: int) -> str:
         return f"snapshot {step + 1}" if self.period is None else str(self.shown(self.origin + step * self.period))
@@ -181,7 +232,7 @@ def build_log(rows: Rows, cut: Cut, known: Nodes, first_step: int = 0) -> EventL
         torch.from_numpy(time),
         torch.from_numpy(np.floor(places)).long(),
         torch.from_numpy(places % 1).float(),
-        torch.from_numpy(rows.features[order]),
+        torch.from_numpy(rows.features[order]).float(),
         rows.columns,
         Nodes((*known.names, *names[example]), is_target),
         cut,
@@ -191,7 +242,42 @@ def build_log(rows: Rows, cut: Cut, known: Nodes, first_step: int = 0) -> EventL
 def new_log(rows: Rows, period: str | float | None, count: int | None, bipartite: bool = False) -> EventLog:
     if not len(rows.time):
         raise DataError(f"{rows.name} has no events.")
-    return build_log(rows, Cut.of(rows, period, count), Nodes.none(bipartite))
+    cut = Cut.of(rows, period, count)
+    log = build_log(rows, cut, Nodes.none(bipartite))
+    assert cut.span is not None
+    time = times_of(rows.time, rows.dated, cut.dated, rows.name)
+    if len(strays := np.flatnonzero((time < cut.span[0]) | (time > cut.span[1]))):
+        first, last = map(cut.shown, cut.span)
+        warnings.warn(
+            f"{rows.name}: {rows.describe(strays[0], cut)}{and_more(len(strays))} lies far from the other events, "
+            f"which run from {first} to {last}. If its time is a mistake, correct it.",
+            stacklevel=2,
+        )
+    return log
+
+
+def without_strays(rows: Rows, cut: Cut, next_step: int | None) -> Rows:
+    """Leaves out a few events that lie far in the future, since a prediction is for the period after the last one.
+
+    ``next_step`` is the snapshot after those that were already read, if any were.
+    """
+    if cut.period is None or not len(rows.time):
+        return rows
+    order = rows.time.argsort(kind="stable")
+    time = times_of(rows.time, rows.dated, cut.dated, rows.name)[order]
+    span = cut.span or (cut.origin, cut.origin + ASSUMED_PERIODS * cut.period)
+    jumps = after_long_gaps(time, span, None if next_step is None else cut.origin + next_step * cut.period)
+    if not len(jumps):
+        return rows
+    end = min(jumps[jumps >= len(time) - few_of(len(time))], default=len(time))
+    first = jumps[-1] if end == len(time) else end
+    result = "The prediction is for the time after it." if end == len(time) else "It is left out."
+    warnings.warn(
+        f"{rows.name}: {rows.describe(order[first], cut)}{and_more(len(time) - first)} follows a gap that is longer "
+        f"than the whole history before it. {result} If its time is a mistake, correct it.",
+        stacklevel=2,
+    )
+    return rows.only(order[:end])
 
 
 def split_by_time(step: Tensor, what: str) -> dict[str, range]:

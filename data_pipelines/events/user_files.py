@@ -10,13 +10,20 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.events.log import Nodes, Rows, no_rows
+from data_pipelines.events.log import NO_ZONE, Nodes, Rows, TimeStyle, no_rows
 from data_pipelines.series.user_edges import SOURCES, TARGETS
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.numbers import find_decimal, read_numbers
 from data_pipelines.tables.reading import Source, read_table
 from data_pipelines.tables.table import Table, quote
-from data_pipelines.tables.times import TIME_HEADINGS, as_numbers, find_times, read_times
+from data_pipelines.tables.times import (
+    TIME_HEADINGS,
+    as_numbers,
+    expect_numbers,
+    find_times,
+    read_times,
+    shown_day_first,
+)
 
 
 def read_events(
@@ -25,22 +32,27 @@ def read_events(
     target_column: str | None,
     features: Sequence[str] | None,
     format: TableFormat,
+    like: TimeStyle | None = None,
 ) -> Rows:
-    """Only the columns that ``features`` lists are read beside the two names and the time."""
+    """Only the columns that ``features`` lists are read beside the two names and the time.
+
+    ``like`` is how the times of the training log were written.
+    """
     if not isinstance(events, Source) and hasattr(events, "src"):
         return _from_temporal_data(events)
     given = [name for name in (source_column, target_column, format.time_column) if name]
     table = read_table(events, format, "events", [*given, *SOURCES, *TARGETS, *TIME_HEADINGS])
     source, target = end_columns(table, source_column, target_column)
     columns = [table.require(name, "features") for name in features or ()]
-    values = np.zeros((len(table), len(columns)), np.float32)
+    values = np.zeros((len(table), len(columns)))
     if not len(table):
         return no_rows(columns, table.name)
     decimal = find_decimal(table, columns, format.decimal)
     for place, name in enumerate(columns):
-        values[:, place] = read_numbers(table, name, decimal)
-    time, dated = times_in(table, (source, target, *columns), format)
-    return Rows(table.name, *table.names(source), *table.names(target), time, dated, values, tuple(features or ()))
+        values[:, place] = read_numbers(table, name, decimal, np.float64)
+    time, style = times_in(table, (source, target, *columns), format, like)
+    ends = *table.names(source), *table.names(target)
+    return Rows(table.name, *ends, time, style.dated, values, tuple(features or ()), style.timezone, style.day_first)
 
 
 def read_named_pairs(
@@ -76,15 +88,36 @@ def end_columns(table: Table, source_column: str | None, target_column: str | No
     return found[0], found[1]
 
 
-def times_in(table: Table, used: Sequence[str], format: TableFormat) -> tuple[np.ndarray, bool]:
-    """Each row's time as a number, and whether that counts seconds since 1970."""
+def times_in(
+    table: Table, used: Sequence[str], format: TableFormat, like: TimeStyle | None = None
+) -> tuple[np.ndarray, TimeStyle]:
+    """Each row's time as a number, which for dates counts seconds since 1970, and how the times were written.
+
+    What neither ``format`` nor the table says is taken from ``like``, the style of the data that these times go with.
+    """
     rest = replace(table, columns={name: x for name, x in table.columns.items() if name not in ("", *used)})
     if not (columns := find_times(rest, format)):
         headings = quote(", ".join(filter(None, table.columns)))
         raise DataError(f'{table.name} has no column "time" among {headings}. Name it with dataset.time_column.')
+    shown = shown_day_first(table, columns[0])
+    if like is not None:
+        format = expect_numbers(format, not like.dated)
+        if format.day_first is None and shown is None:
+            format = replace(format, day_first=like.day_first)
+        if format.timezone is None and like.timezone != NO_ZONE:
+            format = replace(format, timezone=like.timezone)
     # Each row is its own group: events may share a time, and come in any order.
     codes, times = read_times(table, columns, format, np.arange(len(table)))
-    return as_numbers(times)[codes], isinstance(times, pd.DatetimeIndex)
+    if not isinstance(times, pd.DatetimeIndex):
+        return as_numbers(times)[codes], TimeStyle(False)
+    if like is not None and like.timezone == NO_ZONE and times.tz is not None:
+        if format.timezone is None:
+            raise DataError(
+                f"{table.name} has times in the zone {times.tz}, but the data that it goes with had no zone. "
+                "Name their zone with dataset.timezone, or write these times as those were written."
+            )
+        times = times.tz_localize(None)
+    return as_numbers(times)[codes], TimeStyle(True, str(times.tz or NO_ZONE), shown)
 
 
 def _from_temporal_data(data: Any) -> Rows:
@@ -94,7 +127,7 @@ def _from_temporal_data(data: Any) -> Rows:
         raise DataError("A TemporalData needs src, dst and t, with one entry for each event.")
     message = getattr(data, "msg", None)
     values = np.zeros((len(time), 0)) if message is None else message.detach().cpu().numpy()
-    values = (values[:, None] if values.ndim == 1 else values).astype(np.float32)
+    values = (values[:, None] if values.ndim == 1 else values).astype(np.float64)
     time = time.cpu().double().numpy()
     if len(values) != len(time) or np.isinf(values).any() or not np.isfinite(time).all():
         raise DataError("A TemporalData's t must be finite, and its msg must have a row of numbers for each event.")

@@ -51,12 +51,16 @@ class Graphs:
 
 @dataclass(frozen=True)
 class LabelledGraphs:
-    """``y`` is ``[graphs]`` classes from 0, or ``[graphs, num_classes]`` flags where a graph can have several."""
+    """``y`` is ``[graphs]`` classes from 0, or ``[graphs, num_classes]`` flags where a graph can have several.
+
+    ``classes`` are what the user calls the classes, where that is not their number.
+    """
 
     graphs: Graphs
     y: Tensor
     num_classes: int
     parts: dict[str, Tensor]
+    classes: tuple[int, ...] | None = None
 
 
 def offsets_from(counts: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from data_pipelines.tables.table import MAX_CELLS, Table, clean_name, plain_spel
 
 MAX_CATEGORIES, MAX_CLASSES = 200, 1000
 SPARSE_BELOW = 0.2  # share of a column's numbers that are not zero
+MissingLabels = list[str | int] | None
 
 
 @dataclass(frozen=True)
@@ -28,18 +29,34 @@ class Column:
 
 
 def categories_of(
-    table: Table, column: str, spelling: Callable[[object], str] = clean_name
+    table: Table,
+    column: str,
+    spelling: Callable[[object], str] = clean_name,
+    is_empty: Callable[[str], bool] = is_missing,
 ) -> tuple[np.ndarray, list[str]]:
     """Each row's position among the column's sorted values, or -1 where it is empty, and those values."""
     codes, values = table.distinct(column)
-    texts = [None if pd.isna(value) or is_missing(clean_name(value)) else spelling(value) for value in values]
+    texts = [None if pd.isna(value) or is_empty(clean_name(value)) else spelling(value) for value in values]
     positions, names = pd.factorize(np.array(texts, dtype=object), sort=True)
     return positions[codes], names.tolist()
 
 
-def classes_of(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
-    """``categories_of`` for a column of labels."""
-    codes, classes = categories_of(table, column)
+def classes_of(table: Table, column: str, missing: MissingLabels = None) -> tuple[np.ndarray, list[str]]:
+    """``categories_of`` for a column of labels.
+
+    Beside an empty cell, the texts in ``missing`` mean no label. None takes the usual marks, such as NA, and says so.
+    """
+    marks = {"", *map(clean_name, missing or ())}
+    codes, classes = categories_of(table, column, is_empty=marks.__contains__)
+    if missing is None and (found := list(filter(is_missing, classes))):
+        written = codes
+        codes, classes = categories_of(table, column)
+        warnings.warn(
+            f"{table.name}: {', '.join(map(quote, found))} in column {quote(column)} is read as no label, in "
+            f"{np.count_nonzero((codes < 0) & (written >= 0)):,} rows. If it is a class, set "
+            "dataset.missing_labels=[]. If not, list it there.",
+            stacklevel=2,
+        )
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise DataError(
             f"{table.name}: column {quote(column)} holds {len(classes):,} different labels. "

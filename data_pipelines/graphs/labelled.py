@@ -33,7 +33,7 @@ class LabelledGraph:
     unit_rows: bool = False
     edge_weight: Tensor | None = None
     names: tuple[str, ...] | None = None
-    classes: tuple[str, ...] | None = None
+    classes: tuple[str, ...] | tuple[int, ...] | None = None
     columns: tuple[Column, ...] | None = None
 
     def scaled_features(self) -> Tensor:

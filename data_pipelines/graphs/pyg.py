@@ -14,6 +14,8 @@ from data_pipelines.graphs.columns import MAX_CLASSES
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
 from data_pipelines.graphs.splits import PARTS, stratified_split
 
+LEFT_OUT = "They count as unlabelled, and are left out. If they are a class, number the classes from 0."
+
 
 def unlabelled(data: Any, name: str = "The graph") -> LabelledGraph:
     """Reads ``x``, ``edge_index`` and ``edge_weight``. Without ``x``, the degrees are the features."""
@@ -37,28 +39,33 @@ def unlabelled(data: Any, name: str = "The graph") -> LabelledGraph:
 
 
 def from_data(data: Any, split: int, needs_labels: bool) -> LabelledGraph:
-    """Labels are whole numbers; negative or NaN is not known. Of several masks, ``split`` picks one."""
+    """Labels are whole numbers, as ``_classes`` reads them. Of several masks, ``split`` picks one."""
     graph = unlabelled(data)
     _warn_of_edge_features(data)
     if not needs_labels:
         return graph
-    y = _classes(getattr(data, "y", None), len(graph.x), "node")
+    y, classes = _classes(getattr(data, "y", None), len(graph.x), "node")
+    graph = replace(graph, y=y, num_classes=int(y.max()) + 1, classes=classes)
     masks = {part: getattr(data, f"{part}_mask", None) for part in PARTS}
     if all(mask is None for mask in masks.values()):
-        return replace(graph, y=y, num_classes=int(y.max()) + 1, parts=stratified_split(y, split, "The graph"))
+        return replace(graph, parts=stratified_split(y, split, "The graph"))
 
-    parts = {}
+    parts, left_out = {}, 0
     for part, mask in masks.items():
         if mask is None or len(mask) != len(y) or mask.dim() > 2:
             raise DataError(f"The graph needs a {part}_mask with a flag for each node, or no masks at all.")
         if mask.dim() == 2 and not 0 <= split < mask.shape[1]:
             raise DataError(f"The graph has the splits 0 to {mask.shape[1] - 1}, not {split}.")
-        parts[part] = ((mask[:, split] if mask.dim() == 2 else mask).cpu().bool() & (y >= 0)).nonzero()[:, 0]
+        marked = (mask[:, split] if mask.dim() == 2 else mask).cpu().bool()
+        parts[part] = (marked & (y >= 0)).nonzero()[:, 0]
+        left_out += int(marked.sum()) - len(parts[part])
         if not len(parts[part]):
             raise DataError(f"The graph's {part}_mask marks no labelled node.")
     if torch.cat(list(parts.values())).bincount().max() > 1:
         raise DataError("The graph's masks overlap, so a score would be taken on nodes that were trained or chosen on.")
-    return replace(graph, y=y, num_classes=int(y.max()) + 1, parts=parts)
+    if left_out:
+        warnings.warn(f"The masks mark {left_out:,} nodes whose y is negative or NaN. {LEFT_OUT}", stacklevel=2)
+    return replace(graph, parts=parts)
 
 
 def collected(members: Sequence[Any]) -> Graphs:
@@ -84,20 +91,27 @@ def from_graphs(members: Sequence[Any], split: int) -> LabelledGraphs:
         raise DataError("Every graph needs a y: one class, or as many flags as the others have.")
     y = torch.stack(labels)
     if y.shape[1] == 1:
-        y = _classes(y, len(y), "graph")
-        return LabelledGraphs(graphs, y, int(y.max()) + 1, stratified_split(y, split, "The list of graphs"))
+        y, classes = _classes(y, len(y), "graph")
+        return LabelledGraphs(graphs, y, int(y.max()) + 1, stratified_split(y, split, "The list of graphs"), classes)
     if not ((y == 0) | (y == 1)).all():
         raise DataError("A graph's y of several numbers must be flags: 0 or 1.")
     return LabelledGraphs(graphs, y, y.shape[1], stratified_split(y.argmax(1), split, "The list of graphs"))
 
 
-def _classes(y: Tensor | None, count: int, owner: str) -> Tensor:
+def _classes(y: Tensor | None, count: int, owner: str) -> tuple[Tensor, tuple[int, ...] | None]:
+    """Classes from 0, with -1 for a negative label or NaN. Labels of -1 and +1 alone are two classes of those names."""
     if y is None or y.numel() != count:
         raise DataError(f"y must hold one class for each {owner}; it is {None if y is None else list(y.shape)}.")
-    y = y.detach().cpu().flatten().double().nan_to_num(-1).clamp(min=-1)
-    if (y != y.round()).any() or not 1 <= y.max() < MAX_CLASSES:
-        raise DataError(f"y must hold two classes or more, as whole numbers below {MAX_CLASSES:,}.")
-    return y.long()
+    y = y.detach().cpu().flatten().double()
+    labels = y[~y.isnan()].unique()
+    if labels.tolist() == [-1, 1]:
+        return ((y + 1) / 2).nan_to_num(-1).long(), (-1, 1)
+    if (labels != labels.round()).any() or (labels >= 0).sum() < 2 or labels.max() >= MAX_CLASSES:
+        raise DataError(f"y must hold two classes or more, as whole numbers from 0 to {MAX_CLASSES - 1}.")
+    # One negative number is the usual mark of a node without a label.
+    if (labels < 0).sum() > (owner == "node"):
+        warnings.warn(f"{int((y < 0).sum()):,} {owner}s have a negative y. {LEFT_OUT}", stacklevel=3)
+    return y.nan_to_num(-1).clamp(min=-1).long(), None
 
 
 def _warn_of_edge_features(data: Any) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.graphs.columns import Column, categories_of, classes_of, features_of, fit_columns
+from data_pipelines.graphs.columns import Column, MissingLabels, categories_of, classes_of, features_of, fit_columns
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
 from data_pipelines.graphs.splits import PARTS, stratified_split
 from data_pipelines.series.user_edges import read_edges
@@ -32,6 +32,7 @@ def read_graph(
     split: int = 0,
     format: TableFormat = AS_FOUND,
     needs_labels: bool = True,
+    missing_labels: MissingLabels = None,
 ) -> LabelledGraph:
     """The nodes come in the order of their names, so the order of rows and columns changes nothing.
 
@@ -45,6 +46,7 @@ def read_graph(
         split: The seed of the split, unless the table has a column of that name.
         format: The user's options. Its ``header_line`` is the nodes' alone.
         needs_labels: False passes the labels over.
+        missing_labels: The texts that mean no label, beside an empty cell; None for the usual ones, such as NA.
     """
     if nodes is None or edges is None:
         raise DataError("dataset=graph_csv needs two tables: dataset.nodes=<file> and dataset.edges=<file>.")
@@ -67,7 +69,7 @@ def read_graph(
     if labels is None or not needs_labels:
         return graph
 
-    codes, classes = classes_of(table, labels)
+    codes, classes = classes_of(table, labels, missing_labels)
     y = torch.from_numpy(codes[rows])
     members = stratified_split(y, split, table.name) if parts is None else _given_parts(table, parts, rows, y)
     return replace(graph, y=y, num_classes=len(classes), classes=tuple(classes), parts=members)

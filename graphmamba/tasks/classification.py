@@ -9,10 +9,10 @@ from graphmamba.tasks.training import Scores
 
 
 def class_scores(logits: Tensor, y: Tensor) -> Scores:
-    """For ``[rows, classes]`` logits and one class in each row."""
+    """For ``[rows, classes]`` logits and one class in each row. ``auroc`` needs two classes, both present."""
     logits = logits.float()
     scores = {"accuracy": int((logits.argmax(1) == y).sum()) / len(y), "loss": float(F.cross_entropy(logits, y))}
-    if logits.shape[1] == 2:
+    if logits.shape[1] == 2 and y.min() < y.max():
         scores["auroc"] = float(binary_auroc(logits.double().softmax(1)[:, 1], y, validate_args=False))
     return scores
 

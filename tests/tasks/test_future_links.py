@@ -185,6 +185,24 @@ def test_a_stream_fed_period_by_period_and_restored_equals_predict(model, tmp_pa
     )
 
 
+def test_predict_and_a_stream_read_dates_as_training_did_and_leave_out_a_stray_event(tmp_path):
+    events = table()
+    times = pd.Timestamp("2024-03-20") + pd.to_timedelta(events["time"], "D")
+    events["time"] = times.dt.strftime("%d/%m/%Y %H:%M")
+    words = "dataset=events", "dataset.period=1d", "model=pair_counts"
+    trained = graphmamba.fit(events, *words, run_dir=tmp_path)
+    stray = events[:1].assign(source="nobody", time="03/04/2204 10:00")
+    stream, late = trained.stream(), times >= times.min() + pd.Timedelta(days=13)
+    stream.update(events[~late])
+    with pytest.warns(UserWarning, match='from "nobody" to "n.*" at 2204-04-03 10:00:00'):
+        stream.update(stray)
+        whole = trained.predict(pd.concat([events, stray]))
+    stream.update(events[late])  # 02/04 to 04/04, which alone could be in February
+    assert stream.next_period.startswith("2024-04-05")
+    assert_frame_equal(whole, trained.predict(events))
+    assert stream.predict()["score"].tolist() == pytest.approx(whole["score"].tolist(), abs=1e-5)
+
+
 def test_predict_writes_partners_by_name_all_or_new_or_given(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     events = table().replace({"n3": "=SUM(A1)"}).rename(columns={"source": "payer"})

@@ -25,11 +25,12 @@ class GraphSettings(Settings):
 
 
 class CollectionMetadata(Settings):
-    """With ``several``, a graph can have any number of the classes."""
+    """With ``several``, a graph can have any number of the classes. ``classes`` are their names, if they have any."""
 
     in_channels: int
     num_classes: int
     several: bool
+    classes: tuple[int, ...] | None = None
 
 
 class GraphClassifier(nn.Module):

@@ -11,7 +11,7 @@ from data_pipelines.graphs.pyg import collected
 from graphmamba.tasks.graph.model import GraphClassifier
 from graphmamba.tasks.predictor import Predictor, Request
 from graphmamba.tasks.static.predictor import training_data
-from graphmamba.tasks.tables import numbered
+from graphmamba.tasks.tables import class_table, numbered
 
 
 class GraphPredictor(Predictor):
@@ -36,8 +36,8 @@ class GraphPredictor(Predictor):
         )
         if model.metadata.several:
             return pd.DataFrame({"graph": members} | numbered("probability", logits.sigmoid()))
-        columns = {"graph": members, "prediction": logits.argmax(1)}
-        return pd.DataFrame(columns | numbered("probability", logits.softmax(1)))
+        table = class_table(pd.Index(members.numpy()), logits.softmax(1), model.metadata.classes)
+        return table.rename(columns={"node": "graph"})
 
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
         table = self.predict(training_data(request)[0].graphs)

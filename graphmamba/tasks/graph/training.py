@@ -7,12 +7,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.graphs.collection import LabelledGraphs
+from graphmamba.tasks.class_counts import ClassCounts, ReportsClasses
 from graphmamba.tasks.classification import check_monitor, class_scores, flag_scores
 from graphmamba.tasks.graph.model import CollectionMetadata, GraphClassifier
 from graphmamba.tasks.training import Scores, Setup, Task
 
 
-class GraphTask(Task):
+class GraphTask(ReportsClasses, Task):
     model: GraphClassifier
 
     def __init__(self, data: LabelledGraphs, setup: Setup) -> None:
@@ -20,8 +21,10 @@ class GraphTask(Task):
         settings = setup.task
         self.several, self.batch_size = data.y.dim() == 2, settings.batch_size
         check_monitor(settings.select_by, data.num_classes, self.several)
+        self.class_counts = ClassCounts.of(data.y, data.parts, data.classes or range(data.num_classes))
+        self.class_counts.require_for(self.monitor)
         metadata = CollectionMetadata(
-            in_channels=data.graphs.x.shape[1], num_classes=data.num_classes, several=self.several
+            in_channels=data.graphs.x.shape[1], num_classes=data.num_classes, several=self.several, classes=data.classes
         )
         self.model = GraphClassifier(metadata, settings, setup.model)
         self.steps_per_epoch = max(round(len(data.parts["train"]) / settings.batch_size), 1)

@@ -13,6 +13,7 @@ from graphmamba.errors import SettingError
 from graphmamba.models.baselines.gesn import GESN
 from graphmamba.models.watching import layer_outputs, taps_of
 from graphmamba.nn.cells import Inputs
+from graphmamba.tasks.class_counts import ClassCounts, ReportsClasses
 from graphmamba.tasks.classification import check_monitor, class_scores
 from graphmamba.tasks.node.model import NodeClassifier, NodeSettings
 from graphmamba.tasks.node.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
@@ -24,7 +25,7 @@ from graphmamba.tasks.training import Scores, Setup, Task
 ON_THE_WHOLE_GRAPH = ("drop_edge", "decorr", "consistency")
 
 
-class NodeTask(Task):
+class NodeTask(ReportsClasses, Task):
     model: NodeClassifier
     data: LabelledGraph
     settings: NodeSettings
@@ -35,6 +36,8 @@ class NodeTask(Task):
         if not data.parts:
             raise SettingError("task=node needs labels. Name their column with dataset.label, or use task=link.")
         check_monitor(settings.select_by, data.num_classes)
+        self.class_counts = ClassCounts.of(data.y, data.parts, data.classes or range(data.num_classes))
+        self.class_counts.require_for(self.monitor)
         self._regularised = [name for name in ON_THE_WHOLE_GRAPH if getattr(settings, name)]
         if self._regularised and settings.batch_size is not None:
             raise SettingError(f"task.{self._regularised[0]} works on the whole graph. Set task.batch_size=null.")

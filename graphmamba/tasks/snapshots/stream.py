@@ -9,7 +9,7 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.events.counts import Counts, Kept
-from data_pipelines.events.log import Nodes, build_log, no_rows
+from data_pipelines.events.log import Nodes, build_log, no_rows, without_strays
 from data_pipelines.events.tally import LONG_AGO
 from data_pipelines.events.timeline import EventTimeline, Timeline
 from data_pipelines.events.user_files import read_events
@@ -52,7 +52,8 @@ class EventStream:
         """
         metadata = self._metadata
         source, target = (reading.pop(key, None) or self._predictor.reading.get(key) for key in END_COLUMNS)
-        rows = read_events(events, source, target, metadata.columns, self._predictor.table_format(reading))
+        format = self._predictor.table_format(reading)
+        rows = read_events(events, source, target, metadata.columns, format, metadata.cut.style)
         if not len(rows.time):
             self._step += len(self._nodes) > 0
             return
@@ -60,6 +61,9 @@ class EventStream:
             raise DataError(
                 f"{rows.name} has {rows.features.shape[1]} features, and the model reads {len(metadata.columns)}."
             )
+        rows = without_strays(rows, metadata.cut, self._step if len(self._nodes) else None)
+        if not len(rows.time):
+            return
         log = build_log(rows, metadata.cut, self._nodes, max(self._step, 0))
         if log.step[0] < self._step:
             raise DataError(

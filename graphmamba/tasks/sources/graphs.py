@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from data_pipelines.graphs.columns import MissingLabels
 from data_pipelines.graphs.generated import communities, far_labels
 from data_pipelines.graphs.heterophilous import heterophilous
 from data_pipelines.graphs.labelled import LabelledGraph
@@ -27,8 +28,9 @@ def _tables(
     ignore: list[str] | str | None,
     directed: bool,
     split: int,
+    missing_labels: MissingLabels = None,
 ) -> LabelledGraph:
-    return read_graph(nodes, edges, label, features, ignore, directed, split, format, labelled)
+    return read_graph(nodes, edges, label, features, ignore, directed, split, format, labelled, missing_labels)
 
 
 def _pyg(labelled: bool, split: int, graph: Any = None, graphs: Any = None) -> LabelledGraph:

@@ -19,7 +19,7 @@ class GraphMetadata(Settings):
     unit_rows: bool
     weighted: bool = False
     names: tuple[str, ...] | None = None
-    classes: tuple[str, ...] | None = None
+    classes: tuple[str, ...] | tuple[int, ...] | None = None
     columns: tuple[Column, ...] | None = None
 
     @classmethod

@@ -3,6 +3,7 @@
 from data_pipelines.events.benchmarks import bitcoin_otc_distrust
 from data_pipelines.events.labels import Labelled, label_events, label_series
 from data_pipelines.events.log import EventLog
+from data_pipelines.graphs.columns import MissingLabels
 from data_pipelines.series.series import Series
 from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import SettingError
@@ -14,10 +15,14 @@ from graphmamba.tasks.temporal_node.model import Labeller, LabellerMetadata, Tem
 from graphmamba.tasks.temporal_node.predictor import TemporalNodePredictor
 
 
-def _with_labels(data: EventLog | Series, format: TableFormat, labels: str | None) -> Labelled:
+def _with_labels(
+    data: EventLog | Series, format: TableFormat, labels: str | None, missing_labels: MissingLabels = None
+) -> Labelled:
     if labels is None:
         raise SettingError("task=temporal_node needs dataset.labels=<a table of node,time,label>.")
-    return label_events(data, labels, format) if isinstance(data, EventLog) else label_series(data, labels, format)
+    if isinstance(data, EventLog):
+        return label_events(data, labels, format, missing_labels)
+    return label_series(data, labels, format, missing_labels)
 
 
 SPEC = TaskSpec(

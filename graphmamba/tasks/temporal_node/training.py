@@ -11,6 +11,7 @@ from data_pipelines.events.labels import Labelled
 from data_pipelines.events.log import EventLog, split_by_time
 from data_pipelines.events.tally import Tally
 from data_pipelines.events.timeline import Timeline
+from graphmamba.tasks.class_counts import ClassCounts, ReportsClasses
 from graphmamba.tasks.classification import class_scores, flag_scores
 from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.snapshots.metadata import EventMetadata, head_counts
@@ -20,7 +21,7 @@ from graphmamba.tasks.temporal_node.model import Labeller, LabellerMetadata
 from graphmamba.tasks.training import Scores, Setup
 
 
-class TemporalNodeTask(ReplayTask):
+class TemporalNodeTask(ReportsClasses, ReplayTask):
     model: Labeller
 
     def __init__(self, data: Labelled, setup: Setup) -> None:
@@ -38,7 +39,7 @@ class TemporalNodeTask(ReplayTask):
             timeline = of_events = events.timeline(history)
             counts = head_counts(of_events)
         else:
-            series = SeriesMetadata.of(history, max(parts["train"].stop - 1, 1), parts["val"].stop, 1, 1, True, False)
+            series = SeriesMetadata.of(history, max(parts["train"].stop - 1, 1), parts["val"].stop, 1, 1, per_node=True)
             labeller = Labeller(LabellerMetadata(classes=data.classes, events=None, series=series), settings, model)
             if series.num_edges is not None:
                 labeller.edge_index.copy_(history.edges.index)
@@ -48,6 +49,7 @@ class TemporalNodeTask(ReplayTask):
             raise DataError("The data start after the training labels end. Leave out the labels that come before them.")
         super().__init__(data, setup, timeline, {x: data.step[rows[x]].unique().tolist() for x in parts})
         self.model, self.counts, self.rows = labeller, counts, rows
+        self.class_counts = ClassCounts.of(data.y, rows, data.classes, data.unlabelled)
         # Average precision is of the classes that are not the commonest in training.
         self.rare = torch.arange(len(data.classes)) != data.y[rows["train"]].bincount().argmax()
 

@@ -1,0 +1,52 @@
+import warnings
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+import torch
+
+from data_pipelines.errors import DataError
+from data_pipelines.graphs.pyg import from_data, from_graphs
+from data_pipelines.graphs.user_files import read_graph
+
+EDGE = torch.tensor([[0], [0]])
+
+
+def nodes_labelled(labels, **masks):
+    y = torch.tensor(labels).repeat(5)
+    return from_data(SimpleNamespace(x=torch.ones(len(y), 1), edge_index=EDGE, y=y, **masks), 0, True)
+
+
+def graphs_labelled(labels):
+    return from_graphs([SimpleNamespace(x=torch.ones(1, 1), edge_index=EDGE, y=y) for y in labels * 5], 0)
+
+
+@pytest.mark.parametrize("read", [nodes_labelled, graphs_labelled])
+def test_minus_one_and_one_are_two_classes_and_one_class_is_refused(read):
+    data = read([1, -1, torch.nan])
+    assert (data.y[:3].tolist(), data.classes, data.num_classes) == ([1, 0, -1], (-1, 1), 2)
+    for labels in ([1, torch.nan], [2, -1], [0, -1]):
+        with pytest.raises(DataError, match="two classes or more"):
+            read(labels)
+
+
+def test_negative_labels_that_could_be_a_class_are_not_left_out_in_silence():
+    with pytest.warns(UserWarning, match="5 graphs have a negative y"):
+        graphs_labelled([-1, 0, 1])
+    with pytest.warns(UserWarning, match="10 nodes have a negative y"):
+        nodes_labelled([-2, -1, 0, 1])
+    masks = {f"{part}_mask": torch.arange(15) // 5 == k for k, part in enumerate(("train", "val", "test"))}
+    with pytest.warns(UserWarning, match="masks mark 5 nodes"):
+        nodes_labelled([-1, 0, 1], **masks)
+    with warnings.catch_warnings(action="error"):
+        assert nodes_labelled([-1, 0, 1]).y[:3].tolist() == [-1, 0, 1]
+
+
+def test_a_label_such_as_na_is_reported_and_can_be_declared_a_class():
+    nodes = pd.DataFrame({"node": range(30), "label": ["EU", "NA", "None", "null", "?", ""] * 5})
+    edges = pd.DataFrame({"source": [0], "target": [1]})
+    with pytest.warns(UserWarning, match='"NA", "null" in column "label" is read as no label, in 10 rows'):
+        assert read_graph(nodes, edges).classes == ("?", "EU", "None")
+    with warnings.catch_warnings(action="error"):
+        graph = read_graph(nodes, edges, missing_labels=["?"])
+    assert (graph.classes, int((graph.y < 0).sum())) == (("EU", "NA", "None", "null"), 10)
