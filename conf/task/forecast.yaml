@@ -10,6 +10,8 @@ task:
   scale: node            # standardise each node apart, or all together: global
   loss: mae              # mae or mse; also the validation score that picks the epoch
   quantiles: null        # levels such as [0.1,0.9], calibrated on the validation period
+  bounds: auto           # [lowest,highest] of any forecast, null for no limit; auto: counts are never negative
+  robust: true           # wild readings count as missing, and the network's inputs are bounded
   batch_size: 4          # chunks per step and process
   batches_per_epoch: 50
   max_val_windows: 200   # evenly spaced forecasts that pick the epoch; the reported score uses all

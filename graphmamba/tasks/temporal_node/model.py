@@ -60,7 +60,7 @@ class Labeller(nn.Module):
     def over_series(self, series: Series) -> SeriesTimeline:
         metadata = self.metadata.series
         assert metadata is not None
-        return SeriesTimeline(series, metadata.clock, torch.tensor(metadata.mean), torch.tensor(metadata.deviation))
+        return SeriesTimeline(series, metadata.clock, *metadata.scaler())
 
     def forward(self, reading: Reading, counts: Counts | None, nodes: Tensor, step: Tensor | int) -> Tensor:
         """``[nodes, classes]`` logits, from the steps before ``step``."""

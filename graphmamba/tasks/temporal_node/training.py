@@ -39,7 +39,7 @@ class TemporalNodeTask(ReportsClasses, ReplayTask):
             timeline = of_events = events.timeline(history)
             counts = head_counts(of_events)
         else:
-            series = SeriesMetadata.of(history, max(parts["train"].stop - 1, 1), parts["val"].stop, 1, 1, per_node=True)
+            series = SeriesMetadata.of(history, max(parts["train"].stop - 1, 1), parts["val"].stop, 1, 1, True, False)
             labeller = Labeller(LabellerMetadata(classes=data.classes, events=None, series=series), settings, model)
             if series.num_edges is not None:
                 labeller.edge_index.copy_(history.edges.index)
