@@ -1,0 +1,55 @@
+"""A default may improve: a new run takes the new one, and an old run keeps its own."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from omegaconf import OmegaConf
+
+from graphmamba.errors import RunError
+from graphmamba.runs.config import compose_training
+from graphmamba.runs.inheritance import overrides_of
+from graphmamba.runs.run import execute
+from tests.commands import TINY, metrics
+
+SAMPLE = Path(__file__).parents[1] / "formats/2"
+
+
+def improved(*overrides):
+    """What these overrides would compose to if two defaults had changed, and a key had been added."""
+    config = compose_training(overrides)
+    config["optimizer"]["lr"] = 0.3
+    config["model"] |= {"expand": 3, "rotate": True}
+    return config
+
+
+def test_an_unfinished_run_of_the_last_release_resumes_to_its_own_numbers(tmp_path, capsys):
+    folder = shutil.copytree(SAMPLE / "unfinished", tmp_path / "run")
+    execute(improved(*(SAMPLE / "node.txt").read_text().split(), "resume=true", f"run_dir={folder}"))
+    assert metrics(folder)["test"] == pytest.approx(metrics(SAMPLE / "node")["test"], rel=1e-3)
+    assert "model.expand=1" in capsys.readouterr().out
+
+
+def test_resume_finds_a_run_by_its_command_and_a_new_run_takes_the_new_defaults(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    old = execute(compose_training(TINY))
+    assert execute(improved(*TINY, "resume=true")) == old
+    for new in (improved(*TINY), improved(*TINY, "resume=true", "model.d_conv=2")):
+        folder = execute(new)
+        assert folder != old and OmegaConf.load(folder / "config.yaml").optimizer.lr == 0.3
+
+
+@pytest.mark.parametrize(
+    ("then", "now"), [(["optimizer.lr=0.1"], []), ([], ["optimizer.lr=0.1"]), ([], ["model.alpha=0.5"])]
+)
+def test_a_key_that_either_command_set_is_no_default(then, now, tmp_path):
+    execute(compose_training([*TINY, *then, f"run_dir={tmp_path}"]))
+    with pytest.raises(RunError, match=(then + now)[0].partition("=")[0]):
+        execute(compose_training([*TINY, *now, f"run_dir={tmp_path}", "resume=true"]))
+
+
+def test_a_run_like_an_older_one_leaves_out_the_keys_that_came_later():
+    config = compose_training(["dataset=generated_series"])
+    del config["task"]["robust"]
+    assert "robust" not in compose_training(overrides_of(config, []))["task"]
+    assert compose_training(overrides_of(config, ["task.robust=false"]))["task"]["robust"] is False
