@@ -39,6 +39,10 @@ dataset:
   separator: null
   encoding: null
   header_line: null
+  node_rows: null
+  node_from_file: null
+  step: null
+  step_rule: null
 
 hydra:
   help:

@@ -54,6 +54,8 @@ def save_tensors(path: Path, tensors: dict[str, "Tensor"], metadata: dict[str, s
 
 
 def keep_inputs(out: str, inputs: list[object]) -> None:
+    from data_pipelines.tables.reading import names_file
+
     names = [name for given in inputs for name in (given if isinstance(given, list) else [given])]
-    if Path(out).expanduser().resolve() in [Path(x).expanduser().resolve() for x in names if isinstance(x, str)]:
-        raise SettingError(f"out={out} would overwrite an input. Choose another file.")
+    if any(names_file(x, Path(out)) for x in names if isinstance(x, str)):
+        raise SettingError(f"out={out} would overwrite an input, or be read as one. Choose another file.")

@@ -4,7 +4,7 @@ defaults:
 
 dataset:
   name: events
-  events: null       # source,target,time[,…], CSV or Parquet
+  events: null       # source,target,time[,…], as a CSV, Parquet or Excel file, a pattern or a list of files
   period: null       # the length of a snapshot, such as 7d, or a number if the times are numbers
   count: null        # or the events in each
   features: null     # the columns of numbers that describe an event; null: none
@@ -13,14 +13,15 @@ dataset:
   missing_labels: null   # the texts that mean no label, beside an empty cell; null: NA, null and the like
 
   # How to read the files; null: as found.
-  source_column: null
-  target_column: null
-  time_column: null
-  node_column: null
-  date_format: null
-  day_first: null
-  timezone: null
-  decimal: null
-  separator: null
-  encoding: null
-  header_line: null
+  source_column: null   # its heading, or its position from 1 in a log without headings
+  target_column: null   # the same for the targets
+  time_column: null     # the same for the times, or a list such as [year,month,day,hour]
+  node_column: null     # the heading of the nodes' names in the labels
+  date_format: null     # a strptime pattern; unix, unix_ms or excel for dates kept as numbers; number for times that are not dates
+  day_first: null       # true: 01/02/2024 is in February
+  timezone: null        # the zone of local times, such as Europe/Berlin
+  decimal: null         # the decimal mark, . or ,
+  separator: null       # the character between cells
+  encoding: null        # such as cp1252 or utf-16; null: UTF-8
+  header_line: null     # the line of the first table's headings; 0: it has none
+  reader_version: 2     # the rules for reading; runs and models that name none keep those of version 1

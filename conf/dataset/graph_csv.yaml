@@ -10,8 +10,9 @@ split: 0          # the seed of the 60/20/20 split, unless the nodes have a colu
 missing_features: null
 
 # How to read the files; null: as found.
-node_column: null
-decimal: null
-separator: null
-encoding: null
-header_line: null
+node_column: null     # the heading or position of the nodes' names
+decimal: null         # the decimal mark, . or ,
+separator: null       # the character between cells
+encoding: null        # such as cp1252 or utf-16; null: UTF-8
+header_line: null     # the line of the first table's headings; 0: it has none
+reader_version: 2     # the rules for reading; runs and models that name none keep those of version 1

@@ -114,6 +114,9 @@ def fit_grid(stamps: Stamps, format: TableFormat, period: str | float, even: boo
     if not even:
         check_step(times, period, False, table.name)
         return Grid(period, times, stamps.codes)
+    frequency = parse_period(period).frequency if isinstance(period, str) else period
+    if format.step is not None and stated_period(format.step, isinstance(period, str)) != frequency:
+        raise DataError(f"dataset.step={format.step} is not the step that the model was trained on, {frequency}.")
     snapped = snap(times, period, format)
     kept = _usable(stamps, snapped, period, format, snapped[stamps.have_readings().argmax()])
     if format.step is None and len(times) > 2 and stamps.usual_gap() < period_length(period) * 0.8:

@@ -99,8 +99,8 @@ def _nearest(times: pd.DatetimeIndex, step: pd.Timedelta, shift: pd.Timedelta) -
 
 def _floor(times: pd.DatetimeIndex, grid: Period) -> pd.DatetimeIndex:
     if not grid.by_date:
-        return (times - _offsets(times, _unit(grid))).as_unit(times.unit)
+        return (times - (_offsets(times, _unit(grid)) - grid.shift) % _unit(grid)).as_unit(times.unit)
     unit, first = ("M", 0) if grid.offset.rule_code in MONTHLY else ("D", 4)  # Day 4 of 1970 was a Monday.
-    counts = times.tz_localize(None).to_numpy().astype(f"datetime64[{unit}]").astype(np.int64)
+    counts = (times.tz_localize(None) - grid.shift).to_numpy().astype(f"datetime64[{unit}]").astype(np.int64)
     starts = (counts - (counts - first) % grid.offset.n).astype(f"datetime64[{unit}]")
-    return in_zone(pd.DatetimeIndex(starts.astype("datetime64[s]")).as_unit(times.unit), times.tz)
+    return in_zone((pd.DatetimeIndex(starts.astype("datetime64[s]")) + grid.shift).as_unit(times.unit), times.tz)

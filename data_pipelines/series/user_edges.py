@@ -101,7 +101,7 @@ class _Nodes:
         positions = self.names.get_indexer(pd.Index(names))[codes]
         if (positions < 0).any():
             row = np.argmax(positions < 0)
-            raise table.error(row, self.unknown(names[codes[row]]))
+            raise table.cell_error(row, self.unknown(names[codes[row]]))
         return positions
 
     def unknown(self, name: str) -> str:

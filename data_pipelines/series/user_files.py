@@ -18,7 +18,7 @@ from data_pipelines.tables.dates import looks_like_date
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.numbers import find_decimal, holds_notes, read_numbers
 from data_pipelines.tables.reading import Sources
-from data_pipelines.tables.table import TOTAL, Table, fold, plain_spelling, quote
+from data_pipelines.tables.table import TOTAL, Table, fold, quote, warn_of_twins
 from data_pipelines.tables.times import (
     expect_numbers,
     find_times,
@@ -69,7 +69,7 @@ def read_series(
     table, own_format = read_readings(series, format, day_first)
     time_columns, node_column, columns, words = _find_columns(table, own_format)
     node_codes, nodes = (None, columns) if node_column is None else table.names(node_column)
-    _warn_of_twins(table, nodes)
+    warn_of_twins(table, nodes)
     if period is None and (total := next(filter(TOTAL.fullmatch, nodes), None)):
         warnings.warn(f"{table.name}: {quote(total)} is read as a node. If it holds totals, delete it.", stacklevel=2)
     variables, num_targets = _order(table, ["value"] if node_column is None else columns, targets)
@@ -147,17 +147,6 @@ def _read_readings(
         if sentinels := [value for value in missing_values if value or fold(name) not in inputs]:
             column[is_among(column, sentinels)] = np.nan
     return numbers
-
-
-def _warn_of_twins(table: Table, nodes: list[str]) -> None:
-    """A name typed in two ways would split one node's readings without notice."""
-    first: dict[str, str] = {}
-    for name in nodes:
-        twin = first.setdefault(plain_spelling(name), name)
-        if twin != name:
-            message = f"{quote(twin)} and {quote(name)} are read as two nodes. If they are one, spell them alike."
-            warnings.warn(f"{table.name}: {message}", stacklevel=3)
-            return
 
 
 def _order(table: Table, variables: list[str], targets: Sequence[str] | None) -> tuple[list[str], int]:

@@ -22,7 +22,7 @@ from data_pipelines.tables.table import TEXT, TOTAL, Table, check_size, fold, na
 Row = tuple[int, list[str]]  # The line on which a row ends, and its cells.
 SAMPLE_ROWS = 100
 _BLOCK = 8 * 2**20
-_NUMERIC = re.compile(r"[ +-]*\d[\d .,:/+TZe-]*")
+_NUMERIC = re.compile(r"[ +-]*\d[\d \xa0\u202f.,:/+TZe-]*")
 
 
 def read_delimited(path: Path, format: TableFormat, known: Iterable[str], narrowest: int) -> Table:

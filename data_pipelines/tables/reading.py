@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import pandas as pd
 import pyarrow as pa
@@ -21,6 +21,22 @@ Source: TypeAlias = str | Path | pd.DataFrame
 Sources: TypeAlias = Source | Sequence[Source]
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
+
+
+def is_table(source: object) -> TypeGuard[Sources]:
+    """Whether ``read_table`` takes it."""
+    parts = source if isinstance(source, list | tuple) and source else [source]
+    return all(isinstance(part, Source) for part in parts)
+
+
+def names_file(source: str, file: Path) -> bool:
+    """Whether ``source`` reads ``file``, or would as soon as that exists."""
+    path, file = _path_and_sheet(source)[0], file.expanduser()
+    if path.is_file() or not re.search(r"[*?[]", str(path)):
+        return path.resolve() == file.resolve()
+    fixed = next(parent for parent in path.parents if not re.search(r"[*?[]", str(parent)))
+    pattern = fixed.resolve() / path.relative_to(fixed)
+    return file.resolve().match(str(pattern)) or file.resolve() in {x.resolve() for x in _matches(path)}
 
 
 def read_table(source: Sources, format: TableFormat, role: str, known: Iterable[str] = (), narrowest: int = 2) -> Table:
@@ -61,14 +77,9 @@ def read_tables(
 
 def _files(source: str | Path, role: str) -> tuple[list[Path], str | None]:
     """The files that ``source`` names, and the sheet after its colon."""
-    named = re.fullmatch(r"(.+\.xls[xm]):(.+)", str(source), re.IGNORECASE)
-    path, sheet = Path(named[1] if named else source).expanduser(), named[2] if named else None
+    path, sheet = _path_and_sheet(source)
     try:
-        if path.is_file():
-            return [path], sheet
-        matches = sorted(Path(path.anchor).glob(str(path.relative_to(path.anchor)))) if path.name else []
-        # Excel keeps ~$book.xlsx beside a workbook that is open, and macOS ._data.csv beside a copied file.
-        paths = [match for match in matches if match.is_file() and not match.name.startswith(("~$", "."))]
+        paths = [path] if path.is_file() else _matches(path)
     except (OSError, ValueError) as error:
         raise DataError(f"{path} cannot be read: {error}") from error
     if paths:
@@ -77,6 +88,17 @@ def _files(source: str | Path, role: str) -> tuple[list[Path], str | None]:
         raise DataError(f"No {role} file matches {path.absolute()}.")
     way = f" To read the files in that folder, give a pattern such as '{path}/*.csv'." * path.is_dir()
     raise DataError(f"The {role} file {path.absolute()} does not exist, or is not a file.{way}")
+
+
+def _path_and_sheet(source: str | Path) -> tuple[Path, str | None]:
+    named = re.fullmatch(r"(.+\.xls[xm]):(.+)", str(source), re.IGNORECASE)
+    return Path(named[1] if named else source).expanduser(), named[2] if named else None
+
+
+def _matches(pattern: Path) -> list[Path]:
+    """Excel keeps ~$book.xlsx beside a workbook that is open, and macOS ._data.csv beside a copy. Neither counts."""
+    found = Path(pattern.anchor).glob(str(pattern.relative_to(pattern.anchor))) if pattern.name else []
+    return sorted(path for path in found if path.is_file() and not path.name.startswith(("~$", ".")))
 
 
 def _read_file(path: Path, sheet: str | None, format: TableFormat, known: Sequence[str], narrowest: int) -> list[Table]:

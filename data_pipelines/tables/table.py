@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -158,6 +159,16 @@ def clean_name(value: object) -> str:
 def plain_spelling(value: object) -> str:
     """A word without what two people might type differently: its case, its width, and a full stop."""
     return unicodedata.normalize("NFKC", clean_name(value)).casefold().rstrip(".")
+
+
+def warn_of_twins(table: Table, nodes: Iterable[str]) -> None:
+    """A name typed in two ways would split one node's data without notice."""
+    first: dict[str, str] = {}
+    for name in nodes:
+        if (twin := first.setdefault(plain_spelling(name), name)) != name:
+            message = f"{quote(twin)} and {quote(name)} are read as two nodes. If they are one, spell them alike."
+            warnings.warn(f"{table.name}: {message}", stacklevel=3)
+            return
 
 
 def quote(value: object) -> str:

@@ -1,7 +1,6 @@
 """The saved model: safetensors weights beside a JSON description. Opening one runs no pickled code."""
 
 import json
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +9,13 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import RunError
 from graphmamba.files import read_json, save_tensors, write_json
 from graphmamba.models.networks import outside_code
 from graphmamba.ops.backends import GPU_BACKENDS
 from graphmamba.tasks.predictor import Predictor
 from graphmamba.tasks.registry import task_spec
+from graphmamba.tasks.sources.loading import saved_format
 
 READING_KEYS = ("directed", "source_column", "target_column", "missing_values")  # saved beside those of TableFormat
 WEIGHTS, DESCRIPTION = "weights.safetensors", "model.json"
@@ -25,7 +24,7 @@ WEIGHTS, DESCRIPTION = "weights.safetensors", "model.json"
 def save_model(folder: Path, model: Any, config: dict[str, Any]) -> None:
     folder.mkdir(exist_ok=True)
     save_tensors(folder / WEIGHTS, model.state_dict())
-    reading = {field.name: config["dataset"].get(field.name) for field in fields(TableFormat)}
+    reading = saved_format(config["dataset"])
     reading |= {key: config["dataset"][key] for key in READING_KEYS if key in config["dataset"]}
     description = {"task": config["task"], "model": config["model"], "reading": reading}
     write_json(folder / DESCRIPTION, description | {"data": model.metadata.model_dump(mode="json")})

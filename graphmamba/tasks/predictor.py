@@ -21,8 +21,8 @@ class Request(Settings):
     series: str | list[str] | None
     known: str | list[str] | None
     past: str | list[str] | None
-    nodes: str | None
-    edges: str | None
+    nodes: str | list[str] | None
+    edges: str | list[str] | None
     events: str | list[str] | None
     pairs: str | None
     out: str | None

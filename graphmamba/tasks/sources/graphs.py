@@ -21,8 +21,8 @@ NOT_FROM_PYTHON = "dataset=pyg is for graphmamba.fit. Use dataset=graph_csv for 
 def _tables(
     labelled: bool,
     format: TableFormat,
-    nodes: str | None,
-    edges: str | None,
+    nodes: list[str] | str | None,
+    edges: list[str] | str | None,
     label: str | None,
     features: list[str] | str | None,
     ignore: list[str] | str | None,

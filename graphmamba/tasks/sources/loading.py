@@ -6,10 +6,11 @@ from dataclasses import fields
 from typing import Any
 
 from data_pipelines.errors import did_you_mean
-from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.format import AS_FOUND, TableFormat
 from graphmamba.errors import SettingError
 from graphmamba.validation import call_with
 
+USERS_TABLES = ("csv", "python", "events", "graph_csv")
 Stage = Callable[..., Any]
 Loader = Stage | tuple[Stage, ...]
 """A function, or several in turn, of which the later ones get the result so far as ``data``."""
@@ -19,6 +20,12 @@ def split_format(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, 
     """The options that say how a table is written, and the others."""
     names = {field.name for field in fields(TableFormat)}
     return {k: x for k, x in options.items() if k in names}, {k: x for k, x in options.items() if k not in names}
+
+
+def saved_format(dataset: Mapping[str, Any]) -> dict[str, Any]:
+    """How a model is to read tables. One that was trained on a benchmark read none, and gets the present rules."""
+    reading = {field.name: dataset.get(field.name) for field in fields(TableFormat)}
+    return reading if dataset["name"] in USERS_TABLES else reading | {"reader_version": AS_FOUND.reader_version}
 
 
 def load_with(loader: Loader, config: Mapping[str, Any], given: Mapping[str, Any], others: Collection[str]) -> Any:

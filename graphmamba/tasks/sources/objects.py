@@ -5,14 +5,14 @@ from typing import Any
 
 from data_pipelines.series.series import Series
 from data_pipelines.series.signals import from_signal
-from data_pipelines.tables.reading import Source
+from data_pipelines.tables.reading import is_table
 
 TABLE_KEYS = {"csv": "series", "graph_csv": "nodes", "events": "events"}
 
 
 def recognise(data: Any, overrides: Sequence[str]) -> tuple[list[str], str, Any]:
     """The overrides that choose the data set, the argument under which its loader takes the data, and the data."""
-    if isinstance(data, Source):
+    if is_table(data):
         name = next((name for name in TABLE_KEYS if f"dataset={name}" in overrides), "python")
         return [f"dataset={name}"], TABLE_KEYS.get(name, "series"), data
 

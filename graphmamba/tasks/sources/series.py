@@ -5,11 +5,13 @@ from typing import Any, TypeGuard
 
 from pydantic import PositiveInt
 
-from data_pipelines.series.covariates import Sources, with_known, with_past
+from data_pipelines.series.covariates import with_known, with_past
 from data_pipelines.series.places import with_places
 from data_pipelines.series.series import Series
+from data_pipelines.series.splits import training_steps
 from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.reading import Sources
 from graphmamba.errors import SettingError
 
 USERS_SERIES = ("csv", "python")  # one is named for its files, and the other for fit
@@ -17,10 +19,12 @@ USERS_SERIES = ("csv", "python")  # one is named for its files, and the other fo
 
 def users_series(
     format: TableFormat,
-    series: str | None = None,
-    edges: str | None = None,
+    series: list[str] | str | None = None,
+    edges: list[str] | str | None = None,
     targets: list[str] | str | None = None,
     missing_values: list[float] | None = None,
+    val_start: str | float | None = None,
+    test_start: str | float | None = None,
     signal: Any = None,
 ) -> Series:
     """``signal`` is a series that ``fit`` made of a PyG Temporal signal, and so no table."""
@@ -28,8 +32,17 @@ def users_series(
         raise SettingError("A signal has its own readings, edges and targets. Leave those options out.")
     if signal is None and series is None:
         raise SettingError("dataset=csv needs a table of readings: dataset.series=<file>.")
-    read = signal if series is None else read_series(series, edges, targets=targets, format=format)
-    return read.without(missing_values or ())
+    if series is None:
+        return signal.without(missing_values or ())
+    return read_series(
+        series,
+        edges,
+        targets=targets,
+        format=format,
+        missing_values=missing_values or (),
+        val_start=val_start,
+        test_start=test_start,
+    )
 
 
 def with_further_tables(
@@ -39,13 +52,23 @@ def with_further_tables(
     missing_values: list[float] | None = None,
     past: list[str] | str | None = None,
     known: list[str] | str | None = None,
-    nodes: str | None = None,
+    nodes: list[str] | str | None = None,
+    val_start: str | float | None = None,
+    test_start: str | float | None = None,
 ) -> Series:
+    sentinels, train_steps = missing_values or (), training_steps(data.times, val_start, test_start)
     if _holds_tables(past):
-        data = with_past(data, past, format, missing_values or ())
+        data = with_past(data, past, format, sentinels, train_steps=train_steps)
     if _holds_tables(known):
-        data = with_known(data, known, horizon, format, missing_values or ())
+        data = with_known(data, known, horizon, format, sentinels, train_steps=train_steps)
     return data if nodes is None else with_places(data, nodes, format)
+
+
+def without_split_dates(data: Series, val_start: Any = None, test_start: Any = None) -> Series:
+    """A stage for tasks that make their own split."""
+    if (val_start, test_start) != (None, None):
+        raise SettingError("dataset.val_start and dataset.test_start have no use with this task. Leave them out.")
+    return data
 
 
 def _holds_tables(sources: object) -> TypeGuard[Sources]:

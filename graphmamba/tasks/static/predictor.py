@@ -1,7 +1,6 @@
 """What the saved models of one static graph share."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,7 +11,7 @@ from data_pipelines.errors import DataError
 from data_pipelines.graphs.labelled import LabelledGraph
 from data_pipelines.graphs.pyg import unlabelled
 from data_pipelines.graphs.user_files import read_graph_like
-from data_pipelines.tables.reading import Source
+from data_pipelines.tables.reading import Source, is_table
 from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
 from graphmamba.nn.gates import TableGate
@@ -36,7 +35,7 @@ class OneGraphPredictor(Predictor):
 
     def read(self, graph: Any, edges: Source | None, reading: dict[str, Any]) -> tuple[GraphReader, pd.Index]:
         metadata = self.model.metadata
-        if isinstance(graph, str | Path | pd.DataFrame):
+        if is_table(graph):
             if metadata.columns is None:
                 raise DataError("This model was not trained on tables, so it knows no columns. Give it a PyG Data.")
             if edges is None:

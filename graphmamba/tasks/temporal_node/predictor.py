@@ -56,10 +56,16 @@ class TemporalNodePredictor(Predictor):
         format = self.table_format(reading)
         format = replace(format, timezone=format.timezone or clock.timezone)
         series = read_series(
-            history, edges, format=format, period=clock.period, uneven=not clock.even, day_first=metadata.day_first
+            history,
+            edges,
+            format=format,
+            period=clock.period,
+            uneven=not clock.even,
+            day_first=metadata.day_first,
+            inputs=metadata.variables[metadata.num_targets :],
+            missing_values=self.reading.get("missing_values") or (),
         )
         series = aligned(series, metadata, str(history) if isinstance(history, str | Path) else "The series")
-        series = series.without(self.reading.get("missing_values") or ())
         if metadata.num_edges is not None:
             series = replace(series, edges=Edges(model.edge_index, model.edge_weight))
         memory = model.tracker.start(0, self.device)

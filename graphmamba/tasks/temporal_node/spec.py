@@ -9,7 +9,7 @@ from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import SettingError
 from graphmamba.tasks.metrics import CLASSIFICATION
 from graphmamba.tasks.sources.events import users_events
-from graphmamba.tasks.sources.series import USERS_SERIES, users_series
+from graphmamba.tasks.sources.series import USERS_SERIES, users_series, without_split_dates
 from graphmamba.tasks.spec import TaskSpec
 from graphmamba.tasks.temporal_node.model import Labeller, LabellerMetadata, TemporalNodeSettings
 from graphmamba.tasks.temporal_node.predictor import TemporalNodePredictor
@@ -30,7 +30,7 @@ SPEC = TaskSpec(
     datasets={
         "events": (users_events, _with_labels),
         "bitcoin_otc": bitcoin_otc_distrust,
-        **dict.fromkeys(USERS_SERIES, (users_series, _with_labels)),
+        **dict.fromkeys(USERS_SERIES, (users_series, without_split_dates, _with_labels)),
     },
     dataset_keys=("lookback", "horizon", "mape"),  # the config of a series always has these
     metadata=LabellerMetadata,
