@@ -21,11 +21,12 @@ setup: .venv/ready
 run: setup
 	$(BIN)/python -m graphmamba.train $(ARGS)
 
+# These tests expect a CPU's numbers, so they see no GPU. `make gpu` runs the others.
 test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --num-workers 2
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 docs: setup
 	$(BIN)/mkdocs build --strict

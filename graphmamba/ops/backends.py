@@ -1,5 +1,8 @@
 """Chooses between an operator's fused kernel and its plain reference."""
 
+import os
+import shutil
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,8 +20,21 @@ BACKENDS = ("auto", "reference", "cpu", *GPU_BACKENDS)
 
 
 @cache
-def _has_triton() -> bool:
-    return find_spec("triton") is not None
+def missing_for_triton() -> str | None:
+    """What Triton lacks here, if anything. It builds a small C module to launch each kernel."""
+    if find_spec("triton") is None:
+        return "Triton (pip install triton)"
+    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        return "a C compiler (gcc, clang, or one that CC names)"
+    return None
+
+
+@cache
+def _gpu_backend() -> str:
+    if (missing := missing_for_triton()) is None:
+        return "triton"
+    warnings.warn(f"The scan runs as a slow torch loop, because its GPU kernel needs {missing}.", stacklevel=1)
+    return "reference"
 
 
 def check_backend(backend: str) -> str:
@@ -35,7 +51,7 @@ def resolve_backend(backend: str, device: torch.device) -> str:
         return backend
     if device.type == "cpu":
         return "cpu"
-    return "triton" if device.type == "cuda" and _has_triton() else "reference"
+    return _gpu_backend() if device.type == "cuda" else "reference"
 
 
 def is_transformed() -> bool:

@@ -14,7 +14,7 @@ def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
     # With the longest sequences first, those still running at a step are a prefix.
     lengths, order = x.offsets.diff().sort(descending=True, stable=True)
     step = torch.arange(len(x.u), device=x.u.device) - x.offsets[:-1].repeat_interleave(x.offsets.diff())
-    running = step.bincount().tolist()
+    running = [int(count) for count in step.bincount().cpu()]  # under torch.func, torch 2.8 has no tolist()
     starts = x.offsets[order]
     rows = torch.cat([starts[:0], *(starts[:count] + t for t, count in enumerate(running))])
 

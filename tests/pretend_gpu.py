@@ -1,0 +1,83 @@
+"""A stand-in for a GPU, which shows tensors that were left on the wrong device.
+
+Every number is computed on the CPU. A tensor that is sent to ``cuda`` has its storage marked, and from then on torch's
+rules for two devices hold. It says nothing about CUDA's kernels, speed or memory.
+"""
+
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
+CROSS_DEVICES = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "expand_as", "view_as", "reshape_as"}
+
+
+def on_gpu(x):
+    return x.layout == torch.strided and getattr(x.untyped_storage(), "on_gpu", False)
+
+
+def marked(result):
+    for x in tree_leaves(result):
+        if isinstance(x, Tensor) and x.layout == torch.strided:
+            x.untyped_storage().on_gpu = True
+    return result
+
+
+def is_gpu(place):
+    return on_gpu(place) if isinstance(place, Tensor) else torch.device(place).type == "cuda"
+
+
+def moved(x, to_gpu):
+    return x if on_gpu(x) == to_gpu else marked(x.clone()) if to_gpu else x.clone()
+
+
+class _TwoDevices(TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs, name = dict(kwargs or {}), getattr(function, "__name__", "")
+        if name in ("_parse_to", "device"):
+            return function(*args, **kwargs)
+        if name == "__get__":
+            return self._attribute(function, *args)
+        if name in ("cpu", "cuda"):
+            return moved(args[0], name == "cuda")
+
+        place = kwargs.get("device")
+        if name == "to" and len(args) > 1 and isinstance(args[1], str | torch.device | Tensor):
+            place, args = args[1], (args[0], args[1] if isinstance(args[1], Tensor) else CPU, *args[2:])
+        if place is not None:
+            result = function(*args, **kwargs | ({"device": CPU} if "device" in kwargs else {}))
+            return moved(result, is_gpu(place))
+
+        tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, Tensor) and x.layout == torch.strided]
+        if not any(map(on_gpu, tensors)) or name in CROSS_DEVICES:
+            return function(*args, **kwargs)
+        if name in ("numpy", "__array__"):
+            raise TypeError("can't convert cuda:0 device type tensor to numpy")
+        if name in ("__getitem__", "__setitem__") and on_gpu(args[0]):
+            # Indices may be on the CPU, and so may what is copied into a slice.
+            is_slice = not any(isinstance(x, Tensor) for x in tree_leaves(args[1]))
+            tensors = [x for x in args[2:] if isinstance(x, Tensor) and not is_slice]
+        elif name == "__setitem__" and not any(isinstance(x, Tensor) for x in tree_leaves(args[1])):
+            return function(*args)
+        if any(x.dim() > 0 and not on_gpu(x) for x in tensors):
+            raise RuntimeError(f"Expected all tensors to be on the same device in {name}")
+        return marked(function(*args, **kwargs))
+
+    def _attribute(self, getter, x, *rest):
+        value = getter(x, *rest)
+        if not on_gpu(x):
+            return value
+        return {"device": GPU, "is_cuda": True, "is_cpu": False}.get(getter.__self__.__name__, marked(value))
+
+
+@contextmanager
+def pretend_gpu():
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch("torch.cuda.device_count", lambda: 1))
+        stack.enter_context(mock.patch("graphmamba.ops.backends._gpu_backend", lambda: "reference"))
+        stack.enter_context(_TwoDevices())
+        yield
