@@ -6,6 +6,7 @@ defaults:
 run_dir: null       # a finished run, or its model folder
 out: null           # CSV or Parquet; null: forecast.csv, or for other tasks predictions.csv
 trust_code: false   # allow the model to import a class from outside graphmamba
+device: cpu         # where the model runs: cpu, gpu, auto (a GPU if there is one), or one GPU such as cuda:1
 
 # Forecasts
 series: null        # the latest readings

@@ -1,8 +1,11 @@
-"""Writing that a kill cannot leave half done, and the format version of all that a run writes."""
+"""Writing that a kill or a full disk cannot leave half done, and the format version of all that a run writes."""
 
+import errno
+import hashlib
 import json
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +15,23 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 FORMAT = 2  # every key that format 1 lacks has a default, so its files open as they are
+CHECKSUM = "sha256"
+
+
+class WriteError(OSError):
+    """A file could not be written. Unlike the system's error, it names the file and the way out."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        advice = "Make room on the disk." if is_full else "Choose another place."
+        clear = WriteError(f"{path} cannot be written ({error.strerror or error}). {advice}")
+        clear.errno = error.errno
+        raise clear from error
 
 
 @contextmanager
@@ -19,10 +39,14 @@ def replacing(path: Path) -> Iterator[Path]:
     """Gives a path to write to, which then takes the place of ``path`` in one step."""
     draft = path.with_name(f".{path.name}.partial")
     try:
-        yield draft
-        draft.replace(path)
+        with writing(path):
+            yield draft
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())  # a network disk may say only now that it is full
+            draft.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
@@ -46,16 +70,50 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def save_tensors(path: Path, tensors: dict[str, "Tensor"], metadata: dict[str, str] | None = None) -> None:
+    """Writes a safetensors file, with a checksum among its metadata."""
     from safetensors.torch import save  # imports torch, which reading run folders does without
 
     copies = {name: x.detach().cpu().contiguous().clone() for name, x in tensors.items()}
+    metadata = metadata or {}
     with replacing(path) as draft:
-        draft.write_bytes(save(copies, metadata))
+        draft.write_bytes(save(copies, metadata | {CHECKSUM: _checksum(copies, metadata)}))
 
 
-def keep_inputs(out: str, inputs: list[object]) -> None:
+def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, str]]:
+    """The tensors and the metadata of a safetensors file. Those of formats 1 and 2 have no checksum to compare."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError) as error:
+        raise RunError(f"{path} is missing or damaged.") from error
+    if (written := metadata.pop(CHECKSUM, None)) is not None and written != _checksum(tensors, metadata):
+        raise RunError(f"{path} is damaged: its content does not match its checksum. Copy it again from its source.")
+    return tensors, metadata
+
+
+def _checksum(tensors: dict[str, "Tensor"], metadata: dict[str, str]) -> str:
+    import torch
+
+    digest = hashlib.sha256(json.dumps(metadata, sort_keys=True).encode())
+    for name, x in sorted(tensors.items()):
+        digest.update(f"{name} {x.dtype} {list(x.shape)}".encode())
+        digest.update(x.reshape(-1).view(torch.uint8).numpy().data if x.numel() else b"")
+    return digest.hexdigest()
+
+
+def keep_inputs(out: str, inputs: list[object], option: str = "out") -> None:
+    """Refuses an output that is one of ``inputs``, each of which may be a path, a glob or a list of them."""
     from data_pipelines.tables.reading import names_file
 
-    names = [name for given in inputs for name in (given if isinstance(given, list) else [given])]
-    if any(names_file(x, Path(out)) for x in names if isinstance(x, str)):
-        raise SettingError(f"out={out} would overwrite an input, or be read as one. Choose another file.")
+    given = [name for each in inputs for name in (each if isinstance(each, list) else [each])]
+    names, path = [str(name) for name in given if isinstance(name, str | Path)], Path(out).expanduser()
+    if any(names_file(name, path) or is_same_file(Path(name).expanduser(), path) for name in names):
+        raise SettingError(f"{option}={out} would overwrite an input, or be read as one. Choose another file.")
+
+
+def is_same_file(first: Path, second: Path) -> bool:
+    """Also through links, and where the file system ignores case. Neither need exist."""
+    return first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()

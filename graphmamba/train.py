@@ -1,31 +1,37 @@
 """``python -m graphmamba.train dataset=pubmed``"""
 
+import sys
+from collections.abc import Sequence
+
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from graphmamba.cli.command import run_command
-from graphmamba.cli.sweeps import threads_under, with_search_defaults
+from graphmamba.cli.sweeps import grid_of, threads_under, with_search_defaults
 from graphmamba.runs.allocator import keep_freed_memory
 from graphmamba.runs.config import plain, resolve
 from graphmamba.runs.inheritance import with_inherited
 from graphmamba.runs.jobs import run_job
 
 
-def main(config: DictConfig) -> float | None:
+def main(config: DictConfig, grid: Sequence[str] = ()) -> float | None:
     from graphmamba.runs.run import execute
 
     hydra = HydraConfig.get()
     if hydra.mode == RunMode.MULTIRUN:
         threads = threads_under(plain(hydra.launcher))
-        return run_job(resolve(config, hydra), hydra.sweep.dir, hydra.overrides.task, threads)
+        return run_job(resolve(config, hydra), hydra.sweep.dir, hydra.overrides.task, threads, grid)
     keep_freed_memory()
     execute(resolve(config, hydra))
     return None
 
 
 def command() -> None:
-    run_command("train", main, lambda overrides: with_search_defaults(with_inherited(overrides)))
+    grid = grid_of(sys.argv[1:])
+    run_command(
+        "train", lambda config: main(config, grid), lambda overrides: with_search_defaults(with_inherited(overrides))
+    )
 
 
 if __name__ == "__main__":

@@ -8,6 +8,9 @@ from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.accelerators import CPUAccelerator
+from lightning.pytorch.strategies import SingleDeviceStrategy
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
@@ -74,10 +77,28 @@ class _TwoDevices(TorchFunctionMode):
         return {"device": GPU, "is_cuda": True, "is_cpu": False}.get(getter.__self__.__name__, marked(value))
 
 
+class _Accelerator(CPUAccelerator):
+    def setup_device(self, device):
+        pass
+
+
+def _trainer(accelerator, strategy, **options):
+    if accelerator == "cuda":
+        accelerator, strategy = _Accelerator(), SingleDeviceStrategy(GPU)
+    return Trainer(accelerator=accelerator, strategy=strategy, **options)
+
+
 @contextmanager
 def pretend_gpu():
+    """Only graphmamba sees the GPU. Lightning and torch are told of none, so that they start no CUDA."""
+    replacements = {
+        "graphmamba.ops.backends.gpu_count": lambda: 1,
+        "graphmamba.runs.trainer.gpu_count": lambda: 1,
+        "graphmamba.runs.trainer.Trainer": _trainer,
+        "graphmamba.ops.backends._gpu_backend": lambda: "reference",
+    }
     with ExitStack() as stack:
-        stack.enter_context(mock.patch("torch.cuda.device_count", lambda: 1))
-        stack.enter_context(mock.patch("graphmamba.ops.backends._gpu_backend", lambda: "reference"))
+        for name, replacement in replacements.items():
+            stack.enter_context(mock.patch(name, replacement))
         stack.enter_context(_TwoDevices())
         yield

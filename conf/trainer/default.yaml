@@ -1,10 +1,10 @@
-max_epochs: 200
+max_epochs: 200       # the most epochs to train
 patience: 100         # stop after this many epochs without a better validation score; null: never
-gradient_clip: null   # largest norm of the gradient
-accelerator: cpu      # cpu or gpu
-devices: 1            # processes on each machine
-num_machines: 1
-precision: 32-true    # or bf16-mixed
-threads: null         # per process; null: torch's default, shared among the processes
-progress_bar: true
-checkpoint_seconds: 5 # least time between two checkpoints
+gradient_clip: null   # the largest norm of the gradient; null: no clipping
+accelerator: auto     # cpu, gpu, or auto: a CUDA GPU if there is one
+devices: 1            # processes on each machine, with a GPU each if GPUs are used
+num_machines: 1       # machines that train together
+precision: 32-true    # 32-true, or bf16-mixed for autocast
+threads: null         # CPU threads of each process; null: torch's default, shared among the processes
+progress_bar: true    # false: print nothing while training
+checkpoint_seconds: 5 # the least time between two checkpoints

@@ -1,11 +1,13 @@
 """Runs a Hydra entry point so that whatever a user can mend is one message, with no traceback."""
 
+import argparse
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
+from typing import Any
 
 import hydra
 from hydra._internal.utils import get_args_parser
@@ -30,6 +32,25 @@ def _exit_with_message() -> Iterator[None]:
         sys.exit(130)
 
 
+@contextmanager
+def _help_as_text() -> Iterator[None]:
+    """Hydra 1.3 gives argparse an object as the help of ``--shell-completion``, on which Python 3.14 crashes."""
+    parser: Any = argparse.ArgumentParser
+    add_argument = parser.add_argument
+
+    def with_text(self: Any, *names: str, **options: Any) -> Any:
+        if "--shell-completion" in names:
+            options["help"] = "Install or uninstall shell completion"
+        return add_argument(self, *names, **options)
+
+    parser.add_argument = with_text
+    try:
+        yield
+    finally:
+        parser.add_argument = add_argument
+
+
+@_help_as_text()
 def run_command(
     name: str, main: Callable[[DictConfig], object], prepare: Callable[[list[str]], list[str]] = list
 ) -> None:

@@ -1,20 +1,31 @@
 """What Hydra's launchers and sweepers need to be told."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from graphmamba.errors import SettingError
 from graphmamba.runs.config import compose_training, is_fixed
+from graphmamba.runs.identity import INCIDENTAL
 from graphmamba.runs.jobs import share_of_cores
 from graphmamba.tasks.metrics import direction, selecting_metric
 from graphmamba.tasks.registry import task_spec
 
 SEARCH = "hydra/sweeper=optuna"
+TRIALS, WORKERS = "hydra.sweeper.n_jobs", "hydra.launcher.n_jobs"
 
 
 def threads_under(launcher: Mapping[str, Any]) -> int | None:
     if "n_jobs" in launcher:
         return share_of_cores(launcher["n_jobs"])
     return (launcher["cpus_per_task"] or 1) if "cpus_per_task" in launcher else None
+
+
+def grid_of(arguments: Iterable[str]) -> list[str]:
+    """The overrides that tell one sweep from another. With more seeds or another launcher, it is the same sweep."""
+    return [
+        item for item in arguments if not item.lstrip("+").startswith((*INCIDENTAL, "seed=", "hydra", "logger", "-"))
+    ]
 
 
 def with_search_defaults(overrides: list[str]) -> list[str]:
@@ -31,5 +42,25 @@ def with_search_defaults(overrides: list[str]) -> list[str]:
     }
     if "hydra/sweeper/sampler=grid" not in overrides:
         defaults["hydra.sweeper.sampler.seed"] = "0"
-    given = {item.partition("=")[0] for item in overrides}
+    given = {key: value for key, _, value in (item.partition("=") for item in overrides)}
+    defaults |= _parallel_trials(given)
     return [*overrides, *(f"{key}={value}" for key, value in defaults.items() if key not in given)]
+
+
+def _parallel_trials(given: Mapping[str, str]) -> dict[str, str]:
+    """Makes either ``n_jobs`` run that many trials at once.
+
+    The sweeper's only says how many trials it draws at a time, which is two, and the launcher's how many may run.
+    """
+    from joblib import effective_n_jobs
+
+    asked = {key: given[key] for key in (TRIALS, WORKERS) if key in given}
+    for key, value in asked.items():
+        if not re.fullmatch("-?[1-9][0-9]*", value) or (key == TRIALS and int(value) < 0):
+            raise SettingError(f"{key}={value} is not valid: give the number of trials to run at once.")
+    launcher = given.get("hydra/launcher")
+    if TRIALS in asked and launcher in (None, "joblib") and (launcher or int(asked[TRIALS]) > 1):
+        return {"hydra/launcher": "joblib", WORKERS: asked[TRIALS]}
+    if launcher == "joblib":
+        return {TRIALS: str(effective_n_jobs(int(asked[WORKERS])))} if WORKERS in asked else {WORKERS: "2"}
+    return {}

@@ -1,6 +1,7 @@
 """Chooses between an operator's fused kernel and its plain reference."""
 
 import os
+import re
 import shutil
 import warnings
 from collections.abc import Iterator
@@ -35,6 +36,27 @@ def _gpu_backend() -> str:
         return "triton"
     warnings.warn(f"The scan runs as a slow torch loop, because its GPU kernel needs {missing}.", stacklevel=1)
     return "reference"
+
+
+def gpu_count() -> int:
+    """torch counts a GPU even where its driver is too old to use."""
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    """The device that ``cpu``, ``gpu``, ``auto``, ``cuda`` or ``cuda:<number>`` stands for on this machine."""
+    name, gpus = str(name), gpu_count()
+    name = {"auto": "cuda" if gpus else "cpu", "gpu": "cuda"}.get(name, name)
+    if name == "cpu":
+        return torch.device(name)
+    if (match := re.fullmatch(r"cuda(?::(0|[1-9][0-9]*))?", name)) is None:
+        raise unknown_choice("device", name, ("auto", "cpu", "gpu"), ", or one GPU, such as cuda:1")
+    if int(match[1] or 0) >= gpus:
+        raise SettingError(
+            f"There is no device {name}: torch {torch.__version__} finds {gpus} GPU(s). Use device=cpu, or install a "
+            "CUDA build of torch."
+        )
+    return torch.device(name)
 
 
 def check_backend(backend: str) -> str:

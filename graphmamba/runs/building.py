@@ -20,7 +20,7 @@ def build_task(
     """Loads the config's data set unless ``data`` is given. Draws the model's weights from torch's generator."""
     name = settings.task["name"]
     spec = task_spec(name)
-    if (backend := settings.model.get("backend")) in GPU_BACKENDS and settings.trainer.accelerator != "gpu":
+    if (backend := settings.model.get("backend")) in GPU_BACKENDS and settings.trainer.accelerator == "cpu":
         raise SettingError(
             f"model.backend={backend} runs on a GPU. Add trainer.accelerator=gpu, or use model.backend=auto."
         )

@@ -1,12 +1,13 @@
 """What happens between epochs: validation, the best weights, early stopping, logs and checkpoints."""
 
 import csv
-import logging
+import io
 import math
 import pickle
 import time
+import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -16,14 +17,14 @@ from torch import Tensor
 from tqdm import tqdm
 
 from graphmamba.errors import RunError, SettingError
-from graphmamba.files import FORMAT, check_format, replacing
+from graphmamba.files import FORMAT, check_format, replacing, writing
 from graphmamba.runs.folder import RunFolder
+from graphmamba.runs.log import log
 from graphmamba.runs.settings import TrainerSettings
+from graphmamba.runs.termination import Termination
 from graphmamba.tasks.metrics import direction
 from graphmamba.tasks.registry import task_spec
 from graphmamba.tasks.training import Task
-
-log = logging.getLogger("graphmamba.run")
 
 
 def seed_torch(*numbers: int) -> None:
@@ -54,7 +55,9 @@ class Epochs(Callback):
         self.best_epoch = 0
         self.best_weights: dict[str, Tensor] = {}
         self.earlier_seconds = 0.0
+        self.termination = Termination()
         self._losses: list[Tensor] = []
+        self._saved_epoch = 0
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -70,12 +73,16 @@ class Epochs(Callback):
             state_dict[key] for key in ("rows", "best_epoch", "best_weights")
         )
         self.earlier_seconds = self.rows[-1]["seconds"]
+        self._saved_epoch = len(self.rows)
 
     def read_checkpoint(self) -> None:
         path = self.folder.checkpoint
         try:
+            with zipfile.ZipFile(path) as archive:
+                if archive.testzip() is not None:  # torch writes checksums, and does not compare them
+                    raise zipfile.BadZipFile
             state = torch.load(path, map_location="cpu", weights_only=True)["callbacks"][self.state_key]
-        except (RuntimeError, OSError, EOFError, KeyError, pickle.UnpicklingError) as error:
+        except (RuntimeError, OSError, EOFError, KeyError, pickle.UnpicklingError, zipfile.BadZipFile) as error:
             raise RunError(f"{path} is damaged. Start the run anew with overwrite=true.") from error
         self.load_state_dict(state)
 
@@ -85,6 +92,13 @@ class Epochs(Callback):
         return len(self.rows) >= self.most or waited >= (self.settings.patience or math.inf)
 
     def on_train_start(self, trainer: Trainer, _: LightningModule) -> None:
+        self.termination.listen()
+        if trainer.world_size != self.settings.processes:
+            raise RunError(
+                f"The cluster started {trainer.world_size} process(es), but trainer.devices and trainer.num_machines "
+                f"ask for {self.settings.processes}. Make them agree."
+            )
+        torch.set_num_threads(self.settings.threads or torch.get_num_threads())  # Lightning's launcher chose its own
         self._started = self._saved = time.monotonic()
         trainer.should_stop = self.done
         if trainer.is_global_zero:
@@ -104,6 +118,10 @@ class Epochs(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         self._losses.append(outputs["loss"])
+        # Only whole epochs are saved. If the last one is on disk there is no need to wait for the end of this one.
+        is_saved = self._saved_epoch == len(self.rows) > 0
+        if is_saved and self.termination.ends_process and self._is_terminated(trainer):
+            self.stop(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, _: LightningModule) -> None:
         task, epoch = self.task, len(self.rows) + 1
@@ -129,9 +147,21 @@ class Epochs(Callback):
         if trainer.is_global_zero:
             self._report(row)
         due = self.done or epoch == 1 or time.monotonic() - self._saved >= self.settings.checkpoint_seconds
-        if trainer.strategy.broadcast(due):
+        terminated = self._is_terminated(trainer)
+        if trainer.strategy.broadcast(due) or terminated:
             trainer.save_checkpoint(self.folder.checkpoint, weights_only=False)
-            self._saved = time.monotonic()
+            self._saved, self._saved_epoch = time.monotonic(), epoch
+        if terminated and self.termination.ends_process:
+            self.stop(trainer)
+
+    def stop(self, trainer: Trainer) -> NoReturn:
+        self._bar.close()
+        message = f"Stopped by SIGTERM. {self.folder.path} holds epoch {self._saved_epoch}: go on with resume=true."
+        self.termination.exit(message if trainer.is_global_zero else None)
+
+    def _is_terminated(self, trainer: Trainer) -> bool:
+        """The same answer in all processes, whichever of them got the signal."""
+        return trainer.strategy.reduce_boolean_decision(self.termination.requested, all=False)
 
     def on_train_end(self, *_: Any) -> None:
         self._bar.close()
@@ -156,12 +186,14 @@ class Epochs(Callback):
             self.tracker.log(row)
 
     def _write_rows(self, rows: list[dict[str, float]], mode: str) -> None:
-        with self.folder.epochs.open(mode, newline="") as file:
+        with writing(self.folder.epochs), self.folder.epochs.open(mode, newline="") as file:
             for row in rows:
                 csv.writer(file).writerows([row, row.values()] if row["epoch"] == 1 else [row.values()])
 
 
 class AtomicCheckpoints(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        content = io.BytesIO()  # torch's own writer hides why a write failed
+        torch.save(checkpoint, content)
         with replacing(Path(path)) as draft:
-            torch.save(checkpoint, draft)
+            draft.write_bytes(content.getbuffer())

@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from graphmamba.errors import RunError, SettingError, describe
-from graphmamba.files import replacing, write_json
-from graphmamba.runs.identity import essentials, identity
+from graphmamba.files import replacing, write_json, writing
+from graphmamba.runs.identity import ACCELERATOR, essentials, identity
 from graphmamba.runs.recorded import is_same_command, read_record
 
 if TYPE_CHECKING:  # reading run folders needs no torch
@@ -33,13 +33,15 @@ class RunFolder:
         self.model = path / "model"
         self.refit = path / "refit"  # the checkpoint and the epochs of the second training
         self.failure = path / "failure.json"
+        self.wandb = path / "wandb.json"  # the wandb run that resuming continues
         self.metrics = path / "metrics.json"  # written last: marks the run as finished
 
     @contextmanager
     def locked(self, wait: bool = False) -> Iterator[None]:
         """Keeps other runs out. The system frees the lock when its process ends, however it ends."""
         self.refuse_foreign()
-        self.path.mkdir(parents=True, exist_ok=True)
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(self.path / ".lock", timeout=-1 if wait else 0):
                 yield
@@ -49,6 +51,11 @@ class RunFolder:
     def refuse_foreign(self) -> None:
         if self.path.is_file() or (not self.record.exists() and any(self.path.glob("[!.]*"))):
             raise RunError(f"{self.path} holds files that are not a run's. Choose a new or empty run_dir.")
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that record the run, beside its model."""
+        return [self.record, self.config, self.log, self.epochs, self.checkpoint, self.wandb, self.metrics]
 
     @property
     def has_work(self) -> bool:
@@ -66,7 +73,8 @@ class RunFolder:
             raise RunError(f"{self.path} holds {state} run. Use {way}overwrite=true to replace it, or another run_dir.")
         record, now = read_record(self.record), essentials(config)
         then = record["settings"]
-        changes = [f"{key}={then.get(key)}, not {now.get(key)}" for key in then | now if now.get(key) != then.get(key)]
+        differing = [key for key in then | now if now.get(key) != then.get(key) and key != ACCELERATOR]
+        changes = [f"{key}={then.get(key)}, not {now.get(key)}" for key in differing]
         if any(record.get(key, value) != value for key, value in hashes.items()):
             changes.append("other data")
         if changes:
@@ -80,7 +88,7 @@ class RunFolder:
         pictures = []
         with suppress(RunError, OSError):
             pictures = [self.path / Path(name).name for name in read_record(self.record)["pictures"]]
-        for file in (self.metrics, self.failure, self.checkpoint, self.epochs, self.log, *pictures):
+        for file in (self.metrics, self.failure, self.checkpoint, self.epochs, self.log, self.wandb, *pictures):
             file.unlink(missing_ok=True)
         for inner in (self.model, self.refit):
             shutil.rmtree(inner, ignore_errors=True)

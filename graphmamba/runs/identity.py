@@ -18,6 +18,7 @@ INCIDENTAL = (
     "trainer.progress_bar",
     "trainer.checkpoint_seconds",
 )
+ACCELERATOR = "trainer.accelerator"
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -29,7 +30,9 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def essentials(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in flatten(config).items() if not key.startswith(INCIDENTAL)}
+    """The settings that can change a run's numbers. ``auto`` counts as ``cpu``, the default of formats 1 and 2."""
+    flat = {key: value for key, value in flatten(config).items() if not key.startswith(INCIDENTAL)}
+    return flat | {ACCELERATOR: "cpu"} if flat.get(ACCELERATOR) == "auto" else flat
 
 
 def identity(config: Mapping[str, Any]) -> str:

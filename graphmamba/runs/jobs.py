@@ -13,10 +13,12 @@ from graphmamba.runs.identity import identity
 from graphmamba.tasks.metrics import selecting_metric
 
 
-def run_job(config: dict[str, Any], sweep_dir: str, overrides: Sequence[str], threads: int | None) -> float:
+def run_job(
+    config: dict[str, Any], sweep_dir: str, overrides: Sequence[str], threads: int | None, grid: Sequence[str] = ()
+) -> float:
     """Runs, resumes or skips a job, and returns its validation score. A failure is noted in its folder, and raised.
 
-    ``threads`` is its share of the cores, if other jobs run beside it.
+    ``threads`` is its share of the cores, if other jobs run beside it. ``grid`` is as in ``execute``.
     """
     import torch
 
@@ -28,7 +30,7 @@ def run_job(config: dict[str, Any], sweep_dir: str, overrides: Sequence[str], th
         torch.set_num_threads(min(threads, torch.get_num_threads()))  # OMP_NUM_THREADS may ask for fewer
         config = config | {"trainer": config["trainer"] | {"progress_bar": False}}
     try:
-        folder = RunFolder(execute(config, sweep_dir))
+        folder = RunFolder(execute(config, sweep_dir, grid=grid))
     except Exception as error:
         if not isinstance(error, MENDABLE):
             traceback.print_exc()

@@ -1,46 +1,52 @@
 """One run, from its config to its finished folder."""
 
-import logging
 import os
 import time
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch import Trainer
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from graphmamba.errors import RunError, describe
+from graphmamba.errors import RunError
 from graphmamba.files import read_json, write_json
 from graphmamba.models.memory_length import memory_length
 from graphmamba.models.update_share import update_share
 from graphmamba.ops.backends import resolve_backend
 from graphmamba.runs.building import build_task
-from graphmamba.runs.epochs import Epochs, log, seed_torch
+from graphmamba.runs.epochs import Epochs, seed_torch
 from graphmamba.runs.fingerprints import data_hashes, fingerprint
 from graphmamba.runs.folder import HANDED_DOWN, RunFolder, choose_folder
 from graphmamba.runs.identity import flatten, identity
+from graphmamba.runs.log import log, logging_to
 from graphmamba.runs.matching import matched
 from graphmamba.runs.recorded import as_recorded, changed_defaults, read_record
 from graphmamba.runs.saved import save_model
 from graphmamba.runs.settings import RunSettings
 from graphmamba.runs.summary import summary
-from graphmamba.runs.tracking import tracked
-from graphmamba.runs.trainer import build_trainer
+from graphmamba.runs.tracking import sweep_group, tracked
+from graphmamba.runs.trainer import build_trainer, on_this_machine
 from graphmamba.tasks.registry import task_spec
 from graphmamba.tasks.training import Task
 from graphmamba.validation import parse
 
 
 def execute(
-    config: dict[str, Any], sweep_dir: str | None = None, given: Mapping[str, Any] | None = None, data: object = None
+    config: dict[str, Any],
+    sweep_dir: str | None = None,
+    given: Mapping[str, Any] | None = None,
+    data: object = None,
+    grid: Sequence[str] = (),
 ) -> Path:
     """Trains, scores and saves. Nothing is written until the settings and the data are known to be good.
 
     ``given`` holds objects in place of the data set's files, and ``data`` takes the place of the whole data set.
+    ``grid`` holds the overrides that tell the run's sweep from others in ``sweep_dir``.
     """
     started = time.monotonic()
     settings: RunSettings = parse(RunSettings, config, "")
@@ -48,8 +54,11 @@ def execute(
     if settings.resume and folder.has_work:
         config = _with_recorded_defaults(config, folder)
         settings = parse(RunSettings, config, "")
-    trainer, spec = build_trainer(settings.trainer), task_spec(settings.task["name"])
+    if sweep_dir is not None and _is_requeued(folder):
+        settings = settings.model_copy(update={"overwrite": False})
     resume = settings.resume or (sweep_dir is not None and not settings.overwrite)
+    settings = _placed(settings, folder if resume else None)
+    trainer, spec = build_trainer(settings.trainer, folder.path), task_spec(settings.task["name"])
     leads = _leads(trainer)
     if leads:
         folder.check(config, {}, resume, settings.overwrite)
@@ -79,8 +88,8 @@ def execute(
             if not (resume and folder.checkpoint.exists()):
                 protocol = fingerprint(*task.scored_on())
                 folder.start(config, **read, protocol=protocol, metrics=spec.metrics, pictures=spec.pictures)
-            stack.enter_context(_logging_to(folder))
-            group = None if sweep_dir is None else Path(sweep_dir).name
+            stack.enter_context(logging_to(folder))
+            group = None if sweep_dir is None else sweep_group(sweep_dir, grid)
             tracker = stack.enter_context(tracked(settings.logger, config, folder.path, group))
 
         epochs = Epochs(task, settings.trainer, settings.seed, folder, tracker)
@@ -97,14 +106,15 @@ def execute(
                 "epochs": len(epochs.rows),
                 "best_epoch": epochs.best_epoch,
                 "seconds": round(epochs.earlier_seconds + time.monotonic() - started, 2),
+                "device": task.device.type,
                 "threads": torch.get_num_threads(),
                 "versions": {name: version(name) for name in ("graphmamba", "torch", "numba", "lightning")},
             }
             if tracker is not None:
                 tracker.summary.update({key.replace(".", "/"): value for key, value in flatten(metrics).items()})
-            write_json(folder.metrics, metrics)
             text = summary(task, metrics, folder.path, "Finished")
             log.info(text)
+            write_json(folder.metrics, metrics)
             print(text)
     return folder.path
 
@@ -114,6 +124,19 @@ def _with_recorded_defaults(config: dict[str, Any], folder: RunFolder) -> dict[s
     if kept := [f"{key}={value}" for key, value in changed_defaults(config, record).items() if value is not None]:
         print(f"The run keeps the settings that it recorded: {', '.join(kept)}.")
     return as_recorded(config, record)
+
+
+def _is_requeued(folder: RunFolder) -> bool:
+    """Whether Slurm has restarted a job that had begun to train, which must not overwrite its own work."""
+    return int(os.environ.get("SLURM_RESTART_COUNT", 0)) > 0 and folder.has_work and not folder.metrics.exists()
+
+
+def _placed(settings: RunSettings, resumed: RunFolder | None) -> RunSettings:
+    """Decides the device and the threads. Under ``auto``, a run that recorded ``cpu`` or ``gpu`` resumes there."""
+    trainer = settings.trainer
+    if trainer.accelerator == "auto" and resumed is not None and resumed.has_work and not resumed.metrics.exists():
+        trainer = trainer.model_copy(update={"accelerator": resumed.read_config()["trainer"]["accelerator"]})
+    return settings.model_copy(update={"trainer": on_this_machine(trainer, settings.model.get("backend"))})
 
 
 def _leads(trainer: Trainer) -> bool:
@@ -135,9 +158,13 @@ def _train(task: Task, trainer: Trainer, epochs: Epochs, resume: bool) -> None:
         torch.set_flush_denormal(True)  # a deep stack's gradients vanish into that range, where CPUs crawl
         try:
             trainer.fit(task, ckpt_path=epochs.folder.checkpoint if resume else None, weights_only=True)
+        except SIGTERMException:  # it came before the first batch, while Lightning's own handler listened
+            epochs.stop(trainer)
         finally:
             del os.environ[HANDED_DOWN]
             torch.set_flush_denormal(False)
+        if epochs.termination.requested and epochs.termination.ends_process:  # it came after the last checkpoint
+            epochs.stop(trainer)
     task.load_state_dict(epochs.best_weights)
     task.to(trainer.strategy.root_device)
 
@@ -149,7 +176,7 @@ def _refitted(chosen: Task, settings: RunSettings, folder: RunFolder, epochs: in
     own.path.mkdir(exist_ok=True)
     log.info("Refitting on all rows")
     callback = Epochs(task, settings.trainer, settings.seed, own, None, fixed=epochs)
-    _train(task, build_trainer(settings.trainer), callback, own.checkpoint.exists())
+    _train(task, build_trainer(settings.trainer, own.path), callback, own.checkpoint.exists())
     task.adopt_calibration(chosen)
     return task.model
 
@@ -173,27 +200,3 @@ def _score(task: Task, settings: RunSettings, folder: RunFolder, leads: bool) ->
         "parameters": task.parameter_count(),
         "hidden_channels": settings.model.get("hidden_channels"),
     }
-
-
-@contextmanager
-def _logging_to(folder: RunFolder) -> Iterator[None]:
-    handler = logging.FileHandler(folder.log, encoding="utf-8")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    folder.failure.unlink(missing_ok=True)
-    try:
-        log.info("Resumed" if folder.checkpoint.exists() else "Started")
-        yield
-    except Exception as error:
-        log.error("Stopped: %s", describe(error))
-        with suppress(OSError):
-            write_json(folder.failure, {"error": describe(error)})
-        raise
-    except BaseException:
-        log.error("Interrupted")
-        raise
-    finally:
-        log.removeHandler(handler)
-        handler.close()

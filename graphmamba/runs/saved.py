@@ -6,11 +6,9 @@ from typing import Any
 
 import torch
 from pydantic import ValidationError
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 
 from graphmamba.errors import RunError
-from graphmamba.files import read_json, save_tensors, write_json
+from graphmamba.files import read_json, read_tensors, save_tensors, write_json
 from graphmamba.models.networks import outside_code
 from graphmamba.ops.backends import GPU_BACKENDS
 from graphmamba.tasks.predictor import Predictor
@@ -45,7 +43,7 @@ def open_model(path: Path, trust_code: bool) -> tuple[Any, dict[str, Any]]:
                 "trust_code=True to load, or trust_code=true to the command."
             )
         if saved["model"].get("backend") in GPU_BACKENDS:
-            saved["model"]["backend"] = "auto"  # models are served on a CPU
+            saved["model"]["backend"] = "auto"  # the model may be served on a CPU
         spec = task_spec(name)
         # Building draws weights, which must not move the caller's random numbers.
         with torch.random.fork_rng(devices=[]):
@@ -54,17 +52,27 @@ def open_model(path: Path, trust_code: bool) -> tuple[Any, dict[str, Any]]:
         reading = saved["reading"]
     except (KeyError, ValidationError) as error:
         raise RunError(f"{folder / DESCRIPTION} is damaged: it does not describe a model.") from error
-    try:
-        model.load_state_dict(load_file(folder / WEIGHTS))
-    except (OSError, SafetensorError, RuntimeError) as error:
-        raise RunError(f"{folder / WEIGHTS} is missing or damaged, or does not fit the model's code.") from error
+    _load_weights(model, folder / WEIGHTS)
     return model.eval(), reading
 
 
-def load(path: str | Path, *, trust_code: bool = False) -> Predictor:
+def _load_weights(model: torch.nn.Module, path: Path) -> None:
+    weights = read_tensors(path)[0]
+    try:
+        model.load_state_dict(weights)
+    except RuntimeError as error:
+        raise RunError(f"{path} is damaged, or does not fit the model's code.") from error
+    # A buffer may mark what is unknown with NaN, except in a closed-form model, whose buffers are its weights.
+    for name, x in (dict(model.named_parameters()) or weights).items():
+        if not x.isfinite().all():
+            raise RunError(f"{path} is damaged: {name} holds numbers that are not finite.")
+
+
+def load(path: str | Path, *, trust_code: bool = False, device: str | torch.device = "cpu") -> Predictor:
     """Opens the model of a run folder, or a copy of its ``model`` folder.
 
     A model with a user's own class or task in it imports that code, and so is opened only with ``trust_code``.
+    ``device`` is where it predicts, wherever it was trained: ``cpu``, ``gpu``, ``auto`` or a name such as ``cuda:1``.
     """
     model, reading = open_model(Path(path).expanduser(), trust_code)
-    return task_spec(model.settings.name).predictor(model, reading)
+    return task_spec(model.settings.name).predictor(model, reading).to(device)

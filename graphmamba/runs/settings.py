@@ -13,7 +13,7 @@ class TrainerSettings(Settings):
     max_epochs: PositiveInt
     patience: PositiveInt | None
     gradient_clip: PositiveFloat | None
-    accelerator: Literal["cpu", "gpu"]
+    accelerator: Literal["auto", "cpu", "gpu"]
     devices: PositiveInt
     num_machines: PositiveInt
     precision: Literal["32-true", "bf16-mixed"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 import torch
@@ -10,6 +10,7 @@ from pydantic import PositiveInt
 
 from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import SettingError
+from graphmamba.ops.backends import choose_device
 from graphmamba.tasks.sources.loading import split_format
 from graphmamba.validation import Settings, call_with
 
@@ -31,6 +32,7 @@ class Request(Settings):
     top: PositiveInt | None
     new_only: bool
     trust_code: bool
+    device: str = "cpu"
     dataset: dict[str, Any]
     training: dict[str, Any] | None = None
 
@@ -46,6 +48,7 @@ class Predictor:
     Attributes:
         model: The torch module, in evaluation mode.
         reading: The ``dataset`` options with which training read its tables.
+        device: Where ``model`` is. A subclass sends its inputs there.
     """
 
     options: tuple[str, ...] = ()
@@ -55,6 +58,16 @@ class Predictor:
 
     def __init__(self, model: Any, reading: Mapping[str, Any]) -> None:
         self.model, self.reading, self.device = model, dict(reading), torch.device("cpu")
+
+    def to(self, device: str | torch.device) -> Self:
+        """Moves the model to ``cpu``, ``gpu``, a GPU such as ``cuda:1``, or with ``auto`` to a GPU if there is one."""
+        self.device = choose_device(device)
+        self.model.to(self.device)
+        if self.device.type != "cpu":
+            for part in self.model.modules():
+                if getattr(part, "backend", None) == "cpu":  # those kernels read no other device
+                    part.backend = "auto"
+        return self
 
     def predict(self, *args: Any, **kwargs: Any) -> pd.DataFrame:
         """A table of predictions for new data, in the units and with the names of that data."""

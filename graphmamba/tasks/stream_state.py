@@ -4,11 +4,10 @@ import hashlib
 import json
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from graphmamba.errors import RunError
-from graphmamba.files import FORMAT, check_format, save_tensors
+from graphmamba.files import FORMAT, check_format, read_tensors, save_tensors
 
 
 def _fingerprint(model: nn.Module, described: object) -> str:
@@ -27,12 +26,11 @@ def write_state(
 
 
 def read_state(path: Path, model: nn.Module, described: object) -> tuple[dict[str, Tensor], dict[str, str]]:
+    tensors, notes = read_tensors(path)
     try:
-        with safe_open(path, "pt") as file:
-            notes, tensors = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         version, owner = int(notes["format"]), notes["model"]
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise RunError(f"{path} is missing, damaged, or not a stream's state.") from error
+    except (KeyError, ValueError) as error:
+        raise RunError(f"{path} is damaged, or not a stream's state.") from error
     check_format(path, version)
     if owner != _fingerprint(model, described):
         raise RunError(f"{path} is the state of another model's stream. Start a new stream.")

@@ -105,6 +105,21 @@ def test_optuna_searches_on_the_validation_score_and_repeats_when_sent_again():
     assert results() == first
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("hydra.sweeper.n_jobs=4", ("joblib", "4", "4")),
+        ("hydra/launcher=joblib hydra.launcher.n_jobs=4", ("joblib", "4", "4")),
+        ("hydra/launcher=joblib", ("joblib", None, "2")),  # each of Optuna's two trials gets half of the cores
+        ("hydra/launcher=submitit_slurm hydra.sweeper.n_jobs=4", ("submitit_slurm", "4", None)),
+        ("hydra.sweeper.n_jobs=1", (None, "1", None)),
+    ],
+)
+def test_either_n_jobs_runs_that_many_trials_at_once(given, expected):
+    found = dict(item.split("=") for item in with_search_defaults(["hydra/sweeper=optuna", *given.split()]))
+    assert tuple(map(found.get, ("hydra/launcher", "hydra.sweeper.n_jobs", "hydra.launcher.n_jobs"))) == expected
+
+
 def test_a_search_minimises_a_forecasts_error():
     assert "hydra.sweeper.direction=minimize" in with_search_defaults(["hydra/sweeper=optuna", "dataset=losloop"])
 
@@ -136,7 +151,8 @@ def test_wandb_gets_a_sweep_and_its_report_in_one_group_offline(monkeypatch):
     command("compare", "runs=runs/sweep", *offline)
     wandb.teardown()
     groups, were_offline, (config, *_), (ours, theirs, report) = zip(*seen, strict=True)
-    assert (groups, were_offline) == (("sweep",) * 3, (True,) * 3)
+    assert (groups, were_offline) == (groups[:1] * 3, (True,) * 3)
+    assert groups[0].startswith("sweep-")
     assert config["model.update"] == "mamba"
     assert {x["test/accuracy"] for x in (ours, theirs)} == {x.metrics["test.accuracy"] for x in find_records(["runs"])}
     assert ours["epoch"] == theirs["epoch"] == 2

@@ -14,7 +14,7 @@ from PIL import Image
 from data_pipelines.tables.writing import write_table
 from graphmamba.errors import RunError
 from graphmamba.files import replacing
-from graphmamba.runs.tracking import LoggerSettings, tracked
+from graphmamba.runs.tracking import LoggerSettings, shared_group, tracked
 from graphmamba.studies.reports import tables
 from graphmamba.studies.reports.comparison import Comparison, shown
 from graphmamba.studies.reports.figures import comparison_figures
@@ -66,7 +66,7 @@ def write_report(
     logger: LoggerSettings,
     lead: Sequence[Section] = (),
 ) -> None:
-    """``title`` is also the wandb group. ``lead`` comes first, and is then all that is printed beside failures."""
+    """``lead`` comes first, and is then all that is printed beside failures."""
     check_out(out)
     failures, body = _failures(comparisons, records), list(map(_section, comparisons))
     sections = [*lead, *failures, *body]
@@ -94,7 +94,8 @@ def write_report(
     for section in [*(lead or body), *failures]:
         print(section.title, tables.as_terminal(section.table), sep="\n")
         print(*(f"Warning: {warning}\n" for warning in section.warnings), sep="")
-    with tracked(logger, {"report": title}, out, title, "report") as run:
+    group = shared_group(record.folder for record in records) or title
+    with tracked(logger, {"report": title}, out, group, "report") as run:
         if run is not None:
             run.log(_for_wandb(summary, lead, sections))
     print(f"{finished} of {len(records)} runs finished. Report: {out / 'index.html'}")

@@ -13,6 +13,7 @@ from torch import Tensor
 from data_pipelines.errors import DataError
 from data_pipelines.series.series import Series
 from graphmamba.drawing import drawing
+from graphmamba.files import WriteError, replacing
 
 PANELS = 4
 Line = tuple[pd.Index, Tensor]
@@ -27,7 +28,10 @@ def _figure(path: Path, height: float) -> Iterator[Any]:
         yield figure
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            figure.savefig(path, dpi=110)
+            with replacing(path) as draft:
+                figure.savefig(draft, dpi=110, format=path.suffix[1:] or "png")
+        except WriteError:
+            raise
         except (OSError, ValueError) as error:
             raise DataError(f"{path} cannot be written: {error}") from error
 

@@ -1,0 +1,152 @@
+"""Damaged files are refused, a full disk loses nothing, and no output takes another file's place."""
+
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import save_file
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+import graphmamba
+from graphmamba.errors import RunError, SettingError
+from graphmamba.files import keep_inputs, read_tensors, save_tensors
+from tests.commands import QUICK_SERIES, command, refusal, train, weights
+
+SPEEDS = Path(__file__).parents[2] / "examples/speeds.csv"
+RUN = (*QUICK_SERIES, "dataset=csv", "dataset.series=speeds.csv", "model.hidden_channels=4", "plot=false")
+PREDICT = "predict", "run_dir=run", "series=speeds.csv"
+WEIGHTS = Path("run/model/weights.safetensors")
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("original")
+    pd.read_csv(SPEEDS)[:150].to_csv(folder / "speeds.csv", index=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        train(Path("run"), *RUN)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(original, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(original, tmp_path / "copy"))
+
+
+def flip_a_bit(path, place):
+    content = bytearray(path.read_bytes())
+    content[place] ^= 1
+    path.write_bytes(content)
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_no_flipped_bit_changes_what_is_read():
+    tensors, path = {"a": torch.randn(2, 2), "b": torch.tensor(True), "empty": torch.zeros(0, 3)}, Path("tensors")
+    save_tensors(path, tensors, {"note": "kept"})
+    refused = 0
+    for place in range(size := path.stat().st_size):
+        flip_a_bit(path, place)
+        try:
+            found, metadata = read_tensors(path)
+            torch.testing.assert_close(found, tensors, rtol=0, atol=0)
+            assert metadata["note"] == "kept"
+        except RunError:
+            refused += 1
+        flip_a_bit(path, place)
+    assert refused >= size - len("sha256")  # without its name, the checksum is a note like any other
+    assert read_tensors(path)[1] == {"note": "kept"}
+
+
+def test_damaged_weights_are_refused():
+    flip_a_bit(WEIGHTS, -4)
+    assert "weights.safetensors is damaged" in refusal(*PREDICT)
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf])
+def test_weights_without_a_checksum_open_if_they_are_finite(value):
+    expected, tensors = (
+        graphmamba.load("run").predict("speeds.csv"),
+        {k: x.clone() for k, x in weights(Path("run")).items()},
+    )
+    save_file(tensors, WEIGHTS)
+    pd.testing.assert_frame_equal(graphmamba.load("run").predict("speeds.csv"), expected)
+    tensors["network.encoder.bias"][0] = value
+    save_file(tensors, WEIGHTS)
+    with pytest.raises(RunError, match=r"encoder\.bias holds numbers that are not finite"):
+        graphmamba.load("run")
+
+
+def test_a_checkpoint_with_a_damaged_tensor_is_refused():
+    Path("run/metrics.json").unlink()
+    checkpoint = Path("run/checkpoint.ckpt")
+    tensor = weights(Path("run"))["network.encoder.weight"].numpy().tobytes()
+    flip_a_bit(checkpoint, checkpoint.read_bytes().index(tensor))
+    assert "checkpoint.ckpt is damaged" in refusal("train", *RUN, "run_dir=run", "resume=true")
+
+
+@contextmanager
+def disk_that_fills():
+    """Gives a function after which no file can grow past a size. It holds for pytest's own files too."""
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    try:
+        yield lambda size: resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+@pytest.mark.parametrize(("size", "file"), [(10_000, "checkpoint.ckpt"), (0, "epochs.csv")])
+def test_a_run_on_a_full_disk_says_so_once_and_resumes(size, file, capsys):
+    with disk_that_fills() as fill:
+        hook = register_optimizer_step_post_hook(lambda *_: Path("full/checkpoint.ckpt").exists() and fill(size))
+        with hook:
+            message = refusal("train", *RUN, "run_dir=full")
+    assert f"{file} cannot be written" in message and "Make room" in message and "resume=true" in message
+    assert "Traceback" not in capsys.readouterr().err
+    assert not list(Path("full").glob(".*partial"))
+    train(Path("full"), *RUN, "resume=true")
+    torch.testing.assert_close(weights(Path("full")), weights(Path("run")), rtol=0, atol=0)
+
+
+@pytest.mark.draws
+@pytest.mark.parametrize(
+    "words", [PREDICT, (*PREDICT, "plot=a.png"), ("backtest", "run_dir=run"), ("compare", "runs=run")]
+)
+def test_a_full_disk_leaves_earlier_outputs_as_they_were(words, capsys, monkeypatch):
+    monkeypatch.setattr("graphmamba.studies.reports.report.comparison_figures", lambda _: {})
+    command(*words)
+    before = contents()
+    with disk_that_fills() as fill:
+        fill(50)
+        message = refusal(*words)
+    assert "cannot be written" in message
+    assert contents() == before
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("out=a.png plot=./a.png", "out= and plot= both name"),
+        ("plot=speeds.csv", "plot=speeds.csv would overwrite an input"),
+        ("out=run/epochs.csv", "would overwrite"),
+        ("out=run/model/model.json", "would overwrite"),
+    ],
+)
+def test_no_output_of_predict_takes_the_place_of_another_file(words, message):
+    before = contents()
+    assert message in refusal(*PREDICT, *words.split())
+    assert contents() == before
+
+
+def test_an_input_is_recognised_through_a_glob_and_a_link():
+    Path("linked.csv").hardlink_to("speeds.csv")
+    for out, given in (("speeds.csv", "sp*.csv"), ("linked.csv", ["other.csv", "speeds.csv"])):
+        with pytest.raises(SettingError, match="would overwrite an input"):
+            keep_inputs(out, [None, given])
+    keep_inputs("new.csv", ["speeds.csv"])
