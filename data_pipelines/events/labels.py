@@ -15,9 +15,11 @@ from data_pipelines.events.user_files import times_in
 from data_pipelines.graphs.columns import MissingLabels, classes_of
 from data_pipelines.graphs.user_files import LABEL_HEADINGS
 from data_pipelines.series.series import Series
+from data_pipelines.series.times import step_ends
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.reading import Source, read_table
+from data_pipelines.tables.reading import Sources, read_table
 from data_pipelines.tables.table import Table, quote
+from data_pipelines.tables.time_columns import beside
 from data_pipelines.tables.times import TIME_HEADINGS, as_numbers
 
 NODE_HEADINGS = ("node", "node_id", "sensor", "user", "id", "name")
@@ -41,7 +43,7 @@ class Labelled:
     unlabelled: int = 0
 
 
-def label_events(log: EventLog, labels: Source, format: TableFormat, missing: MissingLabels = None) -> Labelled:
+def label_events(log: EventLog, labels: Sources, format: TableFormat, missing: MissingLabels = None) -> Labelled:
     """A label's own snapshot may hold later events, so it is not read. In a bipartite log, sources are labelled."""
 
     def steps(time: np.ndarray) -> np.ndarray:
@@ -54,13 +56,14 @@ def label_events(log: EventLog, labels: Source, format: TableFormat, missing: Mi
     return _labelled(log, frame, labels, format, missing)
 
 
-def label_series(series: Series, labels: Source, format: TableFormat, missing: MissingLabels = None) -> Labelled:
-    """A label is predicted from the readings up to its own time."""
+def label_series(series: Series, labels: Sources, format: TableFormat, missing: MissingLabels = None) -> Labelled:
+    """A label is predicted from the readings up to its own time. A step that combines rows counts once it is over."""
     times, dated = as_numbers(series.times), isinstance(series.times, pd.DatetimeIndex)
+    complete = times if format.step is None else step_ends(series.times, series.period)
     frame = _Frame(
         series.nodes,
         lambda names: pd.Index(series.nodes).get_indexer(pd.Index(names)),
-        lambda time: np.searchsorted(times, time, side="right"),
+        lambda time: np.searchsorted(complete, time, side="right"),
         TimeStyle(dated, str(getattr(series.times, "tz", None) or NO_ZONE), series.day_first),
         (times[0], times[-1]),
     )
@@ -79,7 +82,7 @@ class _Frame:
 
 
 def _labelled(
-    history: EventLog | Series, frame: _Frame, source: Source, format: TableFormat, missing: MissingLabels
+    history: EventLog | Series, frame: _Frame, source: Sources, format: TableFormat, missing: MissingLabels
 ) -> Labelled:
     table = read_table(source, replace(format, header_line=None), "labels", [*NODE_HEADINGS, *TIME_HEADINGS])
     node_column = table.find([format.node_column or "node", *NODE_HEADINGS])
@@ -92,8 +95,7 @@ def _labelled(
         name = names[codes[(node < 0).argmax()]]
         hint = did_you_mean(name, frame.names)
         raise table.error((node < 0).argmax(), f"node {quote(name)} is not in the data.{hint}")
-    own = format.time_column and table.find([format.time_column])
-    time, style = times_in(table, (node_column, label_column), replace(format, time_column=own or None), frame.style)
+    time, style = times_in(table, (node_column, label_column), beside(table, format), frame.style)
     time = times_of(time, style.dated, frame.style.dated, table.name)
     y, classes = classes_of(table, label_column, missing)
     first, last = frame.span

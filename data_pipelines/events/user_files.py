@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.events.columns import Column, end_columns, read_log
 from data_pipelines.events.log import NO_ZONE, Nodes, Rows, TimeStyle, no_rows
 from data_pipelines.series.user_edges import SOURCES, TARGETS
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.numbers import find_decimal, read_numbers
-from data_pipelines.tables.reading import Source, read_table
-from data_pipelines.tables.table import Table, quote
+from data_pipelines.tables.reading import Sources, is_table, read_table
+from data_pipelines.tables.table import Table, quote, warn_of_twins
 from data_pipelines.tables.times import (
-    TIME_HEADINGS,
     as_numbers,
     expect_numbers,
     find_times,
@@ -28,9 +28,9 @@ from data_pipelines.tables.times import (
 
 def read_events(
     events: Any,
-    source_column: str | None,
-    target_column: str | None,
-    features: Sequence[str] | None,
+    source_column: Column | None,
+    target_column: Column | None,
+    features: Sequence[Column] | None,
     format: TableFormat,
     like: TimeStyle | None = None,
 ) -> Rows:
@@ -38,11 +38,9 @@ def read_events(
 
     ``like`` is how the times of the training log were written.
     """
-    if not isinstance(events, Source) and hasattr(events, "src"):
+    if not is_table(events) and hasattr(events, "src"):
         return _from_temporal_data(events)
-    given = [name for name in (source_column, target_column, format.time_column) if name]
-    table = read_table(events, format, "events", [*given, *SOURCES, *TARGETS, *TIME_HEADINGS])
-    source, target = end_columns(table, source_column, target_column)
+    table, source, target, format = read_log(events, source_column, target_column, format)
     columns = [table.require(name, "features") for name in features or ()]
     values = np.zeros((len(table), len(columns)))
     if not len(table):
@@ -52,19 +50,24 @@ def read_events(
         values[:, place] = read_numbers(table, name, decimal, np.float64)
     time, style = times_in(table, (source, target, *columns), format, like)
     ends = *table.names(source), *table.names(target)
-    return Rows(table.name, *ends, time, style.dated, values, tuple(features or ()), style.timezone, style.day_first)
+    if like is None:
+        warn_of_twins(table, [*ends[1], *ends[3]])
+    names = tuple(
+        name if isinstance(name, str) else column for name, column in zip(features or (), columns, strict=True)
+    )
+    return Rows(table.name, *ends, time, style.dated, values, names, style.timezone, style.day_first)
 
 
 def read_named_pairs(
-    pairs: Source, nodes: Nodes, source_column: str | None, target_column: str | None, format: TableFormat
+    pairs: Sources, nodes: Nodes, source_column: Column | None, target_column: Column | None, format: TableFormat
 ) -> Tensor:
     """``[2, rows]`` positions among ``nodes``. The headings are those of the log, or source and target."""
-    given = [name for name in (source_column, target_column) if name]
+    given = [name for name in (source_column, target_column) if isinstance(name, str)]
     table = read_table(pairs, replace(format, header_line=None), "pairs", [*given, *SOURCES, *TARGETS])
     if not len(table):
         raise DataError(f"{table.name} has no rows below its headings.")
     ends = []
-    own = (name and table.find([name]) for name in (source_column, target_column))
+    own = (table.find([name]) if name else None for name in (source_column, target_column))
     for column, as_target in zip(end_columns(table, *own), (False, True), strict=True):
         codes, names = table.names(column)
         ends.append(nodes.find(names, as_target)[codes])
@@ -73,19 +76,6 @@ def read_named_pairs(
             hint = did_you_mean(name, set(nodes.names) - {name}) or " Delete the row."
             raise table.error(unknown.argmax(), f"the {column} {quote(name)} has no events so far.{hint}")
     return torch.from_numpy(np.stack(ends))
-
-
-def end_columns(table: Table, source_column: str | None, target_column: str | None) -> tuple[str, str]:
-    found = []
-    for end, given, usual in (("source", source_column, SOURCES), ("target", target_column, TARGETS)):
-        column = table.require(given, f"{end}_column") if given else table.find(usual)
-        if column is None:
-            headings = quote(", ".join(filter(None, table.columns)))
-            raise DataError(f'{table.name} has no column "{end}" among {headings}. Name it with dataset.{end}_column.')
-        found.append(column)
-    if found[0] == found[1]:
-        raise DataError(f"{table.name}: column {quote(found[0])} cannot be both the source and the target.")
-    return found[0], found[1]
 
 
 def times_in(

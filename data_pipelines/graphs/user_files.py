@@ -14,7 +14,7 @@ from data_pipelines.graphs.labelled import LabelledGraph, structural_features
 from data_pipelines.graphs.splits import PARTS, stratified_split
 from data_pipelines.series.user_edges import read_edges
 from data_pipelines.tables.format import AS_FOUND, TableFormat
-from data_pipelines.tables.reading import Source, read_table
+from data_pipelines.tables.reading import Sources, read_table
 from data_pipelines.tables.table import Table, fold, quote
 
 NODE_HEADINGS = ("node", "node_id", "id", "name")
@@ -23,8 +23,8 @@ PART_NAMES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, 
 
 
 def read_graph(
-    nodes: Source | None,
-    edges: Source | None,
+    nodes: Sources | None,
+    edges: Sources | None,
     label: str | None = None,
     features: list[str] | str | None = None,
     ignore: list[str] | str | None = None,
@@ -76,7 +76,7 @@ def read_graph(
 
 
 def read_graph_like(
-    nodes: Source, edges: Source, columns: Sequence[Column], directed: bool, format: TableFormat
+    nodes: Sources, edges: Sources, columns: Sequence[Column], directed: bool, format: TableFormat
 ) -> LabelledGraph:
     """A graph without labels, whose features are made as those of training were."""
     table, _, names, rows = read_nodes(nodes, format, [column.name for column in columns])
@@ -84,10 +84,12 @@ def read_graph_like(
 
 
 def read_nodes(
-    source: Source, format: TableFormat, known: Sequence[str], headings: Sequence[str] = NODE_HEADINGS
+    source: Sources, format: TableFormat, known: Sequence[str], headings: Sequence[str] = NODE_HEADINGS
 ) -> tuple[Table, str, list[str], np.ndarray]:
     """The table, the heading of its names, the sorted names, and the row of each."""
-    table = read_table(source, format, "nodes", [format.node_column or "node", *headings, *LABEL_HEADINGS, *known], 1)
+    table = read_table(
+        source, format, "nodes", [str(format.node_column or "node"), *headings, *LABEL_HEADINGS, *known], 1
+    )
     key = table.require(format.node_column, "node_column") if format.node_column else table.find(headings)
     if key is None and "" not in table.columns:
         raise DataError(
@@ -111,7 +113,7 @@ def _graph(
     names: list[str],
     rows: np.ndarray,
     columns: tuple[Column, ...],
-    edges: Source,
+    edges: Sources,
     directed: bool,
     format: TableFormat,
 ) -> LabelledGraph:

@@ -13,7 +13,7 @@ from data_pipelines.series.period import MONTHLY, parse_period
 from data_pipelines.series.service_calendar import DAY
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.reading import read_table
-from data_pipelines.tables.times import expect_numbers, read_times
+from data_pipelines.tables.times import as_numbers, expect_numbers, read_times
 
 _LONGEST_WALK = 20_000_000  # Steps that are listed to count the open ones.
 
@@ -136,6 +136,14 @@ def future_times(last: pd.Timestamp | float, period: str | float, horizon: int) 
     if grid.day:
         local += pd.to_timedelta(np.minimum(local.days_in_month, grid.day) - 1, "D")
     return in_zone(local, last.tz)
+
+
+def step_ends(times: pd.Index, period: str | float) -> np.ndarray:
+    """When each step of an even series is over, as ``as_numbers`` counts."""
+    following = as_numbers(times[1:].append(future_times(times[-1], period, 1)))
+    if not isinstance(period, str) or parse_period(period).calendar is None:
+        return following
+    return np.minimum(following, as_numbers(times) + period_length(period))
 
 
 def in_zone(local: pd.DatetimeIndex, zone: tzinfo | None) -> pd.DatetimeIndex:

@@ -8,15 +8,15 @@ from graphmamba.errors import SettingError
 
 def users_events(
     format: TableFormat,
-    events: str | None,
+    events: list[str] | str | None,
     period: str | float | None,
     count: int | None,
-    source_column: str | None,
-    target_column: str | None,
-    features: list[str] | str | None,
+    source_column: str | int | None,
+    target_column: str | int | None,
+    features: list[str | int] | str | int | None,
     bipartite: bool,
 ) -> EventLog:
     if events is None:
         raise SettingError("dataset=events needs a log: dataset.events=<file>.")
-    listed = [features] if isinstance(features, str) else features
+    listed = [features] if isinstance(features, str | int) else features
     return new_log(read_events(events, source_column, target_column, listed, format), period, count, bipartite)

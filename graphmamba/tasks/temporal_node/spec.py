@@ -16,7 +16,7 @@ from graphmamba.tasks.temporal_node.predictor import TemporalNodePredictor
 
 
 def _with_labels(
-    data: EventLog | Series, format: TableFormat, labels: str | None, missing_labels: MissingLabels = None
+    data: EventLog | Series, format: TableFormat, labels: list[str] | str | None, missing_labels: MissingLabels = None
 ) -> Labelled:
     if labels is None:
         raise SettingError("task=temporal_node needs dataset.labels=<a table of node,time,label>.")

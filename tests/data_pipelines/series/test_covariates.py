@@ -116,3 +116,10 @@ def test_edges_by_correlation_are_pandas_pairwise_correlations():
 def test_a_sentinel_is_found_among_float32_readings():
     table = pd.DataFrame({"a": np.array([-999.9, 1], np.float32)})
     assert read_series(table).without([-999.9]).values.isnan().flatten().tolist() == [True, False]
+
+
+def test_large_offsets_cost_no_digits(tmp_path):
+    (meter := tmp_path / "meter.csv").write_text("time,a\n0,1000000001.5\n1,1000000002.5\n")
+    found = with_known(with_past(read_series(meter), meter, AS_FOUND), meter, 1, AS_FOUND)
+    assert found.values[:, 0].tolist() == [[1000000001.5] * 2, [1000000002.5] * 2]
+    assert found.known.values[:2].flatten().tolist() == [1000000001.5, 1000000002.5]

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from data_pipelines.errors import DataError
+from data_pipelines.events.labels import label_series
 from data_pipelines.series.clock import Clock
 from data_pipelines.series.covariates import with_known, with_past
 from data_pipelines.series.period import parse_period
@@ -103,6 +104,19 @@ def test_finer_covariates_are_averaged_over_a_stated_step():
     format = replace(AS_FOUND, step="1d", step_rule="sum")
     series = read_series(counted(HOURS[:48]), format=format)
     assert with_known(series, counted(HOURS[:72]), 1, format).known.values.flatten().tolist() == [11.5, 35.5, 59.5]
+
+
+def test_a_label_sees_no_step_that_holds_later_rows():
+    format = replace(AS_FOUND, step="1d")
+    labels = pd.DataFrame({"node": "a", "time": HOURS[[30, 48]], "label": ["low", "high"]})
+    assert label_series(read_series(counted(HOURS[:96]), format=format), labels, format).step.tolist() == [1, 2]
+
+
+def test_a_model_takes_finer_rows_if_the_step_is_stated():
+    rows = counted(pd.date_range("2024-01-01 00:30", periods=6, freq="30min"))
+    assert read(rows, "h +30min", step="1h").values.flatten().tolist() == [0.5, 2.5, 4.5]
+    with pytest.raises(DataError, match="not the step that the model was trained on"):
+        read(rows, "h", step="2h")
 
 
 def test_exact_repeats_are_one_row():

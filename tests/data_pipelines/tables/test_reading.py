@@ -1,4 +1,5 @@
 import gzip
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from data_pipelines.errors import DataError
 from data_pipelines.tables import table as limits
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.reading import read_table
+from data_pipelines.tables.reading import names_file, read_table
 
 CLEAN = "time,Süd\n1,5\n2,6\n"
 
@@ -62,6 +63,19 @@ def test_layout_changes_the_lines_but_not_the_cells(table_of, content, options, 
 def test_unreadable_files_and_options_are_refused(table_of, content, options, message):
     with pytest.raises(DataError, match=message):
         table_of(content, **options)
+
+
+@pytest.mark.parametrize(
+    ("source", "file", "named"),
+    [
+        ("a/*.csv", "a/out.csv", True),
+        ("a/*.csv", "b/a/out.csv", False),
+        ("b.xlsx:Sheet", "./b.xlsx", True),
+        ("a", "b", False),
+    ],
+)
+def test_an_output_is_recognised_as_one_of_the_inputs(source, file, named):
+    assert names_file(source, Path(file)) == named
 
 
 def test_an_absent_file_is_named(tmp_path):
