@@ -22,7 +22,7 @@ def best_partners(
     barred = barred[:, torch.isin(barred[0], sources)]
     barred, found = barred[:, barred[0].argsort()], []
     for some in sources.split(max(BLOCK // nodes, 1)):
-        scores = score(some)
+        scores = score(some).cpu()
         start, end = torch.searchsorted(barred[0], torch.stack([some[0], some[-1] + 1]))
         scores[torch.searchsorted(some, barred[0, start:end]), barred[1, start:end]] = -torch.inf
         scores[torch.arange(len(some)), some] = -torch.inf
@@ -42,5 +42,5 @@ def scores_of(score: Callable[[Tensor], Tensor], pairs: Tensor, nodes: int) -> n
     sources, row = pairs[0].unique(return_inverse=True)
     scores, size = torch.zeros(len(row)), max(BLOCK // nodes, 1)
     for some, members in zip(sources.split(size), row.argsort().split((row // size).bincount().tolist()), strict=True):
-        scores[members] = score(some)[row[members] % size, pairs[1, members]]
+        scores[members] = score(some).cpu()[row[members] % size, pairs[1, members]]
     return scores.numpy()

@@ -22,7 +22,7 @@ def places_in(old: Forecaster, nodes: Sequence[str]) -> Tensor:
 @torch.no_grad()
 def copy_weights(old: Forecaster, new: Forecaster) -> None:
     """Nodes are matched by name. A new one gets the mean embedding, and its gates' starting values."""
-    places, theirs = places_in(old, new.metadata.nodes), old.state_dict()
+    places, theirs = places_in(old, new.metadata.nodes).to(old.mean.device), old.state_dict()
     tables = tuple(f"{name}.tables." for name, part in old.named_modules() if isinstance(part, TableGate))
     for name, tensor in new.state_dict().items():
         if name == "node_embedding":
@@ -36,9 +36,9 @@ def copy_weights(old: Forecaster, new: Forecaster) -> None:
 @torch.no_grad()
 def with_nodes(old: Forecaster, names: Sequence[str]) -> Forecaster:
     """``old`` with further nodes after its own. They have no edges, and change no other node's forecast."""
-    more = len(names)
+    more, device = len(names), old.mean.device
     with torch.random.fork_rng(devices=[]):
-        new = Forecaster(old.metadata.with_nodes(names), old.settings, old.options).eval()
+        new = Forecaster(old.metadata.with_nodes(names), old.settings, old.options).eval().to(device)
     copy_weights(old, new)
     new.edge_index.copy_(old.edge_index)
     new.edge_weight.copy_(old.edge_weight)

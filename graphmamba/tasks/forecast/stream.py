@@ -132,7 +132,8 @@ class Stream:
         tensors, notes = read_state(path, self._trained, self._trained.metadata.nodes)
         if new := json.loads(notes.get("new_nodes", "[]")):
             self._model = with_nodes(self._trained, new)
-        self._state, times = with_prefix(tensors, "state."), pd.Index(json.loads(notes["times"]))
+        self._state = {name: x.to(self._model.mean.device) for name, x in with_prefix(tensors, "state.").items()}
+        times = pd.Index(json.loads(notes["times"]))
         if len(times):
             metadata, clock = self._model.metadata, self._model.metadata.clock
             if isinstance(clock.period, str):

@@ -36,7 +36,7 @@ class LinkPredictor(OneGraphPredictor):
         embeddings = self.model(reader.whole)
         if pairs is not None:
             ends = read_pairs(pairs, nodes.astype(str).tolist(), self.table_format(reading), "the graph")
-            scores = self.model.logits(embeddings, ends).numpy()
+            scores = self.model.logits(embeddings, ends.to(self.device)).cpu().numpy()
             return pd.DataFrame({"source": nodes[ends[0].numpy()], "target": nodes[ends[1].numpy()], "score": scores})
         left, right = self.model.factors(embeddings)
         linked, everyone = reader.data.edge_index, torch.arange(len(nodes))

@@ -106,7 +106,8 @@ class EventStream:
     def _restore(self, path: Path) -> None:
         tensors, notes = read_state(path, self._model, self._described())
         self._nodes = Nodes(tuple(json.loads(notes["names"])), tensors.get("is_target"))
-        self._memory = Memory(tensors["last"], tensors["output"], with_prefix(tensors, "state."))
+        moved = {name: x.to(self._predictor.device) for name, x in tensors.items()}
+        self._memory = Memory(moved["last"], moved["output"], with_prefix(moved, "state."))
         self._step = int(notes["step"])
         for name in ("nodes", "pairs") * bool(self._nodes.names):
             self._kept[name] = tuple(tensors[f"{name}.{index}"] for index in range(4))

@@ -64,6 +64,7 @@ class Labeller(nn.Module):
 
     def forward(self, reading: Reading, counts: Counts | None, nodes: Tensor, step: Tensor | int) -> Tensor:
         """``[nodes, classes]`` logits, from the steps before ``step``."""
+        nodes = nodes.to(reading.memory.last.device)
         inputs = [reading.before(nodes, step)]
         if counts is not None and self.settings.activity_features:
             inputs.append(activity(counts, nodes, step))

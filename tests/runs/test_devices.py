@@ -1,0 +1,130 @@
+"""Which device a run trains on, and a saved model predicts on."""
+
+import shutil
+from contextlib import nullcontext
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+import graphmamba
+from data_pipelines.graphs.generated import communities
+from graphmamba.errors import SettingError
+from graphmamba.ops.backends import choose_device
+from graphmamba.runs.config import compose_training
+from graphmamba.runs.identity import identity
+from graphmamba.runs.settings import TrainerSettings
+from graphmamba.runs.trainer import on_this_machine
+from tests.commands import command, refusal, train
+from tests.pretend_gpu import pretend_gpu
+from tests.tasks.test_contract import COMMON, EXAMPLES, overrides
+
+FORMAT_2 = Path(__file__).parents[1] / "formats/2"
+
+
+@pytest.fixture
+def gpus(monkeypatch):
+    def count(number):
+        monkeypatch.setattr("torch.cuda.device_count", lambda: number)
+        monkeypatch.setattr("torch.cuda.is_available", lambda: number > 0)
+
+    return count
+
+
+def test_auto_takes_gpus_where_there_are_enough_and_the_model_can_use_them(gpus):
+    def chosen(found, backend="auto", **changes):
+        gpus(found)
+        return on_this_machine(TrainerSettings(**compose_training([])["trainer"] | changes), backend).accelerator
+
+    assert [chosen(0), chosen(1), chosen(2, devices=2)] == ["cpu", "gpu", "gpu"]
+    assert [chosen(1, "cpu"), chosen(1, accelerator="cpu")] == ["cpu", "cpu"]
+    with pytest.warns(UserWarning, match="using the CPU"):
+        assert chosen(1, devices=2) == "cpu"
+
+
+def test_the_default_renames_no_run_that_recorded_the_cpu():
+    auto, cpu, gpu = (compose_training([f"trainer.accelerator={name}"]) for name in ("auto", "cpu", "gpu"))
+    assert identity(compose_training([])) == identity(auto) == identity(cpu) != identity(gpu)
+
+
+def test_a_run_that_recorded_the_cpu_resumes_there_beside_a_gpu(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr("graphmamba.runs.run.on_this_machine", lambda trainer, _: asked.append(trainer) or trainer)
+    folder = shutil.copytree(FORMAT_2 / "unfinished", tmp_path / "run")
+    train(folder, *(FORMAT_2 / "node.txt").read_text().split(), "resume=true")
+    assert [trainer.accelerator for trainer in asked] == ["cpu"]
+
+
+def test_devices_are_named_as_in_torch_or_as_in_training(gpus):
+    gpus(2)
+    assert [str(choose_device(x)) for x in ("auto", "gpu", "cuda:1", torch.device("cpu"))] == [
+        *("cuda", "cuda", "cuda:1", "cpu")
+    ]
+    with pytest.raises(SettingError, match="no device cuda:2"):
+        choose_device("cuda:2")
+    gpus(0)
+    assert choose_device("auto").type == "cpu"
+    assert "Use device=cpu" in refusal("predict", f"run_dir={FORMAT_2}/node", "device=gpu")
+    assert 'Unknown device "tpu"' in refusal("predict", f"run_dir={FORMAT_2}/node", "device=tpu")
+
+
+@pytest.fixture(params=list(EXAMPLES))
+def example(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = EXAMPLES[request.param]()
+    example.settings = f"task={request.param} {COMMON} trainer.max_epochs=1 {example.settings}"
+    for target, value in example.patches.items():
+        monkeypatch.setattr(target, value)
+    return example
+
+
+def assert_trains_on_a_gpu_and_predicts_on_both(example):
+    assert train(Path("run"), *overrides(example))["device"] == "cuda"
+    loaded = graphmamba.load("run", device="gpu")
+    assert all(x.is_cuda for x in loaded.model.parameters())
+    on_gpu, on_cpu = example.predict(loaded), example.predict(graphmamba.load("run"))
+    numbers = on_cpu.select_dtypes("floating").columns  # near ties may rank differently
+    pd.testing.assert_frame_equal(on_gpu[numbers], on_cpu[numbers], rtol=1e-3, atol=1e-4)
+
+
+def test_every_task_keeps_its_tensors_on_one_device(example):
+    with pretend_gpu():
+        assert_trains_on_a_gpu_and_predicts_on_both(example)
+
+
+@pytest.mark.gpu
+def test_every_task_trains_on_a_gpu_and_predicts_on_both(example):
+    assert_trains_on_a_gpu_and_predicts_on_both(example)
+
+
+def other_predictions(device, out):
+    """What the examples do not ask for: covariates, new nodes, pairs, embeddings and saved streams."""
+
+    def opened(name):
+        return graphmamba.load(name, device=device)
+
+    for name in ("nightly", "table"):
+        options = Path(f"{name}.txt").read_text().split()
+        command("predict", f"run_dir={name}", *options, f"device={device}", f"out={out}")
+        yield pd.read_csv(out)
+    latest = pd.read_csv("latest.csv", index_col="time")
+    yield opened("forecast").predict(latest.assign(new=latest.iloc[:, 0]))
+    yield opened("forecast").stream("stream.safetensors").update(latest.index[-1], latest.iloc[-1])
+    stream = opened("future_link").stream("events.safetensors")
+    yield (partners := stream.predict(top=1, new_only=True))
+    yield stream.predict(pairs=partners[["source", "target"]])
+    yield opened("node").embed(communities(40, 160))
+    options = dict(item.split("=") for item in Path("link.txt").read_text().split())
+    yield (links := opened("link").predict(options["nodes"], options["edges"], top=1))
+    yield opened("link").predict(options["nodes"], options["edges"], pairs=links[["source", "target"]])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("gpu", [pretend_gpu, pytest.param(nullcontext, marks=pytest.mark.gpu)])
+def test_models_and_streams_saved_on_a_cpu_give_the_same_tables_on_a_gpu(gpu, tmp_path, monkeypatch):
+    monkeypatch.chdir(FORMAT_2)
+    with gpu():
+        on_gpu = list(other_predictions("gpu", tmp_path / "out.csv"))
+    for found, expected in zip(on_gpu, other_predictions("cpu", tmp_path / "out.csv"), strict=True):
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-3, atol=1e-4)
