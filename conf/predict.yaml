@@ -29,21 +29,21 @@ pairs: null         # a table of source,target to score, in place of top
 
 # How to read the files; null: as in training.
 dataset:
-  source_column: null
-  target_column: null
-  time_column: null
-  node_column: null
-  date_format: null
-  day_first: null
-  timezone: null
-  decimal: null
-  separator: null
-  encoding: null
-  header_line: null
-  node_rows: null
-  node_from_file: null
-  step: null
-  step_rule: null
+  source_column: null   # the column of an edge's or an event's source
+  target_column: null   # the column of its target
+  time_column: null     # the column of the times
+  node_column: null     # the column of the nodes' names
+  date_format: null     # a strptime format, such as "%d.%m.%Y %H:%M"
+  day_first: null       # whether 01/02 is the first of February
+  timezone: null        # the zone of times that name none, such as Europe/Zurich
+  decimal: null         # the decimal mark, "." or ","
+  separator: null       # the character between columns
+  encoding: null        # the text encoding, such as cp1252
+  header_line: null     # the line that holds the headings
+  node_rows: null       # whether the table has a row for each node and a column for each time
+  node_from_file: null  # whether each file holds one node, and is named after it
+  step: null            # the length of a step, such as 1h
+  step_rule: null       # how rows in one step combine: mean, sum or last
 
 hydra:
   help:

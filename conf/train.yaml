@@ -11,7 +11,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-seed: 0
+seed: 0                 # decides the starting weights, the batches and any random split
 run_dir: null       # null: a new folder under runs/
 resume: false       # go on from the folder's checkpoint
 overwrite: false    # replace the run in the folder
@@ -24,10 +24,10 @@ trust_code: false   # allow that model to import a class from outside graphmamba
 
 optimizer:
   name: adam        # adam, adamw or radam
-  lr: 0.01
+  lr: 0.01              # the learning rate
   update_lr: null   # for the Mamba blocks, or whatever update takes their place; null: lr
   gate_lr: null     # for the SDF gates; null: lr
-  weight_decay: 5.0e-4
+  weight_decay: 5.0e-4  # an L2 penalty, or with adamw decoupled decay
   final_lr_ratio: 0.1   # all rates decay exponentially to this share by max_epochs
 
 # Hydra writes before a run can refuse, so it gets no folder of its own.
