@@ -10,6 +10,7 @@ from graphmamba.errors import SettingError
 from graphmamba.models.baselines.conv_stack import ConvStack
 from graphmamba.models.baselines.ggsnn import GGSNN
 from graphmamba.models.baselines.pagerank import APPNP, GCNII
+from graphmamba.models.causality import Probe
 from graphmamba.models.graph_mamba import GraphMamba
 from graphmamba.models.network import Network
 from graphmamba.nn.cells import Inputs
@@ -18,6 +19,7 @@ from graphmamba.nn.graph import Graph
 from graphmamba.nn.mamba import State
 from graphmamba.validation import call_with
 
+PROBED = 8  # nodes, and steps
 STATIC: dict[str, Callable[..., Network]] = {
     "graphmamba": GraphMamba,
     "original": GraphMamba,
@@ -71,15 +73,30 @@ def build_network(
         choices: The networks that suit the task, by name; by default, those for static graphs.
         job: What the others cannot do, for the error message.
         also: The task's models that are no networks, for the same message.
-        causal: Whether the inputs are steps in time, so that no output may depend on a later step.
+        causal: Whether the inputs are steps in time, so that no output may depend on a later step. A user's own
+            modules are tested for that before training: on whole steps if ``sizes`` has a ``window``, else on cells.
         sizes: Arguments that come from the data, such as ``in_channels`` and ``out_channels``.
     """
+    name = model["name"]
+    if not causal and model.get("history") == "time":
+        raise SettingError("model.history=time has no meaning on a static graph. Use hops, depth or single.")
+    if not is_own(name) and name not in choices:
+        raise SettingError(f"model={name} cannot {job}. Choose from: {', '.join(sorted([*choices, *also]))}.")
+    build = partial(_built, model, choices, sizes)
+    network = build()
+    if causal and (own := outside_code(model)) and network.takes_steps:
+        # A whole model of the user's may rely on the numbers of nodes and steps that it was built with.
+        nodes, steps = sizes.get("num_nodes", PROBED), sizes.get("window", PROBED)
+        if not is_own(name):
+            nodes, steps = min(nodes, PROBED), steps if model.get("history") == "flat" else PROBED
+        probe = Probe(" or ".join(map(str, own)), build, nodes, steps, sizes["in_channels"], "window" not in sizes)
+        network.causality_probe = probe  # type: ignore[assignment]
+    return network
+
+
+def _built(model: Mapping[str, Any], choices: Mapping[str, Callable[..., Network]], sizes: dict[str, Any]) -> Network:
     options = dict(model)
     name = options.pop("name")
-    if not causal and options.get("history") == "time":
-        raise SettingError("model.history=time has no meaning on a static graph. Use hops, depth or single.")
     if is_own(name):
         return OwnNetwork(call_with(own_class("model", name), options, "model", **sizes), sizes["out_channels"])
-    if name not in choices:
-        raise SettingError(f"model={name} cannot {job}. Choose from: {', '.join(sorted([*choices, *also]))}.")
     return call_with(choices[name], options, "model", **sizes)

@@ -65,4 +65,8 @@ class TaskSpec:
 
     def build(self, data: Any, setup: Setup) -> Task:
         """The task, with its model's weights drawn from torch's generator."""
-        return (pkgutil.resolve_name(self.training) if isinstance(self.training, str) else self.training)(data, setup)
+        from graphmamba.models.causality import require_causal
+
+        task = (pkgutil.resolve_name(self.training) if isinstance(self.training, str) else self.training)(data, setup)
+        require_causal(task, getattr(setup.task, "batch_size", 1))
+        return task
