@@ -7,6 +7,7 @@ features: null    # the columns to read; null: all others
 ignore: null      # columns to pass over
 directed: false   # true: messages go from source to target only
 split: 0          # the seed of the 60/20/20 split, unless the nodes have a column named split
+robust: true      # a wild feature is read as the nearest ordinary value of its column
 missing_features: null
 
 # How to read the files; null: as found.

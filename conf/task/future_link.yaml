@@ -6,6 +6,7 @@ task:
   embedding: 32             # channels of a node's output, and of the head
   pair_features: true       # the head reads each pair's own decayed counts
   activity_features: true   # and each node's
+  robust: true              # wild values have no part in the mean and deviation that scale the inputs
   dropout: 0.1              # in the head
   batch_size: 2048          # true links per snapshot, at most, in training
   negatives: 256            # nodes that stand for all others, in training

@@ -5,6 +5,7 @@ task:
   steps: 8                  # snapshots per step of training; the state goes on between steps, gradients do not
   embedding: 32             # channels of a node's output, and of the head
   activity_features: true   # over events, the head reads each node's decayed counts
+  robust: true              # wild values have no part in the mean and deviation that scale the inputs
   dropout: 0.1              # in the head
 
 optimizer:

@@ -32,7 +32,7 @@ class Counts:
         earlier: Kept | None = None,
     ) -> None:
         self._log, self._rates, self._earlier = log, torch.tensor(rates), earlier or {}
-        self._features = log.features[:, :0] if features is None else features
+        self._features = log.features[:, :0].float() if features is None else features
         self._ones = self._rates ** ((1 - log.phase) * timed)[:, None]
 
     def _tally(self, name: str, keys: Tensor, amounts: Tensor) -> Tally:

@@ -186,7 +186,7 @@ class EventLog:
         time: ``[events]`` float64.
         step: ``[events]``, the snapshot of each. Some snapshots may have none.
         phase: ``[events]``, how far through its snapshot each is, from 0 to 1.
-        features: ``[events, columns]``; NaN is missing.
+        features: ``[events, columns]``, in the precision that they came in; NaN is missing.
     """
 
     ends: Tensor
@@ -232,7 +232,7 @@ def build_log(rows: Rows, cut: Cut, known: Nodes, first_step: int = 0) -> EventL
         torch.from_numpy(time),
         torch.from_numpy(np.floor(places)).long(),
         torch.from_numpy(places % 1).float(),
-        torch.from_numpy(rows.features[order]).float(),
+        torch.from_numpy(rows.features[order]),
         rows.columns,
         Nodes((*known.names, *names[example]), is_target),
         cut,

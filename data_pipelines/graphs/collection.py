@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from data_pipelines.graphs.scaling import Column
+
 
 @dataclass(frozen=True)
 class GraphBatch:
@@ -53,7 +55,8 @@ class Graphs:
 class LabelledGraphs:
     """``y`` is ``[graphs]`` classes from 0, or ``[graphs, num_classes]`` flags where a graph can have several.
 
-    ``classes`` are what the user calls the classes, where that is not their number.
+    ``classes`` are what the user calls the classes, where that is not their number. ``channels`` says how the
+    features were scaled, as in ``LabelledGraph``.
     """
 
     graphs: Graphs
@@ -61,6 +64,7 @@ class LabelledGraphs:
     num_classes: int
     parts: dict[str, Tensor]
     classes: tuple[int, ...] | None = None
+    channels: tuple[Column, ...] | None = None
 
 
 def offsets_from(counts: Tensor) -> Tensor:

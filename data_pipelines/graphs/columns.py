@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,22 +9,12 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.graphs.scaling import Column, fit_numbers, scaled
 from data_pipelines.tables.numbers import find_decimal, holds_words, is_missing, read_numbers
 from data_pipelines.tables.table import MAX_CELLS, Table, clean_name, plain_spelling, quote
 
 MAX_CATEGORIES, MAX_CLASSES = 200, 1000
-SPARSE_BELOW = 0.2  # share of a column's numbers that are not zero
 MissingLabels = list[str | int] | None
-
-
-@dataclass(frozen=True)
-class Column:
-    """Numbers become ``(value − mean) / deviation``, and 0 where missing. Text gets a channel for each category."""
-
-    name: str
-    mean: float = 0.0
-    deviation: float = 1.0
-    categories: tuple[str, ...] | None = None
 
 
 def categories_of(
@@ -71,11 +60,13 @@ def classes_of(table: Table, column: str, missing: MissingLabels = None) -> tupl
     return codes, classes
 
 
-def fit_columns(table: Table, names: Sequence[str], decimal: str | None) -> tuple[Column, ...]:
+def fit_columns(table: Table, names: Sequence[str], decimal: str | None, robust: bool = False) -> tuple[Column, ...]:
     words = {name for name in names if holds_words(table.columns[name])}
     decimal = find_decimal(table, [name for name in names if name not in words], decimal)
     return tuple(
-        _of_words(table, name) if name in words else _of_numbers(name, read_numbers(table, name, decimal, np.float64))
+        _of_words(table, name)
+        if name in words
+        else fit_numbers(name, read_numbers(table, name, decimal, np.float64), robust)
         for name in names
     )
 
@@ -98,15 +89,11 @@ def _of_words(table: Table, name: str) -> Column:
     return Column(name, categories=tuple(categories))
 
 
-def _of_numbers(name: str, values: np.ndarray) -> Column:
-    known = np.sort(values[~np.isnan(values)])  # sorted, so that the order of the rows changes no digit
-    if np.count_nonzero(known) <= SPARSE_BELOW * len(known):  # flags and counts of words stay sparse
-        return Column(name, deviation=float(np.abs(known).max(initial=0)) or 1.0)
-    return Column(name, float(known.mean()), float(known.std()) if known[0] < known[-1] else 1.0)
+def features_of(table: Table, columns: Sequence[Column], decimal: str | None, key: str | None = None) -> Tensor:
+    """``[rows, channels]``. Columns are found by name, and those that are not asked for are passed over.
 
-
-def features_of(table: Table, columns: Sequence[Column], decimal: str | None) -> Tensor:
-    """``[rows, channels]``. Columns are found by name, and those that are not asked for are passed over."""
+    ``key`` is the column of the nodes' names, for messages.
+    """
     found = {}
     for column in columns:
         found[column.name] = column.name if column.name in table.columns else table.find([column.name]) or ""
@@ -119,10 +106,17 @@ def features_of(table: Table, columns: Sequence[Column], decimal: str | None) ->
 
     decimal = find_decimal(table, [found[column.name] for column in columns if column.categories is None], decimal)
     x = np.zeros((len(table), sum(widths)), np.float32)
-    for column, start in zip(columns, np.cumsum([0, *widths]), strict=False):
+    starts = np.cumsum([0, *widths])[:-1]
+
+    def describe(row: int) -> str:
+        node = "the node" if key is None else f"node {quote(table.columns[key].iloc[row])}"
+        return str(table.error(row, node))
+
+    if numbers := [place for place, column in enumerate(columns) if column.categories is None]:
+        values = np.stack([read_numbers(table, found[columns[k].name], decimal, np.float64) for k in numbers], 1)
+        x[:, starts[numbers]] = scaled(torch.from_numpy(values), [columns[k] for k in numbers], describe).numpy()
+    for column, start in zip(columns, starts, strict=True):
         if column.categories is None:
-            values = read_numbers(table, found[column.name], decimal, np.float64)
-            x[:, start] = np.nan_to_num((values - column.mean) / column.deviation)
             continue
         codes, names = categories_of(table, found[column.name], plain_spelling)
         positions = pd.Index(column.categories).get_indexer(pd.Index(names))

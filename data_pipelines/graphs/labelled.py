@@ -6,7 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from data_pipelines.graphs.columns import Column
+from data_pipelines.graphs.scaling import Column
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class LabelledGraph:
         edge_weight: ``[edges]``, above 0; None where all are 1.
         names: What a user's files call the nodes, and ``classes`` the classes; None where they are numbers.
         columns: How ``x`` was made from the columns of a user's table.
+        channels: How it was made from the ``x`` of a PyG ``Data``. Either is empty if ``x`` holds the degrees.
     """
 
     x: Tensor
@@ -35,6 +36,7 @@ class LabelledGraph:
     names: tuple[str, ...] | None = None
     classes: tuple[str, ...] | tuple[int, ...] | None = None
     columns: tuple[Column, ...] | None = None
+    channels: tuple[Column, ...] | None = None
 
     def scaled_features(self) -> Tensor:
         """``x`` as a model reads it, with ``unit_rows`` applied."""

@@ -1,7 +1,7 @@
 """Takes graphs that are handed in as PyG's ``Data``, or as anything with its attributes."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +12,52 @@ from data_pipelines.errors import DataError
 from data_pipelines.graphs.collection import Graphs, LabelledGraphs, offsets_from
 from data_pipelines.graphs.columns import MAX_CLASSES
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
+from data_pipelines.graphs.scaling import Column, fit_channels, scaled
 from data_pipelines.graphs.splits import PARTS, stratified_split
 
+Channels = tuple[Column, ...] | None
 LEFT_OUT = "They count as unlabelled, and are left out. If they are a class, number the classes from 0."
 
 
-def unlabelled(data: Any, name: str = "The graph") -> LabelledGraph:
+def graph_like(data: Any, channels: Channels) -> LabelledGraph:
+    """A graph without labels, whose features are scaled as ``channels`` says."""
+    graph = _unscaled(data)
+    return replace(graph, x=_scaled(graph.x, channels, _has_features([data]), "Node {}".format), channels=channels)
+
+
+def graphs_like(members: Sequence[Any], channels: Channels) -> Graphs:
+    """The same for a list of graphs."""
+    return _scaled_graphs(_collected(members), channels, _has_features(members))
+
+
+def _has_features(members: Sequence[Any]) -> bool:
+    return any(getattr(data, "x", None) is not None for data in members)
+
+
+def _scaled(x: Tensor, channels: Channels, has_features: bool, describe: Callable[[int], str]) -> Tensor:
+    if channels is not None and bool(channels) != has_features:
+        raise DataError(
+            "The model was trained without x, on the nodes' degrees. Leave x out."
+            if has_features
+            else f"The model reads an x of {len(channels)} channels, and there is none."
+        )
+    if channels and x.shape[1] != len(channels):
+        raise DataError(f"x must be [nodes, {len(channels)}] finite numbers; it is {list(x.shape)}.")
+    x = scaled(x, channels, describe) if channels else x.float()
+    if not x.isfinite().all():
+        raise DataError("x holds numbers that are too large for float32. Correct them.")
+    return x
+
+
+def _scaled_graphs(graphs: Graphs, channels: Channels, has_features: bool) -> Graphs:
+    def describe(row: int) -> str:
+        graph = int((graphs.node_offsets <= row).sum()) - 1
+        return f"Node {row - int(graphs.node_offsets[graph])} of graph {graph}"
+
+    return replace(graphs, x=_scaled(graphs.x, channels, has_features, describe))
+
+
+def _unscaled(data: Any, name: str = "The graph") -> LabelledGraph:
     """Reads ``x``, ``edge_index`` and ``edge_weight``. Without ``x``, the degrees are the features."""
     x, index, weight = (getattr(data, key, None) for key in ("x", "edge_index", "edge_weight"))
     if not isinstance(index, Tensor) or index.dim() != 2 or len(index) != 2 or index.is_floating_point():
@@ -27,7 +67,8 @@ def unlabelled(data: Any, name: str = "The graph") -> LabelledGraph:
         raise DataError(f"{name} has no nodes.")
     if len(outside := index[(index < 0) | (index >= nodes)]):
         raise DataError(f"{name}'s edge_index names node {int(outside[0])}, but there are {nodes} nodes.")
-    x = structural_features(index, nodes) if x is None else x.detach().cpu().to_dense().float()
+    x = structural_features(index, nodes) if x is None else x.detach().cpu().to_dense()
+    x = x.double() if x.dtype in (torch.float64, torch.int32, torch.int64) else x.float()  # no digit is lost yet
     x = x[:, None] if x.dim() == 1 else x
     if x.dim() != 2 or not x.isfinite().all():
         raise DataError(f"{name}'s x must be [nodes, channels] finite numbers; it is {list(x.shape)}.")
@@ -38,9 +79,12 @@ def unlabelled(data: Any, name: str = "The graph") -> LabelledGraph:
     return LabelledGraph(x, index, torch.full((nodes,), -1), 0, {}, edge_weight=weight)
 
 
-def from_data(data: Any, split: int, needs_labels: bool) -> LabelledGraph:
-    """Labels are whole numbers, as ``_classes`` reads them. Of several masks, ``split`` picks one."""
-    graph = unlabelled(data)
+def from_data(data: Any, split: int, needs_labels: bool, robust: bool = False) -> LabelledGraph:
+    """Labels are whole numbers, as ``_classes`` reads them. Of several masks, ``split`` picks one.
+
+    With ``robust``, features of an unusual size are standardised, and wild ones are bounded.
+    """
+    graph = graph_like(data, _fitted(_unscaled(data).x, [data]) if robust else None)
     _warn_of_edge_features(data)
     if not needs_labels:
         return graph
@@ -68,8 +112,12 @@ def from_data(data: Any, split: int, needs_labels: bool) -> LabelledGraph:
     return replace(graph, parts=parts)
 
 
-def collected(members: Sequence[Any]) -> Graphs:
-    graphs = [unlabelled(data, f"Graph {place}") for place, data in enumerate(members)]
+def _fitted(x: Tensor, members: Sequence[Any]) -> Channels:
+    return fit_channels(x) if _has_features(members) else ()
+
+
+def _collected(members: Sequence[Any]) -> Graphs:
+    graphs = [_unscaled(data, f"Graph {place}") for place, data in enumerate(members)]
     if len({graph.x.shape[1] for graph in graphs}) != 1:
         raise DataError("There must be one graph at least, and all must have the same number of features.")
     weights = [torch.ones(x.edge_index.shape[1]) if x.edge_weight is None else x.edge_weight for x in graphs]
@@ -82,20 +130,23 @@ def collected(members: Sequence[Any]) -> Graphs:
     )
 
 
-def from_graphs(members: Sequence[Any], split: int) -> LabelledGraphs:
-    """Each ``y`` is one class, or a row of flags."""
-    graphs, given = collected(members), [getattr(data, "y", None) for data in members]
+def from_graphs(members: Sequence[Any], split: int, robust: bool = False) -> LabelledGraphs:
+    """Each ``y`` is one class, or a row of flags. ``robust`` is that of ``from_data``, by the training graphs."""
+    graphs, given = _collected(members), [getattr(data, "y", None) for data in members]
     _warn_of_edge_features(members[0])
     labels = [torch.as_tensor(y).detach().cpu().flatten().float() for y in given if y is not None]
     if len(labels) < len(graphs) or len(set(map(len, labels))) != 1:
         raise DataError("Every graph needs a y: one class, or as many flags as the others have.")
-    y = torch.stack(labels)
+    y, classes = torch.stack(labels), None
     if y.shape[1] == 1:
         y, classes = _classes(y, len(y), "graph")
-        return LabelledGraphs(graphs, y, int(y.max()) + 1, stratified_split(y, split, "The list of graphs"), classes)
-    if not ((y == 0) | (y == 1)).all():
+    elif not ((y == 0) | (y == 1)).all():
         raise DataError("A graph's y of several numbers must be flags: 0 or 1.")
-    return LabelledGraphs(graphs, y, y.shape[1], stratified_split(y.argmax(1), split, "The list of graphs"))
+    parts = stratified_split(y if y.dim() == 1 else y.argmax(1), split, "The list of graphs")
+    trained = torch.isin(torch.repeat_interleave(graphs.node_offsets.diff()), parts["train"])
+    channels = _fitted(graphs.x[trained], members) if robust else None
+    graphs = _scaled_graphs(graphs, channels, _has_features(members))
+    return LabelledGraphs(graphs, y, int(y.max()) + 1 if y.dim() == 1 else y.shape[1], parts, classes, channels)
 
 
 def _classes(y: Tensor | None, count: int, owner: str) -> tuple[Tensor, tuple[int, ...] | None]:

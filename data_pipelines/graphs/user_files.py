@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.graphs.columns import Column, MissingLabels, categories_of, classes_of, features_of, fit_columns
+from data_pipelines.graphs.columns import MissingLabels, categories_of, classes_of, features_of, fit_columns
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
+from data_pipelines.graphs.scaling import Column
 from data_pipelines.graphs.splits import PARTS, stratified_split
 from data_pipelines.series.user_edges import read_edges
 from data_pipelines.tables.format import AS_FOUND, TableFormat
@@ -33,6 +34,7 @@ def read_graph(
     format: TableFormat = AS_FOUND,
     needs_labels: bool = True,
     missing_labels: MissingLabels = None,
+    robust: bool = False,
 ) -> LabelledGraph:
     """The nodes come in the order of their names, so the order of rows and columns changes nothing.
 
@@ -47,6 +49,7 @@ def read_graph(
         format: The user's options. Its ``header_line`` is the nodes' alone.
         needs_labels: False passes the labels over.
         missing_labels: The texts that mean no label, beside an empty cell; None for the usual ones, such as NA.
+        robust: Whether a wild feature is read as the nearest ordinary value of its column.
     """
     if nodes is None or edges is None:
         raise DataError("dataset=graph_csv needs two tables: dataset.nodes=<file> and dataset.edges=<file>.")
@@ -64,8 +67,8 @@ def read_graph(
             f"{table.name} has no column named label or class. Name the labels' column with dataset.label: "
             f"it has {quote(', '.join(filter(None, table.columns)))}."
         )
-    columns = fit_columns(table, sorted(set(chosen), key=fold), format.decimal)
-    graph = _graph(table, names, rows, columns, edges, directed, format)
+    columns = fit_columns(table, sorted(set(chosen), key=fold), format.decimal, robust)
+    graph = _graph(table, key, names, rows, columns, edges, directed, format)
     if labels is None or not needs_labels:
         return graph
 
@@ -79,8 +82,8 @@ def read_graph_like(
     nodes: Sources, edges: Sources, columns: Sequence[Column], directed: bool, format: TableFormat
 ) -> LabelledGraph:
     """A graph without labels, whose features are made as those of training were."""
-    table, _, names, rows = read_nodes(nodes, format, [column.name for column in columns])
-    return _graph(table, names, rows, tuple(columns), edges, directed, format)
+    table, key, names, rows = read_nodes(nodes, format, [column.name for column in columns])
+    return _graph(table, key, names, rows, tuple(columns), edges, directed, format)
 
 
 def read_nodes(
@@ -110,6 +113,7 @@ def _listed(names: list[str] | str | None) -> list[str]:
 
 def _graph(
     table: Table,
+    key: str,
     names: list[str],
     rows: np.ndarray,
     columns: tuple[Column, ...],
@@ -119,7 +123,7 @@ def _graph(
 ) -> LabelledGraph:
     links = read_edges(edges, names, None, format, table.name)
     index, weight = (links.index, links.weight) if directed else undirected(links.index, links.weight, len(names))
-    x = features_of(table, columns, format.decimal)[rows] if columns else structural_features(index, len(names))
+    x = features_of(table, columns, format.decimal, key)[rows] if columns else structural_features(index, len(names))
     y = torch.full((len(names),), -1)
     return LabelledGraph(x, index, y, 0, {}, edge_weight=weight, names=tuple(names), columns=columns)
 

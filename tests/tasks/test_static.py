@@ -111,7 +111,7 @@ def test_feature_weights_drop_noise_and_are_saved_with_the_sizes_of_the_training
     x = torch.cat([(y + 0.3 * torch.randn(400))[:, None], 100 * torch.randn(400, 9)], 1)
     graph = Data(x=x, y=y, edge_index=torch.tensor([[0], [1]]))
     words = "task.feature_weights=true", "optimizer.lr=0.1", "optimizer.weight_decay=0.02", "task.select_by=loss"
-    graphmamba.fit(graph, "model=mlp", *words, "trainer.max_epochs=60", run_dir=tmp_path)
+    graphmamba.fit(graph, "model=mlp", *words, "dataset.robust=false", "trainer.max_epochs=60", run_dir=tmp_path)
     saved = weights(tmp_path)
     learned = saved["feature_weights.weight"].abs()
     assert learned[0] > 2 * learned[1:].max()  # they start equal

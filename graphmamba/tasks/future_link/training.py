@@ -29,7 +29,7 @@ class FutureLinkTask(ReplayTask):
         teaching = queries.step[(queries.seen[queries.ends[1]] < queries.step) & (queries.step < parts["train"].stop)]
         if not len(teaching) or not all(len(queries.sample(part, 1)) for part in parts.values()):
             raise DataError("Too few events join two nodes, or none in training reaches a node that was seen before.")
-        metadata = EventMetadata.of(log, parts["train"].stop)
+        metadata = EventMetadata.of(log, parts["train"].stop, setup.task.robust)
         timeline = metadata.timeline(log)
         wanted = {"train": teaching.unique().tolist(), "val": [parts["val"].start]}
         super().__init__(log, setup, timeline, wanted)
@@ -38,6 +38,9 @@ class FutureLinkTask(ReplayTask):
         self._targets = (
             torch.arange(len(log.nodes)) if log.nodes.is_target is None else log.nodes.is_target.nonzero()[:, 0]
         )
+
+    def warnings(self, refit: bool) -> list[str]:
+        return self.model.metadata.wild_features(self.data)
 
     def fit_closed_forms(self) -> bool:
         return isinstance(self.model.head, LinkHead)

@@ -8,6 +8,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from data_pipelines.graphs.collection import GraphBatch
+from data_pipelines.graphs.scaling import Column
 from graphmamba.errors import SettingError
 from graphmamba.models.networks import STATIC, build_network
 from graphmamba.nn.cells import Edges, Inputs
@@ -25,12 +26,13 @@ class GraphSettings(Settings):
 
 
 class CollectionMetadata(Settings):
-    """With ``several``, a graph can have any number of the classes. ``classes`` are their names, if they have any."""
+    """With ``several``, a graph can have any number of the classes. The last two are those of ``LabelledGraphs``."""
 
     in_channels: int
     num_classes: int
     several: bool
     classes: tuple[int, ...] | None = None
+    channels: tuple[Column, ...] | None = None
 
 
 class GraphClassifier(nn.Module):

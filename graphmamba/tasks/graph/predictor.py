@@ -7,7 +7,7 @@ import torch
 
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.collection import Graphs
-from data_pipelines.graphs.pyg import collected
+from data_pipelines.graphs.pyg import graphs_like
 from graphmamba.tasks.graph.model import GraphClassifier
 from graphmamba.tasks.predictor import Predictor, Request
 from graphmamba.tasks.static.predictor import training_data
@@ -27,7 +27,7 @@ class GraphPredictor(Predictor):
         """
         model = self.model
         if not isinstance(graphs, Graphs):
-            graphs = collected([graphs] if hasattr(graphs, "to_dict") else list(graphs))
+            graphs = graphs_like([graphs] if hasattr(graphs, "to_dict") else list(graphs), model.metadata.channels)
         if graphs.x.shape[1] != model.metadata.in_channels:
             raise DataError(f"x must be [nodes, {model.metadata.in_channels}], and has {graphs.x.shape[1]} channels.")
         members = torch.arange(len(graphs))

@@ -15,10 +15,10 @@ from graphmamba.tasks.sources.graphs import NOT_FROM_PYTHON
 from graphmamba.tasks.spec import TaskSpec
 
 
-def _pyg(split: int, graph: Any = None, graphs: Any = None) -> LabelledGraphs:
+def _pyg(split: int, robust: bool | None = None, graph: Any = None, graphs: Any = None) -> LabelledGraphs:
     if graphs is None:
         raise SettingError(NOT_FROM_PYTHON if graph is None else "task=graph takes a list of graphs.")
-    return from_graphs(graphs, split)
+    return from_graphs(graphs, split, bool(robust))
 
 
 SPEC = TaskSpec(

@@ -24,7 +24,11 @@ class GraphTask(ReportsClasses, Task):
         self.class_counts = ClassCounts.of(data.y, data.parts, data.classes or range(data.num_classes))
         self.class_counts.require_for(self.monitor)
         metadata = CollectionMetadata(
-            in_channels=data.graphs.x.shape[1], num_classes=data.num_classes, several=self.several, classes=data.classes
+            in_channels=data.graphs.x.shape[1],
+            num_classes=data.num_classes,
+            several=self.several,
+            classes=data.classes,
+            channels=data.channels,
         )
         self.model = GraphClassifier(metadata, settings, setup.model)
         self.steps_per_epoch = max(round(len(data.parts["train"]) / settings.batch_size), 1)

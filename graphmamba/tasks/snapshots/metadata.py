@@ -6,10 +6,14 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
+from data_pipelines.errors import and_more
 from data_pipelines.events.counts import Counts, Kept
 from data_pipelines.events.log import Cut, EventLog
 from data_pipelines.events.timeline import EventTimeline
-from data_pipelines.series.statistics import mean_and_deviation, standardised
+from data_pipelines.graphs.scaling import ASSUMED_RANGE
+from data_pipelines.series.faults import is_wild, ordinary_range
+from data_pipelines.series.statistics import CLIP, mean_and_deviation, standardised
+from data_pipelines.tables.table import quote
 from graphmamba.validation import Settings
 
 RATES = (0.001, 0.2, 0.7, 0.95, 1.0)  # per snapshot: from its last seventh to all time
@@ -20,26 +24,57 @@ class ChunkSettings(Settings):
     steps: PositiveInt
     embedding: PositiveInt
     activity_features: bool
+    robust: bool | None = None
 
 
 class EventMetadata(Settings):
-    """``mean`` and ``deviation`` are those of the ``columns`` in training. No node is named."""
+    """``mean`` and ``deviation`` are those of the ``columns`` in training. No node is named.
+
+    ``ordinary`` holds each column's lowest and highest value that was not wild, or None for no limit. Only models
+    with ``task.robust`` have it; the others scale in float32, and wild values had a part in their scaler.
+    """
 
     cut: Cut
     bipartite: bool
     columns: tuple[str, ...]
     mean: list[float]
     deviation: list[float]
+    ordinary: list[tuple[float, float] | None] | None = None
 
     @classmethod
-    def of(cls, log: EventLog, train_end: int) -> Self:
-        seen = torch.cat([log.features[log.step < train_end], torch.full((1, len(log.columns)), torch.nan)])
-        mean, deviation = (x[0].tolist() for x in mean_and_deviation(seen[:, None], per_node=False))
+    def of(cls, log: EventLog, train_end: int, robust: bool | None = None) -> Self:
+        seen = torch.cat([log.features[log.step < train_end], torch.full((1, len(log.columns)), torch.nan)])[:, None]
+        ordinary = None
+        if robust and log.columns:
+            ends = ordinary_range(seen)
+            seen = seen.masked_fill(is_wild(seen, ends), torch.nan)
+            ordinary = [tuple(pair.tolist()) if pair.isfinite().all() else None for pair in ends[:, 0].T]
+        mean, deviation = (x[0].tolist() for x in mean_and_deviation(seen if robust else seen.float(), per_node=False))
         bipartite = log.nodes.is_target is not None
-        return cls(cut=log.cut, bipartite=bipartite, columns=log.columns, mean=mean, deviation=deviation)
+        return cls(
+            cut=log.cut, bipartite=bipartite, columns=log.columns, mean=mean, deviation=deviation, ordinary=ordinary
+        )
 
     def timeline(self, log: EventLog) -> EventTimeline:
-        return EventTimeline(log, standardised(log.features, torch.tensor(self.mean), torch.tensor(self.deviation)))
+        features = log.features.float() if self.ordinary is None else log.features
+        return EventTimeline(log, standardised(features, *features.new_tensor([self.mean, self.deviation])))
+
+    def wild_features(self, log: EventLog) -> list[str]:
+        """A warning that names the latest feature of ``log`` that lies far outside those of training, if one does."""
+        mean, reach = torch.tensor([self.mean, self.deviation], dtype=torch.float64)
+        ends = torch.stack([mean - ASSUMED_RANGE * reach, mean + ASSUMED_RANGE * reach])
+        for column, pair in enumerate(self.ordinary or ()):
+            ends[:, column] = ends.new_tensor(pair or (-torch.inf, torch.inf))
+        if not len(places := is_wild(log.features, ends).nonzero()):
+            return []
+        row, column = places[-1].tolist()
+        source, target = (quote(log.nodes.names[end]) for end in log.ends[:, row])
+        return [
+            f"The event from {source} to {target} at {self.cut.shown(float(log.time[row]))} has "
+            f"{float(log.features[row, column]):.10g} for {quote(self.columns[column])}, far outside the usual values "
+            f"of training{and_more(len(places))}. It counts as {CLIP} standard deviations at most. If it is a mistake "
+            "or marks a gap, correct it."
+        ]
 
     @property
     def activity_channels(self) -> int:

@@ -1,6 +1,7 @@
 """Feeds a saved model a log of events, a period at a time."""
 
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +71,8 @@ class EventStream:
                 f"{rows.name} has an event at {metadata.cut.shown(float(log.time[0]))}, but the stream has all before "
                 f"{self.next_period}. Give whole periods, each once."
             )
+        for message in metadata.wild_features(log):
+            warnings.warn(message, stacklevel=2)
         timeline = metadata.timeline(log)
         self._kept = self.count(timeline, self._kept).kept()
         take_in(self._model, timeline, self._memory)

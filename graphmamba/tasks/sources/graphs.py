@@ -29,14 +29,19 @@ def _tables(
     directed: bool,
     split: int,
     missing_labels: MissingLabels = None,
+    robust: bool | None = None,
 ) -> LabelledGraph:
-    return read_graph(nodes, edges, label, features, ignore, directed, split, format, labelled, missing_labels)
+    return read_graph(
+        nodes, edges, label, features, ignore, directed, split, format, labelled, missing_labels, bool(robust)
+    )
 
 
-def _pyg(labelled: bool, split: int, graph: Any = None, graphs: Any = None) -> LabelledGraph:
+def _pyg(
+    labelled: bool, split: int, robust: bool | None = None, graph: Any = None, graphs: Any = None
+) -> LabelledGraph:
     if graph is None:
         raise SettingError(NOT_FROM_PYTHON if graphs is None else "This task takes one graph, and not a list of them.")
-    return from_data(graph, split, labelled)
+    return from_data(graph, split, labelled, bool(robust))
 
 
 def graph_loaders(labelled: bool) -> dict[str, Stage]:

@@ -2,13 +2,13 @@
 
 from typing import Self
 
-from data_pipelines.graphs.columns import Column
 from data_pipelines.graphs.labelled import LabelledGraph
+from data_pipelines.graphs.scaling import Column
 from graphmamba.validation import Settings
 
 
 class GraphMetadata(Settings):
-    """What a model keeps of the one graph that it was trained on. The last three are those of ``LabelledGraph``.
+    """What a model keeps of the one graph that it was trained on. The last four are those of ``LabelledGraph``.
 
     Unless that graph was ``weighted``, no other's weights are read.
     """
@@ -21,10 +21,12 @@ class GraphMetadata(Settings):
     names: tuple[str, ...] | None = None
     classes: tuple[str, ...] | tuple[int, ...] | None = None
     columns: tuple[Column, ...] | None = None
+    channels: tuple[Column, ...] | None = None
 
     @classmethod
     def of(cls, data: LabelledGraph) -> Self:
-        kept = {key: getattr(data, key) for key in ("num_classes", "unit_rows", "names", "classes", "columns")}
+        keys = "num_classes", "unit_rows", "names", "classes", "columns", "channels"
+        kept = {key: getattr(data, key) for key in keys}
         return cls(
             num_nodes=data.x.shape[0], in_channels=data.x.shape[1], weighted=data.edge_weight is not None, **kept
         )

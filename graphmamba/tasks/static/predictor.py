@@ -1,5 +1,6 @@
 """What the saved models of one static graph share."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.labelled import LabelledGraph
-from data_pipelines.graphs.pyg import unlabelled
+from data_pipelines.graphs.pyg import graph_like
 from data_pipelines.graphs.user_files import read_graph_like
 from data_pipelines.tables.reading import Source, is_table
 from data_pipelines.tables.table import quote
@@ -45,13 +46,28 @@ class OneGraphPredictor(Predictor):
         elif edges is not None:
             raise DataError("A PyG Data has its own edges. Leave edges out.")
         elif not isinstance(graph, LabelledGraph):
-            graph = unlabelled(graph)
+            graph = self._from_pyg(graph)
         if graph.x.shape[1] != metadata.in_channels:
             raise DataError(f"x must be [nodes, {metadata.in_channels}] finite numbers; it is {list(graph.x.shape)}.")
         index, weight = self.messages(graph.edge_index, graph.edge_weight if metadata.weighted else None, len(graph.x))
         graph = replace(graph, edge_index=index, edge_weight=weight, unit_rows=metadata.unit_rows)
         reader = self.model.reader(graph, self.device, self._places(graph))
         return reader, pd.Index(graph.names or range(len(graph.x)))
+
+    def _from_pyg(self, data: Any) -> LabelledGraph:
+        metadata = self.model.metadata
+        graph, messages = graph_like(data, metadata.channels), []
+        if metadata.columns:
+            messages += ["The model was trained on tables, so x is taken as already scaled. Give it tables."]
+        elif metadata.columns is None and metadata.weighted != (graph.edge_weight is not None):
+            messages += [
+                "The model was trained with edge_weight, and this graph has none, so every edge weighs 1."
+                if metadata.weighted
+                else "The model was trained without edge_weight, so that of this graph is not read."
+            ]
+        for message in messages:
+            warnings.warn(message, stacklevel=5)
+        return graph
 
     def _places(self, graph: LabelledGraph) -> Tensor | None:
         """Where a gate's table holds each node."""

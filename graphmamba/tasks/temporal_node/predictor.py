@@ -1,5 +1,6 @@
 """A saved classifier of nodes that change, as users call it."""
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,8 @@ class TemporalNodePredictor(Predictor):
             missing_values=self.reading.get("missing_values") or (),
         )
         series = aligned(series, metadata, str(history) if isinstance(history, str | Path) else "The series")
+        for message in model.metadata.faults(series):
+            warnings.warn(message, stacklevel=3)
         if metadata.num_edges is not None:
             series = replace(series, edges=Edges(model.edge_index, model.edge_weight))
         memory = model.tracker.start(0, self.device)

@@ -34,12 +34,13 @@ class TemporalNodeTask(ReportsClasses, ReplayTask):
             )
         timeline: Timeline
         if isinstance(history, EventLog):
-            events = EventMetadata.of(history, parts["train"].stop - 1)
+            events = EventMetadata.of(history, parts["train"].stop - 1, settings.robust)
             labeller = Labeller(LabellerMetadata(classes=data.classes, events=events, series=None), settings, model)
             timeline = of_events = events.timeline(history)
             counts = head_counts(of_events)
         else:
-            series = SeriesMetadata.of(history, max(parts["train"].stop - 1, 1), parts["val"].stop, 1, 1, True, False)
+            train_end = max(parts["train"].stop - 1, 1)
+            series = SeriesMetadata.of(history, train_end, parts["val"].stop, 1, 1, True, bool(settings.robust))
             labeller = Labeller(LabellerMetadata(classes=data.classes, events=None, series=series), settings, model)
             if series.num_edges is not None:
                 labeller.edge_index.copy_(history.edges.index)
@@ -52,6 +53,9 @@ class TemporalNodeTask(ReportsClasses, ReplayTask):
         self.class_counts = ClassCounts.of(data.y, rows, data.classes, data.unlabelled)
         # Average precision is of the classes that are not the commonest in training.
         self.rare = torch.arange(len(data.classes)) != data.y[rows["train"]].bincount().argmax()
+
+    def warnings(self, refit: bool) -> list[str]:
+        return super().warnings(refit) + self.model.metadata.faults(self.data.history)
 
     def _logits(self, reading: Reading, due: Due) -> tuple[Tensor, Tensor]:
         rows = slice(*torch.searchsorted(self.data.step, torch.tensor([due[0], due[-1] + 1])).tolist())

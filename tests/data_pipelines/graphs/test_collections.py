@@ -21,7 +21,7 @@ from data_pipelines.graphs.heterophilous import heterophilous
 from data_pipelines.graphs.links import pair_keys, split_links
 from data_pipelines.graphs.molecules import molecule_graphs
 from data_pipelines.graphs.npz import npz_graph
-from data_pipelines.graphs.pyg import collected
+from data_pipelines.graphs.pyg import graphs_like
 from data_pipelines.graphs.splits import fold_split, stratified_split
 from data_pipelines.graphs.tu import tu_graphs
 
@@ -30,7 +30,7 @@ CPU = torch.device("cpu")
 
 def test_a_batch_is_pygs_disjoint_union():
     graphs = [Data(x=torch.randn(n, 2), edge_index=torch.randint(n, (2, e))) for n, e in ((5, 7), (1, 0), (9, 4))]
-    ours, theirs = collected(graphs).batch(torch.tensor([2, 1, 0]), CPU), Batch.from_data_list(graphs[::-1])
+    ours, theirs = graphs_like(graphs, None).batch(torch.tensor([2, 1, 0]), CPU), Batch.from_data_list(graphs[::-1])
     assert ours.sizes.tolist() == [9, 1, 5]
     assert all(map(torch.equal, (ours.x, ours.edge_index, ours.owner), (theirs.x, theirs.edge_index, theirs.batch)))
 

@@ -1,0 +1,94 @@
+"""Scales the features of nodes as they were scaled in training, and finds the values that are wild."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from data_pipelines.errors import and_more
+from data_pipelines.series.faults import is_wild, ordinary_range
+from data_pipelines.series.statistics import BLOCK
+from data_pipelines.tables.table import quote
+
+SPARSE_BELOW = 0.2  # share of a column's numbers that are not zero
+LARGEST, NARROWEST = 10, 0.01  # the size and the deviation of a channel that a network reads well unscaled
+ASSUMED_RANGE = 5  # deviations around the mean, for a saved model that records no ordinary range
+
+
+@dataclass(frozen=True)
+class Column:
+    """Numbers become ``(value − mean) / deviation``, and 0 where missing. Text gets a channel for each category.
+
+    Attributes:
+        ordinary: The lowest and the highest value of training that was not wild.
+        robust: Whether a wild value is read as the nearer of those two.
+    """
+
+    name: str
+    mean: float = 0.0
+    deviation: float = 1.0
+    categories: tuple[str, ...] | None = None
+    # A run's fingerprint covers the repr, which must stay that of the runs from before these fields.
+    ordinary: tuple[float, float] | None = field(default=None, repr=False)
+    robust: bool = field(default=False, repr=False)
+
+
+def fit_numbers(name: str, values: np.ndarray, robust: bool) -> Column:
+    """With ``robust``, wild values have no part in the mean and the deviation."""
+    known = np.sort(values[~np.isnan(values)])  # sorted, so that the order of the rows changes no digit
+    ends = ordinary_range(torch.from_numpy(known)[:, None, None]).flatten()
+    if robust:
+        known = known[~is_wild(torch.from_numpy(known), ends).numpy()]
+    # Of a column of zeros, or an empty one, training shows no range.
+    low, high = ends.tolist() if ends.isfinite().all() else (-LARGEST, LARGEST)
+    if np.count_nonzero(known) <= SPARSE_BELOW * len(known):  # flags and counts of words stay sparse
+        mean, deviation = 0.0, float(np.abs(known).max(initial=0)) or 1.0
+    else:
+        mean, deviation = float(known.mean()), float(known.std()) if known[0] < known[-1] else 1.0
+    return Column(name, mean, deviation, None, (low, high), robust)
+
+
+def fit_channels(x: Tensor) -> tuple[Column, ...]:
+    """For the ``x`` of a graph. Channels of a usual size, such as flags and embeddings, are left as they are."""
+    channels = []
+    for number, values in enumerate(x.numpy().T):
+        column = fit_numbers(f"x[:, {number}]", values.astype(np.float64), robust=True)
+        is_narrow = column.mean != 0 and column.deviation < NARROWEST
+        is_usual = abs(column.mean) + column.deviation <= LARGEST and not is_narrow
+        channels.append(replace(column, mean=0.0, deviation=1.0) if is_usual else column)
+    return tuple(channels)
+
+
+def scaled(x: Tensor, columns: Sequence[Column], describe: Callable[[int], str]) -> Tensor:
+    """``[rows, columns]`` in float32, with a warning of any wild values. ``describe`` names a row."""
+    mean, deviation, low, high = torch.tensor([_numbers_of(x) for x in columns], dtype=torch.float64).T
+    robust = torch.tensor([column.robust for column in columns])
+    out, found = torch.empty(x.shape), []
+    for rows in torch.arange(len(x)).split(max(BLOCK // len(columns), 1)):
+        block = x[rows].double()
+        wild = is_wild(block, torch.stack([low, high]))
+        block = block.clamp(low, high).where(wild & robust, block)
+        out[rows] = ((block - mean) / deviation).nan_to_num(0).float()
+        found.append(wild.nonzero() + torch.tensor([rows[0], 0]))
+    if len(places := torch.cat(found)):
+        row, place = places[0].tolist()
+        column = columns[place]
+        fate = (
+            f"It is read as {float(x[row, place].double().clamp(low[place], high[place])):.6g}, the end of their range."
+            if column.robust
+            else "It is read as it is, and may move the predictions of its neighbours."
+        )
+        warnings.warn(
+            f"{describe(row)} has {float(x[row, place]):.10g} for {quote(column.name)}, far outside the usual values "
+            f"of training{and_more(len(places))}. {fate} If it is a mistake or marks a gap, correct it.",
+            stacklevel=2,
+        )
+    return out
+
+
+def _numbers_of(column: Column) -> tuple[float, ...]:
+    reach = ASSUMED_RANGE * column.deviation
+    return column.mean, column.deviation, *(column.ordinary or (column.mean - reach, column.mean + reach))
