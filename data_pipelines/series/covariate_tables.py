@@ -9,7 +9,7 @@ import pandas as pd
 
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.categories import encode_categories, find_categories, trained_categories
-from data_pipelines.series.grid import Stamps, snap
+from data_pipelines.series.grid import FEW, Stamps, snap
 from data_pipelines.series.layouts import NODE_HEADINGS, with_file_names
 from data_pipelines.series.period import MONTHLY, parse_period
 from data_pipelines.series.repeats import one_row_each
@@ -164,6 +164,13 @@ class CovariateReader:
         return snap(stamps.times, series.period, self.format)
 
     def _period(self, times: pd.Index, are_days: bool) -> float | None:
+        """The usual gap between the rows of the training period, or between all if those are few."""
+        if (
+            self.trained is None
+            and not self.format.first_reader
+            and (training := self._in_training(times)).sum() >= FEW
+        ):
+            times = times[training]
         if len(times) < 2:
             return 0
         spacing = (not self.format.first_reader and find_monthly_period(times)) or find_period(times)
@@ -175,11 +182,14 @@ class CovariateReader:
             return 31 * DAY * offset.n if offset.rule_code in MONTHLY else length  # to the end of the longest month
         return length
 
+    def _in_training(self, times: pd.Index) -> np.ndarray:
+        return np.asarray(times <= self.series.times[max(self.train_steps, 1) - 1])
+
     def _categories(self, stamps: Stamps, columns: list[str]) -> dict[str, list[str]]:
         if self.trained is not None:
             found = {name: trained_categories(name, self.trained) for name in columns}
         else:
-            training = np.asarray(stamps.times <= self.series.times[max(self.train_steps, 1) - 1])[stamps.codes]
+            training = self._in_training(stamps.times)[stamps.codes]
             columns = [] if self.format.first_reader else columns
             found = {name: find_categories(stamps.table, name, training, stamps.nodes) for name in columns}
         return {name: variables for name, variables in found.items() if variables}

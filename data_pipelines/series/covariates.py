@@ -10,12 +10,14 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.covariate_tables import HOLIDAY, Covariate, CovariateReader
+from data_pipelines.series.period import parse_period
 from data_pipelines.series.series import READINGS, Known, KnownColumn, Series
 from data_pipelines.series.splits import training_steps
 from data_pipelines.series.times import future_times, period_length
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Sources
 from data_pipelines.tables.table import fold, quote
+from data_pipelines.tables.times import as_numbers
 
 __all__ = ["Sources", "check_horizon", "with_known", "with_past"]
 
@@ -34,8 +36,11 @@ def with_past(
     """
     step, parts, names = period_length(series.period), [series.values], list(series.variables)
     reader = CovariateReader(series, "past", format, sentinels, train_steps or training_steps(series.times), inputs)
+    longest = step
+    if isinstance(series.period, str) and parse_period(series.period).calendar and len(series.times) > 1:
+        longest = float(np.median(np.diff(as_numbers(series.times))))  # It may have only each third hour.
     for each in reader.read(past):
-        if each.period is None or (each.period > step and len(each.times) > 2):
+        if each.period is None or (each.period > longest and len(each.times) > 2):
             raise DataError(
                 f"{each.source} has fewer rows than the series has steps, so a row might sum up hours still to come. "
                 "Give its values at each step, from when they were known, or pass it as known."

@@ -45,16 +45,18 @@ class Stamps:
     nodes: np.ndarray | None
     filled: np.ndarray
 
-    def usual_gap(self, stop: int | None = None) -> float:
-        """The median gap between a node's rows, among the first ``stop`` times; infinite if no node has two."""
+    def gaps(self, stop: int | None = None) -> np.ndarray:
+        """The gaps between a node's rows, among the first ``stop`` times."""
         times = as_numbers(self.times[:stop])
         if self.nodes is None:
-            gaps = np.diff(times)
-        else:
-            rows = (self.codes < len(times)) & (self.nodes % (self.nodes.max() // 50 + 1) == 0)  # 50 nodes tell enough.
-            nodes, codes = np.divmod(np.unique(self.nodes[rows] * np.int64(len(times)) + self.codes[rows]), len(times))
-            gaps = np.diff(times[codes])[np.diff(nodes) == 0]
-        return float(np.median(gaps)) if len(gaps) else np.inf
+            return np.diff(times)
+        rows = (self.codes < len(times)) & (self.nodes % (self.nodes.max() // 50 + 1) == 0)  # 50 nodes tell enough.
+        nodes, codes = np.divmod(np.unique(self.nodes[rows] * np.int64(len(times)) + self.codes[rows]), len(times))
+        return np.diff(times[codes])[np.diff(nodes) == 0]
+
+    def usual_gap(self, stop: int | None = None) -> float:
+        """Their median; infinite if no node has two rows."""
+        return float(np.median(gaps)) if len(gaps := self.gaps(stop)) else np.inf
 
     def have_readings(self) -> np.ndarray:
         """For each of ``times``."""
@@ -96,12 +98,17 @@ def learn_grid(stamps: Stamps, format: TableFormat, val_start: object = None, te
     _report_left_out(stamps, snapped, kept, period, format, may_drop=True)
     if format.step is not None:
         check_step(snapped[kept].unique(), period, True, table.name, "Give a longer dataset.step.")
-    elif grid_steps(grid.times, period) is None and _nearly_regular(stamps, exact):
-        warnings.warn(
-            f"{table.name}: most rows are about {period} apart, but they keep to no grid, so each time is a step of "
-            "its own. If they are meant to be regular, state the grid, as in dataset.step=1h.",
-            stacklevel=3,
-        )
+    elif len(gaps := stamps.gaps(exact)) >= FEW and grid_steps(grid.times, period) is None:
+        usual = float(np.median(gaps))
+        if np.mean(np.abs(gaps / usual - 1) < 0.25) > 0.8:
+            shown, example = (
+                (pd.Timedelta(round(usual), "s"), "1h") if isinstance(period, str) else (usual, f"{usual:g}")
+            )
+            warnings.warn(
+                f"{table.name}: a node's rows are about {shown} apart, but keep to no grid, so each time is a step of "
+                f"its own. If they are meant to be regular, state the grid, as in dataset.step={example}.",
+                stacklevel=3,
+            )
     return grid
 
 
@@ -167,6 +174,8 @@ def _learn(stamps: Stamps, format: TableFormat, stop: int) -> tuple[str | float,
         even = grid_steps(regular, period) is not None
         if dated:
             grid = parse_period(str(period) if even else _common_frequency(regular))
+            if _follows_summer_time(times, grid):
+                grid, even = Period("h"), False  # Its hours of the day are then learned as a calendar.
             period = str(replace(grid, shift=shift_of(regular[0], grid)))
         snapped = to_nearest_step(times, period)
     calendar = None
@@ -178,6 +187,15 @@ def _learn(stamps: Stamps, format: TableFormat, stop: int) -> tuple[str | float,
     elif not even:
         return find_period(times[:stop]), times, np.ones(len(times), bool)
     return period, snapped, _usable(stamps, snapped, period, format, regular[0])
+
+
+def _follows_summer_time(times: pd.Index, grid: Period) -> bool:
+    """Whether steps of several hours keep to the local clock, so that one is shorter or longer when that changes."""
+    dates = pd.DatetimeIndex(times)
+    if dates.tz is None or grid.by_date or period_length(grid.frequency) <= 3600:
+        return False
+    local = to_nearest_step(dates, "h").unique()
+    return grid_steps(local, grid.frequency) is None and grid_steps(local.tz_localize(None), grid.frequency) is not None
 
 
 def _common_frequency(times: pd.Index) -> str:
@@ -197,7 +215,8 @@ def _learn_calendar(regular: pd.Index, seen: pd.Index, grid: Period, needs_most:
     times = fill_grid(regular, steps, grid.frequency)
     has_readings = times.isin(seen)
     calendar = None if has_readings.all() else ServiceCalendar.learn(times, has_readings)
-    if calendar is None:
+    # Dozens of openings a day are the offsets of loggers that do not write together.
+    if calendar is None or max(map(len, calendar.hours)) > 12:
         return None
     in_service = calendar.is_open(times)
     if np.mean(~in_service[has_readings]) > STRAYS or (needs_most and has_readings[in_service].mean() <= 2 / 3):
@@ -231,6 +250,8 @@ def _report_left_out(
         row = stamps.first_row(closed)
         cause = f'{stamps.times[stamps.codes[row]]} is outside the hours of the training period, "{period}".'
         way = "To use all hours, train with dataset.service_calendar=false."
+        if getattr(snapped, "tz", None) is not None and format.timezone is None:
+            way += " If the hours follow summer time, name their zone, as in dataset.timezone=Europe/Berlin."
         if closed.sum() > kept.sum() or not kept.any():
             raise table.error(row, f"{cause} So are most other times. Check the time zone. {way}")
         left_out = f"The readings of {closed.sum():,} such times are left out."
@@ -262,8 +283,3 @@ def _filled(stamps: Stamps, snapped: pd.Index, kept: np.ndarray, period: str | f
         )
     steps[kept] = positions if on_steps is None else on_steps[positions]
     return Grid(period, times if on_steps is None else fill_grid(times, on_steps, period), steps[stamps.codes])
-
-
-def _nearly_regular(stamps: Stamps, stop: int) -> bool:
-    gaps = np.diff(as_numbers(stamps.times[:stop]))
-    return len(gaps) >= FEW and np.mean(np.abs(gaps / np.median(gaps) - 1) < 0.1) > 0.75

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,11 @@ def read_readings(source: Sources, format: TableFormat, day_first: bool | None) 
     table = join_tables(tables, known)
     if format.header_line == 0 and not find_times(table, format):
         _warn_of_counter(table, "times", "time_column")
+        if len(table.columns) > len(table) and format.node_rows is None:
+            shape = f"{len(table):,} steps of {len(table.columns):,} nodes"
+            warnings.warn(
+                f"{table.name} is read as {shape}. If each row is a node, set dataset.node_rows=true.", stacklevel=2
+            )
         table = replace(table, columns={"step": pd.Series(range(1, len(table) + 1)), **table.columns})
     if (
         format.node_column is None
@@ -79,9 +85,9 @@ def _stacked(table: Table, format: TableFormat) -> Table:
     if format.node_column is not None:
         key = table.require(format.node_column, "node_column")
     elif key is None:
-        key = next((name for name, cells in table.columns.items() if holds_words(cells) or not name), None)
-        if key == "" and table.columns[""].equals(pd.Series(range(len(table)))):  # A DataFrame's default index.
-            key = next((name for name, cells in table.columns.items() if holds_words(cells)), key)
+        leading = [name for name in islice(table.columns, 10) if holds_words(table.columns[name])]
+        is_index = "" in table.columns and not table.columns[""].equals(pd.Series(range(len(table))))
+        key = leading[0] if leading and not is_index else table.find([""])
     others = [name for name in table.columns if name not in ("", key)]
     times = {name: name for name in others if looks_like_date(name)}
     times = times or {name: found[1] for name in others if (found := re.fullmatch(r"\D*(\d+(\.\d+)?)", name))}

@@ -55,7 +55,7 @@ def parse_period(text: str) -> Period:
         raise DataError(f'"{text}" is not a period, such as "h" or "h open Mon-Fri 09:00-17:00".')
     frequency, day, shift, calendar = found.groups()
     hours = ServiceCalendar.parse(calendar) if calendar else None
-    return Period(frequency, int(day) if day else None, pd.Timedelta(shift or 0), hours)
+    return Period(frequency, int(day) if day else None, pd.Timedelta(shift or 0).as_unit("us"), hours)
 
 
 def frequency_of(step: pd.Timedelta) -> str:

@@ -17,8 +17,11 @@ ROUND_STEPS = pd.to_timedelta(
 
 
 def tolerance(step: pd.Timedelta) -> pd.Timedelta:
-    """How late or early a stamp may be: a tenth of a step, but 30 seconds where that fits, and at most an hour."""
-    return min(max(step / 10, min(30 * SECOND, step / 3)), 3600 * SECOND)
+    """How late or early a stamp may be: a tenth of a step, but 30 seconds where that fits.
+
+    It is an hour for days. For shorter steps it stays below that, or it would hide a clock change.
+    """
+    return min(max(step / 10, min(30 * SECOND, step / 3)), (3600 if step >= DAY else 1800) * SECOND).as_unit("us")
 
 
 def to_nearest_step(times: pd.Index, period: str | float) -> pd.Index:
@@ -66,7 +69,7 @@ def shift_of(time: pd.Timestamp, grid: Period) -> pd.Timedelta:
 
 
 def _unit(grid: Period) -> pd.Timedelta:
-    return DAY if grid.by_date else pd.Timedelta(grid.offset.nanos)
+    return DAY if grid.by_date else pd.Timedelta(grid.offset.nanos).as_unit("us")
 
 
 def _likely_shifts(times: pd.DatetimeIndex, step: pd.Timedelta) -> list[pd.Timedelta]:
@@ -77,7 +80,7 @@ def _likely_shifts(times: pd.DatetimeIndex, step: pd.Timedelta) -> list[pd.Timed
     spread = abs((offsets - middle + step / 2) % step - step / 2).to_series().quantile(1 - STRAYS)
     rounded = [middle.round(unit) for unit in ("h", "30min", "15min", "5min", "min", "s")]
     near = [shift % step for shift in rounded if abs(shift - middle) <= 2 * spread]
-    return [*shares.index[shares > 0.5], pd.Timedelta(0), *near]
+    return [shift.as_unit("us") for shift in (*shares.index[shares > 0.5], pd.Timedelta(0), *near)]
 
 
 def _offsets(times: pd.DatetimeIndex, step: pd.Timedelta) -> pd.TimedeltaIndex:

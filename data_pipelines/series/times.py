@@ -104,7 +104,7 @@ def on_grid(times: pd.Index, period: str | float, step: pd.Timestamp | float) ->
     if not isinstance(period, str):
         return np.abs(((times.to_numpy(np.float64) - step) / period + 0.5) % 1 - 0.5) < 1e-3
     if not grid.by_date:
-        return np.asarray((times - step) % pd.Timedelta(grid.offset.nanos) == pd.Timedelta(0))
+        return np.asarray((times - step) % pd.Timedelta(grid.offset.nanos).as_unit("us") == pd.Timedelta(0))
     if grid_steps(pd.Index([step]), period) is None:
         return np.asarray(times != step)
     count = int((times.max() - step).total_seconds() / period_length(period)) + 2

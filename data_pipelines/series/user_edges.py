@@ -75,6 +75,8 @@ def _without_headings(edges: Sources, nodes: Sequence[str], format: TableFormat)
         return None
     if len(table) == len(table.columns) == len(nodes):
         return table
+    if len(table) == len(table.columns) > 3 and len(table) - 1 != len(nodes):
+        raise DataError(f"{table.name} is a matrix of {len(table):,} nodes, and the data have {len(nodes):,}.")
     if len(table.columns) > 3 or len(table) - 1 == len(nodes) <= len(table.columns):
         return None
     return replace(table, columns=dict(zip(("source", "target", "weight"), table.columns.values(), strict=False)))

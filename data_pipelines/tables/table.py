@@ -125,7 +125,7 @@ def name_columns(name: str, columns: Iterable[tuple[object, pd.Series]]) -> dict
     for position, (written, cells) in enumerate(columns, 1):
         # "Unnamed: 0" is what pandas calls a column without a heading.
         heading = re.sub(r"^Unnamed: \d+$", "", clean_name(written))
-        if not heading and not cells.astype(TEXT).str.contains(r"\S").any():
+        if not heading and not (cells.str.contains(r"\S") if cells.dtype == TEXT else cells.notna()).any():
             continue
         if not heading and named.keys() - {""}:
             raise DataError(

@@ -95,11 +95,11 @@ def _parse_distinct(table: Table, column: str, format: TableFormat) -> tuple[np.
 
 
 def _parse(table: Table, column: str, values: pd.Series, format: TableFormat) -> pd.Index:
+    if pd.api.types.is_datetime64_any_dtype(values) and not values.hasnans:
+        return pd.DatetimeIndex(values)
     texts = values.astype("string").fillna("").str.strip().astype(str)
     if (empty := texts == "").any():
         raise table.cell_error(np.argmax(empty), "the time is empty. Fill it in, or delete the row if it holds totals.")
-    if pd.api.types.is_datetime64_any_dtype(values):
-        return pd.DatetimeIndex(values)
     if pd.api.types.is_float_dtype(values):
         texts = texts.str.removesuffix(".0")
     counted = texts.str.fullmatch(r"[+-]?[\d ,]*[.,]?\d+([eE][+-]?\d+)?").mean() >= 0.5

@@ -141,6 +141,8 @@ SPRING = pd.date_range("2024-02-26", periods=24 * 70, freq="h", tz="Europe/Berli
         (HOURS[HOURS.day_of_week < 6], "h open Mon-Sat", 24, 144),
         (SPRING[~SPRING.hour.isin([1, 2, 3, 4])], "h open Mon-Sun 00:00,05:00-23:00", 20, 140),
         (HOURS[HOURS.hour.isin([8, 17])], "3h +2h open Mon-Sun 08:00,17:00", 2, 14),
+        ((HOURS[::12] + pd.Timedelta(days=7)).tz_localize("America/Chicago"), "h open Mon-Sun 00:00,12:00", 2, 14),
+        (SPRING[SPRING.hour % 2 == 0], None, 12, 84),
         (DAYS[DAYS.day_of_week < 6], "D open Mon-Sat", 1, 6),
         (DAYS[DAYS.day_of_week.isin([0, 3])], "D open Mon; Thu", 1, 2),
         (DAYS[DAYS.day_of_week < 5], "B", 1, 5),
@@ -198,6 +200,24 @@ def test_the_period_of_uneven_times_is_the_median_gap_of_the_training_rows(split
         rows = (times < "2024-01-03").sum() if split else 140
         expected = np.quantile(gaps[1:rows], 0.5, method="lower")
         assert pd.Timedelta(read_series(counted(times), **split).period).total_seconds() == expected
+
+
+def test_loggers_that_do_not_write_together_get_a_warning():
+    table = pd.concat(counted(HOURS[:99] + pd.Timedelta(minutes=minute)).assign(node=minute) for minute in (0, 7, 31))
+    with pytest.warns(UserWarning, match="about 0 days 01:00:00 apart, but keep to no grid"):
+        assert len(read(table).times) == 297
+
+
+@pytest.mark.parametrize("typo", ["1024-01-13", "9999-12-31"])
+def test_a_mistyped_year_is_named(typo):
+    with pytest.raises(DataError, match="row 301: nothing lies between"):
+        read(counted([*late(HOURS[:300], 0, 20).astype(str), typo]))
+
+
+def test_how_long_a_known_value_holds_does_not_depend_on_later_rows():
+    series, early = read(counted(HOURS[:100])), HOURS[:70:3]
+    for later in (HOURS[72:102:3], HOURS[72:400]):
+        assert with_known(series, counted(early.append(later)), 1, AS_FOUND).known.columns[0].hold == 3 * 3600
 
 
 def test_later_rows_do_not_change_the_grid():

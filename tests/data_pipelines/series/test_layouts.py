@@ -147,7 +147,8 @@ def test_files_without_headings(tmp_path):
         series = read("rows.csv", edges, header_line=0, node_rows=True)
         assert series.values[..., 0].T.nan_to_num(-1).tolist() == [[5, 5, 6, -1], [1, 2, 3, 4], [0, 0, 0, 0]]
         assert (series.nodes, series.edges.index.tolist()) == (("1", "2", "3"), [[0, 1], [1, 2]])
-    assert read("rows.csv", header_line=0).values.shape == (3, 4, 1)
+    with pytest.warns(UserWarning, match="3 steps of 4 nodes"):
+        assert read("rows.csv", header_line=0).values.shape == (3, 4, 1)
     WIDE.reset_index().melt("time").to_csv("long.csv", header=False, index=False)
     assert_clean(read("long.csv", header_line=0, node_column=2))
 
