@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import TYPE_CHECKING, Any
 
 from graphmamba.errors import SettingError
@@ -27,7 +27,8 @@ class TaskSpec:
         settings: The ``task`` section of the config. It has a ``name``, and a ``select_by`` or a ``loss`` that names
             the validation score which picks the epoch.
         datasets: A loader for each choice of ``dataset=``. It is called with that section's keys, and with ``seed``
-            and ``format`` (how to read tables) if it has such arguments.
+            and ``format`` (how to read tables) if it has such arguments. It returns a data class, whose tensors a
+            run hashes so that it is not resumed on other data.
         dataset_keys: The keys of that section which the task reads itself.
         metadata: What a saved model keeps of its training data, as JSON.
         model: Builds the module that is saved, as ``model(metadata, settings, model_section)``. The module keeps the
@@ -61,7 +62,13 @@ class TaskSpec:
         if name not in self.datasets:
             choices = ", ".join(self.datasets)
             raise SettingError(f"dataset={name} cannot serve task={config['task']['name']}. Choose from: {choices}.")
-        return load_with(self.datasets[name], config, given or {}, self.dataset_keys)
+        data = load_with(self.datasets[name], config, given or {}, self.dataset_keys)
+        if not is_dataclass(data):
+            raise SettingError(
+                f"The loader of dataset={name} returns a {type(data).__name__}, in which a run cannot notice changed "
+                "data. Return a data class of tensors."
+            )
+        return data
 
     def build(self, data: Any, setup: Setup) -> Task:
         """The task, with its model's weights drawn from torch's generator."""
