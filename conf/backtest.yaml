@@ -13,10 +13,10 @@ settings: null      # for those trainings, such as trainer.max_epochs=5
 trust_code: false   # allow the model to import a class from outside graphmamba
 
 # null: the files that the run was trained on, as they are now.
-series: null
-edges: null
-known: null
-past: null
+series: null   # the readings
+edges: null    # their edges
+known: null    # the tables of values that are known ahead
+past: null     # the tables of values that are known only up to the present
 
 hydra:
   help:

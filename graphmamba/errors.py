@@ -1,4 +1,4 @@
-"""Errors that a user can mend. The commands print them without a traceback."""
+"""Errors that a user can put right. The commands print them without a traceback."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ __all__ = ["MENDABLE", "DataError", "RunError", "SettingError"]
 
 
 class SettingError(ValueError):
-    """An option, a value or a combination of them has no meaning."""
+    """A setting is unknown, has a value that is not valid, or does not go with another."""
 
 
 class RunError(RuntimeError):

@@ -4,8 +4,8 @@ defaults:
 
 dataset:
   name: bitcoin_otc
-  period: 7d
-  count: null
+  period: 7d    # the length of a snapshot
+  count: null   # or the events in each
 
 # For every model alike.
 trainer:

@@ -16,4 +16,4 @@ task:
   steps: 24
   node_embedding: 0
   batch_size: 8
-  batches_per_epoch: 10
+  batches_per_epoch: 10   # training steps between two validations

@@ -7,8 +7,8 @@ dataset:
   lookback: 12
   horizon: 1
   mape: false
-  nodes: 20
-  steps: 2000
+  nodes: 20     # the number of nodes to generate
+  steps: 2000   # the number of steps to generate
 
 # For every model alike.
 task:

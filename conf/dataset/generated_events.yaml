@@ -4,6 +4,6 @@ defaults:
 
 dataset:
   name: generated_events
-  nodes: 300
-  events: 6000
-  periods: 20
+  nodes: 300     # the number of nodes to generate
+  events: 6000   # the number of events to generate
+  periods: 20    # the number of snapshots that they span

@@ -36,19 +36,20 @@ class GraphMamba(Network):
         hidden_channels: Width of the stack.
         num_layers: Number of layers.
         out_channels: Channels of the output; None returns the last layer's.
-        history: ``single``, ``depth``, ``hops``, ``time`` or ``flat``.
-        update: ``mamba``, ``mamba_reset``, ``mamba_fixed``, ``gru``, ``mlp``, ``none``, or your own class or its
-            import path.
-        aggr: ``gcn``, ``mean``, ``sum``, ``max``, ``attention``, ``none``, or your own likewise.
-        residual: ``sdf``, ``res``, ``initial``, ``dense``, ``jk`` or ``none``.
-        norm: ``layer``, ``batch``, ``mixed``, ``pair``, ``group`` or ``none``.
+        history: What makes a node's sequence: ``single``, ``depth``, ``hops``, ``time`` or ``flat``.
+        update: What reads it: ``mamba``, ``mamba_reset``, ``mamba_fixed``, ``gru``, ``mlp``, ``none``, or your own
+            class or its import path.
+        aggr: How neighbours are aggregated: ``gcn``, ``mean``, ``sum``, ``max``, ``attention``, ``none``, or your own
+            class or its import path.
+        residual: How layers are joined: ``sdf``, ``res``, ``initial``, ``dense``, ``jk`` or ``none``.
+        norm: The norm before each update: ``layer``, ``batch``, ``mixed``, ``pair``, ``group`` or ``none``.
         aggr_norm: A second norm, after the aggregation and its Linear; None for none.
         alpha: The share of the first layer under ``residual=initial``; None is 0.1.
-        dropout: Rate on the encoded input.
-        input_dropout: Rate on the input.
-        update_dropout: Rate before and after each update; None means ``dropout``.
-        aggr_dropout: Rate on each layer's output, before the residual; None is 0.
-        head_dropout: Rate before the head.
+        dropout: Dropout rate on the encoded input.
+        input_dropout: Dropout rate on the input.
+        update_dropout: Dropout rate before and after each update; None means ``dropout``.
+        aggr_dropout: Dropout rate on each layer's output, before the residual; None is 0.
+        head_dropout: Dropout rate before the head.
         head_blocks: Residual MLP blocks between the stack and the head.
         input_relu: Whether a ReLU follows the linear layer that encodes the input.
         num_hops: Rounds of propagation under ``hops`` and ``flat``.
@@ -60,13 +61,24 @@ class GraphMamba(Network):
         self_path: Whether a node's own state has weights apart from its neighbours'.
         transform: Whether Linear and SiLU follow the aggregation.
         zero_init: Whether a built-in update with a skip starts with an output of zero.
-        d_state: As in ``Mamba``, like ``d_conv``, ``expand``, ``memory`` and ``rotate`` (None is False).
+        d_state: States for each inner channel of the Mamba block.
+        d_conv: Width of the block's causal convolution.
+        expand: The block's inner channels for each channel of the stack.
+        memory: The shortest and the longest time scale, in steps, that the block's states start with. None starts
+            them as mamba-ssm does.
+        rotate: Whether pairs of the block's states turn as well as decay; None is False.
         heads: Attention heads.
         edge_dim: Channels of ``edge_attr``.
-        form: As in ``SDFResidual``, like ``gate``, ``gate_mean``, ``gate_std``, ``sample_in_eval`` and
-            ``num_nodes``. The hops use the same gate, always as a blend.
-        update_options: Keywords for your own update's constructor, as ``aggr_options`` for your aggregator's.
-        backend: As in ``selective_scan``; ``reference`` turns off every fused kernel.
+        form: The sign of the SDF residual: ``blend`` or ``contrast``. The hops are always joined by a blend.
+        gate: What learns the SDF mixing weights, of the layers and of the hops: ``encoder``, for any graph, or the
+            tables ``per_node`` and ``unsampled``.
+        gate_mean: The initial mean of the gate's logits.
+        gate_std: The initial standard deviation of their noise.
+        sample_in_eval: Whether the gate draws noise in evaluation too.
+        num_nodes: The size of the gate's table.
+        update_options: Keywords for your own update's constructor.
+        aggr_options: Keywords for your own aggregator's constructor.
+        backend: ``auto``, ``cpu``, ``triton``, ``mamba_ssm``, or ``reference``, which turns off every fused kernel.
     """
 
     def __init__(
