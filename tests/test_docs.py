@@ -1,56 +1,94 @@
-"""Runs the code of the docs, as it stands there."""
+"""Runs the code of the docs as it stands there, and builds the site."""
 
+import inspect
+import json
 import os
 import re
 import runpy
 import shlex
 import shutil
+import sys
 import zipfile
-from functools import partial
+from dataclasses import replace
+from html import unescape
+from importlib import import_module
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
+from hatchling.build import build_wheel
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import graphmamba
-from tests.commands import command, metrics, python
+from graphmamba.errors import RunError, SettingError
+from graphmamba.runs.config import compose_training
+from graphmamba.runs.identity import flatten
+from graphmamba.tasks import task_spec
+from graphmamba.tasks.registry import TASKS
+from tests.commands import command, metrics, python, refusal, train
 
 ROOT = Path(__file__).parents[1]
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
 def commands_of(page):
-    return [shlex.split(line) for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
+    """The lines of a page's shell blocks, without the leading ``python``."""
+    lines = [line for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("python ")]
 
 
-def run_commands(page):
-    for _, _, module, *words in commands_of(page):
-        command(module.removeprefix("graphmamba."), *words)
+def run(line, *more):
+    _, module, *overrides = line
+    command(module.removeprefix("graphmamba."), *overrides, *(more if module.endswith("train") else ()))
+
+
+@pytest.fixture
+def in_a_clone(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def users_folder(tmp_path, monkeypatch):
+    """The current folder, with the modules and tables of the page on extending, and the example readings."""
+    folder = tmp_path / "elsewhere"
+    folder.mkdir()
+    shutil.copy(ROOT / "examples/speeds.csv", folder)
+    monkeypatch.chdir(folder)
+    for block in blocks("docs/extending.md", "python"):
+        if named := re.match(r"# (\w+\.py)\n", block):
+            Path(named[1]).write_text(block, encoding="utf-8")
+        else:
+            exec(block, {})
+    monkeypatch.syspath_prepend(folder)
+    yield folder
+    for module in folder.glob("*.py"):
+        sys.modules.pop(module.stem, None)
 
 
 @pytest.mark.draws
-def test_the_tutorial_leads_to_a_plotted_forecast_that_beats_the_simple_rules(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    run_commands("docs/tutorial.md")
-    result = metrics(tmp_path / "runs/speeds")
+def test_the_tutorial_leads_to_a_plotted_forecast_that_beats_the_simple_rules(in_a_clone):
+    tutorial = commands_of("docs/tutorial.md")
+    for line in tutorial:
+        run(line)
+    result = metrics(Path("runs/speeds"))
     assert result["test"]["mae"] < min(scores["mae"] for scores in result["references"]["test"].values())
-    assert all((tmp_path / name).stat().st_size > 10_000 for name in ("forecast.png", "runs/speeds/forecast.png"))
+    assert all(Path(name).stat().st_size > 10_000 for name in ("forecast.png", "runs/speeds/forecast.png"))
     names = {}
     exec(*blocks("docs/tutorial.md", "python"), names)
     assert names["forecast"]["forecast"].tolist() == pytest.approx(pd.read_csv("forecast.csv")["forecast"].tolist())
+    assert commands_of("README.md") == [[x for x in line if "max_epochs" not in x] for line in tutorial]
 
 
 @pytest.mark.parametrize(("page", "file", "rows"), [("graphs", "classes.csv", 120), ("events", "partners.csv", 3 * 40)])
-def test_the_examples_on_the_example_files_run(page, file, rows, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    run_commands(f"docs/{page}.md")
-    exec(*blocks(f"docs/{page}.md", "python"), {})
+def test_the_examples_on_the_example_files_run(page, file, rows, in_a_clone):
+    for line in commands_of(f"docs/{page}.md"):
+        run(line, "trainer.max_epochs=2")
+    exec("\n".join(blocks(f"docs/{page}.md", "python")), {})
     assert len(pd.read_csv(file)) == rows
 
 
@@ -58,65 +96,151 @@ def test_the_examples_on_the_example_files_run(page, file, rows, tmp_path, monke
 @pytest.mark.filterwarnings("ignore:.*no readings")
 def test_the_nightly_job_runs_on_a_small_city(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (_, script, folder), *others = commands_of("docs/nightly.md")
+    (script, folder), *others = commands_of("docs/nightly.md")
     runpy.run_path(ROOT / script)["write_city"](Path(folder), sensors=10, days=40)
-    for _, _, module, *words in others:
-        brief = ["trainer.max_epochs=1", "task.batches_per_epoch=2", f"plot={'refit=true' not in words}"]
-        command(module.removeprefix("graphmamba."), *words, *brief * module.endswith("train"))
+    for line in others:
+        run(line, "trainer.max_epochs=1", "task.batches_per_epoch=2", f"plot={'refit=true' not in line}")
     table = pd.read_csv("tomorrow.csv")
     assert table["time"].str.startswith("2026-01-01").sum() == 240 and (table["q0.1"] < table["q0.9"]).all()
     assert all(Path(name).stat().st_size > 10_000 for name in ("backtest.png", "runs/city/coverage.png"))
     assert metrics(Path("runs/city-2"))["refit"]
 
 
-def test_the_examples_of_the_models_page_run(users_folder, monkeypatch):
-    exec("\n".join(blocks("docs/models.md", "python")[:-1]), {})
-    monkeypatch.syspath_prepend(users_folder)
-    run_commands("docs/models.md")
+@pytest.mark.parametrize("page", ["README.md", "docs/models.md"])
+def test_the_examples_of_the_model_run(page):
+    names = {}
+    exec("\n".join(blocks(page, "python")), names)
+    assert names["out"].shape == (100, 12, 3)
+
+
+def test_a_users_layer_trains_with_its_options(users_folder):
+    run(commands_of("docs/extending.md")[0], "trainer.max_epochs=2")
     model = graphmamba.load("runs/own", trust_code=True).model
     assert [part.hidden_size for part in model.modules() if isinstance(part, torch.nn.RNN)] == [16]
 
 
-@pytest.mark.parametrize("page", ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))])
-def test_links_lead_somewhere(page):
-    prose = re.sub("```.*?```", "", (ROOT / page).read_text(), flags=re.DOTALL)
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-        path = (ROOT / page).parent / target if target else ROOT / page
-        assert path.exists(), target
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower(), anchor
+class Stopped(BaseException):
+    pass
 
 
-@pytest.fixture
-def users_folder(tmp_path, monkeypatch):
-    """A folder with the layer of the models page, and the example readings."""
-    folder = tmp_path / "elsewhere"
-    folder.mkdir()
-    (folder / "my_layers.py").write_text(blocks("docs/models.md", "python")[-1])
-    shutil.copy(ROOT / "examples/speeds.csv", folder)
-    monkeypatch.chdir(folder)
-    return folder
+def test_a_users_task_trains_resumes_predicts_and_is_compared(users_folder):
+    _, training, *others = commands_of("docs/extending.md")
+    folder, steps = Path("runs/prices/graphmamba"), []
+
+    def stop_after_a_checkpoint(*_):
+        if (folder / "checkpoint.ckpt").exists():
+            raise Stopped
+
+    with register_optimizer_step_post_hook(stop_after_a_checkpoint), pytest.raises(Stopped):
+        run(training)
+    houses = pd.read_csv("houses.csv")
+    original = Path("houses.csv").read_bytes()
+    houses.assign(price=houses["price"] + 1).to_csv("houses.csv", index=False)
+    assert "data" in refusal("train", *training[2:])
+    Path("houses.csv").write_bytes(original)
+    with register_optimizer_step_post_hook(lambda *_: steps.append(None)):
+        run(training)
+    resumed = metrics(folder)
+    assert len(steps) == resumed["epochs"] - 1
+    assert resumed["test"] == train(Path("unbroken"), *training[2:])["test"]
+
+    with pytest.raises(RunError, match=r"imports prices\.SPEC"):
+        graphmamba.load(folder)
+    for line in others:
+        run(line)
+    errors = (pd.read_csv("prices.csv")["price"] - houses["price"])[:60]
+    assert errors.pow(2).mean() == pytest.approx(resumed["test"]["mse"], rel=1e-4)
+    # The neighbour's size, which the MLP cannot see, has a variance of 1.
+    scores = pd.read_csv("report/summary.csv", index_col="arm")["test_mean"]
+    assert scores["model=graphmamba"] < 0.2 < 0.7 < scores["model=mlp"]
 
 
-def test_from_a_wheel_a_users_layer_goes_through_a_sweep_compare_and_predict(users_folder, tmp_path):
-    python("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=ROOT)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+def test_a_users_loader_must_return_what_a_run_can_hash(users_folder):
+    spec = replace(task_spec("prices.SPEC"), datasets={"town": lambda: {"x": torch.ones(3)}})
+    with pytest.raises(SettingError, match=r"returns a dict.*data class"):
+        spec.load_data({"dataset": {"name": "town"}, "seed": 0})
+
+
+# One process runs all the commands, which spares each the import of torch.
+AS_INSTALLED = """
+import csv, json, runpy, sys
+
+for _, module, *overrides in json.loads(sys.argv[1]):
+    if module.endswith("predict"):
+        del sys.modules["my_layers"]
+        rows = csv.DictReader(open("report/runs.csv"))
+        run = next(row["run"] for row in rows if row["arm"] == "model.update=my_layers.Smooth")
+        overrides = [item.replace("<run>", run) for item in overrides]
+    sys.argv[1:] = overrides
+    runpy.run_module(module, run_name="__main__", alter_sys=True)
+"""
+
+
+def test_from_a_wheel_a_users_layer_goes_through_a_sweep_compare_and_predict(users_folder, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.chdir(ROOT)
+        name = build_wheel(str(tmp_path))
+    with zipfile.ZipFile(tmp_path / name) as wheel:
         wheel.extractall(tmp_path / "site")
-    installed = partial(python, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
-    assert str(tmp_path / "site/graphmamba/conf") in installed("-m", "graphmamba.train", "--info", "searchpath")
-
-    sweep, compare, predict = commands_of("docs/sweeps.md")
-    installed(*sweep[1:], "task.batches_per_epoch=5", "plot=false")
-    assert "6 of 6 runs finished" in installed(*compare[1:])
-    run = pd.read_csv("report/runs.csv", dtype=str).query("arm == 'model.update=my_layers.Smooth'")["run"].iloc[0]
-    installed(*(word.replace("<run>", run) for word in predict[1:]))
+    sweep, compare, predict = commands_of("docs/sweeps.md")[:3]
+    lines = [*sweep[:2], "--info", "searchpath"], [*sweep, "task.batches_per_epoch=2", "plot=false"], compare, predict
+    printed = python("-c", AS_INSTALLED, json.dumps(lines), env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
+    assert str(tmp_path / "site/graphmamba/conf") in printed
+    assert "6 of 6 runs finished" in printed
     assert pd.read_csv("forecast.csv")["forecast"].between(40, 120).tolist() == [True] * 6
 
 
 def test_the_example_studies_run(users_folder, monkeypatch):
-    monkeypatch.syspath_prepend(users_folder)
     monkeypatch.setattr("graphmamba.studies.reports.report.comparison_figures", lambda _: {})
     for name, text in zip(("mine", "my_bottleneck"), blocks("docs/studies.md", "yaml"), strict=True):
         Path(f"{name}.yaml").write_text(text)
         brief = "settings=trainer.max_epochs=1 task.batches_per_epoch=1", "study.search=[]", "seeds=2"
         command("study", f"study={name}.yaml", "cases=speeds", "jobs=1", *brief)
         assert pd.read_csv(f"runs/{name}/report/verdicts.csv").query("primary")["pairs"].tolist() == [2]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """Reads a page of the site. Its strict build fails on a broken link or anchor, and on a key without a comment."""
+    folder = tmp_path_factory.mktemp("site")
+    python("-m", "mkdocs", "build", "--strict", "--site-dir", folder, cwd=ROOT)
+    return lambda page: (folder / f"{page}.html").read_text(encoding="utf-8")
+
+
+def test_the_readme_links_to_every_page_and_to_nothing_that_is_missing(site):
+    links = re.findall(r'(?:\]\(|src=")(?!http)([^)"#]+)#?([^)"]*)', (ROOT / "README.md").read_text(encoding="utf-8"))
+    for target, anchor in links:
+        assert (ROOT / target).exists(), target
+        assert not anchor or f'id="{anchor}"' in site(Path(target).stem), anchor
+    assert {ROOT / target for target, _ in links} >= set(ROOT.glob("docs/*.md"))
+
+
+def test_the_api_reference_has_every_public_name_and_every_predictor(site):
+    public = {}
+    for name in ("", ".nn", ".ops", ".data", ".errors", ".tasks"):
+        module = import_module(f"graphmamba{name}")
+        public |= {getattr(module, key): f"graphmamba{name}.{key}" for key in module.__all__}
+    for predictor in (task_spec(task).predictor for task in TASKS):
+        public[predictor] = f"{predictor.__module__}.{predictor.__name__}.predict"
+        stream = inspect.signature(predictor.stream, eval_str=True).return_annotation
+        if stream.__module__.startswith("graphmamba."):
+            public[stream] = f"{stream.__module__}.{stream.__name__}.update"
+    assert not [name for name in public.values() if f'id="{name}"' not in site("api")]
+
+
+def test_the_config_page_shows_the_keys_and_defaults_that_hydra_composes(site):
+    text = unescape(re.sub(r"<[^>]+>", "", site("config")))
+    config = flatten(compose_training(["preset=none"]))
+    no_settings = {
+        "applied_preset",
+        "overrides",
+        *(f"{group}.name" for group in ("logger", "task", "dataset", "model")),
+    }
+    for key in config.keys() - no_settings:
+        value = config[key] if isinstance(config[key], str) else json.dumps(config[key], separators=(",", ":"))
+        assert f"\n{key}\n{value}\n" in text, key
+
+    built = {name: x.default for name, x in inspect.signature(graphmamba.GraphMamba).parameters.items()}
+    differing = [name for name, default in built.items() if config.get(f"model.{name}", default) != default]
+    assert len(differing) == 8 and "these eight" in text
+    assert all(f"\n{name}\n{built[name]!r}\n" in text for name in differing)
