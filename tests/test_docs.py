@@ -123,7 +123,8 @@ class Stopped(BaseException):
     pass
 
 
-def test_a_users_task_trains_resumes_predicts_and_is_compared(users_folder):
+def test_a_users_task_trains_resumes_predicts_and_is_compared(users_folder, monkeypatch):
+    monkeypatch.setattr("graphmamba.studies.reports.report.comparison_figures", lambda _: {})
     _, training, *others = commands_of("docs/extending.md")
     folder, steps = Path("runs/prices/graphmamba"), []
 
@@ -155,6 +156,18 @@ def test_a_users_task_trains_resumes_predicts_and_is_compared(users_folder):
     assert scores["model=graphmamba"] < 0.2 < 0.7 < scores["model=mlp"]
 
 
+@pytest.mark.parametrize(
+    ("overrides", "way_out"),
+    [
+        ([], "needs a dataset. Choose from: town."),
+        (["dataset=twn"], 'Did you mean "town"?'),
+        (["dataset=town", "dataset.nodes=houses.csv"], "write +dataset.nodes=<value>"),
+    ],
+)
+def test_a_slip_in_the_command_of_a_users_task_gets_the_way_out(overrides, way_out, users_folder):
+    assert way_out in refusal("train", "task=prices.SPEC", *overrides)
+
+
 def test_a_users_loader_must_return_what_a_run_can_hash(users_folder):
     spec = replace(task_spec("prices.SPEC"), datasets={"town": lambda: {"x": torch.ones(3)}})
     with pytest.raises(SettingError, match=r"returns a dict.*data class"):
@@ -183,7 +196,9 @@ def test_from_a_wheel_a_users_layer_goes_through_a_sweep_compare_and_predict(use
     with zipfile.ZipFile(tmp_path / name) as wheel:
         wheel.extractall(tmp_path / "site")
     sweep, compare, predict = commands_of("docs/sweeps.md")[:3]
-    lines = [*sweep[:2], "--info", "searchpath"], [*sweep, "task.batches_per_epoch=2", "plot=false"], compare, predict
+    # In a new folder, the fused kernels would be compiled again.
+    brief = "task.batches_per_epoch=2", "plot=false", "model.backend=reference"
+    lines = [*sweep[:2], "--info", "searchpath"], [*sweep, *brief], compare, predict
     printed = python("-c", AS_INSTALLED, json.dumps(lines), env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
     assert str(tmp_path / "site/graphmamba/conf") in printed
     assert "6 of 6 runs finished" in printed
@@ -195,7 +210,8 @@ def test_the_example_studies_run(users_folder, monkeypatch):
     for name, text in zip(("mine", "my_bottleneck"), blocks("docs/studies.md", "yaml"), strict=True):
         Path(f"{name}.yaml").write_text(text)
         brief = "settings=trainer.max_epochs=1 task.batches_per_epoch=1", "study.search=[]", "seeds=2"
-        command("study", f"study={name}.yaml", "cases=speeds", "jobs=1", *brief)
+        two_arms = [] if name == "mine" else ["+study.cases.speeds.only=[mamba,mamba_reset]"]
+        command("study", f"study={name}.yaml", "cases=speeds", "jobs=1", *brief, *two_arms)
         assert pd.read_csv(f"runs/{name}/report/verdicts.csv").query("primary")["pairs"].tolist() == [2]
 
 

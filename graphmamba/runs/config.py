@@ -111,7 +111,8 @@ def is_fixed(item: str) -> bool:
 def check_overrides(name: str, overrides: Sequence[str], own_configs: bool = False) -> None:
     """Refuses unknown choices of a group, and makes a user's own model or task, given by import path, a choice."""
     own_datasets: set[str] = set()
-    for override in sorted(map(parse_override, overrides), key=lambda x: x.key_or_group != "task"):
+    parsed = sorted(map(parse_override, overrides), key=lambda x: x.key_or_group != "task")
+    for override in parsed:
         group = override.key_or_group
         if group not in GROUPS[name] or override.is_delete() or isinstance(override.value(), dict):
             continue
@@ -126,9 +127,16 @@ def check_overrides(name: str, overrides: Sequence[str], own_configs: bool = Fal
                 for dataset in own.datasets.keys() - _options("dataset"):
                     ConfigStore.instance().store(dataset, {"name": dataset}, group="dataset")
                     own_datasets.add(dataset)
+                if (
+                    not own_configs
+                    and own.datasets.keys() <= own_datasets
+                    and all(x.key_or_group != "dataset" for x in parsed)
+                ):
+                    raise SettingError(f"task={value} needs a dataset. Choose from: {', '.join(own.datasets)}.")
             elif group == "dataset" and value in own_datasets:
                 continue
             elif value not in choices and not own_configs and (group, value) != ("study", OWN_STUDY):
+                choices |= own_datasets if group == "dataset" else set()
                 raise unknown_choice(group, value, choices, OR_YOUR_OWN.get(group, ""))
 
 
@@ -157,6 +165,8 @@ def _unknown_option(key: str, config: DictConfig) -> SettingError:
     siblings = OmegaConf.select(config, section) if section else config
     if not isinstance(siblings, DictConfig):
         section, siblings = "", config
+    if section in ("dataset", "model") and set(siblings) == {"name"} and siblings.name not in _options(section):
+        return SettingError(f'No config file lists "{key}". To pass it to your own code, write +{key}=<value>.')
     names = sorted(f"{section}.{name!s}".lstrip(".") for name in siblings if name != "hydra")
     inner = [
         f"{top!s}.{name}"
