@@ -11,12 +11,12 @@ device: cpu         # where the model runs: cpu, gpu, auto (a GPU if there is on
 # Forecasts
 series: null        # the latest readings
 known: null         # a table or a list of them, like those of training, to the end of the horizon
-past: null          # the same, up to the last reading
+past: null          # the tables of past covariates, up to the last reading
 plot: null          # a picture of the readings and the forecast, such as forecast.png
 
 # Static graphs
 nodes: null         # null: the graph that the run was trained on
-edges: null         # those of the nodes, or of a series whose edges change
+edges: null         # the edges of those nodes, or of a series whose edges change
 embedding: false    # true: each node's embedding, in place of its class or its links
 
 # Events

@@ -5,7 +5,7 @@ defaults:
 dataset:
   name: bitcoin_otc
   period: 7d    # the length of a snapshot
-  count: null   # or the events in each
+  count: null   # the number of events in a snapshot, in place of period
 
 # For every model alike.
 trainer:

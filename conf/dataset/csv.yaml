@@ -13,7 +13,7 @@ dataset:
   labels: null    # node,time,label, for task=temporal_node
   missing_labels: null   # the texts that mean no label, beside an empty cell; null: NA, null and the like
   val_start: null        # the time at which validation starts; null: at 70 % of the steps
-  test_start: null       # and testing; null: at 80 %
+  test_start: null       # the time at which testing starts; null: at 80 %
   missing_values: null   # readings that stand for none, such as [0,-999]
 
   # The grid of times.
@@ -23,13 +23,13 @@ dataset:
 
   # Further tables.
   known: null   # time[,node],columns: known ahead, such as a weather forecast; or a list of holidays
-  past: null    # the same, but known only up to the present
+  past: null    # a table like known, of values that are known only up to the present
   nodes: null   # node, coordinates, static features
 
   # Edges without a table of them.
   neighbours: null    # each node gets edges from so many others: the nearest, or with correlation the most alike
-  radius: null        # or all within this distance, in km for latitude and longitude
-  correlation: null   # or all whose training readings correlate at least so much
+  radius: null        # each node gets edges from all within this distance, in km for latitude and longitude
+  correlation: null   # each node gets edges from all whose training readings correlate at least so much
 
   # How to read the files; null: as found.
   time_column: null     # its heading or position, or a list such as [year,month,day,hour]

@@ -6,7 +6,7 @@ dataset:
   name: events
   events: null       # source,target,time[,…], as a CSV, Parquet or Excel file, a pattern or a list of files
   period: null       # the length of a snapshot, such as 7d, or a number if the times are numbers
-  count: null        # or the events in each
+  count: null        # the number of events in a snapshot, in place of period
   features: null     # the columns of numbers that describe an event; null: none
   bipartite: false   # true: a source and a target of one name are two nodes
   labels: null       # node,time,label, for task=temporal_node

@@ -5,11 +5,11 @@ defaults:
   - _self_
 
 name: graphmamba
-hidden_channels: 32   # the width of the stack
+hidden_channels: 32   # channels of the hidden layers
 num_layers: 1         # layers, each an update and an aggregation
 norm: none            # the normalisation before each update
 dropout: 0.5          # on the encoded input, and around each update
 num_hops: 4           # rounds of propagation that make a node's history
 zero_init: true       # each update starts with an output of zero
 d_state: 8            # states per channel of the scan
-expand: 1             # inner channels of the Mamba block, per channel of the stack
+expand: 1             # inner channels of the Mamba block, per hidden channel

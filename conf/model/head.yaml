@@ -1,1 +1,1 @@
-name: head   # the head of an event task, with no network under it
+name: head   # only the output network of an event task, which reads counts of past events

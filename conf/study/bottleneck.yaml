@@ -1,5 +1,5 @@
 # The decision rule. One contrast decides each case: mamba against mamba_reset at the longest history, on the test
-# part, paired by seed. Its 95 % interval and the case's margin give the verdict, as graphmamba/runs/studies/verdicts.py
+# part, paired by seed. Its 95 % interval and the case's margin give the verdict, as graphmamba/studies/verdicts.py
 # states. A margin is the least gain that would be a reason to use the scan: a point of accuracy, half a point of
 # AUROC, 1 % of a forecast's error, 2 % of an MRR. The hypothesis predicts no gain at length 1, and one that grows with
 # the length.
@@ -88,7 +88,7 @@ cases:
     <<: *montevideo
     settings: ${..montevideo.settings} task.calendar=false
 
-  # The head gets no counts, of pairs or of nodes, so all that it knows of the past has come through the stack.
+  # The head gets no counts, of pairs or of nodes, so all that it knows of the past has come through the network.
   bitcoin_otc:
     settings: dataset=bitcoin_otc task.pair_features=false task.activity_features=false
     levels: {all: ""}

@@ -1,5 +1,5 @@
 # The five findings of "Applying Mamba to GNNs" (Shivottam, 2024), and its two open cures for depth. Each claim is
-# judged on test accuracy, paired by seed, with a margin of 2 points, by the rule of graphmamba/runs/studies/verdicts.py.
+# judged on test accuracy, paired by seed, with a margin of 2 points, by the rule of graphmamba/studies/verdicts.py.
 name: findings
 question: Do the first study's findings hold for its network, model=original?
 

@@ -5,13 +5,13 @@ task:
   steps: 4                  # snapshots per step of training; the state goes on between steps, gradients do not
   embedding: 32             # channels of a node's output, and of the head
   pair_features: true       # the head reads each pair's own decayed counts
-  activity_features: true   # and each node's
+  activity_features: true   # the head reads each node's decayed counts
   robust: true              # wild values have no part in the mean and deviation that scale the inputs
   dropout: 0.1              # in the head
   batch_size: 2048          # true links per snapshot, at most, in training
-  negatives: 256            # nodes that stand for all others, in training
+  negatives: 256            # sampled nodes that each true link is ranked against in training
   max_queries: 20000        # true links that a reported score ranks, at most; null: all
-  max_val_queries: 5000     # and that the score which picks the epoch ranks
+  max_val_queries: 5000     # the same limit for the validation score of each epoch
 
 optimizer:
   lr: 0.005

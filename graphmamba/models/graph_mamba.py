@@ -1,4 +1,4 @@
-"""The one stack, for static graphs and for graphs in time."""
+"""The network behind every task, for static and temporal graphs."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -33,7 +33,7 @@ class GraphMamba(Network):
 
     Args:
         in_channels: Channels of the input.
-        hidden_channels: Width of the stack.
+        hidden_channels: Channels of the hidden layers.
         num_layers: Number of layers.
         out_channels: Channels of the output; None returns the last layer's.
         history: What makes a node's sequence: ``single``, ``depth``, ``hops``, ``time`` or ``flat``.
@@ -50,20 +50,20 @@ class GraphMamba(Network):
         update_dropout: Dropout rate before and after each update; None means ``dropout``.
         aggr_dropout: Dropout rate on each layer's output, before the residual; None is 0.
         head_dropout: Dropout rate before the head.
-        head_blocks: Residual MLP blocks between the stack and the head.
+        head_blocks: Residual MLP blocks between the last layer and the head.
         input_relu: Whether a ReLU follows the linear layer that encodes the input.
         num_hops: Rounds of propagation under ``hops`` and ``flat``.
         window: The number of steps that ``flat`` reads in place of hops.
         history_length: Shortens the history and keeps the receptive field: only so many last hops are read, or
             under ``depth`` the scan starts anew after so many layers. None means all.
-        share_weights: Whether all layers are one.
+        share_weights: Whether all layers share one set of weights.
         skip: Whether an update is added to its input, or replaces it.
         self_path: Whether a node's own state has weights apart from its neighbours'.
         transform: Whether Linear and SiLU follow the aggregation.
         zero_init: Whether a built-in update with a skip starts with an output of zero.
         d_state: States for each inner channel of the Mamba block.
         d_conv: Width of the block's causal convolution.
-        expand: The block's inner channels for each channel of the stack.
+        expand: The block's inner channels for each hidden channel.
         memory: The shortest and the longest time scale, in steps, that the block's states start with. None starts
             them as mamba-ssm does.
         rotate: Whether pairs of the block's states turn as well as decay; None is False.
@@ -214,7 +214,7 @@ class GraphMamba(Network):
             edge_attr: ``[edges, edge_dim]``.
             edge_step: ``[edges]``, the one step at which each edge exists. Without it edges are fixed.
             mask: Like ``x`` without its channels; False where a node is absent. It then sends nothing, its
-                state waits, and its output is zero.
+                state only decays, and its output is zero.
             elapsed: ``[steps]`` or ``[nodes, steps]``, the time since the step before, in units of a usual gap.
             node_id: ``[nodes]``, each node's place in the gate's table.
         """
@@ -234,7 +234,7 @@ class GraphMamba(Network):
         elapsed: Tensor | None = None,
         node_id: Tensor | None = None,
     ) -> tuple[Tensor, State]:
-        """Like ``forward``, but goes on from the state that an earlier call returned. None starts."""
+        """Like ``forward``, but also returns a state. Pass it to the next call to continue the sequences."""
         if not (self.history.causal or (self.history.takes_steps and self.history.reads == 1)):
             raise ValueError("This history cannot carry a state from call to call. Use history=time.")
         edges = Edges(edge_index, edge_weight, edge_attr, edge_step)

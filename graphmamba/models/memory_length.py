@@ -19,17 +19,17 @@ def memory_length(model: nn.Module, call: Callable[[], object]) -> float | None:
     that of the layer which reads furthest back.
     """
     lengths: list[float] = []
-    # By the address of a final state, which is kept alive here: what a scan that goes on from it starts with.
-    handed_on: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
+    # By the address of a final state, which is kept alive here: what a scan that continues from it starts with.
+    by_final_state: dict[int, tuple[Tensor, Tensor, Tensor]] = {}
 
     def measure(module: nn.Module, arguments: tuple[ScanInputs, str], result: tuple[Tensor, Tensor | None]) -> None:
         x, final = arguments[0], result[1]
-        before = None if x.initial_state is None else handed_on.get(x.initial_state.data_ptr())
+        before = None if x.initial_state is None else by_final_state.get(x.initial_state.data_ptr())
         size, aged, reader = _sizes_and_ages(x, before and before[:2])
         if total := float((reader * size).sum()):
             lengths.append(float((reader * aged).sum()) / total)
         if final is not None:
-            handed_on[final.data_ptr()] = size, aged, final
+            by_final_state[final.data_ptr()] = size, aged, final
 
     watch(model, Scan, measure, call)
     return max(lengths, default=None)

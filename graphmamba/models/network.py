@@ -27,9 +27,9 @@ class Network(nn.Module):
     takes_steps = True
     """Whether the input may have a step axis."""
     carries_state = False
-    """Whether a call can go on from the state that an earlier one returned."""
+    """Whether a call can continue from the state that an earlier one returned."""
     deleted_layers: Container[int] = ()
-    """Middle layers, counted from 0, that a stack leaves out. It is set to measure what they add."""
+    """Middle layers, counted from 0, to skip. The study of effective depth sets it."""
 
     def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         """Returns the output and the new state, which is empty if ``state`` is None.

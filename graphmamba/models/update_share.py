@@ -1,4 +1,4 @@
-"""Tells a live update from a dead one."""
+"""Measures how much the updates, such as Mamba blocks, change their input."""
 
 from collections.abc import Callable
 

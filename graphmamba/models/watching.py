@@ -1,4 +1,4 @@
-"""Looks into a model while it runs."""
+"""Reads a model's intermediate outputs through forward hooks."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager

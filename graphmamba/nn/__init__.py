@@ -1,4 +1,11 @@
-"""Torch modules, with no configuration or I/O."""
+"""Torch modules, with no configuration or I/O.
+
+Terms that the modules share:
+
+- A *cell* is one node at one step. The histories of all nodes are packed into one tensor ``[cells, channels]``, node
+  after node, and a ``Packing`` says where each starts.
+- A *round* is one pass of messages along the edges. A module's ``reach`` is the number of rounds that it takes.
+"""
 
 from graphmamba.nn.mamba import Mamba
 from graphmamba.nn.residuals import SDFResidual

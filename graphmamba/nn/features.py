@@ -44,7 +44,7 @@ class FeatureWeights(nn.Module):
 
 
 class Dropout(nn.Module):
-    """``torch.nn.Dropout`` on the fused kernel. Of a sparse matrix, only the entries are drawn for."""
+    """``torch.nn.Dropout`` on the fused kernel. On a sparse matrix, it visits only the stored entries."""
 
     def __init__(self, rate: float, backend: str = "auto") -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Where the SDF residual gets the mean and the deviation of its coefficient.
+"""Gates: the modules that learn the mean and the standard deviation of the SDF residual's mixing weight.
 
 Every gate is called as ``gate(first, update, index, graph, node_id)``. It returns two vectors with a number per
 row, which are added to the starting mean and deviation. Weight decay therefore pulls a gate to its start.
@@ -33,7 +33,7 @@ class TableGate(nn.Module):
         return self._look_up(self.tables[index], len(update), node_id)
 
     def all_layers(self, rows: int, node_id: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """Every layer's vectors, ``[layers, rows]``. Unlike an encoder, a table knows them beforehand."""
+        """Every layer's vectors, ``[layers, rows]``. Unlike an encoder's, they depend on no input."""
         return self._look_up(torch.stack(list(self.tables), 1), rows, node_id)
 
     def _look_up(self, table: Tensor, rows: int, node_id: Tensor | None) -> tuple[Tensor, Tensor | None]:

@@ -1,4 +1,4 @@
-"""What the steps of a node's history are.
+"""Histories: the ways to make a sequence for each node.
 
 Every history is called as ``history(h, steps, rounds, node_id)`` on the encoded input, ``steps`` rows per node,
 and returns the rows that the layers read and how many there are per node.
@@ -41,18 +41,18 @@ class HistorySettings:
 
 
 class History(nn.Module):
-    """``single``: the latest step alone. The other histories change what differs for them."""
+    """``single``: the latest step alone. It is also the base class of the other histories."""
 
     reach = 0
-    """Rounds of messages that it sends."""
+    """The number of message-passing rounds that it takes."""
     reads: int | None = 1
     """How many of the input's latest steps it reads; None for all."""
     takes_steps = True
     """Whether the input may have a step axis."""
     causal = False
-    """Whether there is an output per step, and a state that a later call can go on from."""
+    """Whether there is an output per step, and a state from which a later call can continue."""
     joined_layers = 1
-    """How many consecutive layers share one scan, each going on from the state of the one before."""
+    """How many consecutive layers share one scan, each starting from the state of the one before."""
 
     def __init__(self, settings: HistorySettings) -> None:
         super().__init__()
@@ -103,7 +103,7 @@ class Hops(History):
 
 
 class Flat(History):
-    """The hops, or a window of steps, as the channels of one step, mapped back to the stack's width.
+    """The hops, or a window of steps, as the channels of one step, mapped back to the hidden width.
 
     Without ``window`` it reads hops, or as many steps if the input has them. Missing early steps are zeros.
     """

@@ -1,4 +1,4 @@
-"""One layer of the stack."""
+"""One layer of ``GraphMamba``: an update, then an aggregation."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from graphmamba.ops.silu import silu_of_sum
 
 
 class Join(nn.Module):
-    """Adds an update to its input, or without ``skip`` replaces it. A module, so that a hook can weigh the two."""
+    """Adds an update to its input, or without ``skip`` replaces it. A hook on it measures ``update_share``."""
 
     def __init__(self, skip: bool) -> None:
         super().__init__()

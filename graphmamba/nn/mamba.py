@@ -123,7 +123,7 @@ class Mamba(nn.Module):
         return self._dense(x, None, keep_state=False)[0]
 
     def scan(self, x: Tensor, state: State | None = None) -> tuple[Tensor, State]:
-        """Goes on from the state that an earlier call returned, or starts from None."""
+        """Returns the output and a state. Pass that state to the next call to continue the sequences."""
         return self._dense(x, state, keep_state=True)
 
     def _dense(self, x: Tensor, state: State | None, keep_state: bool) -> tuple[Tensor, State]:

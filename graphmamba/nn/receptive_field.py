@@ -22,7 +22,7 @@ class _Ring(Adjacency):
 
 
 class ReceptiveField:
-    """The shrinking graphs that take ``reach`` rounds of messages to the distinct nodes ``outputs``.
+    """The subgraph that each of ``reach`` message-passing rounds needs, to compute the distinct nodes ``outputs``.
 
     Attributes:
         nodes: The nodes within reach, nearest first, so that each round keeps a prefix of the rows before it.

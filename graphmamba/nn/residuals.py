@@ -26,10 +26,10 @@ Joined = tuple[Tensor, list[Tensor]]
 
 
 class Residual(nn.Module):
-    """``none``: ``h_k = g``. The other residuals change what differs for them."""
+    """``none``: ``h_k = g``. It is also the base class of the other residuals."""
 
     reach = 0
-    """Rounds of messages that it sends itself."""
+    """The number of message-passing rounds that it takes."""
 
     def join(
         self, kept: list[Tensor], update: Tensor, layer: int, graph: Adjacency | None, node_id: Tensor | None
@@ -85,20 +85,23 @@ class Jumping(Residual):
 
 
 class SDFResidual(Residual):
-    """The sampled residual of Zhou et al., "GNNs, you can be stronger, deeper and faster". One serves a stack.
+    """The SDF residual, named for its paper, "GNNs, you can be stronger, deeper and faster" (Zhou et al.).
+
+    It mixes each layer's output ``g`` with the first layer's, ``h_1``. One module serves all layers of a network.
 
     With ``p = sigmoid(mean + std·ε)`` and one draw ``ε ~ N(0, 1)`` per row and layer, ``contrast`` is
     ``h_k = h_1 + p·(h_1 − g)`` and ``blend`` is ``h_k = h_1 − p·(h_1 − g)``. Evaluation uses ``sigmoid(mean)``.
 
     Args:
         channels: Channels of the layers' outputs.
-        num_layers: Layers in the stack, the first included.
+        num_layers: Layers in the network, the first included.
         form: ``contrast``, for layers whose weights can absorb the sign, or ``blend``.
-        gate: ``encoder``, for any graph, or the tables ``per_node`` and ``unsampled``.
+        gate: What learns ``mean`` and ``std``: ``encoder``, for any graph, or the tables ``per_node`` and
+            ``unsampled``.
         num_nodes: The tables' size.
-        gate_mean: Where ``mean`` starts.
-        gate_std: Where ``std`` starts.
-        sample_in_eval: Whether evaluation draws too, as the paper's authors do.
+        gate_mean: The initial ``mean``.
+        gate_std: The initial ``std``.
+        sample_in_eval: Whether evaluation draws noise too, as the paper's authors do.
         backend: ``reference`` turns the fused kernels off.
     """
 

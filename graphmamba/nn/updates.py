@@ -1,4 +1,4 @@
-"""What runs along each node's steps.
+"""Updates: the sequence models, such as Mamba or a GRU, that read each node's history.
 
 Every update is called as ``update(x, packing, state, keep_state, last_only)`` on ``[cells, channels]``, and
 returns its output and its state. The output has the rows of ``x``, or with ``last_only`` one per sequence.
@@ -28,15 +28,15 @@ class UpdateSettings:
     memory: Sequence[float] | None = None
     rotate: bool = False
 
-    def started(self, output: nn.Linear) -> nn.Linear:
-        """Starts the output at zero, so that a few labels cannot overfit the update before the rest has learned."""
+    def initialised(self, output: nn.Linear) -> nn.Linear:
+        """``zero_init`` starts it at zero, so that a few labels cannot overfit it before the rest has learned."""
         if self.zero_init:
             nn.init.zeros_(output.weight)
         return output
 
 
 class MambaUpdate(nn.Module):
-    """The Mamba block. With ``reset`` its scan starts anew at every step; the convolution still remembers."""
+    """The Mamba block. ``reset`` clears the scan's state at every step, but not the convolution's."""
 
     def __init__(self, settings: UpdateSettings, reset: bool = False, selective: bool = True) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ class MambaUpdate(nn.Module):
             selective=selective,
             backend=settings.backend,
         )
-        settings.started(self.block.out_proj)
+        settings.initialised(self.block.out_proj)
         self.reset = reset
 
     def forward(
@@ -65,7 +65,7 @@ class MLPUpdate(nn.Module):
     def __init__(self, settings: UpdateSettings) -> None:
         super().__init__()
         inner = settings.expand * settings.channels
-        output = settings.started(nn.Linear(inner, settings.channels, bias=False))
+        output = settings.initialised(nn.Linear(inner, settings.channels, bias=False))
         self.layers = nn.Sequential(nn.Linear(settings.channels, inner), nn.SiLU(), output)
 
     def forward(
@@ -125,7 +125,7 @@ class GRU(nn.Module):
     def __init__(self, settings: UpdateSettings) -> None:
         super().__init__()
         self.gru = nn.GRU(settings.channels, settings.channels, batch_first=True)
-        self.output = settings.started(nn.Linear(settings.channels, settings.channels, bias=False))
+        self.output = settings.initialised(nn.Linear(settings.channels, settings.channels, bias=False))
 
     def forward(self, x: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
         y, final = self.gru(x, None if state is None else state[None])

@@ -53,7 +53,7 @@ def run_study(config: dict[str, Any]) -> None:
     with replacing(out / figure) as draft:
         draft.write_bytes(finding.png)
     if failed := sum(record.metrics is None for record in records):
-        raise RunError(f"{failed} of the study's runs failed; the report lists them. Send it again to retry those.")
+        raise RunError(f"{failed} of the study's runs failed; the report lists them. Run it again to retry those.")
 
 
 def sized(settings: StudySettings) -> Study:

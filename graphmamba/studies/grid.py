@@ -32,10 +32,10 @@ class Outcome:
     searched: list[Record]
 
 
-def run_grid(study: Study, more: str, folder: Path, jobs: int, logger: Config) -> Outcome:
-    """``more`` holds settings for every run, which win over the study's."""
+def run_grid(study: Study, common: str, folder: Path, jobs: int, logger: Config) -> Outcome:
+    """``common`` holds settings for every run, which win over the study's."""
     trials = [(cell, candidate) for cell in study.cells() for candidate in study.candidates(cell)]
-    composed = _each(compose_training, [(study.words(cell, words, more),) for cell, words in trials], jobs, "settings")
+    composed = _each(compose_training, [(study.overrides(*trial, common),) for trial in trials], jobs, "settings")
     logger = logger | ({"group": logger["group"] or folder.name} if logger["name"] == "wandb" else {})
     configs = {trial: x | {"logger": logger, "plot": False} for trial, x in zip(trials, composed, strict=True)}
     if study.match_parameters:
@@ -48,13 +48,13 @@ def run_grid(study: Study, more: str, folder: Path, jobs: int, logger: Config) -
     }
     searched = _run_all(search, folder / "search", jobs)
 
-    def merit(cell: Cell, candidate: str) -> tuple[bool, float]:
+    def validation_score(cell: Cell, candidate: str) -> tuple[bool, float]:
         if (cell, candidate) not in searched or (metrics := searched[cell, candidate][0].metrics) is None:
             return False, 0
         metric = selecting_metric(configs[cell, candidate]["task"])
         return True, metrics[f"val.{metric}"] * direction(searched[cell, candidate][0].scores, metric)
 
-    chosen = {cell: max(study.candidates(cell), key=lambda words: merit(cell, words)) for cell in study.cells()}
+    chosen = {cell: max(study.candidates(cell), key=lambda x: validation_score(cell, x)) for cell in study.cells()}
     final = {
         trial: [configs[trial] | {"seed": seed} for seed in range(study.cases[trial[0].case].seeds or study.seeds)]
         for trial in chosen.items()
@@ -76,7 +76,7 @@ def _run_all(
     for (cell, candidate), configs in grid.items():
         for config in configs:
             path = folder / identity(config)
-            # A finished run reads its data only to see that they have not changed, which once per case shows.
+            # Starting a finished run only checks that its data have not changed. Once for each case is enough.
             if cell.case not in checked or not RunFolder(path).metrics.exists():
                 name = [*(str(x) for x in (*cell, candidate) if x not in (None, "")), f"seed={config['seed']}"]
                 due[path] = config, str(folder), name, share_of_cores(jobs)

@@ -14,7 +14,7 @@ Level = int | str
 
 
 class ArmPlan(Settings):
-    """``published`` is the backbone and the method under which the SDF paper lists it."""
+    """One alternative of a study. ``published`` is the backbone and the method under which the SDF paper lists it."""
 
     settings: str = ""
     last_level_only: bool = False
@@ -48,6 +48,8 @@ class Case(Settings):
 
 
 class Cell(NamedTuple):
+    """One combination of the study's grid. It is trained once for each seed."""
+
     case: str
     level: Level | None
     arm: str
@@ -102,12 +104,12 @@ class Study(Settings):
         searches = self.arms[cell.arm].search, self.cases[cell.case].search, self.search
         return next(search for search in searches if search is not None) or [""]
 
-    def words(self, cell: Cell, *more: str) -> list[str]:
-        """A cell's words for the training command. Later ones win."""
+    def overrides(self, cell: Cell, *more: str) -> list[str]:
+        """A cell's overrides for the training command. Later ones win."""
         case = self.cases[cell.case]
         level = "" if cell.level is None else case.levels[cell.level]
         texts = self.settings, case.settings, level, self.arms[cell.arm].settings, case.arms.get(cell.arm, ""), *more
         try:
-            return [word for text in texts for word in shlex.split(text)]
+            return [item for text in texts for item in shlex.split(text)]
         except ValueError as error:
             raise SettingError(f"The settings of {cell.case}, {cell.arm} cannot be read: {error}.") from error

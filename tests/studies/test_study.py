@@ -74,7 +74,9 @@ def test_every_arm_of_the_committed_studies_names_settings_that_exist(name, monk
 
     def compose_last_levels(study, *_):
         cells = {(cell.case if cell.arm == "flat" else "", cell.arm): cell for cell in study.cells()}
-        presets = {compose_training(study.words(x, study.candidates(x)[-1]))["applied_preset"] for x in cells.values()}
+        presets = {
+            compose_training(study.overrides(x, study.candidates(x)[-1]))["applied_preset"] for x in cells.values()
+        }
         assert presets == {None} or study.measure != "gains"  # one arm's tuning must not decide a verdict
         raise SystemExit(f"{len(cells)} arms")
 

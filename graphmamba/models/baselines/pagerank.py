@@ -1,4 +1,4 @@
-"""Two networks that keep returning to their first layer, as personalised PageRank does. Both run PyG's layers."""
+"""Two networks that mix their first layer into every later one, as personalised PageRank does. On PyG's layers."""
 
 import torch
 from pydantic import PositiveFloat

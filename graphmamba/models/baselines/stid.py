@@ -1,4 +1,4 @@
-"""STID: a network with identities in place of a graph."""
+"""STID: an MLP with node and time embeddings in place of a graph."""
 
 import torch
 from torch import Tensor, nn

@@ -4,6 +4,8 @@ A program holds a ``[BLOCK_D, BLOCK_N]`` tile of one sequence's state in registe
 order. ``d`` indexes channels and ``n`` states. Rows and sequences are int64, since their products with a
 stride can pass 2³¹. Lanes beyond the last channel or state load zeros, so they add nothing to any sum.
 A tensor that is left out is passed as None, and its branch is compiled away.
+
+The backward pass recomputes states from checkpoints, and adds partial sums in a fixed order, with no atomics.
 """
 
 from typing import TypeAlias

@@ -1,4 +1,4 @@
-"""How many of a trained stack's layers its score depends on."""
+"""How many of a trained network's layers its score depends on."""
 
 import pandas as pd
 from matplotlib.axes import Axes

@@ -1,4 +1,4 @@
-"""What a report is made of: arms that were scored on the same thing."""
+"""What a report is made of: arms, which are groups of runs, scored on the same targets and split."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -53,7 +53,7 @@ class Arm:
 
 @dataclass(eq=False)
 class Comparison:
-    """Arms under one protocol, and the score that they are compared by."""
+    """Arms with the same targets and split (their *protocol*), and the score that they are compared by."""
 
     title: str
     arms: list[Arm]

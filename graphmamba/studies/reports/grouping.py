@@ -79,12 +79,12 @@ def _name(arms: list[Arm], warnings: list[str]) -> None:
     for arm in arms:
         arm.factors = {key: arm.settings.get(key) for key in factors or ["model.name"]}
         # An option of one model alone says nothing of another.
-        words = (
+        labels = (
             f"{key.removesuffix('.name')}={shown(value)}"
             for key, value in arm.factors.items()
             if value is not None or "model.name" not in factors
         )
-        arm.label = " ".join(words)
+        arm.label = " ".join(labels)
     arms.sort(key=lambda arm: [in_order(value) for value in arm.factors.values()])
 
 
