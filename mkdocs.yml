@@ -18,7 +18,8 @@ nav:
       - Forecasting: forecasting.md
       - A forecast every night: nightly.md
       - Static graphs: graphs.md
-      - Events: events.md
+      - Events one by one: next-event.md
+      - Events in snapshots: events.md
       - Training runs: runs.md
       - Sweeps and reports: sweeps.md
       - Studies: studies.md

@@ -22,10 +22,11 @@ embedding: false    # true: each node's embedding, in place of its class or its 
 # Events
 events: null        # the log so far
 
-# Links, of a static graph or of the next period
+# Links, of a static graph or of events
 top: null           # partners for each node; null: 10
 new_only: false     # true: of events, only those that it has not met
-pairs: null         # a table of source,target to score, in place of top
+exact: false        # true: of events, rank all targets even in a large log, and not only retrieved candidates
+pairs: null         # a table of source,target to score, in place of top; for next_event it may have a time
 
 # How to read the files; null: as in training.
 dataset:

@@ -13,6 +13,7 @@ from dataclasses import replace
 from html import unescape
 from importlib import import_module
 from pathlib import Path
+from typing import get_args
 
 import pandas as pd
 import pytest
@@ -84,7 +85,10 @@ def test_the_tutorial_leads_to_a_plotted_forecast_that_beats_the_simple_rules(in
     assert commands_of("README.md") == [[x for x in line if "max_epochs" not in x] for line in tutorial]
 
 
-@pytest.mark.parametrize(("page", "file", "rows"), [("graphs", "classes.csv", 120), ("events", "partners.csv", 3 * 40)])
+@pytest.mark.parametrize(
+    ("page", "file", "rows"),
+    [("graphs", "classes.csv", 120), ("events", "partners.csv", 3 * 40), ("next-event", "partners.csv", 3 * 40)],
+)
 def test_the_examples_on_the_example_files_run(page, file, rows, in_a_clone):
     for line in commands_of(f"docs/{page}.md"):
         run(line, "trainer.max_epochs=2")
@@ -238,9 +242,10 @@ def test_the_api_reference_has_every_public_name_and_every_predictor(site):
         public |= {getattr(module, key): f"graphmamba{name}.{key}" for key in module.__all__}
     for predictor in (task_spec(task).predictor for task in TASKS):
         public[predictor] = f"{predictor.__module__}.{predictor.__name__}.predict"
-        stream = inspect.signature(predictor.stream, eval_str=True).return_annotation
-        if stream.__module__.startswith("graphmamba."):
-            public[stream] = f"{stream.__module__}.{stream.__name__}.update"
+        streams = inspect.signature(predictor.stream, eval_str=True).return_annotation
+        for stream in get_args(streams) or [streams]:
+            if stream.__module__.startswith("graphmamba."):
+                public[stream] = f"{stream.__module__}.{stream.__name__}.update"
     assert not [name for name in public.values() if f'id="{name}"' not in site("api")]
 
 

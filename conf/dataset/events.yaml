@@ -5,10 +5,12 @@ defaults:
 dataset:
   name: events
   events: null       # source,target,time[,…], as a CSV, Parquet or Excel file, a pattern or a list of files
-  period: null       # the length of a snapshot, such as 7d, or a number if the times are numbers
+  period: null       # the length of a snapshot, such as 7d, or a number if the times are numbers; null: no snapshots
   count: null        # the number of events in a snapshot, in place of period
   features: null     # the columns of numbers that describe an event; null: none
   bipartite: false   # true: a source and a target of one name are two nodes
+  split: null        # without snapshots: the last times of training and of validation; null: at 70 and 85 %
+  negatives: null    # for task=next_event, source,target,time: the targets to rank each event against; null: all
   labels: null       # node,time,label, for task=temporal_node
   missing_labels: null   # the texts that mean no label, beside an empty cell; null: NA, null and the like
 

@@ -30,6 +30,13 @@ def flag_scores(logits: Tensor, y: Tensor) -> Scores:
     return scores | {"loss": float(F.binary_cross_entropy_with_logits(logits, y.float()))}
 
 
+def rare_class_scores(log_probabilities: Tensor, y: Tensor, rare: Tensor) -> Scores:
+    """``class_scores``, and the average precision of the classes that are marked as ``rare``."""
+    flags = F.one_hot(y, len(rare))[:, rare]
+    of_rare = flag_scores(log_probabilities[:, rare], flags)
+    return of_rare | class_scores(log_probabilities, y) | {"share_rare": float(flags.sum() / len(y))}
+
+
 def check_monitor(name: str, num_classes: int, several: bool = False) -> None:
     scores = ("auroc", "average_precision") if several else ("accuracy", *["auroc"] * (num_classes == 2))
     if name not in (*scores, "loss"):

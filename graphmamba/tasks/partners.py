@@ -11,14 +11,30 @@ from graphmamba.errors import SettingError
 
 BLOCK = 1 << 22  # scores at once
 MAX_ROWS = 50_000_000
+RECALL_SOURCES = 32
+
+
+def check_top(top: int, sources: int, nodes: int) -> None:
+    if not isinstance(top, int) or top < 1 or min(top, nodes) * sources > MAX_ROWS:
+        raise SettingError(f"top={top} is not valid: it must be at least 1, and give at most {MAX_ROWS:,} rows.")
+
+
+def spread_over(sources: np.ndarray, count: int) -> np.ndarray:
+    """``count`` of them at most, at random, and the same at every call."""
+    if count < 1:
+        raise SettingError(f"sample={count} is not valid: it must be at least 1.")
+    return np.random.default_rng(0).permutation(sources)[:count]
+
+
+def recall_note(recall: float) -> str:
+    return f", from retrieved candidates. For {RECALL_SOURCES} sources, they hold {recall:.1%} of what exact=true finds"
 
 
 def best_partners(
     score: Callable[[Tensor], Tensor], sources: Tensor, nodes: int, barred: Tensor, top: int
 ) -> dict[str, Tensor]:
     """``score`` gives ``[some of the sorted sources, nodes]``. No node is its own partner, nor is a ``barred`` pair."""
-    if not isinstance(top, int) or top < 1 or min(top, nodes) * len(sources) > MAX_ROWS:
-        raise SettingError(f"top={top} is not valid: it must be at least 1, and give at most {MAX_ROWS:,} rows.")
+    check_top(top, len(sources), nodes)
     barred = barred[:, torch.isin(barred[0], sources)]
     barred, found = barred[:, barred[0].argsort()], []
     for some in sources.split(max(BLOCK // nodes, 1)):

@@ -31,6 +31,7 @@ class Request(Settings):
     embedding: bool
     top: PositiveInt | None
     new_only: bool
+    exact: bool = False
     trust_code: bool
     device: str = "cpu"
     dataset: dict[str, Any]

@@ -160,17 +160,45 @@ def temporal_node():
     )
 
 
-EXAMPLES = {make.__name__: make for make in (node, link, graph, forecast, future_link, temporal_node)}
+def next_event():
+    events = event_table()
+    return Example(
+        settings="dataset=events",
+        files="dataset.events=events.csv",
+        fit=lambda *settings, **options: graphmamba.fit(events, *settings, **options),
+        predict=lambda model: model.predict(events, top=2),
+        predict_files="events=events.csv top=2",
+        columns=["source", "target", "rank", "score"],
+        wrong="task.chunk=0",
+    )
 
 
-@pytest.fixture(scope="module", params=list(TASKS))
+def event_labels():
+    events = event_table()
+    saved(events.assign(label=np.where(events["source"] < "n04", "a", "b"))[60:], "labels.csv")
+    return Example(
+        settings="dataset=events dataset.labels=labels.csv",
+        files="dataset.events=events.csv",
+        fit=lambda *settings, **options: graphmamba.fit(events, *settings, **options),
+        predict=lambda model: model.predict(events),
+        predict_files="events=events.csv",
+        columns=["source", "target", "time", "prediction", "probability_a", "probability_b"],
+        wrong="task.chunk=0",
+    )
+
+
+EXAMPLES = {make.__name__: make for make in (node, link, graph, forecast, future_link, temporal_node, next_event)}
+VARIANTS = {event_labels: "temporal_node"}  # a task's other kinds of data
+
+
+@pytest.fixture(scope="module", params=[*TASKS, *VARIANTS])
 def example(request, tmp_path_factory):
     """The task's example, in a current folder that holds its data and its finished run, ``whole``."""
-    task = request.param
+    task = VARIANTS.get(request.param, request.param)
     assert task in EXAMPLES, f"task={task} is registered, so it needs an example in this file"
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp(task))
-        example = EXAMPLES[task]()
+        example = EXAMPLES.get(request.param, request.param)()
         example.settings = f"task={task} {COMMON} {example.settings}"
         for target, value in example.patches.items():
             patch.setattr(target, value)

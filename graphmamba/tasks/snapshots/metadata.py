@@ -55,9 +55,12 @@ class EventMetadata(Settings):
             cut=log.cut, bipartite=bipartite, columns=log.columns, mean=mean, deviation=deviation, ordinary=ordinary
         )
 
+    def standardised(self, features: Tensor) -> Tensor:
+        features = features.float() if self.ordinary is None else features
+        return standardised(features, *features.new_tensor([self.mean, self.deviation]))
+
     def timeline(self, log: EventLog) -> EventTimeline:
-        features = log.features.float() if self.ordinary is None else log.features
-        return EventTimeline(log, standardised(features, *features.new_tensor([self.mean, self.deviation])))
+        return EventTimeline(log, self.standardised(log.features))
 
     def wild_features(self, log: EventLog) -> list[str]:
         """A warning that names the latest feature of ``log`` that lies far outside those of training, if one does."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import torch
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from data_pipelines.events.counts import Counts
@@ -11,6 +12,7 @@ from data_pipelines.events.log import EventLog
 from data_pipelines.events.timeline import EventTimeline, SeriesTimeline
 from data_pipelines.series.series import Series
 from graphmamba.nn.features import Dropout
+from graphmamba.tasks.continuous.metadata import LogMetadata
 from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.series.screening import screened
 from graphmamba.tasks.snapshots.metadata import ChunkSettings, EventMetadata, activity
@@ -22,14 +24,20 @@ class TemporalNodeSettings(ChunkSettings):
     name: Literal["temporal_node"]
     select_by: Literal["average_precision", "auroc", "accuracy", "loss"]
     dropout: Rate
+    chunk: PositiveInt | None = None
 
 
 class LabellerMetadata(Settings):
-    """One of ``events`` and ``series`` is given."""
+    """One is given of ``events``, for snapshots, ``series``, and ``log``, for labels on single events.
+
+    With a ``log``, ``own_features`` says whether an event's own features are read for its label.
+    """
 
     classes: tuple[str, ...]
     events: EventMetadata | None
     series: SeriesMetadata | None
+    log: LogMetadata | None = None
+    own_features: bool | None = None
 
     def faults(self, history: EventLog | Series) -> list[str]:
         """Warnings of wild and stuck values. These are bounded but not hidden, since a label may be about them."""

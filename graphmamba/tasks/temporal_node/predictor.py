@@ -18,6 +18,8 @@ from graphmamba.tasks.series.matching import aligned
 from graphmamba.tasks.snapshots.stream import EventStream, take_in
 from graphmamba.tasks.snapshots.tracker import Reading
 from graphmamba.tasks.tables import class_table
+from graphmamba.tasks.temporal_node.event_model import EventLabeller
+from graphmamba.tasks.temporal_node.event_stream import EventLabelStream
 from graphmamba.tasks.temporal_node.model import Labeller
 
 
@@ -36,20 +38,24 @@ class LabelStream(EventStream):
 class TemporalNodePredictor(Predictor):
     """``task=temporal_node``."""
 
-    model: Labeller
+    model: Labeller | EventLabeller
     options = "events", "series", "edges"
 
     @torch.no_grad()
     def predict(self, history: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
         """``node, prediction, probability_<class>`` after the last of the events, or of the readings.
 
+        A model of labels on events gives ``source, target, time`` in place of ``node``, for each event.
         ``edges`` go with a series whose edges change.
         """
         model, metadata = self.model, self.model.metadata.series
         if edges is not None and (metadata is None or metadata.num_edges is not None):
             raise DataError("This model needs no table of edges. Leave edges out.")
+        if isinstance(model, EventLabeller):
+            return EventLabelStream(self, None).update(history, **reading)
         if metadata is None:
-            stream = self.stream()
+            assert model.metadata.events is not None
+            stream = LabelStream(self, model.metadata.events, None)
             stream.update(history, **reading)
             return stream.predict()
 
@@ -76,15 +82,17 @@ class TemporalNodePredictor(Predictor):
         logits = model(Reading.of(memory), None, torch.arange(len(metadata.nodes)), len(series.times))
         return class_table(pd.Index(metadata.nodes), logits.softmax(1), model.metadata.classes)
 
-    def stream(self, saved: str | Path | None = None) -> LabelStream:
-        """For a model of events: starts feeding a period at a time, or goes on from a saved stream."""
+    def stream(self, saved: str | Path | None = None) -> LabelStream | EventLabelStream:
+        """For a model of events: starts feeding a period or an event at a time, or goes on from a saved stream."""
+        if isinstance(self.model, EventLabeller):
+            return EventLabelStream(self, saved)
         if self.model.metadata.events is None:
             raise SettingError("This model classifies the nodes of a series, and has no stream. Use predict.")
         return LabelStream(self, self.model.metadata.events, saved)
 
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
-        needed, other = ("events", "series") if self.model.metadata.events else ("series", "events")
+        needed, other = ("series", "events") if self.model.metadata.series else ("events", "series")
         if getattr(request, needed) is None or getattr(request, other) is not None:
             raise SettingError(f"This model reads {needed}=<file>, and no {other}=.")
         table = self.predict(getattr(request, needed), request.edges, **request.dataset)
-        return table, f"{len(table):,} nodes"
+        return table, f"{len(table):,} {'events' if self.model.metadata.log else 'nodes'}"

@@ -1,8 +1,15 @@
 """``task=temporal_node``"""
 
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
+
 from data_pipelines.events.benchmarks import bitcoin_otc_distrust
+from data_pipelines.events.event_labels import LabelledEvents, bitcoin_otc_ratings, label_each_event
 from data_pipelines.events.labels import Labelled, label_events, label_series
 from data_pipelines.events.log import EventLog
+from data_pipelines.events.split_log import UNCUT, read_split
 from data_pipelines.graphs.columns import MissingLabels
 from data_pipelines.series.series import Series
 from data_pipelines.tables.format import TableFormat
@@ -11,31 +18,73 @@ from graphmamba.tasks.metrics import CLASSIFICATION
 from graphmamba.tasks.sources.events import users_events
 from graphmamba.tasks.sources.series import USERS_SERIES, users_series, without_split_dates
 from graphmamba.tasks.spec import TaskSpec
+from graphmamba.tasks.temporal_node.event_model import EventLabeller
 from graphmamba.tasks.temporal_node.model import Labeller, LabellerMetadata, TemporalNodeSettings
 from graphmamba.tasks.temporal_node.predictor import TemporalNodePredictor
 
 
-def _with_labels(
-    data: EventLog | Series, format: TableFormat, labels: list[str] | str | None, missing_labels: MissingLabels = None
-) -> Labelled:
+def _events(
+    format: TableFormat,
+    events: list[str] | str | None,
+    period: str | float | None,
+    count: int | None,
+    source_column: str | int | None,
+    target_column: str | int | None,
+    features: list[str | int] | str | int | None,
+    bipartite: bool,
+) -> EventLog:
+    cut = UNCUT if period is None and count is None else (period, count)
+    return users_events(format, events, *cut, source_column, target_column, features, bipartite)
+
+
+def _labels(labels: list[str] | str | None) -> list[str] | str:
     if labels is None:
         raise SettingError("task=temporal_node needs dataset.labels=<a table of node,time,label>.")
-    if isinstance(data, EventLog):
-        return label_events(data, labels, format, missing_labels)
-    return label_series(data, labels, format, missing_labels)
+    return labels
+
+
+def _labelled_log(
+    data: EventLog,
+    format: TableFormat,
+    labels: list[str] | str | None,
+    source_column: str | int | None,
+    target_column: str | int | None,
+    missing_labels: MissingLabels = None,
+    split: list[str | float] | None = None,
+) -> Labelled | LabelledEvents:
+    if (data.cut.period, data.cut.count) == UNCUT:
+        ends = None if split is None else read_split(split, data.cut)
+        return label_each_event(data, _labels(labels), format, (source_column, target_column), missing_labels, ends)
+    if split is not None:
+        raise SettingError("dataset.split has no use with snapshots. Leave it out, or dataset.period and count.")
+    return label_events(data, _labels(labels), format, missing_labels)
+
+
+def _labelled_series(
+    data: Series, format: TableFormat, labels: list[str] | str | None, missing_labels: MissingLabels = None
+) -> Labelled:
+    return label_series(data, _labels(labels), format, missing_labels)
+
+
+def _bitcoin_otc(period: str | None = "7d", count: int | None = None) -> Labelled | LabelledEvents:
+    return bitcoin_otc_ratings() if period is None and count is None else bitcoin_otc_distrust(period, count)
+
+
+def _model(metadata: LabellerMetadata, settings: TemporalNodeSettings, model: Mapping[str, Any]) -> nn.Module:
+    return (Labeller if metadata.log is None else EventLabeller)(metadata, settings, model)
 
 
 SPEC = TaskSpec(
     settings=TemporalNodeSettings,
     datasets={
-        "events": (users_events, _with_labels),
-        "bitcoin_otc": bitcoin_otc_distrust,
-        **dict.fromkeys(USERS_SERIES, (users_series, without_split_dates, _with_labels)),
+        "events": (_events, _labelled_log),
+        "bitcoin_otc": _bitcoin_otc,
+        **dict.fromkeys(USERS_SERIES, (users_series, without_split_dates, _labelled_series)),
     },
     dataset_keys=("lookback", "horizon", "mape"),  # the config of a series always has these
     metadata=LabellerMetadata,
-    model=Labeller,
-    training="graphmamba.tasks.temporal_node.training:TemporalNodeTask",
+    model=_model,
+    training="graphmamba.tasks.temporal_node.training:build",
     predictor=TemporalNodePredictor,
     metrics=CLASSIFICATION,
 )

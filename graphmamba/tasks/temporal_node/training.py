@@ -7,18 +7,21 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.errors import DataError
+from data_pipelines.events.event_labels import LabelledEvents
 from data_pipelines.events.labels import Labelled
 from data_pipelines.events.log import EventLog, split_by_time
 from data_pipelines.events.tally import Tally
 from data_pipelines.events.timeline import Timeline
+from graphmamba.errors import SettingError
 from graphmamba.tasks.class_counts import ClassCounts, ReportsClasses
-from graphmamba.tasks.classification import class_scores, flag_scores
+from graphmamba.tasks.classification import rare_class_scores
 from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.snapshots.metadata import EventMetadata, head_counts
 from graphmamba.tasks.snapshots.replay import Due, ReplayTask
 from graphmamba.tasks.snapshots.tracker import Reading
+from graphmamba.tasks.temporal_node.event_training import EventLabelTask
 from graphmamba.tasks.temporal_node.model import Labeller, LabellerMetadata
-from graphmamba.tasks.training import Scores, Setup
+from graphmamba.tasks.training import Scores, Setup, Task
 
 
 class TemporalNodeTask(ReportsClasses, ReplayTask):
@@ -82,7 +85,12 @@ class TemporalNodeTask(ReportsClasses, ReplayTask):
         return {name: self._scores(F.normalize(x, 1).clamp(min=1e-6).log(), part) for name, x in rules.items()}
 
     def _scores(self, log_probabilities: Tensor, part: str) -> Scores:
-        y = self.data.y[self.rows[part]]
-        flags = F.one_hot(y, len(self.rare))[:, self.rare]
-        of_rare = flag_scores(log_probabilities[:, self.rare], flags)
-        return of_rare | class_scores(log_probabilities, y) | {"share_rare": float(flags.sum() / len(y))}
+        return rare_class_scores(log_probabilities, self.data.y[self.rows[part]], self.rare)
+
+
+def build(data: Labelled | LabelledEvents, setup: Setup) -> Task:
+    if isinstance(data, LabelledEvents):
+        return EventLabelTask(data, setup)
+    if setup.task.chunk is not None:
+        raise SettingError("task.chunk counts events, and has no use with snapshots or a series. Use task.steps.")
+    return TemporalNodeTask(data, setup)

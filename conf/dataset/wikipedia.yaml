@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /task: next_event
+
+dataset:
+  name: wikipedia

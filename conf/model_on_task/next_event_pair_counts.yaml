@@ -1,0 +1,3 @@
+# @package _global_
+model:
+  decay: 0.97

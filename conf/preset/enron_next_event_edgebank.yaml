@@ -1,0 +1,4 @@
+# @package _global_
+# The setting of the published score.
+model:
+  window: 0.15

@@ -1,0 +1,1 @@
+"""Prediction of who interacts next, event by event."""

@@ -1,0 +1,30 @@
+"""Classifies single events, in continuous time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
+
+from graphmamba.tasks.continuous.metadata import NetworkSettings
+from graphmamba.tasks.continuous.network import PairNetwork
+from graphmamba.tasks.temporal_node.model import LabellerMetadata, TemporalNodeSettings
+
+CHUNK, PAIR_CHANNELS, PARTNERS = 256, 16, 20
+
+
+class EventLabeller(nn.Module):
+    """Its ``scorer`` gives the logits of the classes."""
+
+    def __init__(self, metadata: LabellerMetadata, settings: TemporalNodeSettings, model: Mapping[str, Any]) -> None:
+        super().__init__()
+        assert metadata.log is not None
+        self.metadata, self.settings = metadata, settings
+        sizes = NetworkSettings(
+            chunk=settings.chunk or CHUNK,
+            embedding=settings.embedding,
+            pair_channels=PAIR_CHANNELS,
+            partners=PARTNERS,
+            dropout=settings.dropout,
+        )
+        own = len(metadata.log.table.columns) if metadata.own_features else 0
+        self.scorer = PairNetwork(metadata.log, sizes, model, len(metadata.classes), own)
