@@ -151,7 +151,7 @@ def _by_task() -> str:
         for model in _files("model"):
             path = CONF / "model_on_task" / f"{task.stem}_{model.stem}.yaml"
             if path.exists():
-                keys = {}
+                keys: dict[str, Key] = {}
                 for source in (*map(path.with_stem, _defaults_list(path)), path):
                     keys |= read_keys(source)
                 rows.append((f"`{task.stem}`", f"`{model.stem}`", _settings(keys)))

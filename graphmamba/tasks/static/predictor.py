@@ -88,7 +88,7 @@ class OneGraphPredictor(Predictor):
         return torch.from_numpy(places)
 
 
-def training_data(request: Request) -> tuple[Any, str | None]:
+def training_data(request: Request) -> tuple[Any, str | list[str] | None]:
     """The data of the run, and its table of edges. A user's tables are read as they are now."""
     config = request.training or {"dataset": {"name": "pyg"}}
     dataset = config["dataset"]
