@@ -16,7 +16,7 @@ BLOCK = 1 << 22
 
 
 def edges_by_distance(places: Places | None, neighbours: int | None, radius: float | None) -> Edges:
-    """Each node hears its ``neighbours`` nearest, or all within ``radius``, or the nearest of those.
+    """Edges to each node from its ``neighbours`` nearest, from all within ``radius``, or from the nearest of those.
 
     An edge weighs ``1 / (1 + (d / m)²)``, where ``m`` is the mean length of the edges.
     """
