@@ -4,6 +4,7 @@ Every update is called as ``update(x, packing, state, keep_state, last_only)`` o
 returns its output and its state. The output has the rows of ``x``, or with ``last_only`` one per sequence.
 """
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -78,36 +79,43 @@ class DenseUpdate(nn.Module):
     """Runs ``module(x, state) -> (y, state)``, written for ``[sequences, steps, channels]``, on packed rows.
 
     Sequences of one length go through together, so the module never sees padding. Its state is None, or one
-    tensor with a row per sequence, in which zeros mean the start.
+    tensor with a row per sequence, in which zeros mean the start. If its ``forward`` has an argument ``elapsed``,
+    it gets the ``[sequences, steps]`` times since the steps before, which are ones where the steps are even.
     """
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
-        self.module = module
+        self.module, self.takes_elapsed = module, "elapsed" in inspect.signature(module.forward).parameters
 
     def forward(
         self, x: Tensor, packing: Packing, state: State, keep_state: bool, last_only: bool
     ) -> tuple[Tensor, State]:
+        elapsed = None
+        if self.takes_elapsed:
+            elapsed = x.new_ones(len(x)) if packing.elapsed is None else packing.elapsed.to(x.dtype)
         if packing.steps is None:
-            y, hidden = self._by_length(x, packing.offsets, state.get("hidden"))
+            y, hidden = self._by_length(x, packing.offsets, state.get("hidden"), elapsed)
         else:
-            y, hidden = self._checked(x.unflatten(0, (packing.sequences, packing.steps)), state.get("hidden"))
+            y, hidden = self._checked(x.unflatten(0, (packing.sequences, packing.steps)), state.get("hidden"), elapsed)
             y = y[:, -1] if last_only else y.flatten(0, 1)
         return y, {} if hidden is None else {"hidden": hidden}
 
-    def _checked(self, x: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        result = self.module(x, hidden)
+    def _checked(self, x: Tensor, hidden: Tensor | None, elapsed: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        result = self.module(x, hidden, **({} if elapsed is None else {"elapsed": elapsed.reshape(x.shape[:2])}))
         if not isinstance(result, tuple) or len(result) != 2 or result[0].shape != x.shape:
             raise SettingError(f"{type(self.module).__name__} must return (y, state), with y shaped like its input.")
         return result
 
-    def _by_length(self, x: Tensor, offsets: Tensor, before: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    def _by_length(
+        self, x: Tensor, offsets: Tensor, before: Tensor | None, elapsed: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
         lengths = offsets.diff()
         outputs, rows, states, owners = [x[:0]], [offsets[:0]], [], []
         for length in lengths[lengths > 0].unique().tolist():
             members = (lengths == length).nonzero()[:, 0]
             cells = offsets[members, None] + torch.arange(length, device=x.device)
-            y, hidden = self._checked(x[cells], None if before is None else before[members])
+            start, gaps = None if before is None else before[members], None if elapsed is None else elapsed[cells]
+            y, hidden = self._checked(x[cells], start, gaps)
             outputs.append(y.flatten(0, 1))
             rows.append(cells.flatten())
             if hidden is not None:

@@ -357,3 +357,24 @@ def test_a_short_history_keeps_the_receptive_field(history):
 def test_a_history_length_that_cannot_be_had_is_refused(history, length, message):
     with pytest.raises(ValueError, match=message):
         build(history, history_length=length)
+
+
+@pytest.mark.parametrize(
+    ("timing", "expected"),
+    [
+        ({}, [[1, 1, 1], [1, 1, 1]]),
+        ({"elapsed": torch.tensor([1.0, 7, 2])}, [[1, 7, 2], [1, 7, 2]]),
+        ({"elapsed": torch.tensor([1.0, 7, 2]), "mask": torch.tensor([[1, 0, 1], [1, 1, 1]]) > 0}, [[1, 9], [1, 7, 2]]),
+    ],
+)
+def test_a_users_update_gets_the_elapsed_time_if_it_asks_for_it(timing, expected):
+    received = []
+
+    class Timed(own_layers.Average):
+        def forward(self, x, state, elapsed):
+            received.extend(elapsed.tolist())
+            return x, None
+
+    model = GraphMamba(in_channels=3, hidden_channels=4, num_layers=1, history="time", update=Timed)
+    model(torch.randn(2, 3, 3), torch.tensor([[0], [1]]), **timing)
+    assert received == expected
