@@ -120,7 +120,8 @@ def choose_folder(config: dict[str, Any], settings: "RunSettings", sweep_dir: st
             raise SettingError("With -m, runs are named by their settings. Set hydra.sweep.dir in place of run_dir.")
         if settings.trainer.processes > 1:
             raise SettingError("With -m, each run takes one process. Start runs on several devices one by one.")
-        return RunFolder(Path(sweep_dir) / identity(config))
+        path = Path(sweep_dir) / identity(config)
+        return _under_former_defaults(config, path, "*") if settings.resume else RunFolder(path)
     if settings.run_dir is not None:
         return RunFolder(Path(str(settings.run_dir)).expanduser())
     if settings.trainer.num_machines > 1:
@@ -134,9 +135,16 @@ def choose_folder(config: dict[str, Any], settings: "RunSettings", sweep_dir: st
     latest = path = next(paths)
     while path.exists():
         latest, path = path, next(paths)
-    if settings.resume and not latest.exists():  # under other defaults, the same command had another identity
-        for older in map(RunFolder, sorted(Path("runs").glob(f"{stem}-*"), key=os.path.getmtime, reverse=True)):
-            with suppress(RunError):
-                if older.has_work and is_same_command(config, read_record(older.record)):
-                    return older
-    return RunFolder(latest if settings.resume or settings.overwrite else path)
+    if settings.resume:
+        return _under_former_defaults(config, latest, f"{stem}-*")
+    return RunFolder(latest if settings.overwrite else path)
+
+
+def _under_former_defaults(config: dict[str, Any], path: Path, pattern: str) -> RunFolder:
+    """``path``, or else the latest run of the same command, to which other defaults gave another name."""
+    siblings = [] if path.exists() else sorted(path.parent.glob(pattern), key=os.path.getmtime, reverse=True)
+    for older in map(RunFolder, siblings):
+        with suppress(RunError):
+            if older.has_work and is_same_command(config, read_record(older.record)):
+                return older
+    return RunFolder(path)

@@ -62,5 +62,8 @@ def with_inherited(overrides: list[str], reads_tables: bool = False) -> list[str
         raise RunError(f"The model in {path} imports {name}. If you trust that code, add trust_code=true.")
     if (inherited := task_spec(name).inherited) is None:
         raise SettingError(f"{path} was trained for task={name}, which does not support init_from.")
-    dataset = inherited(saved, reads_tables or "dataset=csv" in overrides)
+    reads_tables = reads_tables or "dataset=csv" in overrides
+    dataset = inherited(saved, reads_tables)
+    if reads_tables:  # null too, because a model that names no reader was made by the first
+        dataset["reader_version"] = saved["reading"].get("reader_version")
     return _overrides(flatten({"task": saved["task"], "model": saved["model"], "dataset": dataset}), overrides)

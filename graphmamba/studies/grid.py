@@ -79,7 +79,8 @@ def _run_all(
             # Starting a finished run only checks that its data have not changed. Once for each case is enough.
             if cell.case not in checked or not RunFolder(path).metrics.exists():
                 name = [*(str(x) for x in (*cell, candidate) if x not in (None, "")), f"seed={config['seed']}"]
-                due[path] = config, str(folder), name, share_of_cores(jobs)
+                # resume=true would go on with a run of former defaults, in a folder of another name.
+                due[path] = config | {"resume": False}, str(folder), name, share_of_cores(jobs)
             checked.add(cell.case)
     for path, error in zip(due, _each(_run_quietly, list(due.values()), jobs, folder.name), strict=True):
         if error is not None and not RunFolder(path).failure.exists():  # so the report would not show it
