@@ -171,3 +171,14 @@ def test_too_many_runs_are_refused(add, monkeypatch):
     add([0.5] * 3, {})
     monkeypatch.setattr("graphmamba.studies.reports.records.MAX_RUNS", 2)
     assert "a report takes 2" in refusal("compare", "runs=runs")
+
+
+def test_runs_that_take_the_split_of_their_seed_are_averaged_over_the_splits(add):
+    for name, scores in (("gcn", [0.5, 0.7, 0.9]), ("mlp", [0.4, 0.5, 0.6])):
+        for seed, score in enumerate(scores):
+            add([score], {"model.name": name, "dataset.split": seed}, first=seed, protocol=f"split {seed}")
+    table = compare("baseline=mlp")
+    assert table["test_mean"].tolist() == pytest.approx([0.7, 0.5])
+    assert table.loc["model=gcn", ["pairs", "difference"]].tolist() == pytest.approx([3, 0.2])
+    add([0.1], {"model.name": "gin", "dataset.split": 0}, protocol="of another graph")
+    assert compare()["count"].tolist() == [1] * 7

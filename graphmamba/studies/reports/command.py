@@ -7,7 +7,7 @@ from graphmamba.errors import RunError, SettingError
 from graphmamba.runs.tracking import LoggerSettings
 from graphmamba.studies.reports.baselines import set_baselines
 from graphmamba.studies.reports.comparison import shown
-from graphmamba.studies.reports.grouping import compare
+from graphmamba.studies.reports.grouping import compare, pooled_over_splits
 from graphmamba.studies.reports.records import find_records
 from graphmamba.studies.reports.report import check_out, write_report
 from graphmamba.validation import Settings, parse
@@ -29,7 +29,7 @@ def compare_runs(config: dict[str, Any]) -> None:
     places = [str(place) for place in (settings.runs if isinstance(settings.runs, list) else [settings.runs])]
     out = Path(str(settings.out)).expanduser()
     check_out(out)
-    records = find_records(places)
+    records = pooled_over_splits(find_records(places))
     if not any(record.settings for record in records):
         raise RunError(f"No run can be read. {records[0].problem}")
     comparisons = compare(records, settings.metric, settings.part)

@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from graphmamba.errors import SettingError, unknown_choice
@@ -11,6 +12,7 @@ from graphmamba.studies.reports.records import Record
 from graphmamba.tasks.metrics import selecting_metric
 
 MAX_FACTORS = 4
+SPLIT = "dataset.split"
 TELLING = ("model.name", "model.update", "model.history", "model.residual", "model.aggr", "model.num_layers")
 
 
@@ -33,6 +35,8 @@ def compare(records: list[Record], metric: str | None, part: str | None) -> list
         warnings: list[str] = []
         arms = [Arm(_one_per_seed(runs, warnings)) for runs in members.values()]
         _name(arms, warnings)
+        if arms[0].settings.get(SPLIT) == "seed":
+            warnings.append("Each seed has a split of its own, so the means and the intervals are over the splits too.")
         title = shown(dataset)
         if namesakes[dataset] > 1:
             rules = (
@@ -50,8 +54,27 @@ def compare(records: list[Record], metric: str | None, part: str | None) -> list
     return comparisons
 
 
-def _naming_data(record: Record) -> str:
-    return json.dumps({key: x for key, x in record.settings.items() if key.startswith(("dataset.", "task.name"))})
+def pooled_over_splits(records: list[Record]) -> list[Record]:
+    """Gives one protocol to the runs on a data set, if each took the split of its seed's number.
+
+    They stay apart if two runs of one seed read different data, since differences are paired by seed.
+    """
+    groups: dict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        groups[_naming_data(record, but=SPLIT)].append(record)
+    pooled = {}
+    for runs in groups.values():
+        read = {(run.seed, run.protocol, run.data) for run in runs if run.protocol}
+        if 1 < len(read) == len({seed for seed, *_ in read}) and all(x.settings.get(SPLIT) == x.seed for x in runs):
+            _, protocol, data = min(read)
+            for run in runs:
+                pooled[run] = replace(run, settings=run.settings | {SPLIT: "seed"}, protocol=protocol, data=data)
+    return [pooled.get(record, record) for record in records]
+
+
+def _naming_data(record: Record, but: str = "") -> str:
+    names = (key for key in record.settings if key.startswith(("dataset.", "task.name")) and key != but)
+    return json.dumps({key: record.settings[key] for key in names})
 
 
 def _one_per_seed(records: list[Record], warnings: list[str]) -> list[Record]:
