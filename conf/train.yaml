@@ -23,12 +23,12 @@ init_from: null     # a forecaster's run or model folder, whose settings and wei
 trust_code: false   # allow that model to import a class from outside graphmamba
 
 optimizer:
-  name: adam        # adam, adamw or radam
+  name: adam        # adam, adamw, radam, or muon, which orthogonalises the steps of weight matrices
   lr: 0.01              # the learning rate
   update_lr: null   # for the Mamba blocks, or whatever update takes their place; null: lr
   gate_lr: null     # for the SDF gates; null: lr
-  weight_decay: 5.0e-4  # an L2 penalty, or with adamw decoupled decay
-  final_lr_ratio: 0.1   # all rates decay exponentially to this share by max_epochs
+  weight_decay: 5.0e-4  # an L2 penalty, or with adamw and muon decoupled decay
+  final_lr_ratio: 0.1   # all rates decay to this share by max_epochs: exponentially, or with muon on a parabola
 
 # Hydra writes before a run can refuse, so it gets no folder of its own.
 hydra:

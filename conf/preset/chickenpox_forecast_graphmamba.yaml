@@ -1,4 +1,11 @@
 # @package _global_
+defaults:
+  - look_back
+  - _self_
+
+task:
+  anchor: ridge
+
 model:
   num_layers: 3
   residual: res

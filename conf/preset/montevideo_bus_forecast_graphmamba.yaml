@@ -1,3 +1,10 @@
 # @package _global_
+defaults:
+  - look_back
+  - _self_
+
+task:
+  anchor: ridge
+
 trainer:
   max_epochs: 8

@@ -28,7 +28,9 @@ contrasts:
 
 cases:
   control_memory: &control
-    settings: dataset=control_memory model.num_layers=1 model.hidden_channels=16 trainer.max_epochs=6
+    settings: >-
+      dataset=control_memory preset=look_back task.anchor=none model.num_layers=1 model.hidden_channels=16
+      trainer.max_epochs=6
     # A batch holds as many targets at every length.
     levels:
       1: task.steps=1 task.batch_size=48
@@ -39,7 +41,9 @@ cases:
     must_find: effect
   control_no_memory:
     <<: *control
-    settings: dataset=control_no_memory model.num_layers=1 model.hidden_channels=16 trainer.max_epochs=6
+    settings: >-
+      dataset=control_no_memory preset=look_back task.anchor=none model.num_layers=1 model.hidden_channels=16
+      trainer.max_epochs=6
     must_find: no_effect
 
   cora: &planetoid
@@ -68,7 +72,7 @@ cases:
     margin: 0.005
 
   losloop:
-    settings: dataset=losloop trainer.max_epochs=10
+    settings: dataset=losloop preset=look_back trainer.max_epochs=10
     levels:
       1: task.steps=1 task.batch_size=24
       4: task.steps=4 task.batch_size=6
@@ -77,7 +81,9 @@ cases:
     relative: true
   montevideo: &montevideo
     # No anchor, because ridge's would read the whole look-back for every arm.
-    settings: dataset=montevideo_bus task.anchor=none model.num_layers=1 model.hidden_channels=16 trainer.max_epochs=8
+    settings: >-
+      dataset=montevideo_bus preset=look_back task.anchor=none model.num_layers=1 model.hidden_channels=16
+      trainer.max_epochs=8
     levels:
       1: task.steps=1 task.batch_size=24
       6: task.steps=6 task.batch_size=4

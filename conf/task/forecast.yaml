@@ -3,7 +3,11 @@ task:
   name: forecast
   steps: null            # steps that the network reads, if fewer than dataset.lookback
   serving: window        # window: read the latest steps anew; state: carry the scan's state through the series
-  anchor: last_value     # the forecast whose error is learned: last_value, seasonal, ridge or none
+  anchor: auto           # the forecast whose error is learned: profiles, last_value, seasonal, ridge or none; auto is
+                         # profiles for GraphMamba under serving=window, and else last_value
+  seasons: null          # in steps, such as [24,168]; [] for none; null: from the calendar, or the autocorrelation
+  cycles: null           # how many earlier cycles of each season are read; null: 16 of the longest, 10 of the others
+  disturbed: 0.1         # the share of training histories that get a generated level shift, holiday or outage
   calendar: true         # time of day, day of the week, and each node's seasonal mean as inputs
   node_embedding: 16     # learned channels per node
   time_embedding: 0      # learned channels per time of day
@@ -12,8 +16,8 @@ task:
   quantiles: null        # levels such as [0.1,0.9], calibrated on the validation period
   bounds: auto           # [lowest,highest] of any forecast, null for no limit; auto: counts are never negative
   robust: true           # wild readings count as missing, and the network's inputs are bounded
-  batch_size: 4          # chunks per step and process
-  batches_per_epoch: 50
+  batch_size: null       # origins per step and process; null: about 500 / nodes for profiles, and else 4
+  batches_per_epoch: null   # training steps between two validations; null: one pass but at most 120 for profiles, else 50
   max_val_windows: 200   # evenly spaced forecasts that pick the epoch; the reported score uses all
 
 optimizer:

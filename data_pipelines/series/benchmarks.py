@@ -17,6 +17,7 @@ from data_pipelines.downloads import RawFile, fetch, github_url
 from data_pipelines.errors import DataError
 from data_pipelines.series.edges import edges_by_step, edges_from_index, edges_from_matrix, no_edges
 from data_pipelines.series.series import Edges, Places, Series
+from data_pipelines.series.times import future_times
 
 _TGCN = ("lehaifeng/T-GCN", "219a2346f5bf68d54d91a948e7a41a08f9edc46b")
 _TEMPORAL = ("benedekrozemberczki/pytorch_geometric_temporal", "adefe44265ad8faf239fd6cf3b59b95ca3ee60aa")
@@ -69,14 +70,15 @@ def melbourne() -> Series:
 def beijing_metro() -> Series:
     """Entries at 276 stations in steps of 15 minutes, 72 a day on 25 working days (Zhang et al., 2020).
 
-    The file has no times, so its steps are numbered.
+    The file has no times. The paper gives them: 05:00 to 23:00, in the five weeks from 29 February 2016.
     """
     files = [
         RawFile(name, github_url(*_RESLSTM, folder + name), _SHA256[name])
         for folder, name in (("data/inflowdata/", "in_15min.csv"), ("", "adjacency.csv"))
     ]
     entries, links = (np.loadtxt(fetch("beijing_metro", files) / file.name, delimiter=",") for file in files)
-    return _series(entries.T, ["entries"], edges_from_matrix(links))
+    start, period = pd.Timestamp("2016-02-29 05:00"), "15min open Mon-Fri 05:00-22:45"
+    return _series(entries.T, ["entries"], edges_from_matrix(links), start=start, period=period)
 
 
 def chickenpox() -> Series:
@@ -180,12 +182,15 @@ def _series(
     """The first variable is the target. Nodes without names, and steps without a calendar, are numbered."""
     values = torch.from_numpy(np.atleast_3d(np.array(readings, dtype=np.float32, order="C"))).contiguous()
     steps, count, _ = values.shape
+    times: pd.Index = pd.RangeIndex(steps)
+    if start is not None and period is not None:
+        times = pd.DatetimeIndex([start]).append(future_times(start, period, steps - 1))
     return Series(
         values=values,
         nodes=tuple(map(str, range(count) if nodes is None else nodes)),
         variables=tuple(variables),
         num_targets=1,
-        times=pd.RangeIndex(steps) if start is None else pd.date_range(start, periods=steps, freq=period),
+        times=times,
         period=period or 1.0,
         edges=edges,
     )

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from data_pipelines.series.clock import Clock
+from data_pipelines.series.cycles import CycleReader, History
+from data_pipelines.series.disturbances import Disturbances
 from data_pipelines.series.series import Edges, Series
 from data_pipelines.series.times import future_times
 
@@ -24,7 +26,8 @@ class Batch:
         targets: ``[batch, nodes, outputs, horizon, targets]``.
         fold: Like ``season``, in training only.
         known: ``[batch, nodes or 1, steps + horizon, columns]``, if anything is known ahead.
-        calendar_ahead: ``[batch, steps + horizon, channels]``, beside ``known``.
+        calendar_ahead: ``[batch, steps + horizon, channels]``, beside ``known`` or ``history``.
+        history: The earlier cycles, for a model that reads by season. ``targets`` then holds its steps ahead alone.
     """
 
     values: Tensor
@@ -37,6 +40,7 @@ class Batch:
     fold: Tensor | None
     known: Tensor | None = None
     calendar_ahead: Tensor | None = None
+    history: History | None = None
 
     @property
     def steps(self) -> int:
@@ -44,20 +48,34 @@ class Batch:
 
     def to(self, device: torch.device) -> Self:
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
-        return type(self)(**{name: x.to(device) if isinstance(x, Tensor) else x for name, x in parts.items()})  # type: ignore[arg-type]
+        return type(self)(**{name: x.to(device) if isinstance(x, Tensor | History) else x for name, x in parts.items()})  # type: ignore[arg-type]
 
 
 class Windows:
     """Cuts batches from the series' one array. Only a batch's own steps are ever copied."""
 
-    def __init__(self, series: Series, clock: Clock, lookback: int, horizon: int) -> None:
-        self.series, self.lookback, self.horizon = series, lookback, horizon
+    def __init__(
+        self, series: Series, clock: Clock, lookback: int, horizon: int, reader: CycleReader | None = None
+    ) -> None:
+        self.series, self.lookback, self.horizon, self.reader = series, lookback, horizon, reader
         ahead = series.times.append(future_times(series.times[-1], clock.period, horizon))
         self._calendar, self._elapsed = clock.features(ahead), clock.elapsed(series.times)
         self._season, self._fold = (clock.ahead(label, series.times, horizon) for label in (clock.season, clock.fold))
 
-    def batch(self, origins: Tensor, steps: int, outputs: int = 1, train_end: int | None = None) -> Batch:
-        """Chunks that end at ``origins``. With ``train_end`` they are for training, and hold nothing from there on."""
+    def batch(
+        self,
+        origins: Tensor,
+        steps: int,
+        outputs: int = 1,
+        train_end: int | None = None,
+        *,
+        chosen: Tensor | None = None,
+        disturbances: Disturbances | None = None,
+    ) -> Batch:
+        """Chunks that end at ``origins``. With ``train_end`` they are for training, and hold nothing from there on.
+
+        With a reader, ``chosen`` ``[batch, ·]`` picks steps of the horizon, and ``disturbances`` change the histories.
+        """
         series, end = self.series, train_end or len(self.series.values)
         chunk = (origins[:, None] + torch.arange(1 - steps, 1)).clamp(min=0)
         values = self._rows(origins, 1 - max(steps, self.lookback - 1 + outputs), 1, end)
@@ -65,6 +83,11 @@ class Windows:
             values[..., : series.num_targets] = torch.nan
         targets = self._rows(origins, 2 - outputs, 1 + self.horizon, end)[..., : series.num_targets]
         ahead, known = (origins[:, None] + torch.arange(1 - steps, 1 + self.horizon)).clamp(min=0), series.known
+        targets, history = targets.unfold(2, self.horizon, 1).transpose(3, 4), None
+        if self.reader is not None:
+            chosen = torch.arange(self.horizon).expand(len(origins), -1) if chosen is None else chosen
+            history = self.reader.read(series, origins, chosen, train_end, disturbances)
+            targets = targets.take_along_dim(chosen[:, None, None, :, None], 3)
         return Batch(
             values,
             outputs,
@@ -72,10 +95,11 @@ class Windows:
             self._season[chunk],
             None if self._elapsed is None else self._elapsed[chunk],
             None if series.edges.step is None else self._edges(origins, steps),
-            targets.unfold(2, self.horizon, 1).transpose(3, 4),
+            targets,
             None if train_end is None else self._fold[chunk],
             None if known is None else known.values[ahead].transpose(1, 2),
-            None if known is None else self._calendar[ahead],
+            None if known is None and history is None else self._calendar[ahead],
+            history,
         )
 
     def _rows(self, origins: Tensor, start: int, stop: int, end: int) -> Tensor:

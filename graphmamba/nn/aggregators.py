@@ -89,7 +89,7 @@ class EdgeFeatures(nn.Module):
     def forward(self, aggregated: Tensor, graph: Graph) -> Tensor:
         attr, mean = graph.entry_attr, graph.matrix("mean")
         assert attr is not None
-        weighted = attr * mean.values[:, None]
+        weighted = (attr * mean.values[:, None]).to(attr.dtype)
         pooled = weighted.new_zeros(graph.num_targets, attr.shape[1]).index_add(0, mean.pattern.rows, weighted)
         return aggregated + self.linear(pooled).repeat_interleave(len(aggregated) // max(len(pooled), 1), 0)
 

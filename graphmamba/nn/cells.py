@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphmamba.nn.graph import Graph, check_edges
+from graphmamba.nn.graph import Graph, check_edges, holds_integers
 from graphmamba.nn.receptive_field import ReceptiveField
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.sparse import SparseMatrix
@@ -47,8 +47,8 @@ class Edges:
         """Joins the cells that ``present`` ``[nodes, steps]`` marks, which start ``skipped`` steps into the input."""
         nodes, steps = present.shape
         if isinstance(self.index, Tensor):
+            check_edges(self.index, nodes, self.weight, self.attr)
             index, weight, attr = self.index.long(), self.weight, self.attr
-            check_edges(index, nodes, weight, attr)
         else:
             graph = self.between_nodes(nodes)
             assert isinstance(graph, Graph)
@@ -57,9 +57,9 @@ class Edges:
         if self.step is None:
             edge, step = (present[index[0]] & present[index[1]]).nonzero().T
         else:
-            if self.step.shape != index.shape[1:] or ((self.step < 0) | (self.step >= skipped + steps)).any():
-                raise ValueError(f"edge_step must give each edge a step from 0 to {skipped + steps - 1}.")
-            step = self.step.long() - skipped
+            step = self.step.long() - skipped if holds_integers(self.step) else None
+            if step is None or step.shape != index.shape[1:] or ((step < -skipped) | (step >= steps)).any():
+                raise ValueError(f"edge_step must give each edge a step from 0 to {skipped + steps - 1}, as integers.")
             edge = ((step >= 0) & present[index, step.clamp(min=0)].all(0)).nonzero()[:, 0]
             step = step[edge]
         row = present.flatten().cumsum(0).view(nodes, steps) - 1

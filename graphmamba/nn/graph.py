@@ -94,10 +94,14 @@ class Graph(Adjacency):
         return cells.flatten(1), self.edge_weight.repeat_interleave(steps)
 
 
+def holds_integers(x: Tensor) -> bool:
+    return not (x.is_floating_point() or x.is_complex() or x.dtype == torch.bool)
+
+
 def check_edges(edge_index: Tensor, num_nodes: int, edge_weight: Tensor | None, edge_attr: Tensor | None) -> None:
-    if edge_index.dim() != 2 or len(edge_index) != 2 or edge_index.is_floating_point():
+    if edge_index.dim() != 2 or len(edge_index) != 2 or not holds_integers(edge_index):
         raise ValueError(f"edge_index must be [2, edges] integers, not {list(edge_index.shape)} {edge_index.dtype}.")
-    edges = edge_index.shape[1]
+    edge_index, edges = edge_index.long(), edge_index.shape[1]  # narrower types wrap around when compared
     outside = edge_index[(edge_index < 0) | (edge_index >= num_nodes)]
     if len(outside):
         raise ValueError(f"edge_index names node {int(outside[0])}, but there are {num_nodes} nodes.")

@@ -19,7 +19,36 @@ BEFORE_FORMAT_3: dict[str, Any] = {
     ],
 }
 # The defaults of formats 1 and 2 that have changed since. Later runs record which keys were set, and need no entry.
-FORMER_DEFAULTS: dict[str, list[Any]] = {}
+FORMER_DEFAULTS: dict[str, list[Any]] = {
+    "task.anchor": ["last_value"],
+    "task.batch_size": [4],
+    "task.batches_per_epoch": [50],
+}
+# The same for the files of conf/model_on_task and conf/preset, by their names.
+_LOSLOOP = {
+    "task.steps": 6,
+    "task.batches_per_epoch": 100,
+    "model.hidden_channels": 48,
+    "model.d_state": 4,
+    "model.aggr": "gcn",
+    "model.residual": "res",
+    "optimizer.lr": 0.01,
+}
+FORMER_RECIPES: dict[str, dict[str, Any]] = {
+    "forecast_graphmamba": {
+        "model.num_layers": 2,
+        "optimizer.name": "adam",
+        "optimizer.lr": 0.005,
+        "optimizer.weight_decay": 0.0,
+        "optimizer.final_lr_ratio": 0.05,
+        "trainer.max_epochs": 15,
+        "trainer.gradient_clip": 5.0,
+    },
+    "losloop_forecast_graphmamba": _LOSLOOP
+    | {"model.head_blocks": 1, "model.head_dropout": 0.15, "optimizer.final_lr_ratio": 0.03, "trainer.max_epochs": 14},
+    "best/losloop_forecast_graphmamba": _LOSLOOP
+    | {"model.head_blocks": 2, "model.head_dropout": 0.2, "optimizer.final_lr_ratio": 0.02, "trainer.max_epochs": 22},
+}
 NEVER_A_DEFAULT = ("seed", "dataset.name", "task.name", "model.name")
 
 
@@ -45,7 +74,11 @@ def is_same_command(config: Mapping[str, Any], record: Mapping[str, Any]) -> boo
     """Whether the recorded run differs from ``config`` in its defaults alone."""
     then, changed = record["settings"], changed_defaults(config, record)
     if record["overrides"] is None:
-        changed = {key: x for key, x in changed.items() if key not in then or x in FORMER_DEFAULTS.get(key, ())}
+        recipes = f"{then.get('task.name')}_{then.get('model.name')}", record["preset"]
+        former = {key: [x] for name in recipes for key, x in FORMER_RECIPES.get(name, {}).items()}
+        changed = {
+            key: x for key, x in changed.items() if key not in then or x in (FORMER_DEFAULTS | former).get(key, ())
+        }
     now = essentials(config) | changed
     return all(then.get(key) == now.get(key) for key in then | now)
 

@@ -15,13 +15,15 @@ from graphmamba.nn.layer import Layer
 from graphmamba.nn.mamba import Mamba
 from graphmamba.nn.residuals import SDFResidual
 from graphmamba.tasks.metrics import selecting_metric
+from graphmamba.tasks.muon import Muon, weight_matrices
 from graphmamba.validation import Settings
 
 Scores = dict[str, float]
+WARM_UP = 20  # steps
 
 
 class OptimizerSettings(Settings):
-    name: Literal["adam", "adamw", "radam"]
+    name: Literal["adam", "adamw", "radam", "muon"]
     lr: PositiveFloat
     update_lr: PositiveFloat | None
     gate_lr: PositiveFloat | None
@@ -139,18 +141,27 @@ class Task(LightningModule):
             elif isinstance(module, Mamba):
                 # Zero is no neutral value for these: decay would shorten the memory and cut the block's skip.
                 undecayed |= {module.A_log, module.D, module.dt_proj.bias}
-        groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+        matrices = weight_matrices(self) if settings.name == "muon" else set()
+        groups: dict[tuple[float, float, bool], list[nn.Parameter]] = {}
         for parameter in self.parameters():
             decay = 0.0 if parameter in undecayed else settings.weight_decay
-            groups.setdefault((rates.get(parameter) or settings.lr, decay), []).append(parameter)
+            groups.setdefault((rates.get(parameter) or settings.lr, decay, parameter in matrices), []).append(parameter)
 
-        listed = [{"params": group, "lr": lr, "weight_decay": decay} for (lr, decay), group in groups.items()]
+        listed = [{"params": group, "lr": lr, "weight_decay": decay} for (lr, decay, _), group in groups.items()]
+        steps = self.steps_per_epoch * (self.trainer.max_epochs or 1)
         optimizer: torch.optim.Optimizer
+        if settings.name == "muon":
+            optimizer = Muon([group | {"orthogonal": key[2]} for group, key in zip(listed, groups, strict=True)])
+            # Its steps keep their size however small the gradient is, so the rate starts low and ends with a long tail.
+            end, warm_up = settings.final_lr_ratio, min(WARM_UP, steps / 10)
+            parabola = torch.optim.lr_scheduler.LambdaLR(
+                optimizer, lambda k: min((k + 1) / warm_up, end + (1 - end) * (1 - k / steps) ** 2)
+            )
+            return [optimizer], [{"scheduler": parabola, "interval": "step"}]
         if settings.name == "radam":
             optimizer = torch.optim.RAdam(listed, foreach=True)
         else:
             optimizer = torch.optim.Adam(listed, fused=True, decoupled_weight_decay=settings.name == "adamw")
-        steps = self.steps_per_epoch * (self.trainer.max_epochs or 1)
         decay_by = torch.optim.lr_scheduler.ExponentialLR(optimizer, settings.final_lr_ratio ** (1 / steps))
         return [optimizer], [{"scheduler": decay_by, "interval": "step"}]
 

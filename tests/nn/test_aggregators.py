@@ -95,3 +95,11 @@ def test_all_steps_at_once_equal_each_step_alone(name, edges):
 def test_bad_edges_are_refused(index, weight, message):
     with pytest.raises(ValueError, match=message):
         Graph(torch.tensor(index), 3, weight and torch.tensor(weight))
+
+
+def test_edges_of_any_integer_type_are_checked_and_other_types_are_refused():
+    index = torch.tensor([[0, 250], [1, 2]])
+    assert Graph(index.to(torch.uint8), 300).edge_index.equal(index)
+    for wrong in (index.bool(), index.cfloat(), index.to(torch.uint16)):
+        with pytest.raises(ValueError, match="edge_index"):
+            Graph(wrong, 3)

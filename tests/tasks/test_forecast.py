@@ -60,7 +60,13 @@ def test_the_test_period_changes_no_weight(model, tmp_path):
 
 @pytest.mark.parametrize(
     "words",
-    ["model.dropout=0.3", "model.aggr=attention task.anchor=ridge", "model=dcrnn", "model=tgcn", "model=evolvegcn"],
+    [
+        "preset=look_back model.dropout=0.3",
+        "model.aggr=attention task.anchor=ridge",
+        "model=dcrnn",
+        "model=tgcn",
+        "model=evolvegcn",
+    ],
 )
 def test_a_later_step_changes_no_earlier_output_of_overlapping_chunks(words):
     series = changing(ring(5, 120))
@@ -175,17 +181,18 @@ def test_uneven_gaps_reach_the_scan_and_the_calendar_can_be_switched_off():
 
     steps, hours = pd.Index(np.arange(100.0)), pd.date_range("2024-01-01 05:00", periods=100, freq="h")
     assert not torch.allclose(forecast(steps), forecast(steps + 8.5 * (steps > 48)), rtol=0, atol=1e-6)
-    assert torch.equal(forecast(steps), forecast(hours, "task.calendar=false"))
+    assert torch.equal(forecast(steps, "task.calendar=false"), forecast(hours, "task.calendar=false"))
     assert not torch.equal(forecast(steps), forecast(hours))
 
 
 @pytest.mark.draws
-def test_the_graph_helps_where_disturbances_travel_along_it(tmp_path, capsys):
+@pytest.mark.parametrize("model", [(), ("preset=look_back", "task.anchor=seasonal")])
+def test_the_graph_helps_where_disturbances_travel_along_it(model, tmp_path, capsys):
     """A node's disturbance is 0.9 of its neighbour's last one, plus noise of deviation 1.
 
     The least mean absolute error is thus √(2/π) = 0.80 with the neighbour, and 0.80 / √(1 − 0.9²) = 1.83 without.
     """
-    words = "trainer.max_epochs=2", "task.batches_per_epoch=40", "task.anchor=seasonal", "model.hidden_channels=16"
+    words = "trainer.max_epochs=2", "task.batches_per_epoch=40", "task.batch_size=4", "model.hidden_channels=16", *model
     series = ring(20, 1000)
     linked = run(series, tmp_path / "a", *words)
     alone = replace(series, edges=Edges(torch.zeros(2, 0, dtype=torch.long), torch.zeros(0)))

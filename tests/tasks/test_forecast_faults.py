@@ -60,12 +60,10 @@ def test_a_marker_is_wild_however_often_it_comes_and_ordinary_values_never_are(s
 @pytest.mark.parametrize("wild", [-999, 1e6])
 def test_a_wild_reading_is_named_and_forecast_as_a_missing_one_by_predict_and_the_stream(trained, wild):
     expected, table = trained.predict(changed(waves(), -1, "a", np.nan)), changed(waves(), -1, "a", wild)
-    stream = trained.stream()
-    for time, row in table[-30:-1].iterrows():
-        stream.update(time, row)
+    stream = trained.stream(history=table[:-1])
     for call in (lambda: trained.predict(table), lambda: stream.update(table.index[-1], table.iloc[-1])):
         with pytest.warns(UserWarning, match=f'"a" at 2024-03-28 07:00:00: {wild:.0f}'):
-            assert call()["forecast"].tolist() == pytest.approx(expected["forecast"].tolist(), abs=0.5)
+            assert call()["forecast"].tolist() == pytest.approx(expected["forecast"].tolist(), abs=1e-4)
 
 
 def test_an_overflow_in_training_changes_no_weight_and_one_in_the_test_period_stays_in_the_score():

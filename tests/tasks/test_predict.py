@@ -60,7 +60,7 @@ def test_the_form_of_the_table_changes_no_forecast(run, tmp_path):
     text = table.sample(frac=1, random_state=0).to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M")
     (tmp_path / "s.csv").write_text(f"Sensor export\n\n{text}", encoding="utf-8-sig")
     long = table.melt("time", var_name="node", value_name="speed")
-    for form in (table.iloc[:, ::-1], table.tail(5), long, tmp_path / "s.parquet", tmp_path / "s.csv"):
+    for form in (table.iloc[:, ::-1], table.tail(trained.history), long, tmp_path / "s.parquet", tmp_path / "s.csv"):
         assert_frame_equal(trained.predict(form), expected, check_dtype=False)
 
 
@@ -121,7 +121,7 @@ def test_several_variables_and_a_choice_of_targets(tmp_path):
     forecast = trained.predict(long)
     sign = forecast["variable"].map({"speed": 1, "flow": -1})
     assert (sign * forecast["forecast"] - forecast["node"].map(LEVELS)).abs().max() < 5
-    stream = trained.stream()
+    stream = trained.stream(history=long[long["time"] < HOURS[-5]])
     for time, rows in long[long["time"] >= HOURS[-5]].groupby("time"):
         latest = stream.update(time, rows.drop(columns="time").set_index("node"))
     assert_frame_equal(latest, forecast, check_dtype=False)
@@ -144,7 +144,7 @@ def test_the_reported_error_is_that_of_the_served_forecasts(words, tmp_path):
 @pytest.mark.parametrize(
     ("words", "times", "edges_change"),
     [
-        ("", HOURS, False),
+        ("preset=look_back", HOURS, False),
         ("task.serving=state", HOURS.tz_localize("UTC").tz_convert("Europe/Berlin"), True),
         ("task.serving=state model.update=gru", pd.Index(np.arange(150)), False),
         ("task.serving=state", pd.Index(np.random.default_rng(2).uniform(0.5, 3, 150).cumsum()), False),

@@ -13,6 +13,7 @@ from data_pipelines.series.series import Series
 from data_pipelines.series.statistics import seasonal_means
 from data_pipelines.tables.table import fold, listed
 from graphmamba.errors import SettingError
+from graphmamba.tasks.forecast.choice import new_forecaster, with_history
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.new_nodes import copy_weights, places_in
 from graphmamba.tasks.forecast.settings import ForecastSettings, Protocol
@@ -50,7 +51,9 @@ def build_forecaster(series: Series, metadata: SeriesMetadata, setup: Setup, tra
     targets, start = series.num_targets, setup.init_from
     if metadata.num_edges is not None:  # they may have been derived since
         metadata = metadata.model_copy(update={"num_edges": len(series.edges.weight)})
-    model = Forecaster(metadata, setup.task, setup.model)
+    if start is None:
+        metadata = with_history(metadata, series, setup.task, setup.model)
+    model = new_forecaster(metadata, setup.task, setup.model)
     if metadata.num_edges is not None:
         model.edge_index.copy_(series.edges.index)
         model.edge_weight.copy_(series.edges.weight)
@@ -91,7 +94,9 @@ def _inherited(metadata: SeriesMetadata, start: Forecaster) -> SeriesMetadata:
         for key in ("mean", "deviation")
     }
     known = {node for node, place in zip(metadata.nodes, places, strict=True) if place >= 0}
-    changes |= {key: getattr(old, key) for key in ("clock", "known_mean", "known_deviation")}
+    changes |= {
+        key: getattr(old, key) for key in ("clock", "known_mean", "known_deviation", "seasons", "multiplicative")
+    }
     changes["day_first"] = old.day_first if metadata.day_first is None else metadata.day_first
     changes["unseen"] = [node for node in metadata.unseen if node not in known]
     changes["train_steps"] = max(metadata.train_steps or 0, old.train_steps or 0)

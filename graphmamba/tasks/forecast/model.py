@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from data_pipelines.series.cycles import CycleReader
 from data_pipelines.series.statistics import compressed, standardised
 from data_pipelines.series.windows import Batch
 from graphmamba.errors import SettingError
@@ -39,6 +40,8 @@ NETWORKS: dict[str, Callable[..., Network]] = {
     "evolvegcn": EvolveGCN,
 }
 MAX_RIDGE_NUMBERS = 1 << 27  # of its float64 Gram matrices: 1 GiB
+CHUNKS = 4  # in a batch
+BATCH_ROWS, MAX_ORIGINS = 500, 16  # a batch of histories has about so many nodes, from at most so many origins
 MIN_READINGS = 24  # from which an unseen node's own deviation is taken
 MIN_SCALE = 1e-3  # of an error, in deviations
 
@@ -65,7 +68,7 @@ class Forecaster(nn.Module):
         self.steps = settings.steps or metadata.lookback
         if self.steps > metadata.lookback:
             raise SettingError(f"task.steps={self.steps} cannot exceed dataset.lookback={metadata.lookback}.")
-        nodes, variables, targets = len(metadata.nodes), len(metadata.variables), metadata.num_targets
+        nodes, targets = len(metadata.nodes), metadata.num_targets
         self.register_buffer("mean", metadata.scaler()[0][:, None], persistent=False)
         self.register_buffer("deviation", metadata.scaler()[1][:, None], persistent=False)
         self.register_buffer("edge_index", torch.zeros(2, metadata.num_edges or 0, dtype=torch.long))
@@ -86,11 +89,18 @@ class Forecaster(nn.Module):
 
         self.seasonal = SeasonalMean(metadata.clock.seasons, nodes, targets)
         self.daily = settings.calendar and metadata.clock.slots > 0
+        self.ridge = self.network = self.known_effect = self.node_embedding = self.time_embedding = None
+        self.reader: CycleReader | None = None
+        self._build(model)
+
+    def _build(self, model: Mapping[str, Any]) -> None:
+        metadata, settings = self.metadata, self.settings
+        variables, targets = len(metadata.variables), metadata.num_targets
         calendar = metadata.clock.channels * settings.calendar + (1 + metadata.horizon) * targets * self.daily
         calendar += (1 + metadata.horizon) * len(metadata.known)
         outputs = metadata.horizon * targets
         self.anchor = model["name"] if model["name"] in ANCHORS else settings.anchor
-        self.ridge = self.network = self.known_effect = self.node_embedding = self.time_embedding = None
+        self.anchor = "last_value" if self.anchor == "auto" else self.anchor
         if self.anchor == "ridge":
             if outputs * (metadata.lookback * variables + calendar) ** 2 > MAX_RIDGE_NUMBERS:
                 raise SettingError("Ridge regression would need over 1 GiB. Lower dataset.lookback or dataset.horizon.")
@@ -98,12 +108,7 @@ class Forecaster(nn.Module):
         if model["name"] in ANCHORS:
             return
 
-        time_channels = settings.time_embedding * self.daily
-        embeddings = settings.node_embedding + time_channels
-        if settings.node_embedding:
-            self.node_embedding = nn.Parameter(0.1 * torch.randn(nodes, settings.node_embedding))
-        if time_channels:
-            self.time_embedding = nn.Parameter(0.1 * torch.randn(metadata.clock.slots, time_channels))
+        embeddings = self._build_embeddings()
         by_gradient = model["name"] != "dyngesn"
         self._widths = [outputs, 2 * outputs * bool(by_gradient and self.quantiles), 0]
         if metadata.known and by_gradient:
@@ -111,15 +116,34 @@ class Forecaster(nn.Module):
                 len(metadata.known) + metadata.clock.channels * settings.calendar, metadata.horizon
             )
             self._widths[2] = targets * RANK
+        channels = 2 * variables + calendar + metadata.static_channels + embeddings
+        self._build_network(model, channels, sum(self._widths), embeddings)
+        if self.anchor != "none" and isinstance(head := getattr(self.network, "head", None), nn.Linear):
+            # Training then starts at the anchor's error.
+            nn.init.zeros_(head.weight)
+            nn.init.zeros_(head.bias)
+
+    def _build_embeddings(self) -> int:
+        """Returns their channels."""
+        metadata, settings, nodes = self.metadata, self.settings, len(self.metadata.nodes)
+        time_channels = settings.time_embedding * self.daily
+        embeddings = settings.node_embedding + time_channels
+        if settings.node_embedding:
+            self.node_embedding = nn.Parameter(0.1 * torch.randn(nodes, settings.node_embedding))
+        if time_channels:
+            self.time_embedding = nn.Parameter(0.1 * torch.randn(metadata.clock.slots, time_channels))
+        return embeddings
+
+    def _build_network(self, model: Mapping[str, Any], channels: int, outputs: int, embeddings: int) -> None:
         self.network = build_network(
             model,
             NETWORKS,
             "do task=forecast",
-            ANCHORS,
+            (*ANCHORS, "lightgbm"),
             causal=True,
-            in_channels=2 * variables + calendar + metadata.static_channels + embeddings,
-            out_channels=sum(self._widths),
-            num_nodes=nodes,
+            in_channels=channels,
+            out_channels=outputs,
+            num_nodes=len(self.metadata.nodes),
             window=self.steps,
             embedding_channels=embeddings,
         )
@@ -129,12 +153,24 @@ class Forecaster(nn.Module):
             isinstance(part, nn.BatchNorm1d) for part in self.network.modules()
         ):
             raise SettingError("Batch norm, or any that pools rows, would let a chunk see the future. Use norm=layer.")
-        if settings.serving == "state" and not self.network.carries_state:
+        if self.settings.serving == "state" and not self.network.carries_state:
             raise SettingError("task.serving=state needs GraphMamba with model.history=time.")
-        if self.anchor != "none" and isinstance(head := getattr(self.network, "head", None), nn.Linear):
-            # Training then starts at the anchor's error.
-            nn.init.zeros_(head.weight)
-            nn.init.zeros_(head.bias)
+
+    @property
+    def history(self) -> int:
+        """How many of the latest steps a forecast can read from."""
+        return max(self.metadata.lookback, 0 if self.reader is None else self.reader.steps)
+
+    @property
+    def batch_size(self) -> int:
+        if self.settings.batch_size or self.reader is None:
+            return self.settings.batch_size or CHUNKS
+        return min(max(round(BATCH_ROWS / len(self.metadata.nodes) / self.metadata.num_targets), 1), MAX_ORIGINS)
+
+    @property
+    def unit(self) -> Tensor:
+        """``[targets]``. One unit per variable, not per node: a loss then weighs nodes as the scores do."""
+        return self.deviation[:, 0, : self.metadata.num_targets].square().mean(0).sqrt()
 
     @property
     def carries_state(self) -> bool:
@@ -157,11 +193,7 @@ class Forecaster(nn.Module):
             if self.known_effect is not None:
                 anchor = anchor + self.known_effect(weights, self._ahead(batch))
         forecast = self._to_units(anchor)
-        forecast = forecast if shift is None else forecast * stretch + shift
-        if batch.fold is None:  # in training, a forecast beyond a bound must keep its gradient
-            forecast = self.bounds(
-                forecast, last_value(batch.values, forecast.shape[2], self.metadata.lookback, forecast)
-            )
+        forecast = self._bounded(forecast if shift is None else forecast * stretch + shift, batch)
         if self.quantiles is None:
             return forecast, state or {}
         if scales is None or not scales.shape[3]:
@@ -169,6 +201,11 @@ class Forecaster(nn.Module):
         unit = self._scaler()[1] if shift is None else self._scaler()[1] * stretch
         down, up = (F.softplus(scales) + MIN_SCALE).unflatten(3, (2, *anchor.shape[3:])).unbind(3)
         return torch.cat([forecast, down * unit, up * unit], 4), state or {}
+
+    def _bounded(self, forecast: Tensor, batch: Batch) -> Tensor:
+        if batch.fold is not None:  # in training, a forecast beyond a bound must keep its gradient
+            return forecast
+        return self.bounds(forecast, last_value(batch.values, forecast.shape[2], self.metadata.lookback, forecast))
 
     def point(self, output: Tensor) -> Tensor:
         """The forecasts among what ``forward`` gives."""
@@ -253,18 +290,24 @@ class Forecaster(nn.Module):
 
         readings = ((batch.values[:, :, -batch.steps :] - self.mean) / self.deviation).float()
         readings = compressed(readings) if self.settings.robust else readings
-        size, nodes, steps, _ = readings.shape
+        size, _, steps, _ = readings.shape
         parts = [readings.nan_to_num(0), readings.isnan(), *calendar, self.static[:, None].expand(size, -1, steps, -1)]
-        if self.node_embedding is not None:
-            parts.append(self.node_embedding[:, None].expand(size, -1, steps, -1))
+        return anchor, self._inputs(batch, [*parts, *self._embeddings(batch)])
+
+    def _embeddings(self, batch: Batch) -> list[Tensor]:
+        parts = [] if self.node_embedding is None else [self.node_embedding[:, None]]
         if self.time_embedding is not None:
-            times = self.time_embedding[batch.season[:, None, :, 0] % len(self.time_embedding)]
-            parts.append(times.expand(-1, nodes, -1, -1))
-        return anchor, Inputs(
+            parts.append(self.time_embedding[batch.season[:, None, :, 0] % len(self.time_embedding)])
+        return [part.expand(*batch.values.shape[:2], batch.steps, -1) for part in parts]
+
+    def _inputs(self, batch: Batch, parts: list[Tensor]) -> Inputs:
+        """Joins ``parts``, each ``[batch, nodes, steps, ·]``, into the inputs of one graph of all chunks."""
+        size, nodes = batch.values.shape[:2]
+        return Inputs(
             torch.cat([part.float() for part in parts], 3).flatten(0, 1),
             self._edges(batch),
             elapsed=None if batch.elapsed is None else batch.elapsed.repeat_interleave(nodes, 0),
-            node_id=torch.arange(nodes, device=readings.device).repeat(size),
+            node_id=torch.arange(nodes, device=batch.values.device).repeat(size),
         )
 
     def _calendar(self, batch: Batch, seasonal: Tensor) -> list[Tensor]:

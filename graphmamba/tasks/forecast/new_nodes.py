@@ -24,13 +24,14 @@ def copy_weights(old: Forecaster, new: Forecaster) -> None:
     """Nodes are matched by name. A new one gets the mean embedding, and its gates' starting values."""
     places, theirs = places_in(old, new.metadata.nodes).to(old.mean.device), old.state_dict()
     tables = tuple(f"{name}.tables." for name, part in old.named_modules() if isinstance(part, TableGate))
-    for name, tensor in new.state_dict().items():
+    weights = new.state_dict()
+    for name in weights.keys() - OF_THE_DATA:
+        weights[name] = theirs[name]
         if name == "node_embedding":
-            tensor.copy_(theirs[name][places].where(places[:, None] >= 0, theirs[name][old.trained].mean(0)))
+            weights[name] = theirs[name][places].where(places[:, None] >= 0, theirs[name][old.trained].mean(0))
         elif name.startswith(tables):
-            tensor.copy_(theirs[name][:, places] * (places >= 0))
-        elif name not in OF_THE_DATA:
-            tensor.copy_(theirs[name])
+            weights[name] = theirs[name][:, places] * (places >= 0)
+    new.load_state_dict(weights)
 
 
 @torch.no_grad()
@@ -38,7 +39,7 @@ def with_nodes(old: Forecaster, names: Sequence[str]) -> Forecaster:
     """``old`` with further nodes after its own. They have no edges, and change no other node's forecast."""
     more, device = len(names), old.mean.device
     with torch.random.fork_rng(devices=[]):
-        new = Forecaster(old.metadata.with_nodes(names), old.settings, old.options).eval().to(device)
+        new = type(old)(old.metadata.with_nodes(names), old.settings, old.options).eval().to(device)
     copy_weights(old, new)
     new.edge_index.copy_(old.edge_index)
     new.edge_weight.copy_(old.edge_weight)

@@ -44,6 +44,11 @@ class ForecastPredictor(Predictor):
         super().__init__(model, {**reading, "timezone": reading["timezone"] or model.metadata.clock.timezone})
         self._sentinels = reading.get("missing_values") or ()
 
+    @property
+    def history(self) -> int:
+        """How many of the latest steps a forecast can use. It needs only ``dataset.lookback`` of them."""
+        return self.model.history
+
     def predict(
         self,
         series: Any,
@@ -66,9 +71,32 @@ class ForecastPredictor(Predictor):
         """
         return forecast_table(*self._forecast(series, edges, known, past, reading))
 
-    def stream(self, saved: str | Path | None = None) -> Stream:
-        """Starts feeding one snapshot at a time, or goes on from a file that ``Stream.save`` wrote."""
-        return Stream(self.model, self.table_format(), self._sentinels, saved)
+    def stream(
+        self,
+        saved: str | Path | None = None,
+        *,
+        history: Any = None,
+        edges: Source | None = None,
+        known: Sources | None = None,
+        past: Sources | None = None,
+    ) -> Stream:
+        """Starts feeding one snapshot at a time, or goes on from a file that ``Stream.save`` wrote.
+
+        Args:
+            saved: That file.
+            history: The readings before the first snapshot, as ``predict`` takes them.
+            edges: Those of ``history``, like ``known`` and ``past``.
+            known: See ``edges``.
+            past: See ``edges``.
+        """
+        if history is None and any(table is not None for table in (edges, known, past)):
+            raise SettingError("edges, known and past describe history. Give that too, or pass them to update.")
+        if history is not None and saved is not None:
+            raise SettingError("A stream starts from a saved one or from history, not from both.")
+        stream = Stream(self.model, self.table_format(), self._sentinels, saved)
+        if history is not None:
+            stream.start_after(*self.prepare(history, edges, known, past))
+        return stream
 
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
         if request.series is None:
@@ -80,7 +108,12 @@ class ForecastPredictor(Predictor):
         times = future_times(series.times[-1], metadata.clock.period, metadata.horizon)
         if request.plot is not None:
             plot_ahead(series, times, forecast[:, :, 0], Path(request.plot).expanduser())
-        return forecast_table(model, series, forecast), f"{len(metadata.nodes)} nodes, from {times[0]} to {times[-1]}"
+        summary = f"{len(metadata.nodes)} nodes, from {times[0]} to {times[-1]}"
+        if model.reader is not None:
+            summary += (
+                f", from {min(len(series.times), model.history):,} of the {model.history:,} steps that it can use"
+            )
+        return forecast_table(model, series, forecast), summary
 
     def table_format(self, given: Mapping[str, Any] | None = None) -> TableFormat:
         """Further tables and snapshots are read with the order of day and month that training showed."""
@@ -132,6 +165,11 @@ class ForecastPredictor(Predictor):
         metadata, steps = model.metadata, len(series.times)
         if steps < metadata.lookback:
             raise DataError(f"{name} spans {steps} steps, but the model reads {metadata.lookback}. Add earlier rows.")
+        if model.metadata.seasons and 2 * steps < min(model.history, metadata.train_steps or 0):
+            warnings.warn(
+                f"{name} spans {steps:,} steps. The model can use {model.history:,}, and is more accurate with them.",
+                stacklevel=3,
+            )
         recent = series.values[-metadata.lookback :, :, : metadata.num_targets if metadata.past_targets else None]
         reporting = ~recent.isnan().all(2).all(0)
         if silent := [node for node, reports in zip(metadata.nodes, reporting, strict=True) if not reports]:

@@ -7,13 +7,20 @@ from torch import Tensor
 
 from graphmamba.tasks.forecast.quantiles import pinball
 
+ERROR_SUMS = 8
 
-def error_sums(forecast: Tensor, targets: Tensor) -> Tensor:
-    """``[5, horizon, targets]``: absolute, squared and relative errors, and the counts that go with them."""
+
+def error_sums(forecast: Tensor, targets: Tensor, naive: Tensor | None = None) -> Tensor:
+    """``[ERROR_SUMS, horizon, targets]``: absolute, squared, relative and scaled errors, and what each is divided by.
+
+    ``naive`` ``[nodes, targets]`` is the unit of the scaled errors; a node whose unit is NaN has none.
+    """
     known = ~targets.isnan()
     error = (forecast - targets).where(known, 0).abs().double()
     nonzero = known & (targets != 0)
-    parts = error, error.square(), (error / targets.abs()).where(nonzero, 0), known, nonzero
+    scaled = (error / (torch.nan if naive is None else naive[:, None, None])).where(known, torch.nan)
+    parts = [error, error.square(), (error / targets.abs()).where(nonzero, 0), scaled.nan_to_num(0)]
+    parts += [known, nonzero, scaled.isfinite(), targets.abs().nan_to_num(0)]
     return torch.stack([part.sum((0, 1, 2), dtype=torch.float64) for part in parts])
 
 
@@ -26,12 +33,18 @@ def error_scores(sums: Tensor, variables: Sequence[str], mape: bool, detailed: b
         groups |= {f"_of_{variables[target]}": sums[:, :, target] for target in range(sums.shape[2])}
     scores: dict[str, float] = {}
     for ending, group in groups.items():
-        absolute, squared, relative, known, nonzero = group.reshape(5, -1).sum(1).tolist()
+        absolute, squared, relative, scaled, known, nonzero, scalable, volume = (
+            group.reshape(ERROR_SUMS, -1).sum(1).tolist()
+        )
         if known:
             mse = squared / known
             scores |= {f"mae{ending}": absolute / known, f"rmse{ending}": mse**0.5, f"mse{ending}": mse}
         if mape and nonzero:
             scores[f"mape{ending}"] = relative / nonzero
+        if volume and not ending.startswith("_step"):
+            scores[f"wape{ending}"] = absolute / volume
+        if scalable and not ending.startswith("_step"):
+            scores[f"mase{ending}"] = scaled / scalable
     return scores
 
 

@@ -17,7 +17,7 @@ def windows_of(model: Forecaster, series: Series) -> Windows:
     """Over a series that is in the model's order. A model with fixed edges holds those itself."""
     metadata = model.metadata
     series = series if metadata.num_edges is None else replace(series, edges=no_edges())
-    return Windows(series, metadata.clock, metadata.lookback, metadata.horizon)
+    return Windows(series, metadata.clock, metadata.lookback, metadata.horizon, model.reader)
 
 
 def forecasts(
@@ -29,6 +29,7 @@ def forecasts(
     brief: bool = False,
     state: State | None = None,
     start: int = 0,
+    ahead: int | None = None,
 ) -> Iterator[tuple[Tensor, Batch]]:
     """The forecasts from rising ``origins``, batch by batch. A model that carries its state reads every step.
 
@@ -41,19 +42,23 @@ def forecasts(
         brief: Starts a carried state one look-back before the first origin, which is cheaper but not exact.
         state: The state before step ``start``. It is updated in place.
         start: The first step that a carried state has not read.
+        ahead: For a model that reads by season, only so many steps of each horizon, spaced from a varying start.
     """
 
     def cut(ends: Tensor, steps: int, outputs: int) -> Batch:
-        batch = windows.batch(ends, steps, outputs)
+        chosen = None
+        if ahead is not None:
+            chosen = (ends[:, None] + torch.arange(ahead) * windows.horizon // ahead) % windows.horizon
+        batch = windows.batch(ends, steps, outputs, chosen=chosen)
         batch = batch if actual is None else replace(batch, targets=actual.batch(ends, 1, outputs).targets)
         return batch.to(model.mean.device)
 
     if not model.carries_state:
-        for some in origins.split(model.settings.batch_size)[share]:
+        for some in origins.split(model.batch_size)[share]:
             batch = cut(some, model.steps, 1)
             yield model(batch)[0], batch
         return
-    first, length, state = int(origins[0]), model.steps * model.settings.batch_size, {} if state is None else state
+    first, length, state = int(origins[0]), model.steps * model.batch_size, {} if state is None else state
     for begin in range(max(first + 1 - windows.lookback, 0) if brief else start, first, length):
         end = min(begin + length, first)
         state |= model(cut(torch.tensor([end - 1]), end - begin, 1), state)[1]

@@ -11,18 +11,21 @@ class ForecastSettings(Settings):
     name: Literal["forecast"]
     steps: PositiveInt | None
     serving: Literal["window", "state"]
-    anchor: Literal["last_value", "seasonal", "ridge", "none"]
+    anchor: Literal["auto", "profiles", "last_value", "seasonal", "ridge", "none"]
     calendar: bool
     node_embedding: NonNegativeInt
     time_embedding: NonNegativeInt
     scale: Literal["node", "global"]
     loss: Literal["mae", "mse"]
-    batch_size: PositiveInt
-    batches_per_epoch: PositiveInt
+    batch_size: PositiveInt | None
+    batches_per_epoch: PositiveInt | None
     max_val_windows: PositiveInt
     quantiles: list[Annotated[float, Field(gt=0, lt=1)]] | None = Field(None, max_length=99)
     robust: bool | None = None
     bounds: Literal["auto"] | Annotated[list[float | None], Field(min_length=2, max_length=2)] | None = None
+    seasons: list[Annotated[int, Field(ge=2)]] | None = Field(None, max_length=4)
+    cycles: list[Annotated[int, Field(ge=1, le=1000)]] | None = None
+    disturbed: float = Field(0, ge=0, le=1)
 
     @field_validator("bounds")
     @classmethod

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from data_pipelines.series import benchmarks
-from data_pipelines.series.generated import recall, ring
-from graphmamba.tasks.forecast.model import Forecaster
+from data_pipelines.series.generated import delayed_copy, recall, ring
+from graphmamba.tasks.forecast.choice import new_forecaster
 from graphmamba.tasks.forecast.predictor import ForecastPredictor
 from graphmamba.tasks.forecast.settings import ForecastSettings, Protocol
 from graphmamba.tasks.metrics import Metric
@@ -31,6 +31,9 @@ SPEC = TaskSpec(
         "generated_series": ring,
         "control_memory": partial(recall, remember=True),
         "control_no_memory": partial(recall, remember=False),
+        "delayed_copy": delayed_copy,
+        "melbourne": benchmarks.melbourne,
+        "beijing_metro": benchmarks.beijing_metro,
         "losloop": benchmarks.losloop,
         "chickenpox": benchmarks.chickenpox,
         "pedalme": benchmarks.pedalme,
@@ -42,13 +45,13 @@ SPEC = TaskSpec(
     },
     dataset_keys=tuple(Protocol.model_fields),
     metadata=SeriesMetadata,
-    model=Forecaster,
+    model=new_forecaster,
     training="graphmamba.tasks.forecast.training:ForecastTask",
     predictor=ForecastPredictor,
     metrics=[
-        *(Metric(name, False) for name in ("mae", "rmse", "mse", "mape")),
+        *(Metric(name, False) for name in ("mae", "rmse", "mse", "mape", "wape")),
         Metric("coverage", None),
-        *(Metric(name, False, printed=False) for name in ("width", "pinball")),
+        *(Metric(name, False, printed=False) for name in ("mase", "width", "pinball")),
     ],
     several_devices=True,
     refit=True,

@@ -36,7 +36,7 @@ MAX_GAP = 10_000  # steps
 
 
 class Stream:
-    """Keeps the latest steps and the scan's state, so an update costs the same however many came before."""
+    """Keeps the scan's state and the steps that the model can use, so an update's cost does not grow with time."""
 
     def __init__(
         self, model: Forecaster, format: TableFormat, sentinels: Sequence[float], saved: str | Path | None
@@ -44,6 +44,7 @@ class Stream:
         self._trained = self._model = model  # the latter gains the nodes that are new
         self._format, self._sentinels = format, sentinels
         self._recent: Series | None = None
+        self._known: Tensor | None = None  # at the steps of the latter
         self._state: State = {}
         if saved is not None:
             self._restore(Path(saved))
@@ -82,16 +83,37 @@ class Stream:
         links = read_edges(edges, model.metadata.nodes, times, self._format, "the model")
         series = self._joined(replace(snapshot.without(self._sentinels), edges=edges_by_step([links])))
         reporting = ~series.values[-metadata.lookback :].isnan().all(2).all(0)
-        complete = with_covariates(series, model, known, self._format, self._sentinels)
-        check_known(complete, model, reporting)
+        series = self._with_earlier_known(with_covariates(series, model, known, self._format, self._sentinels))
+        check_known(series, model, reporting)
+        return forecast_table(model, series, self._advance(model, series))
+
+    def start_after(self, model: Forecaster, series: Series) -> None:
+        """Takes the steps before the first snapshot, which ``ForecastPredictor.prepare`` has checked."""
+        if model.metadata.num_edges is not None:
+            series = replace(series, edges=edges_by_step([no_edges()]))
+        self._advance(model, series)
+
+    def _advance(self, model: Forecaster, series: Series) -> Tensor:
+        """The forecast after ``series``, which holds the kept steps and then new ones."""
         start = 0 if self._recent is None else len(self._recent.times)
-        complete = without_faults(complete, model, start)
         state = {name: _padded(x, 0, len(model.metadata.nodes), 0) for name, x in self._state.items()}
-        forecast = forecast_after(model, complete, state, start)
-        # Whether the oldest reading of a look-back is wild depends on the one before it.
-        self._state = state
-        self._model, self._recent = model, _last_steps(series, metadata.lookback + 1)
-        return forecast_table(model, series, forecast)
+        forecast = forecast_after(model, without_faults(series, model, start), state, start)
+        kept = model.history + 1  # whether the oldest reading is wild depends on the one before it
+        self._model, self._state, self._recent = model, state, _last_steps(series, kept)
+        if series.known is not None and model.reader is not None:
+            self._known = series.known.values[: len(series.times)][-kept:].clone()
+        return forecast
+
+    def _with_earlier_known(self, series: Series) -> Series:
+        """Before the look-back, the known values are those that earlier updates gave."""
+        if series.known is None or self._known is None:
+            return series
+        earlier = self._known[: max(len(series.times) - self._model.metadata.lookback - 1, 0)]
+        width = max(earlier.shape[1], series.known.values.shape[1])
+        earlier = earlier if earlier.shape[1] == 1 else _padded(earlier, 1, len(series.nodes), torch.nan)
+        values = series.known.values.expand(-1, len(series.nodes) if width > 1 else 1, -1).clone()
+        values[: len(earlier)] = earlier.where(earlier.isfinite(), values[: len(earlier)])
+        return replace(series, known=replace(series.known, values=values))
 
     def _joined(self, snapshot: Series) -> Series:
         """The recent steps, any skipped ones, and the snapshot."""
@@ -119,6 +141,8 @@ class Stream:
     def save(self, path: str | Path) -> None:
         """Writes the stream's state, for ``trained.stream(path)``."""
         tensors, times = {f"state.{name}": x for name, x in self._state.items()}, []
+        if self._known is not None:
+            tensors["known"] = self._known
         if self._recent is not None:
             tensors |= {"values": self._recent.values} | {
                 f"edges.{name}": x for name, x in vars(self._recent.edges).items()
@@ -133,6 +157,7 @@ class Stream:
         if new := json.loads(notes.get("new_nodes", "[]")):
             self._model = with_nodes(self._trained, new)
         self._state = {name: x.to(self._model.mean.device) for name, x in with_prefix(tensors, "state.").items()}
+        self._known = tensors.get("known")
         times = pd.Index(json.loads(notes["times"]))
         if len(times):
             metadata, clock = self._model.metadata, self._model.metadata.clock
@@ -155,4 +180,5 @@ def _last_steps(series: Series, count: int) -> Series:
     assert edges.step is not None
     kept = edges.step >= dropped
     edges = Edges(edges.index[:, kept], edges.weight[kept], edges.step[kept] - dropped)
-    return replace(series, values=series.values[dropped:].clone(), times=series.times[dropped:], edges=edges)
+    values, times = series.values[dropped:].clone(), series.times[dropped:]
+    return replace(series, values=values, times=times, edges=edges, known=None)

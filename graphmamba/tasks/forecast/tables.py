@@ -58,10 +58,18 @@ def check_known(series: Series, model: Forecaster, reporting: Tensor) -> None:
     if series.known is None:
         return
     check_horizon(series, model.metadata.horizon, reporting & model.trained.cpu())
-    if series.known.values[-model.metadata.horizon - 1].isnan().all(0).any():
+    lacking = series.known.values[: len(series.times)].isnan().all(1).any(1)
+    wanted = model.history if model.metadata.seasons else model.steps
+    if lacking[-1]:
         warnings.warn(
             f"The known values do not cover {series.times[-1]}, the last step of the readings, so the forecast is "
-            f"poorer than it could be. Give them from {model.steps} steps before the horizon.",
+            f"poorer than it could be. Give them from {wanted:,} steps before the horizon.",
+            stacklevel=4,
+        )
+    elif model.metadata.seasons and lacking[-wanted:].float().mean() > 0.5:
+        warnings.warn(
+            "The known values cover under half of the earlier steps that the model compares the horizon with, so the "
+            f"forecast is poorer than it could be. Give them from {wanted:,} steps before the horizon.",
             stacklevel=4,
         )
 

@@ -1,23 +1,29 @@
 """Forecasting on a graph."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from data_pipelines.series.disturbances import Disturbances
 from data_pipelines.series.series import Series
 from data_pipelines.series.splits import origins_of, split_by_date
 from data_pipelines.series.windows import Batch, Windows
 from data_pipelines.tables.table import listed
 from graphmamba.models.baselines.dyngesn import DynGESN
+from graphmamba.tasks.forecast.boosting import BoostedForecaster
 from graphmamba.tasks.forecast.building import as_time, build_forecaster, describe_series, with_derived_edges
+from graphmamba.tasks.forecast.choice import season_lengths
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.plots import plot_against_truth, plot_coverage
-from graphmamba.tasks.forecast.scores import error_scores, error_sums, interval_scores, interval_sums
+from graphmamba.tasks.forecast.references import Rule, candidate_rules, naive_errors, repeating_rules, rule_forecasts
+from graphmamba.tasks.forecast.sampling import Sampler
+from graphmamba.tasks.forecast.scores import ERROR_SUMS, error_scores, error_sums, interval_scores, interval_sums
 from graphmamba.tasks.forecast.serving import forecasts
 from graphmamba.tasks.forecast.settings import Protocol
 from graphmamba.tasks.series.matching import on_clock
@@ -28,6 +34,9 @@ from graphmamba.validation import parse
 MAX_RIDGE_ROWS = 1_000_000
 MAX_CALIBRATION_ERRORS = 5_000_000
 MAX_PLOTTED_STEPS = 400
+MIN_BATCHES, MAX_BATCHES, CHUNK_BATCHES = 10, 120, 50  # in an epoch: of histories by season, and of look-backs
+MAX_QUICK_ROWS, MIN_QUICK_ORIGINS = 16_000, 16  # of the validation after an epoch, where a row is an origin and a node
+TRAINED_STEPS = 4  # of the horizon, drawn for each origin: more origins teach more than all steps of a few
 
 
 class ForecastTask(Task):
@@ -39,7 +48,6 @@ class ForecastTask(Task):
         super().__init__(series, setup)
         settings, keys = setup.task, Protocol.model_fields
         self.protocol = protocol = parse(Protocol, {k: x for k, x in setup.dataset.items() if k in keys}, "dataset")
-        self.steps_per_epoch = settings.batches_per_epoch
         if (start := setup.init_from) is not None:
             series = on_clock(series, start.metadata.clock, "The series")
             series = replace(series, period=start.metadata.clock.period)
@@ -54,12 +62,13 @@ class ForecastTask(Task):
         series, self._faults = screened(series, metadata, bool(settings.robust), self.train_end)
         series = with_derived_edges(series, protocol, self.train_end)
         self.model = build_forecaster(series, metadata, setup, self.train_end)
+        one_pass = min(max(len(self.origins["train"]) // self.model.batch_size, MIN_BATCHES), MAX_BATCHES)
+        self.steps_per_epoch = settings.batches_per_epoch or (one_pass if self.model.reader else CHUNK_BATCHES)
         # Reported scores are against the readings as they came, wild ones included.
-        self.windows, self._actual = (
-            Windows(x, metadata.clock, protocol.lookback, protocol.horizon) for x in (series, self.series)
-        )
-        # One unit per variable, not per node: the loss then weighs nodes as the scores do.
-        self._unit = metadata.scaler()[1][:, : series.num_targets].square().mean(0).sqrt()
+        self._actual = Windows(self.series, metadata.clock, protocol.lookback, protocol.horizon)
+        self.windows = Windows(series, metadata.clock, protocol.lookback, protocol.horizon, self.model.reader)
+        self._seasons = season_lengths(series, self.model.metadata, settings)
+        self._naive = naive_errors(series, self.train_end, min(self._seasons, default=1))
         self._scored: dict[str, Scores] = {}
 
     def warnings(self, refit: bool) -> list[str]:
@@ -80,8 +89,11 @@ class ForecastTask(Task):
 
     def fit_closed_forms(self) -> bool:
         def batches(part: str) -> Iterator[Batch]:
+            if isinstance(self.model, BoostedForecaster):
+                yield from self._examples(part, self.model.boosting.max_rows // (1 if part == "train" else 4))
+                return
             origins = _thinned(self.origins[part], max(MAX_RIDGE_ROWS // len(self.series.nodes), 1))
-            for some in origins.split(self.settings.batch_size):
+            for some in origins.split(self.model.batch_size):
                 yield self.windows.batch(some, self.model.steps, 1, self.train_end if part == "train" else None)
 
         by_gradient = self.model.network is not None and not isinstance(self.model.network, DynGESN)
@@ -91,18 +103,46 @@ class ForecastTask(Task):
             self.model.fit_closed_forms(batches)
         return by_gradient
 
+    def _examples(self, part: str, rows: int) -> Iterator[Batch]:
+        """About so many pairs of a node and a step ahead, from as many different origins as that allows."""
+        each, horizon = len(self.series.nodes) * self.series.num_targets, self.protocol.horizon
+        origins = _thinned(self.origins[part], max(rows // each, 1))
+        count = max(rows // (each * len(origins)), 1)
+        for some in origins.split(self.model.batch_size):
+            chosen = torch.rand(len(some), horizon).argsort(1)[:, :count]
+            yield self.windows.batch(
+                some, self.model.steps, 1, self.train_end if part == "train" else None, chosen=chosen
+            )
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        sizes = self.protocol.horizon, self.train_end
+        return Sampler(self.windows.series, self.origins["train"], *sizes, self.model.unit.cpu())
+
+    def _training_batch(self) -> tuple[Batch, Tensor]:
+        """With the weights of its errors."""
+        origins, steps, size = self.origins["train"], self.model.steps, self.model.batch_size
+        if self.model.reader is None:
+            origins = origins[torch.randint(len(origins), (size,))]
+            return self.windows.batch(origins, steps, steps, self.train_end), torch.ones(())
+        origins, chosen, weights = self._sampler.draw(size, TRAINED_STEPS)
+        metadata = self.model.metadata
+        scales = metadata.scaler()[1][:, : metadata.num_targets], torch.tensor(metadata.multiplicative)
+        changes = Disturbances.draw(origins, metadata.lookback, self.model.history, self.settings.disturbed, *scales)
+        batch = self.windows.batch(origins, steps, 1, self.train_end, chosen=chosen, disturbances=changes)
+        return batch, weights[:, None, None, :, None]
+
     def loss(self, step: int) -> Tensor:
-        origins, steps = self.origins["train"], self.model.steps
-        origins = origins[torch.randint(len(origins), (self.settings.batch_size,))]
-        batch = self.windows.batch(origins, steps, steps, self.train_end).to(self.device)
+        batch, drawn = self._training_batch()
+        batch, drawn = batch.to(self.device), drawn.to(self.device)
         output = self.model(batch)[0]
         targets = batch.targets[:, :, -output.shape[2] :]
         known = ~targets.isnan()
-        targets, weights = targets.nan_to_num(0), known / self._unit.to(self.device)
+        targets, weights = targets.nan_to_num(0), known / self.model.unit
         error = (self.model.point(output) - targets) * weights
-        total = (error.abs() if self.settings.loss == "mae" else error.square()).sum()
+        total = ((error.abs() if self.settings.loss == "mae" else error.square()) * drawn).sum()
         if self.model.quantiles is not None:
-            total = total + (self.model.quantiles.loss(output, targets) * weights).sum()
+            total = total + (self.model.quantiles.loss(output, targets) * weights * drawn).sum()
         return (total / known.sum().clamp(min=1)).float()
 
     def calibrate(self) -> None:
@@ -131,28 +171,71 @@ class ForecastTask(Task):
         if quick and self.model.carries_state:
             origins = origins[: self.settings.max_val_windows * self.model.steps]
         elif quick:
-            origins = _thinned(origins, self.settings.max_val_windows)
+            most = self.settings.max_val_windows
+            if self.model.reader is not None:
+                most = min(most, max(MAX_QUICK_ROWS // len(self.series.nodes), MIN_QUICK_ORIGINS))
+            origins = _thinned(origins, most)
+        # Where a sample of the origins picks the epoch, a model that forecasts each step apart gives a sample of those.
+        sampled = self.model.reader is not None and len(origins) < len(self.origins[part])
+        ahead = min(TRAINED_STEPS, self.protocol.horizon) if sampled else None
         rank, processes = (self.global_rank, self.trainer.world_size) if self._trainer else (0, 1)
-        sums = torch.zeros(9, self.protocol.horizon, self.series.num_targets, dtype=torch.float64, device=self.device)
+        shape = ERROR_SUMS + 4, ahead or self.protocol.horizon, self.series.num_targets
+        sums, naive = torch.zeros(shape, dtype=torch.float64, device=self.device), self._naive.to(self.device)
         share, actual = slice(rank, None, processes), None if quick else self._actual
-        for output, batch in forecasts(self.model, self.windows, origins, share, actual, brief=quick):
+        for output, batch in forecasts(self.model, self.windows, origins, share, actual, brief=quick, ahead=ahead):
             columns = self.model.point(output)[..., None] if quick else self.model.columns(output)
-            sums[:5] += error_sums(columns[..., 0], batch.targets)
+            sums[:ERROR_SUMS] += error_sums(columns[..., 0], batch.targets, naive)
             if quantiles is not None:
-                sums[5:] += interval_sums(columns[..., 1:], batch.targets, quantiles.levels)
+                sums[ERROR_SUMS:] += interval_sums(columns[..., 1:], batch.targets, quantiles.levels)
         if processes > 1:
             sums = self.trainer.strategy.reduce(sums, reduce_op="sum")
-        scores = error_scores(sums[:5], self.series.variables, self.protocol.mape, detailed=not quick)
-        self._scored[part] = scores | ({} if quantiles is None else interval_scores(sums[5:]))
+        scores = error_scores(sums[:ERROR_SUMS], self.series.variables, self.protocol.mape, detailed=not quick)
+        self._scored[part] = scores | ({} if quantiles is None else interval_scores(sums[ERROR_SUMS:]))
         return self._scored[part]
 
     def reference_scores(self, part: str) -> dict[str, Scores]:
-        sums: dict[str, Tensor] = {}
-        for origins in self.origins[part].split(8 * self.settings.batch_size):
-            batch, actual = (x.batch(origins, 1).to(self.device) for x in (self.windows, self._actual))
-            for name, forecast in self.model.references(batch).items():
-                sums[name] = sums.get(name, 0) + error_sums(forecast, actual.targets)
-        return {name: error_scores(x, self.series.variables, self.protocol.mape, False) for name, x in sums.items()}
+        rules = repeating_rules(self._seasons, self.model.metadata.clock) if self.series.past_targets else {}
+        rules |= {"seasonal_rule": self._best_rule} if self._best_rule else {}
+        return self._rule_scores(rules, self.origins[part])
+
+    @cached_property
+    def _best_rule(self) -> Rule | None:
+        rules = {str(rule): rule for rule in candidate_rules(self._seasons) if self.series.past_targets}
+        scores = self._rule_scores(rules, _thinned(self.origins["val"], self.settings.max_val_windows))
+        return min(rules.values(), key=lambda rule: scores[str(rule)].get(self.monitor, math.inf), default=None)
+
+    def _rule_scores(self, rules: dict[str, Rule], origins: Tensor) -> dict[str, Scores]:
+        """Those of the model's own references too. A rule that has no reading to go by takes the last value."""
+        series, protocol, sums = self.windows.series, self.protocol, dict[str, Tensor]()
+        windows = Windows(series, self.model.metadata.clock, protocol.lookback, protocol.horizon)
+        signed = (series.values[: self.train_end, :, : series.num_targets] < 0).any(0).any(0)
+        for some, by_rule in rule_forecasts(series, list(rules.values()), origins, protocol.horizon, signed):
+            batch, actual = (x.batch(some, 1).to(self.device) for x in (windows, self._actual))
+            found = self.model.references(batch)
+            for name, forecast in zip(rules, by_rule, strict=True):
+                forecast = forecast.transpose(1, 2)[:, :, None].to(self.device)
+                found[name] = forecast.where(forecast.isfinite(), found["last_value"])
+            for name, forecast in found.items():
+                sums[name] = sums.get(name, 0) + error_sums(forecast, actual.targets, self._naive.to(self.device))
+        return {name: error_scores(x, series.variables, protocol.mape, False) for name, x in sums.items()}
+
+    def described(self) -> dict[str, Any]:
+        described = {"seasons": [asdict(season) for season in self.model.metadata.seasons]}
+        return described | {"history": self.model.history, "seasonal_rule": self._best_rule and str(self._best_rule)}
+
+    def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
+        lines = []
+        if seasons := metrics.get("seasons"):
+            read = " and ".join(f"{season['cycles']} cycles of {season['steps']} steps" for season in seasons)
+            lines.append(f"The model reads {read}: {metrics['history']:,} steps of history.")
+        if rule := metrics.get("seasonal_rule"):
+            lines.append(f"seasonal_rule is the best simple rule on validation: {rule}.")
+        own, references = metrics["val"][self.monitor], metrics["references"]["val"]
+        better = [name for name, scores in references.items() if scores[self.monitor] < own * (1 - 1e-6)]
+        if better and self.run_setup.model["name"] not in references:
+            scores = ", ".join(f"{name} ({references[name][self.monitor]:#.4g})" for name in better)
+            lines.append(f"Warning: this run's validation {self.monitor} of {own:#.4g} loses to {scores}.")
+        return lines
 
     def probe(self) -> None:
         next(forecasts(self.model, self.windows, self.origins["val"], brief=True))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from data_pipelines.series.clock import Clock
 from data_pipelines.series.faults import is_wild, longest_ordinary_repeat, ordinary_range
+from data_pipelines.series.seasons import Season
 from data_pipelines.series.series import KnownColumn, Series
 from data_pipelines.series.statistics import mean_and_deviation
 from graphmamba.validation import Settings
@@ -30,6 +31,8 @@ class SeriesMetadata(Settings):
         known_ordinary: The same for the known values, with one row for all nodes.
         longest_repeat: For each node, how many equal readings in a row are still ordinary.
         counts: For each variable, whether it cannot be negative: it is a count, or piles up at zero as rain does.
+        seasons: Those that the model reads, the shortest first.
+        multiplicative: For each target, whether such a model reads it in logarithms.
     """
 
     nodes: list[str]
@@ -54,6 +57,8 @@ class SeriesMetadata(Settings):
     known_ordinary: list[list[list[float | None]]] | None = None
     longest_repeat: list[int] = []
     counts: list[bool] = []
+    seasons: tuple[Season, ...] = ()
+    multiplicative: list[bool] = []
 
     @classmethod
     def of(

@@ -1,0 +1,67 @@
+"""Generated changes to the histories that a model trains on, so that it has met what its series may yet do."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+SHORT_HISTORIES = 1 / 32  # of the forecasts, so that a model also serves a short table and a new node
+LOG_CHANGE, CHANGE = 0.7, 1.5  # the deviation of a change: of a factor's logarithm, and in a node's deviations
+SOME_NODES = 0.25
+
+
+@dataclass(frozen=True)
+class Disturbances:
+    """For each forecast of a batch, the rows from ``start`` to before ``stop`` become ``x·factor + offset``.
+
+    Attributes:
+        first: ``[batch]``. The rows before it are hidden.
+        start: ``[batch]``, negative for all earlier rows.
+        stop: ``[batch]``, never within the look-back. It is not above ``start`` where nothing changes.
+        factor: ``[batch, nodes, targets]``, NaN for an outage.
+        offset: Like ``factor``.
+    """
+
+    first: Tensor
+    start: Tensor
+    stop: Tensor
+    factor: Tensor
+    offset: Tensor
+
+    @classmethod
+    def draw(
+        cls, origins: Tensor, lookback: int, history: int, share: float, deviation: Tensor, multiplicative: Tensor
+    ) -> Self:
+        """Disturbs ``share`` of the histories: half by a change of level, and a quarter each by an unusual spell,
+        such as a holiday, and by an outage. Half of each strike all nodes alike, and the rest some nodes apart.
+
+        ``deviation`` is ``[nodes, targets]``. A target that is ``multiplicative`` ``[targets]`` changes by a factor.
+        """
+        size = len(origins)
+        short, chosen, kind, together, *spans = torch.rand(7, size)
+        kept, ago, length = ((lookback * (history / lookback) ** x).long() for x in spans)
+        stop = origins + 1 - ago
+        start = (stop - length // 4 - 1).clamp(min=0).where(kind >= 0.5, -1)
+
+        alike = (together < 0.5)[:, None, None]
+        struck = alike | (torch.rand(size, len(deviation), 1) < SOME_NODES)
+        apart = torch.randn(size, *deviation.shape)
+        change = (torch.randn(size, 1, deviation.shape[1]) + 0.2 * apart).where(alike, apart) * struck
+        factor = (
+            (LOG_CHANGE * change * multiplicative).exp().masked_fill(struck & (kind >= 0.75)[:, None, None], torch.nan)
+        )
+        first = (origins + 1 - kept).clamp(min=0) * (short < SHORT_HISTORIES)
+        return cls(
+            first, start, stop.where(chosen < share, start), factor, CHANGE * change * deviation * ~multiplicative
+        )
+
+    def apply(self, rows: Tensor, index: Tensor, origins: Tensor) -> None:
+        """Changes ``rows`` ``[batch, ..., nodes, targets]``, whose places in the series are ``index``.
+
+        A row after the origin stands in for one before the series' start.
+        """
+        for each in (self.stop > self.start).nonzero()[:, 0].tolist():
+            places = index[each].masked_fill(index[each] > origins[each], -1)
+            struck = (places >= self.start[each]) & (places < self.stop[each])
+            rows[each][struck] = (rows[each][struck] * self.factor[each] + self.offset[each]).to(rows.dtype)

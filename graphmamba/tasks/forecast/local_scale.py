@@ -1,0 +1,119 @@
+"""Frees readings of their unit and level, by each node's own recent past."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+OFFSET = 0.3  # of a node's level, added before the logarithm so that the noise of small counts does not dominate
+TYPICAL_LOG_SPREAD = 0.5
+BOUND = 12  # spreads
+MAX_LOG = 6  # a forecast is at most 400 times the level
+
+
+def present(x: Tensor) -> Tensor:
+    """1 where ``x`` is not NaN, and else 0. On a CPU, booleans would take several times as long."""
+    return torch.eq(x, x, out=torch.empty_like(x))
+
+
+def present_mean(x: Tensor, dim: int) -> Tensor:
+    """The mean of what is not NaN, which keeps ``dim``. It is several times faster than ``nanmean``."""
+    return x.nan_to_num(0).sum(dim, keepdim=True) / present(x).sum(dim, keepdim=True)
+
+
+@dataclass(frozen=True)
+class Training:
+    """What training saw: ``mean`` and ``deviation`` ``[nodes, targets]``, and which nodes ``[nodes, 1]``.
+
+    A target that is ``multiplicative`` ``[targets]`` changes by factors, as counts do, and is read in logarithms.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+    seen: Tensor
+    multiplicative: Tensor
+
+    def typical(self, x: Tensor) -> Tensor:
+        return x[self.seen[:, 0]].median(0).values
+
+
+@dataclass(frozen=True)
+class LocalScale:
+    """``z = (g((x − origin) / unit) − centre) / spread``, where ``g`` is a logarithm or does nothing.
+
+    Each part is ``[batch, nodes, targets]``, and is taken from a sample of that node's readings before the forecast.
+    So the network sees the same numbers whatever the unit is, and after the level has changed.
+
+    Attributes:
+        summary: ``[2, batch, nodes, targets]``: what ``z`` has lost, the node's size and spread beside the others'.
+    """
+
+    origin: Tensor
+    unit: Tensor
+    centre: Tensor
+    spread: Tensor
+    logged: Tensor
+    summary: Tensor
+
+    @classmethod
+    def of(cls, sample: Tensor, training: Training) -> Self:
+        """``sample`` is ``[batch, ·, nodes, targets]``. A node without readings is taken as training saw it."""
+        logged = training.multiplicative & ~(sample < 0).any(1)  # summer's temperatures only look like counts
+        sample = _trimmed(sample.double())
+        mean, deviation = training.mean.double(), training.deviation.double()
+        level = present_mean(sample, 1)[:, 0]
+        variance = present_mean((sample - level[:, None]).square(), 1)[:, 0].nan_to_num(0)
+        level = level.where(level.isfinite(), mean)
+
+        # A quiet spell says little of how far a node can move, so half of the variance is what nodes usually have.
+        usual = training.typical(deviation).clamp(deviation / 3, deviation * 3).square()
+        usual = usual.where(training.seen | (variance == 0), variance)
+        width = ((variance + usual) / 2).sqrt()
+        unit = level.clamp(min=mean.abs() * (training.seen * 0.02 + 1e-9)).clamp(min=1e-30).where(logged, width)
+
+        logs = (sample.clamp(min=0) / unit[:, None] + OFFSET).log()
+        centre = present_mean(logs, 1)
+        spread = ((present_mean((logs - centre).square(), 1)[:, 0].nan_to_num(0) + TYPICAL_LOG_SPREAD**2) / 2).sqrt()
+        size = (unit / training.typical(mean)).log().where(logged, (level - mean) / deviation)
+        summary = torch.stack([size, spread.where(logged, width / training.typical(deviation)).log()])
+        return cls(
+            level.masked_fill(logged, 0),
+            unit,
+            centre[:, 0].nan_to_num(0).masked_fill(~logged, 0).float(),
+            spread.masked_fill(~logged, 1).float(),
+            logged,
+            summary.nan_to_num(0).clamp(-3, 3).float() / 2,
+        )
+
+    def scaled(self, x: Tensor) -> Tensor:
+        """``z``, bounded, of readings ``[batch, ..., nodes, targets]``."""
+        origin, unit, centre, spread, logged = self._like(x)
+        if logged.all():
+            z = x.float().clamp(min=0).mul_(unit.reciprocal().float()).add_(OFFSET).log_()
+        else:
+            z = (x - origin).div_(unit).float()
+            z = (z.clamp(min=0) + OFFSET).log().where(logged, z) if logged.any() else z
+        return z.sub_(centre).mul_(spread.reciprocal()).clamp_(-BOUND, BOUND)
+
+    def restored(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """The readings that have this ``z``, in float64, and how much they grow with it."""
+        origin, unit, centre, spread, logged = self._like(z)
+        inner = z * spread + centre
+        grown = inner.clamp(max=MAX_LOG).exp()
+        slope = grown.where(logged, 1).detach() * spread * unit
+        return (grown - OFFSET).where(logged, inner) * unit + origin, slope
+
+    def _like(self, x: Tensor) -> list[Tensor]:
+        shape = len(x), *[1] * (x.dim() - 3), *x.shape[-2:]
+        return [part.view(shape) for part in (self.origin, self.unit, self.centre, self.spread, self.logged)]
+
+
+def _trimmed(sample: Tensor) -> Tensor:
+    """With the highest and the lowest reading moved to the next ones, so that one wild reading sets no scale."""
+    high, low = (sign * _second_highest((sign * sample).nan_to_num(-torch.inf)) for sign in (1, -1))
+    return sample.clamp(low, high).where(low <= high, sample)
+
+
+def _second_highest(x: Tensor) -> Tensor:
+    return x.scatter(1, x.max(1, keepdim=True).indices, -torch.inf).amax(1, keepdim=True)
