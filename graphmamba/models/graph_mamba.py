@@ -37,8 +37,10 @@ class GraphMamba(Network):
         num_layers: Number of layers.
         out_channels: Channels of the output; None returns the last layer's.
         history: What makes a node's sequence: ``single``, ``depth``, ``hops``, ``time`` or ``flat``.
-        update: What reads it: ``mamba``, ``mamba_reset``, ``mamba_fixed``, ``gru``, ``mlp``, ``none``, or your own
-            class or its import path.
+        both_ways: Whether each layer has a second update, which reads the history from its end. Under ``time`` an
+            output then depends on later steps too, and no state can be carried. None is False.
+        update: What reads the history: ``mamba``, ``mamba_reset``, ``mamba_fixed``, ``gru``, ``mlp``, ``none``, or
+            your own class or its import path.
         aggr: How neighbours are aggregated: ``gcn``, ``mean``, ``sum``, ``max``, ``attention``, ``none``, or your own
             class or its import path.
         residual: How layers are joined: ``sdf``, ``res``, ``initial``, ``dense``, ``jk`` or ``none``.
@@ -89,6 +91,7 @@ class GraphMamba(Network):
         out_channels: int | None = None,
         *,
         history: str = "hops",
+        both_ways: bool | None = None,
         update: str | type = "mamba",
         aggr: str | type = "gcn",
         residual: str = "sdf",
@@ -160,7 +163,7 @@ class GraphMamba(Network):
             Layer(
                 channels,
                 build_norm(norm, channels, backend),
-                build_update(update, update_settings, update_options or {}),
+                build_update(update, update_settings, update_options or {}, bool(both_ways)),
                 build_aggregate(aggr, aggregate_settings, aggr_options or {}),
                 Dropout(dropout if update_dropout is None else update_dropout, backend),
                 aggr_norm=None if aggr_norm is None else build_norm(aggr_norm, channels, backend),
@@ -183,12 +186,15 @@ class GraphMamba(Network):
         pooling = [name for name, module in norms.items() if module is not None and pools_rows(module)]
         if pooling and self.history.causal:
             raise SettingError(f"{pooling[0]} pools steps, so history={history} would see the future. Use layer.")
+        if both_ways and history in ("single", "depth", "flat"):
+            raise SettingError(f"both_ways needs history=time or hops: an update reads one step of history={history}.")
         if not layers[0].reach and (self_path or edge_dim):
             raise SettingError("self_path and edge_dim have no meaning with aggr=none.")
         if backend == "mamba_ssm" and self.history.joined_layers > 1:
             raise SettingError(f"backend=mamba_ssm takes no initial state, which history={history} needs.")
         self._table_size = num_nodes if any(isinstance(part, TableGate) for part in self.modules()) else None
-        self.takes_steps, self.carries_state = self.history.takes_steps, self.history.causal
+        self.takes_steps, self.carries_state = self.history.takes_steps, self.history.causal and not both_ways
+        self.both_ways = bool(both_ways)
         self.takes_sparse = not self.history.causal
         if not (pooling or edge_dim or is_own(update) or is_own(aggr)):
             self.reach = self.history.reach + num_layers * layers[0].reach + (num_layers - 1) * self.residual.reach
@@ -242,6 +248,8 @@ class GraphMamba(Network):
 
     def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         self._check(inputs)
+        if self.both_ways and state is not None:
+            raise ValueError("A model that reads both ways cannot carry a state from call to call.")
         if not self.history.causal:
             cells = latest_cells(inputs, self.history.reads)
             return cells.unpack(self._stack(cells, None, last_only=True)[0]), {}

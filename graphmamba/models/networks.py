@@ -64,6 +64,7 @@ def build_network(
     job: str = "do this task",
     also: tuple[str, ...] = (),
     causal: bool = False,
+    hindsight: bool = False,
     **sizes: Any,
 ) -> Network:
     """The network that the ``model`` section of a config describes.
@@ -75,10 +76,13 @@ def build_network(
         also: The task's models that are no networks, for the same message.
         causal: Whether the inputs are steps in time, so that no output may depend on a later step. A user's own
             modules are tested for that before training: on whole steps if ``sizes`` has a ``window``, else on cells.
+        hindsight: Whether the inputs are steps in time, and an output may depend on later ones.
         sizes: Arguments that come from the data, such as ``in_channels`` and ``out_channels``.
     """
     name = model["name"]
-    if not causal and model.get("history") == "time":
+    if causal and model.get("both_ways"):
+        raise SettingError("model.both_ways reads later steps, which are what this task predicts. Leave it out.")
+    if not (causal or hindsight) and model.get("history") == "time":
         raise SettingError("model.history=time has no meaning on a static graph. Use hops, depth or single.")
     if not is_own(name) and name not in choices:
         raise SettingError(f"model={name} cannot {job}. Choose from: {', '.join(sorted([*choices, *also]))}.")

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from graphmamba.errors import SettingError
 from graphmamba.nn.choices import OR_YOUR_OWN, choose, is_own, own_class
 from graphmamba.nn.mamba import Mamba, State
+from graphmamba.nn.ordering import Ordering
 from graphmamba.ops.packing import Packing
 
 
@@ -140,6 +141,24 @@ class GRU(nn.Module):
         return self.output(y), final[0]
 
 
+class BothWays(nn.Module):
+    """``y = onwards(x) + reversed(backwards(reversed(x)))``, for two updates of any kind. It has no state."""
+
+    def __init__(self, onwards: nn.Module, backwards: nn.Module) -> None:
+        super().__init__()
+        self.onwards, self.backwards = onwards, backwards
+
+    def forward(
+        self, x: Tensor, packing: Packing, state: State, keep_state: bool, last_only: bool
+    ) -> tuple[Tensor, State]:
+        if keep_state:
+            raise ValueError("An update that reads both ways cannot carry a state from call to call.")
+        rows, sequences = (torch.arange(count, device=x.device) for count in (len(x), packing.sequences))
+        back = Ordering(rows, packing, sequences).reversed().scan(self.backwards, x)[0]
+        y = self.onwards(x, packing, {}, False, last_only)[0]
+        return y + (packing.last(back) if last_only else back), {}
+
+
 UPDATES: dict[str, Callable[[UpdateSettings], nn.Module | None]] = {
     "mamba": MambaUpdate,
     "mamba_reset": lambda settings: MambaUpdate(settings, reset=True),
@@ -150,7 +169,12 @@ UPDATES: dict[str, Callable[[UpdateSettings], nn.Module | None]] = {
 }
 
 
-def build_update(choice: str | type, settings: UpdateSettings, options: dict[str, Any]) -> nn.Module | None:
+def build_update(
+    choice: str | type, settings: UpdateSettings, options: dict[str, Any], both_ways: bool = False
+) -> nn.Module | None:
+    if both_ways:
+        onwards, backwards = (build_update(choice, settings, options) for _ in range(2))
+        return None if onwards is None or backwards is None else BothWays(onwards, backwards)
     if is_own(choice):
         return DenseUpdate(own_class("update", choice)(settings.channels, **options))
     return choose("update", str(choice), UPDATES, OR_YOUR_OWN)(settings)
