@@ -22,6 +22,8 @@ from hatchling.build import build_wheel
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import graphmamba
+from data_pipelines.series.generated import ring
+from data_pipelines.series.series import Places
 from graphmamba.errors import RunError, SettingError
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.identity import flatten
@@ -97,15 +99,17 @@ def test_the_examples_on_the_example_files_run(page, file, rows, in_a_clone):
 
 
 @pytest.mark.draws
-@pytest.mark.filterwarnings("ignore:.*no readings")
 def test_the_nightly_job_runs_on_a_small_city(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (script, folder), *others = commands_of("docs/nightly.md")
-    runpy.run_path(ROOT / script)["write_city"](Path(folder), sensors=10, days=40)
+    city, degrees = ring(nodes=10, steps=20 * 24), torch.rand(10, 2).double()
+    times = pd.date_range(end="2022-09-25 23:00", periods=len(city.times), freq="h")
+    city = replace(city, times=times, places=Places("", degrees, degrees, True))
+    runpy.run_path(ROOT / script)["write_city"](city, Path(folder))
     for line in others:
         run(line, "trainer.max_epochs=1", "task.batches_per_epoch=2", f"plot={'refit=true' not in line}")
     table = pd.read_csv("tomorrow.csv")
-    assert table["time"].str.startswith("2026-01-01").sum() == 240 and (table["q0.1"] < table["q0.9"]).all()
+    assert table["time"].str.startswith("2022-09-26").sum() == 240 and (table["q0.1"] < table["q0.9"]).all()
     assert all(Path(name).stat().st_size > 10_000 for name in ("backtest.png", "runs/city/coverage.png"))
     assert metrics(Path("runs/city-2"))["refit"]
 
