@@ -8,7 +8,9 @@ from omegaconf import OmegaConf
 
 from graphmamba.errors import RunError
 from graphmamba.runs.config import compose_training
+from graphmamba.runs.identity import essentials
 from graphmamba.runs.inheritance import overrides_of, with_inherited
+from graphmamba.runs.recorded import is_same_command, read_record
 from graphmamba.runs.run import execute
 from tests.commands import TINY, metrics
 
@@ -65,3 +67,13 @@ def test_a_run_like_an_older_one_leaves_out_the_keys_that_came_later():
     del config["task"]["robust"]
     assert "robust" not in compose_training(overrides_of(config, []))["task"]
     assert compose_training(overrides_of(config, ["task.robust=false"]))["task"]["robust"] is False
+
+
+def test_a_released_forecast_is_the_same_command_unless_it_set_a_key_of_the_former_recipe():
+    config = compose_training(["dataset=generated_series"])
+    record = read_record(SAMPLE / "forecast/run.json") | {"preset": None}
+    former = {"task.anchor": "last_value", "model.num_layers": 2, "optimizer.name": "adam", "trainer.max_epochs": 15}
+    record["settings"] = essentials(config) | former
+    assert record["settings"] != essentials(config) and is_same_command(config, record)
+    record["settings"]["trainer.max_epochs"] = 14
+    assert not is_same_command(config, record)
