@@ -71,7 +71,7 @@ def test_a_run_like_an_older_one_leaves_out_the_keys_that_came_later():
 
 def test_a_released_forecast_is_the_same_command_unless_it_set_a_key_of_the_former_recipe():
     config = compose_training(["dataset=generated_series"])
-    record = read_record(SAMPLE / "forecast/run.json") | {"preset": None}
+    record = read_record(SAMPLE / "unfinished/run.json") | {"preset": None}
     former = {"task.anchor": "last_value", "model.num_layers": 2, "optimizer.name": "adam", "trainer.max_epochs": 15}
     record["settings"] = essentials(config) | former
     assert record["settings"] != essentials(config) and is_same_command(config, record)
