@@ -49,6 +49,11 @@ def compressed(scaled: Tensor) -> Tensor:
     return inner + (scaled - inner).abs().log1p().copysign(scaled)
 
 
+def squashed(x: Tensor) -> Tensor:
+    """Nearly ``2x`` for small differences, and a square root for large ones."""
+    return 2 * x * (1 + 2 * x.abs()).rsqrt()
+
+
 def seasonal_means(values: Tensor, times: pd.Index, clock: Clock, unseen: Tensor) -> tuple[Tensor, Tensor]:
     """Each node's mean in each season, ``[seasons, nodes, variables]``; and the same without each fold in turn.
 

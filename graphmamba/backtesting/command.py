@@ -30,8 +30,9 @@ from graphmamba.tasks.forecast.plots import plot_backtest
 from graphmamba.tasks.forecast.predictor import ForecastPredictor
 from graphmamba.tasks.forecast.serving import forecasts, windows_of
 from graphmamba.tasks.forecast.spec import SPEC
-from graphmamba.tasks.forecast.tables import long_table, without_faults
+from graphmamba.tasks.forecast.tables import without_faults
 from graphmamba.tasks.series.matching import on_clock
+from graphmamba.tasks.series.tables import long_table
 from graphmamba.tasks.sources.series import USERS_SERIES
 from graphmamba.validation import Settings, parse
 

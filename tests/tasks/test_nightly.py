@@ -15,7 +15,7 @@ from scipy.stats import norm
 
 import graphmamba
 from graphmamba.data import DataError
-from graphmamba.tasks.forecast.quantiles import Quantiles
+from graphmamba.tasks.series.quantiles import Quantiles
 from tests.commands import QUICK_SERIES, command, metrics, refusal, train, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no readings")

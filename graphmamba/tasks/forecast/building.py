@@ -1,14 +1,12 @@
 """Makes a forecaster for a series: its split, its edges, its scalers and seasons, and where its weights start."""
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import torch
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.derived_edges import edges_by_correlation, edges_by_distance
 from data_pipelines.series.series import Series
 from data_pipelines.series.statistics import seasonal_means
 from data_pipelines.tables.table import fold, listed
@@ -19,20 +17,6 @@ from graphmamba.tasks.forecast.new_nodes import copy_weights, places_in
 from graphmamba.tasks.forecast.settings import ForecastSettings, Protocol
 from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.training import Setup
-
-
-def with_derived_edges(series: Series, protocol: Protocol, train_end: int) -> Series:
-    if not (protocol.neighbours or protocol.radius or protocol.correlation):
-        return series
-    if len(series.edges.weight) or (protocol.radius and protocol.correlation):
-        raise SettingError("Edges come from a table, from distances, or from dataset.correlation. Choose one.")
-    if protocol.correlation:
-        edges = edges_by_correlation(series.values[:train_end, :, 0], protocol.correlation, protocol.neighbours)
-    else:
-        edges = edges_by_distance(series.places, protocol.neighbours, protocol.radius)
-    if not len(edges.weight):
-        warnings.warn("No two nodes are near or alike enough for an edge, so each is forecast alone.", stacklevel=2)
-    return replace(series, edges=edges)
 
 
 def describe_series(

@@ -25,9 +25,9 @@ from graphmamba.nn.mamba import State
 from graphmamba.tasks.forecast.anchors import SeasonalMean, lags, last_value
 from graphmamba.tasks.forecast.bounds import Bounds
 from graphmamba.tasks.forecast.known_effect import RANK, KnownEffect
-from graphmamba.tasks.forecast.quantiles import Quantiles
 from graphmamba.tasks.forecast.settings import ForecastSettings
 from graphmamba.tasks.series.metadata import SeriesMetadata
+from graphmamba.tasks.series.quantiles import Quantiles
 
 ANCHORS = ("last_value", "seasonal", "ridge")
 NETWORKS: dict[str, Callable[..., Network]] = {

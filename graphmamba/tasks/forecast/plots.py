@@ -1,7 +1,6 @@
 """Pictures of forecasts."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +9,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import DataError
 from data_pipelines.series.series import Series
-from graphmamba.drawing import drawing
-from graphmamba.files import WriteError, replacing
+from graphmamba.tasks.series.figures import saved_figure
 
 PANELS = 4
 Line = tuple[pd.Index, Tensor]
-
-
-@contextmanager
-def _figure(path: Path, height: float) -> Iterator[Any]:
-    from matplotlib.figure import Figure
-
-    with drawing({"date.converter": "concise", "legend.frameon": False}):
-        figure = Figure(figsize=(9, height), layout="constrained")
-        yield figure
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as draft:
-                figure.savefig(draft, dpi=110, format=path.suffix[1:] or "png")
-        except WriteError:
-            raise
-        except (OSError, ValueError) as error:
-            raise DataError(f"{path} cannot be written: {error}") from error
 
 
 def plot_against_truth(series: Series, steps: Tensor, forecast: Tensor, title: str, path: Path) -> None:
@@ -58,7 +38,7 @@ def _plot(nodes: Sequence[str], readings: Line, forecast: Line, title: str, path
         (times.tz_localize(None) if isinstance(times, pd.DatetimeIndex) else times).to_numpy()
         for times in (readings[0], forecast[0])
     )
-    with _figure(path, 1 + 1.8 * len(chosen)) as figure:
+    with saved_figure(path, 1 + 1.8 * len(chosen)) as figure:
         panels = figure.subplots(len(chosen), sharex=True, squeeze=False)[:, 0]
         for panel, node in zip(panels, chosen, strict=True):
             point, *quantiles = forecast[1][:, node].numpy().T
@@ -74,7 +54,7 @@ def _plot(nodes: Sequence[str], readings: Line, forecast: Line, title: str, path
 
 def plot_coverage(covered: Mapping[str, Sequence[float | None]], nominal: float, path: Path) -> None:
     """``covered`` holds, by part, the share of values inside the interval at each step of the horizon."""
-    with _figure(path, 3.2) as figure:
+    with saved_figure(path, 3.2) as figure:
         axes = figure.subplots()
         for part, shares in covered.items():
             axes.plot(range(1, len(shares) + 1), np.array(shares, float), "o-", label=part)
@@ -93,7 +73,7 @@ def plot_backtest(by_step: pd.DataFrame, by_node: pd.DataFrame, nominal: float |
     if "variable" in by_step:
         by_step, by_node = (x[x["variable"] == by_step["variable"].iloc[0]] for x in (by_step, by_node))
     rows = 1 if nominal is None else 2
-    with _figure(path, 3.2 * rows) as figure:
+    with saved_figure(path, 3.2 * rows) as figure:
         panels = figure.subplots(rows, 2, squeeze=False)
         steps, nodes = panels[0]
         steps.plot(by_step["step"], by_step["mae"], "o-", color="tab:orange", label="model")

@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.series.cycles import CycleReader
-from data_pipelines.series.statistics import standardised
+from data_pipelines.series.statistics import squashed, standardised
 from data_pipelines.series.windows import Batch
 from graphmamba.nn.mamba import State
 from graphmamba.tasks.forecast.features import Features, features_of, recent_count
 from graphmamba.tasks.forecast.local_scale import Training
 from graphmamba.tasks.forecast.model import MIN_SCALE, Forecaster
-from graphmamba.tasks.forecast.profiles import ProfileHead, squashed
+from graphmamba.tasks.forecast.profiles import ProfileHead
 
 ERROR_UNIT = 0.25  # spreads
 

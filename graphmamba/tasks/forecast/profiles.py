@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from data_pipelines.series.statistics import squashed
 from graphmamba.nn.features import Dropout
 from graphmamba.nn.layer import Layer
 from graphmamba.nn.updates import UpdateSettings, build_update
@@ -16,11 +17,6 @@ from graphmamba.tasks.forecast.features import CYCLE_CUES, Features, SeasonFeatu
 PROFILES = 4  # of each season, from slow to fast
 SEASON_STATES = 4
 ADJUSTMENT_GAIN = 3  # lets the few weights that start at zero keep up with the rest
-
-
-def squashed(x: Tensor) -> Tensor:
-    """Nearly ``2x`` for small differences, and a square root for large ones."""
-    return 2 * x * (1 + 2 * x.abs()).rsqrt()
 
 
 def running_mean_weights(delta: Tensor, dim: int) -> Tensor:

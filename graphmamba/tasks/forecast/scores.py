@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from graphmamba.tasks.forecast.quantiles import pinball
+from graphmamba.tasks.series.quantiles import pinball
 
 ERROR_SUMS = 8
 

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
+from graphmamba.tasks.series.edges import EdgeRules
 from graphmamba.validation import Settings
 
 
@@ -35,7 +36,7 @@ class ForecastSettings(Settings):
         return bounds
 
 
-class Protocol(Settings):
+class Protocol(EdgeRules):
     """The keys of a data set's config that say what is forecast, how it is scored, and how edges are made."""
 
     lookback: PositiveInt
@@ -43,6 +44,3 @@ class Protocol(Settings):
     mape: bool
     val_start: str | float | None = None
     test_start: str | float | None = None
-    neighbours: PositiveInt | None = None
-    radius: PositiveFloat | None = None
-    correlation: float | None = Field(None, gt=0, le=1)

@@ -14,8 +14,8 @@ from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.table import listed
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.new_nodes import with_nodes
-from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.series.screening import screened
+from graphmamba.tasks.series.tables import long_table
 
 
 def with_new_nodes(model: Forecaster, series: Series, name: str) -> Forecaster:
@@ -86,11 +86,3 @@ def forecast_table(model: Forecaster, series: Series, forecast: Tensor) -> pd.Da
     """``forecast`` ``[horizon, nodes, targets, 1 + quantiles]``, which follows the last step of ``series``."""
     times = future_times(series.times[-1], model.metadata.clock.period, model.metadata.horizon)
     return long_table(model.metadata, times, forecast, model.column_names)
-
-
-def long_table(metadata: SeriesMetadata, times: pd.Index, values: Tensor, names: Sequence[str]) -> pd.DataFrame:
-    """``values`` ``[times, nodes, targets, names]`` as a row for each time, node and variable."""
-    levels = {"time": times, "node": metadata.nodes, "variable": metadata.variables[: metadata.num_targets]}
-    table = pd.MultiIndex.from_product(list(levels.values()), names=list(levels)).to_frame(index=False)
-    table[list(names)] = values.flatten(0, 2).cpu().numpy()
-    return table if metadata.num_targets > 1 else table.drop(columns="variable")

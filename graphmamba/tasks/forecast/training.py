@@ -17,7 +17,7 @@ from data_pipelines.series.windows import Batch, Windows
 from data_pipelines.tables.table import listed
 from graphmamba.models.baselines.dyngesn import DynGESN
 from graphmamba.tasks.forecast.boosting import BoostedForecaster
-from graphmamba.tasks.forecast.building import as_time, build_forecaster, describe_series, with_derived_edges
+from graphmamba.tasks.forecast.building import as_time, build_forecaster, describe_series
 from graphmamba.tasks.forecast.choice import season_lengths
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.plots import plot_against_truth, plot_coverage
@@ -26,6 +26,7 @@ from graphmamba.tasks.forecast.sampling import Sampler
 from graphmamba.tasks.forecast.scores import ERROR_SUMS, error_scores, error_sums, interval_scores, interval_sums
 from graphmamba.tasks.forecast.serving import forecasts
 from graphmamba.tasks.forecast.settings import Protocol
+from graphmamba.tasks.series.edges import with_derived_edges
 from graphmamba.tasks.series.matching import on_clock
 from graphmamba.tasks.series.screening import screened
 from graphmamba.tasks.training import Scores, Setup, Task
