@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
 
 from graphmamba.errors import SettingError
 from graphmamba.nn.choices import OR_YOUR_OWN, choose, is_own, own_class
@@ -159,11 +160,32 @@ class BothWays(nn.Module):
         return y + (packing.last(back) if last_only else back), {}
 
 
+class GRUUpdate(DenseUpdate):
+    """Takes sequences of all lengths a step at a time together, so it loops only as often as the longest has steps."""
+
+    module: GRU
+
+    def _by_length(
+        self, x: Tensor, offsets: Tensor, before: Tensor | None, elapsed: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        if not len(x):
+            return x, before
+        lengths, members = offsets.diff().sort(descending=True, stable=True)
+        lengths, members = lengths[lengths > 0], members[lengths > 0]
+        owner = torch.repeat_interleave(lengths)
+        step, by_step = (torch.arange(len(x), device=x.device) - (lengths.cumsum(0) - lengths)[owner]).sort(stable=True)
+        rows = offsets[members[owner[by_step]]] + step
+        packed = PackedSequence(x[rows], step.bincount().cpu())
+        y, final = self.module.gru(packed, None if before is None else before[members][None])
+        before = final.new_zeros(len(offsets) - 1, x.shape[1]) if before is None else before
+        return self.module.output(y.data)[rows.argsort()], before.index_copy(0, members, final[0].to(before))
+
+
 UPDATES: dict[str, Callable[[UpdateSettings], nn.Module | None]] = {
     "mamba": MambaUpdate,
     "mamba_reset": lambda settings: MambaUpdate(settings, reset=True),
     "mamba_fixed": lambda settings: MambaUpdate(settings, selective=False),
-    "gru": lambda settings: DenseUpdate(GRU(settings)),
+    "gru": lambda settings: GRUUpdate(GRU(settings)),
     "mlp": MLPUpdate,
     "none": lambda settings: None,
 }
