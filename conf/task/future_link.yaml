@@ -6,6 +6,8 @@ task:
   embedding: 32             # channels of a node's output, and of the head
   pair_features: true       # the head reads each pair's own decayed counts
   activity_features: true   # the head reads each node's decayed counts
+  partners: 10              # with pair_features: the latest partners of each node, along which walks are counted; 0: no walks
+  new_pair_weight: 1.0      # the weight in training of a link whose nodes had not met, beside 1 for the others
   robust: true              # wild values have no part in the mean and deviation that scale the inputs
   dropout: 0.1              # in the head
   batch_size: 2048          # true links per snapshot, at most, in training

@@ -32,6 +32,7 @@ class Counts:
         earlier: Kept | None = None,
     ) -> None:
         self._log, self._rates, self._earlier = log, torch.tensor(rates), earlier or {}
+        self.nodes = len(log.nodes)
         self._features = log.features[:, :0].float() if features is None else features
         self._ones = self._rates ** ((1 - log.phase) * timed)[:, None]
 
@@ -80,6 +81,17 @@ class Counts:
         """Whom ``nodes`` met before ``step``, either way round: the place of the node among them, and the partner."""
         owner, keys = self._of_pairs.between(nodes << 31, (nodes + 1) << 31, step)
         return owner, keys & ((1 << 31) - 1)
+
+    def latest_partners(self, nodes: Tensor, step: int, most: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The ``most`` latest partners of each node but itself: the node, the partner, and the snapshots since."""
+        owner, partner = self.partners(nodes, step)
+        age = step - self._of_pairs.times_before((nodes[owner] << 31) + partner, step).amax(1)
+        order = age.argsort(stable=True)
+        order = order[(nodes[owner] != partner)[order]]
+        owner, by_owner = owner[order].sort(stable=True)
+        kept = torch.arange(len(owner)) - torch.searchsorted(owner, owner) < most
+        order = order[by_owner[kept]]
+        return nodes[owner[kept]], partner[order], age[order]
 
     def kept(self) -> Kept:
         return {"nodes": self._of_nodes.latest, "pairs": self._of_pairs.latest}

@@ -13,6 +13,8 @@ from graphmamba.errors import RunError
 from graphmamba.runs.building import build_task
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.settings import RunSettings
+from graphmamba.tasks.future_link.predictor import FutureLinkPredictor
+from graphmamba.tasks.future_link.walks import SMALL, Walks
 from tests.commands import QUICK, command, metrics, refusal, train, weights
 
 LEARNED = ["model=graphmamba", "model.update=gru", "model=gcn", "model=evolvegcn", "model=head"]
@@ -51,6 +53,7 @@ def test_ranks_worked_by_hand():
     # Its rivals are b and f alone. c ties with b; d and e are below b, and tie with f.
     expected = {"mrr_repeated": 1 / 1.5, "mrr_new": 1 / 2.5, "mrr": (1 / 1.5 + 2 / 2.5) / 3, "hits_at_10": 1}
     assert {key: task.scores("test")[key] for key in expected} == pytest.approx(expected)
+    assert task.scores("test")["mrr_new_only"] == pytest.approx(1 / 1.5)
     rules = task.reference_scores("test")
     assert rules["pair_counts"]["mrr"] == pytest.approx((1 / 2 + 1 / 2.5 + 1 / 3) / 3)
     assert rules["activity"]["mrr"] == pytest.approx((1 / 3 + 1 / 1.5 + 1 / 3) / 3)
@@ -62,6 +65,35 @@ def test_lags_worked_by_hand():
     task = task_on(pd.DataFrame(rows, columns=["source", "target", "time"]).assign(amount=0), "model=head")
     ends = [torch.tensor(task.data.nodes.find(names, False)) for names in (["a", "c"], ["b", "a"])]
     assert task.counts.lags(*ends, 4).tolist() == [[1.25, 0.75, 0, 3.25], [np.inf, 2.5, 0, 0]]
+
+
+def test_walks_worked_by_hand():
+    """The path a - b - c - d. Long before that, b met e, who is not among its two latest partners."""
+    rows = [("b", "e", 0), ("a", "b", 2), ("c", "b", 3), ("c", "d", 1), *(("a", "d", x) for x in range(4, 20))]
+    task = task_on(pd.DataFrame(rows, columns=["source", "target", "time"]).assign(amount=0), "model=head")
+    a, c, d, e = map(int, task.data.nodes.find(list("acde"), False))
+    found = Walks(task.counts, torch.tensor([a]), 4, 2).of(torch.tensor([a]))
+    sums = np.expm1(np.concatenate([x.toarray() for x in found])) * SMALL
+    assert sums[:, c] == pytest.approx([2**-0.5, 1 / 3 / 2, 0, 0])
+    assert sums[:, d] == pytest.approx([0, 0, 1 / 2, 1 / 3 / 2 / 4])
+    assert not sums[:, e].any()
+
+
+@pytest.mark.parametrize(("bipartite", "new_only"), [("false", False), ("true", True)])
+def test_retrieval_gives_exact_scores_and_states_its_recall(bipartite, new_only, monkeypatch):
+    for name, value in {"predictor.FEW_TARGETS": 0, "retrieval.BLOCK": 4, "retrieval.FAVOURITES": -5}.items():
+        monkeypatch.setattr(f"graphmamba.tasks.future_link.{name}", value)
+    events = table(200, 900)
+    stream = FutureLinkPredictor(
+        task_on(events, "model=head", f"dataset.bipartite={bipartite}").model.eval(), {}
+    ).stream()
+    stream.update(events)
+    found, exact = stream.predict(top=3, new_only=new_only), stream.predict(top=999, new_only=new_only, exact=True)
+    both = found.merge(exact, on=["source", "target"])
+    assert len(both) == len(found) == 3 * exact["source"].nunique()
+    np.testing.assert_allclose(both["score_x"], both["score_y"], atol=1e-5)
+    assert stream.recall(top=3, new_only=new_only, sample=999) == pytest.approx((both["rank_y"] <= 3).mean())
+    assert (both["rank_y"] <= 3).mean() > 0.8
 
 
 @pytest.mark.parametrize("bipartite", ["false", "true"])
@@ -116,7 +148,7 @@ def test_the_test_period_the_order_of_rows_and_the_names_change_no_weight(tmp_pa
 
 def test_the_sampled_loss_estimates_the_loss_over_all_rivals():
     def loss(negatives):
-        task = task_on(table(80, 900), f"task.negatives={negatives}", "model=head").eval()
+        task = task_on(table(80, 900), f"task.negatives={negatives}", "model=head", "task.new_pair_weight=1").eval()
         reading, _ = next(task.replay([10]))
         return task, reading, torch.stack([task._losses(reading, 10).mean() for _ in range(30)]).mean().item()
 

@@ -3,15 +3,18 @@
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
+from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from data_pipelines.events.counts import Counts, Kept
 from data_pipelines.events.tally import LONG_AGO
 from data_pipelines.events.timeline import EventTimeline
 from graphmamba.nn.features import Dropout
+from graphmamba.tasks.future_link.walks import CHANNELS, Walks
 from graphmamba.tasks.snapshots.metadata import RATES, ChunkSettings, EventMetadata, activity, head_counts, scaled
 from graphmamba.tasks.snapshots.tracker import GAP_CHANNELS, HEAD_ALONE, Reading, Tracker, gap_features
 from graphmamba.validation import Rate, call_with
@@ -19,6 +22,7 @@ from graphmamba.validation import Rate, call_with
 RULES = ("edgebank", "activity", "pair_counts")
 TIE_BREAK = 1e-3
 LAGS = 4
+FIRST_TRUST = 0.1
 SHORTEST_LAG, LONGEST_LAG = 0.003, 100  # snapshots; the head reads a logarithm, and tells no others apart
 Scorer = Callable[[Tensor], Tensor]
 """Gives ``[sources, nodes]`` scores for some sources."""
@@ -33,6 +37,8 @@ class FutureLinkSettings(ChunkSettings):
     negatives: PositiveInt
     max_queries: PositiveInt | None
     max_val_queries: PositiveInt
+    partners: int | None = Field(None, ge=0, le=64)
+    new_pair_weight: PositiveFloat | None = None
 
 
 class Rule:
@@ -67,7 +73,8 @@ class Rule:
 class LinkHead(nn.Module):
     """``score(u, v) = query(u)·key(v) + pull(v)``, plus for a pair that has met an MLP of its history and both nodes.
 
-    The first part is one matrix product, and the second has a term per known pair, so ranking all nodes is cheap.
+    A pair that has not met gets ``trust(u)·walks(u, v)`` instead. The first part is one matrix product, and the others
+    have a term per known pair or walk, so ranking all nodes is cheap.
     """
 
     unseen = -torch.inf
@@ -79,13 +86,17 @@ class LinkHead(nn.Module):
         self.node = nn.Sequential(
             nn.Linear(inputs, 2 * width), nn.SiLU(), Dropout(settings.dropout), nn.Linear(2 * width, 4 * width + 1)
         )
-        self.pair = None
+        self.pair = self.trust = None
         if settings.pair_features:
             channels = 2 * len(RATES) + GAP_CHANNELS + LAGS
             self.history = nn.Linear(channels, width)
             self.pair = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 1))
             self.direct = nn.Linear(channels, 1)
             nn.init.ones_(self.direct.weight[:, : 2 * len(RATES)])  # it starts near the rule pair_counts
+            if settings.partners:
+                self.trust = nn.Linear(width, CHANNELS)
+                nn.init.zeros_(self.trust.weight)
+                nn.init.constant_(self.trust.bias, FIRST_TRUST)
 
     def counts(self, timeline: EventTimeline, earlier: Kept | None = None) -> Counts:
         return head_counts(timeline, earlier)
@@ -114,25 +125,59 @@ class LinkHead(nn.Module):
         return (self.direct(features) + self.pair(hidden))[:, 0].float() * (last != LONG_AGO).to(sources.device)
 
     def of_pairs(self, sources: Tensor, targets: Tensor, counts: Counts, ends: Tensor, step: int) -> Tensor:
-        """Whole scores, row by row."""
+        """Scores without their walks, row by row."""
         width = self.settings.embedding + 1
         scores = (sources[:, :width] * targets[:, :width]).sum(1)
         return scores if self.pair is None else scores + self.bonus(sources, targets, counts, ends, step)
 
-    def scorer(self, reading: Reading | None, counts: Counts, nodes: int, step: int) -> Scorer:
+    def walks(self, counts: Counts, sources: Tensor, step: int) -> Walks | None:
+        return None if self.trust is None else Walks(counts, sources, step, self.settings.partners or 0)
+
+    def trust_of(self, sources: Tensor) -> Tensor:
+        """``[sources, CHANNELS]``, the weight of each kind of walk."""
+        assert self.trust is not None
+        return self.trust(sources[:, -self.settings.embedding :]).float()
+
+    def scorer(self, reading: Reading | None, counts: Counts, nodes: int, step: int) -> "StepScorer":
         assert reading is not None
-        targets = self.embed(reading, counts, torch.arange(nodes), step)[1]
+        return StepScorer(self, reading, counts, nodes, step)
 
-        def score(sources: Tensor) -> Tensor:
-            own = self.embed(reading, counts, sources, step)[0]
-            scores = self.product(own, targets).float()
-            if self.pair is not None:
-                row, partner = counts.partners(sources, step)
-                ends = torch.stack([sources[row], partner])
-                scores[row, partner] += self.bonus(own[row], targets[partner], counts, ends, step)
-            return scores.cpu()
 
-        return score
+class StepScorer:
+    """The ``Scorer`` of a head for one step, on the CPU. A score is the sum of a ``product`` and a ``sparse`` term."""
+
+    def __init__(self, head: LinkHead, reading: Reading, counts: Counts, nodes: int, step: int) -> None:
+        self._head, self.counts, self.step = head, counts, step
+        # A source may be a node that has not been seen yet, and a target may not.
+        self._sources, targets = head.embed(reading, counts, torch.arange(counts.nodes), step)
+        self._targets, self._walks = targets[:nodes], head.walks(counts, torch.arange(nodes), step)
+
+    def __call__(self, sources: Tensor) -> Tensor:
+        row, target, term = self.sparse(sources)
+        return self.product(sources).index_put_((row, target), term, accumulate=True)
+
+    def product(self, sources: Tensor, targets: Tensor | slice = slice(None)) -> Tensor:
+        return self._head.product(self._sources[sources], self._targets[targets]).float().cpu()
+
+    def sparse(self, sources: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For the pairs that have met or that a walk joins: the source's place, the target, and the term."""
+        head, own = self._head, self._sources[sources]
+        if head.pair is None:
+            return sources[:0], sources[:0], torch.zeros(0)
+        row, partner = self.counts.partners(sources, self.step)
+        ends = torch.stack([sources[row], partner])
+        bonus = head.bonus(own[row], self._targets[partner], self.counts, ends, self.step).cpu()
+        if self._walks is None:
+            return row, partner, bonus
+        found = self._walks.of(sources)
+        for walks, trust in zip(found, head.trust_of(own).detach().cpu().numpy().T, strict=True):
+            walks.data *= trust.repeat(np.diff(walks.indptr))
+        lift = sum(found[1:], found[0])
+        met = csr_array((np.ones(len(row), np.float32), (row.numpy(), partner.numpy())), shape=lift.shape)
+        lift = (lift - lift * met).tocoo()
+        more = (torch.from_numpy(x) for x in (lift.row, lift.col, lift.data))
+        row, target, term = (torch.cat(both) for both in zip((row, partner, bonus), more, strict=True))
+        return row, target, term
 
 
 class FutureLinker(nn.Module):

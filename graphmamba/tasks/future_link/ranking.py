@@ -53,8 +53,17 @@ class Queries:
     def seen_before(self, step: int) -> int:
         return int(torch.searchsorted(self.seen, step))
 
-    def ranks(self, chosen: Tensor, score: Callable[[Tensor], Tensor], unseen: float) -> Tensor:
-        """For some queries of one step. ``score`` covers the nodes seen before it; the others share ``unseen``."""
+    def ranks(
+        self,
+        chosen: Tensor,
+        score: Callable[[Tensor], Tensor],
+        unseen: float,
+        barred: Callable[[Tensor], tuple[Tensor, Tensor]] | None = None,
+    ) -> Tensor:
+        """For some queries of one step. ``score`` covers the nodes seen before it; the others share ``unseen``.
+
+        ``barred`` gives further targets to leave out for some sources, each with the place of its source.
+        """
         step, nodes = int(self.step[chosen[0]]), len(self.seen)
         true, ranks = self.ends[:, self.within(range(step, step + 1))], []
         for block in chosen.split(max(BLOCK // nodes, 1)):
@@ -69,6 +78,8 @@ class Queries:
             theirs = true[:, torch.isin(true[0], sources)]
             scores[torch.searchsorted(sources, theirs[0]), theirs[1]] = torch.nan
             scores[torch.arange(len(sources)), sources] = torch.nan
+            if barred is not None:
+                scores[barred(sources)] = torch.nan
             if self.is_target is not None:
                 scores.masked_fill_(~self.is_target, torch.nan)
             scores = scores[row]
@@ -76,9 +87,10 @@ class Queries:
         return torch.cat(ranks)
 
 
-def rank_scores(ranks: Tensor, repeated: Tensor) -> Scores:
+def rank_scores(ranks: Tensor, repeated: Tensor, among_new: Tensor) -> Scores:
     scores: Scores = {}
-    for ending, some in {"": ranks, "_new": ranks[~repeated], "_repeated": ranks[repeated]}.items():
+    groups = {"": ranks, "_new": ranks[~repeated], "_repeated": ranks[repeated], "_new_only": among_new}
+    for ending, some in groups.items():
         if len(some):
             scores[f"mrr{ending}"] = float(some.double().reciprocal().mean())
             scores[f"hits_at_10{ending}"] = float((some <= 10).double().mean())

@@ -1,6 +1,7 @@
 """Prediction of the next snapshot's links."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from data_pipelines.errors import DataError
 from data_pipelines.events.counts import Counts
 from data_pipelines.events.log import EventLog, split_by_time
+from data_pipelines.events.tally import LONG_AGO
 from graphmamba.tasks.future_link.model import RULES, FutureLinker, LinkHead, Rule
 from graphmamba.tasks.future_link.ranking import Queries, rank_scores
 from graphmamba.tasks.snapshots.metadata import EventMetadata
@@ -82,10 +84,18 @@ class FutureLinkTask(ReplayTask):
         ends = as_source.index_select(0, at_pairs[0]), as_target.index_select(0, at_pairs[1])
         own, known = head.of_pairs(*ends, counts, pairs, step).tensor_split([len(row)])
 
+        is_new = counts.of_pairs(true[0], true[1], step)[1] == LONG_AGO
+        if (walks := head.walks(counts, sources, step)) is not None:
+            trust = head.trust_of(as_source[at_sources])
+            to_pool, to_true = walks.sampled(sources, pool, torch.stack([row, true[1]]))
+            shared = shared + (to_pool.to(trust) * trust[:, None]).sum(2)
+            own = own + ((to_true * is_new[:, None]).to(trust) * trust[row]).sum(1)
+
         owner, row = owner[drawn].to(self.device), row.to(self.device)
         top = shared.amax(1).scatter_reduce(0, owner, known, "amax").detach()
         total = (shared - top[:, None]).exp().sum(1).index_add(0, owner, (known - top[owner]).exp() / share)
-        return torch.logaddexp((top + total.log())[row], own) - own
+        weight = torch.where(is_new, self.settings.new_pair_weight or 1.0, 1.0).to(own)
+        return weight * (torch.logaddexp((top + total.log())[row], own) - own)
 
     def _negatives(self, step: int, seen: int) -> tuple[Tensor, Tensor]:
         """Sorted targets that were seen before ``step``, and the logarithm of how many each stands for."""
@@ -115,7 +125,7 @@ class FutureLinkTask(ReplayTask):
             self.parts[part], self.settings.max_val_queries if quick else self.settings.max_queries
         )
         readings = self.replay(self.queries.step[chosen].unique().tolist())
-        scores = self._scores(chosen, self.model.head, self.counts, readings)
+        scores = self._scores(chosen, self.model.head, self.counts, readings, quick)
         rows = self.queries.within(self.parts[part])
         share = float(self.queries.repeated[chosen].float().mean())
         sizes = {"queries": len(chosen), "all_queries": rows.stop - rows.start, "share_repeated": share}
@@ -127,12 +137,19 @@ class FutureLinkTask(ReplayTask):
         return {name: self._scores(chosen, Rule(name), self._rule_counts, [(None, due)]) for name in RULES}
 
     def _scores(
-        self, chosen: Tensor, head: LinkHead | Rule, counts: Counts, readings: Iterable[tuple[Reading | None, Due]]
+        self,
+        chosen: Tensor,
+        head: LinkHead | Rule,
+        counts: Counts,
+        readings: Iterable[tuple[Reading | None, Due]],
+        quick: bool = False,
     ) -> Scores:
-        queries, ranks = self.queries, []
+        queries, ranks, new_ranks = self.queries, [], [torch.zeros(0)]
         by_step = iter(chosen.split(queries.step[chosen].unique_consecutive(return_counts=True)[1].tolist()))
         for reading, due in readings:
             for step in due:
                 score = head.scorer(reading, counts, queries.seen_before(step), step)
-                ranks.append(queries.ranks(next(by_step), score, head.unseen))
-        return rank_scores(torch.cat(ranks), queries.repeated[chosen])
+                ranks.append(queries.ranks(some := next(by_step), score, head.unseen))
+                if not quick and len(new := some[~queries.repeated[some]]):
+                    new_ranks.append(queries.ranks(new, score, head.unseen, partial(counts.partners, step=step)))
+        return rank_scores(torch.cat(ranks), queries.repeated[chosen], torch.cat(new_ranks))
