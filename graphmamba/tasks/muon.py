@@ -1,13 +1,15 @@
 """The Muon optimiser, with AdamW for the parameters that it does not suit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 MOMENTUM = 0.9
 MIN_SIDE = 8  # of a matrix that is worth orthogonalising
+MAX_PADDED = 256  # columns
 
 
 def weight_matrices(model: nn.Module) -> set[nn.Parameter]:
@@ -16,15 +18,24 @@ def weight_matrices(model: nn.Module) -> set[nn.Parameter]:
     return {x for layer in layers for x in layer.parameters() if x.dim() == 2 and min(x.shape) >= MIN_SIDE}
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """``matrix`` with its singular values moved near 1, by five Newton-Schulz steps with Jordan's coefficients."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
-    x = matrix / matrix.norm().clamp(min=1e-12)
-    for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x
+def orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
+    """Each matrix with its singular values moved near 1, by five Newton-Schulz steps with Jordan's coefficients.
+
+    Small products cost less than their calls, so matrices with the same shorter side go through together. Columns
+    of zeros, which stay zeros, make them equally wide.
+    """
+    wide = [x.T if x.shape[0] > x.shape[1] else x for x in matrices]
+    kinds = [(len(x), max(x.shape[1], MAX_PADDED)) for x in wide]
+    for kind in set(kinds):
+        members = [index for index, other in enumerate(kinds) if other == kind]
+        x = pad_sequence([wide[index].T for index in members], batch_first=True).mT.contiguous()
+        x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp(min=1e-12)
+        for _ in range(5):
+            gram = torch.bmm(x, x.mT)
+            x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        for index, result in zip(members, x, strict=True):
+            wide[index] = result[:, : wide[index].shape[1]]
+    return [y if y.shape == x.shape else y.T for x, y in zip(matrices, wide, strict=True)]
 
 
 class Muon(torch.optim.AdamW):
@@ -39,17 +50,21 @@ class Muon(torch.optim.AdamW):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None if closure is None else closure()
-        with torch.no_grad():
-            for group in self.param_groups:
-                for weight in group["params"] if group["orthogonal"] else ():
-                    if weight.grad is not None:
-                        self._move(weight, weight.grad, group["lr"], group["weight_decay"])
-                        weight.grad = None  # so that AdamW passes over it
+        for group in self.param_groups:
+            if group["orthogonal"] and (weights := [x for x in group["params"] if x.grad is not None]):
+                self._move(weights, group["lr"], group["weight_decay"])
         super().step()
         return loss
 
-    def _move(self, weight: Tensor, gradient: Tensor, lr: float, decay: float) -> None:
-        # AdamW expects a step count in every state that it loads.
-        state = self.state[weight] = self.state[weight] or {"step": torch.zeros(()), "mean": torch.zeros_like(weight)}
-        direction = orthogonalised(gradient.lerp(state["mean"].lerp_(gradient, 1 - MOMENTUM), MOMENTUM))
-        weight.mul_(1 - lr * decay).sub_(direction, alpha=0.2 * lr * max(weight.shape) ** 0.5)
+    @torch.no_grad()
+    def _move(self, weights: list[Any], lr: float, decay: float) -> None:
+        for weight in weights:
+            # AdamW expects a step count in every state that it loads.
+            self.state[weight] = self.state[weight] or {"step": torch.zeros(()), "mean": torch.zeros_like(weight)}
+        gradients, means = [x.grad for x in weights], [self.state[x]["mean"] for x in weights]
+        torch._foreach_lerp_(means, gradients, 1 - MOMENTUM)
+        torch._foreach_mul_(weights, 1 - lr * decay)
+        directions = orthogonalised(torch._foreach_lerp(gradients, means, MOMENTUM))
+        for weight, direction in zip(weights, directions, strict=True):
+            weight.sub_(direction, alpha=0.2 * lr * max(weight.shape) ** 0.5)
+            weight.grad = None  # so that AdamW passes over it

@@ -143,7 +143,10 @@ def test_drawing_busy_steps_more_often_leaves_the_expected_loss_as_it_is(steps):
 
 def test_muon_steps_as_torchs_does():
     gradients, weights = torch.randn(3, 8, 20), [torch.nn.Parameter(torch.ones(8, 20)) for _ in range(2)]
-    assert torch.linalg.svdvals(orthogonalised(gradients[0].T)).tolist() == pytest.approx([0.95] * 8, abs=0.3)
+    matrices = [gradients[0].T, torch.randn(8, 40), torch.randn(9, 30)]
+    together = orthogonalised(matrices)
+    assert torch.linalg.svdvals(together[0]).tolist() == pytest.approx([0.95] * 8, abs=0.3)
+    torch.testing.assert_close(together, [orthogonalised([x])[0] for x in matrices], atol=1e-4, rtol=0)
     ours = Muon([{"params": weights[:1], "lr": 0.1, "weight_decay": 0.2, "orthogonal": True}])
     theirs = torch.optim.Muon(weights[1:], 0.1, 0.2, 0.9, adjust_lr_fn="match_rms_adamw")
     for gradient in gradients:
