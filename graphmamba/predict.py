@@ -3,11 +3,13 @@
 from omegaconf import DictConfig
 
 from graphmamba.cli.command import run_command
+from graphmamba.cli.startup import lasting_imports
 from graphmamba.runs.config import plain
 
 
 def main(config: DictConfig) -> None:
-    from graphmamba.cli.prediction import write_predictions
+    with lasting_imports():
+        from graphmamba.cli.prediction import write_predictions
 
     write_predictions(plain(config))
 

@@ -8,6 +8,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from graphmamba.cli.command import run_command
+from graphmamba.cli.startup import lasting_imports
 from graphmamba.cli.sweeps import grid_of, threads_under, with_search_defaults
 from graphmamba.runs.allocator import keep_freed_memory
 from graphmamba.runs.config import plain, resolve
@@ -16,7 +17,8 @@ from graphmamba.runs.jobs import run_job
 
 
 def main(config: DictConfig, grid: Sequence[str] = ()) -> float | None:
-    from graphmamba.runs.run import execute
+    with lasting_imports():
+        from graphmamba.runs.run import execute
 
     hydra = HydraConfig.get()
     if hydra.mode == RunMode.MULTIRUN:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from data_pipelines.errors import DataError
@@ -32,6 +31,8 @@ def edges_by_distance(places: Places | None, neighbours: int | None, radius: flo
         points = EARTH_RADIUS * np.stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)], 1)
         if radius is not None:  # the chord of that arc
             radius = 2 * EARTH_RADIUS * np.sin(min(radius / (2 * EARTH_RADIUS), np.pi / 2))
+    from scipy.spatial import KDTree  # slow to import, and prediction does not need it
+
     tree, limit = KDTree(points), np.inf if radius is None else radius * (1 + 1e-9)
     _check_count(len(points) * min(neighbours, len(points)) if neighbours else tree.count_neighbors(tree, limit))
     if neighbours is None:

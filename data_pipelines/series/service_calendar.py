@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtr
 
 DAY = 86_400
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -84,6 +83,8 @@ def _closed(seen: np.ndarray, keys: np.ndarray, least: int) -> np.ndarray:
     rare = groups["sum"] <= RARE * groups["size"]
     hits, chances = groups[~rare].sum()
     usual = (hits + 1) / (chances + 2)
+    from scipy.special import bdtr  # slow to import, and prediction seldom needs it
+
     chance = bdtr(groups["sum"].to_numpy(float), groups["size"].to_numpy(), usual) * len(groups)
     return groups.index[rare & (groups["size"] >= least) & (chance < SIGNIFICANCE) & (usual > 0.5)].to_numpy(int)
 

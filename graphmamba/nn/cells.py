@@ -11,6 +11,7 @@ from graphmamba.nn.graph import Graph, check_edges, holds_integers
 from graphmamba.nn.receptive_field import ReceptiveField
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.sparse import SparseMatrix
+from graphmamba.ops.uncompiled import uncompiled
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class Edges:
         assert isinstance(self.index, Tensor) and self.weight is not None
         return [Graph(self.index[:, self.step == t], nodes, self.weight[self.step == t]) for t in range(steps)]
 
-    @torch.compiler.disable
+    @uncompiled
     def between_cells(self, present: Tensor, skipped: int) -> Graph:
         """Joins the cells that ``present`` ``[nodes, steps]`` marks, which start ``skipped`` steps into the input."""
         nodes, steps = present.shape
@@ -201,7 +202,7 @@ def all_cells(inputs: Inputs, waited: Tensor | None) -> Cells:
     )
 
 
-@torch.compiler.disable
+@uncompiled
 def _checked_elapsed(elapsed: Tensor, present: Tensor) -> Tensor:
     """``elapsed`` as ``[nodes, steps]``. An unusable value under the mask is padding, and counts as no time."""
     nodes, steps = present.shape

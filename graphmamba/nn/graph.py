@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from graphmamba.ops.sparse import Pattern, SparseMatrix
+from graphmamba.ops.uncompiled import uncompiled
 
 
 class Adjacency:
@@ -24,7 +25,7 @@ class Adjacency:
             self._compute(scaling)
         return self._matrices[scaling]
 
-    @torch.compiler.disable
+    @uncompiled
     @torch.inference_mode(False)  # a validation pass may come first, and training cannot use its tensors
     def _compute(self, scaling: str) -> None:
         self._matrices[scaling] = SparseMatrix(self.pattern, self._values(scaling))
@@ -51,7 +52,7 @@ class Graph(Adjacency):
         edge_attr: ``[edges, edge_dim]``.
     """
 
-    @torch.compiler.disable
+    @uncompiled
     def __init__(
         self,
         edge_index: Tensor,

@@ -7,6 +7,7 @@ from graphmamba.errors import SettingError
 from graphmamba.ops.backends import as_real, full_precision, is_transformed, like_input, resolve_backend, working_dtype
 from graphmamba.ops.scan import reference
 from graphmamba.ops.scan.inputs import ScanInputs
+from graphmamba.ops.uncompiled import uncompiled
 
 
 def selective_scan(
@@ -121,7 +122,7 @@ def packed_scan(inputs: ScanInputs, backend: str) -> tuple[Tensor, Tensor | None
     return like_input(y, u), state
 
 
-@torch.compiler.disable
+@uncompiled
 def _checked_offsets(offsets: Tensor, cells: int) -> Tensor:
     is_whole = not (offsets.is_floating_point() or offsets.is_complex() or offsets.dtype == torch.bool)
     if is_whole and offsets.dim() == 1 and len(offsets) > 0:

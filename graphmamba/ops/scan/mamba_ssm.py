@@ -10,6 +10,7 @@ from graphmamba.errors import SettingError
 from graphmamba.ops.backends import refuse_second_derivative
 from graphmamba.ops.scan import reference
 from graphmamba.ops.scan.inputs import ScanInputs
+from graphmamba.ops.uncompiled import uncompiled
 
 MAX_STATES = 256
 MAX_CHANNELS = 65_535  # They lie on the second axis of its grid.
@@ -17,7 +18,7 @@ MAX_VALUES = 2**31 - 1  # Some of its indices have 32 bits.
 STEPS_PER_SAVED_STATE = 2048
 
 
-@torch.compiler.disable
+@uncompiled
 def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
     _check_supported(x)
     kernel = load_kernel(x.u.device)
