@@ -172,7 +172,7 @@ def all_cells(inputs: Inputs, waited: Tensor | None) -> Cells:
     """Every step at which a node is present. ``waited`` ``[nodes]`` is how long each had been absent before."""
     (x, present), edges = inputs.with_steps(), inputs.edges
     (nodes, steps), shape = present.shape, tuple(inputs.x.shape[:-1])
-    elapsed = None if inputs.elapsed is None else _checked_elapsed(inputs.elapsed, present)
+    elapsed = None if inputs.elapsed is None else checked_elapsed(inputs.elapsed, present)
     if inputs.mask is None and waited is None:
         graph = edges.between_nodes(nodes) if edges.step is None else edges.between_cells(present, 0)
         return Cells(
@@ -203,7 +203,7 @@ def all_cells(inputs: Inputs, waited: Tensor | None) -> Cells:
 
 
 @uncompiled
-def _checked_elapsed(elapsed: Tensor, present: Tensor) -> Tensor:
+def checked_elapsed(elapsed: Tensor, present: Tensor) -> Tensor:
     """``elapsed`` as ``[nodes, steps]``. An unusable value under the mask is padding, and counts as no time."""
     nodes, steps = present.shape
     if elapsed.shape not in ((steps,), (nodes, steps)):

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError, require_at_least
+from graphmamba.nn.cells import checked_elapsed
 from graphmamba.nn.rotation import Rotation, turned
 from graphmamba.ops.backends import check_backend, working_dtype
 from graphmamba.ops.conv import causal_conv, next_state
@@ -119,17 +120,20 @@ class Mamba(nn.Module):
         self.dt_proj.bias.copy_(step.expm1().log())
         self.D.fill_(1)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self._dense(x, None, keep_state=False)[0]
+    def forward(self, x: Tensor, *, elapsed: Tensor | None = None) -> Tensor:
+        """``elapsed`` ``[steps]`` or ``[sequences, steps]`` is the time since the step before, in usual gaps."""
+        return self._dense(x, None, elapsed, keep_state=False)[0]
 
-    def scan(self, x: Tensor, state: State | None = None) -> tuple[Tensor, State]:
+    def scan(self, x: Tensor, state: State | None = None, *, elapsed: Tensor | None = None) -> tuple[Tensor, State]:
         """Returns the output and a state. Pass that state to the next call to continue the sequences."""
-        return self._dense(x, state, keep_state=True)
+        return self._dense(x, state, elapsed, keep_state=True)
 
-    def _dense(self, x: Tensor, state: State | None, keep_state: bool) -> tuple[Tensor, State]:
+    def _dense(self, x: Tensor, state: State | None, elapsed: Tensor | None, keep_state: bool) -> tuple[Tensor, State]:
         if x.dim() != 3 or x.shape[2] != self.in_proj.in_features:
             raise ValueError(f"x must be [sequences, steps, {self.in_proj.in_features}], not {list(x.shape)}.")
-        packing = Packing.equal(x.shape[0], x.shape[1], x.device)
+        if elapsed is not None:
+            elapsed = checked_elapsed(elapsed, x.new_ones(x.shape[:2], dtype=torch.bool)).flatten()
+        packing = Packing.equal(x.shape[0], x.shape[1], x.device, elapsed)
         y, state = self.forward_packed(x.flatten(0, 1), packing, state or {}, keep_state)
         return y.view(x.shape), state
 

@@ -4,7 +4,6 @@ Every update is called as ``update(x, packing, state, keep_state, last_only)`` o
 returns its output and its state. The output has the rows of ``x``, or with ``last_only`` one per sequence.
 """
 
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from graphmamba.errors import SettingError
 from graphmamba.nn.choices import OR_YOUR_OWN, choose, is_own, own_class
+from graphmamba.nn.dense_update import DenseUpdate
 from graphmamba.nn.mamba import Mamba, State
 from graphmamba.nn.ordering import Ordering
 from graphmamba.ops.packing import Packing
@@ -77,60 +76,6 @@ class MLPUpdate(nn.Module):
         return self.layers(packing.last(x) if last_only else x), {}
 
 
-class DenseUpdate(nn.Module):
-    """Runs ``module(x, state) -> (y, state)``, written for ``[sequences, steps, channels]``, on packed rows.
-
-    Sequences of one length go through together, so the module never sees padding. Its state is None, or one
-    tensor with a row per sequence, in which zeros mean the start. If its ``forward`` has an argument ``elapsed``,
-    it gets the ``[sequences, steps]`` times since the steps before, which are ones where the steps are even.
-    """
-
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__()
-        self.module, self.takes_elapsed = module, "elapsed" in inspect.signature(module.forward).parameters
-
-    def forward(
-        self, x: Tensor, packing: Packing, state: State, keep_state: bool, last_only: bool
-    ) -> tuple[Tensor, State]:
-        elapsed = None
-        if self.takes_elapsed:
-            elapsed = x.new_ones(len(x)) if packing.elapsed is None else packing.elapsed.to(x.dtype)
-        if packing.steps is None:
-            y, hidden = self._by_length(x, packing.offsets, state.get("hidden"), elapsed)
-        else:
-            y, hidden = self._checked(x.unflatten(0, (packing.sequences, packing.steps)), state.get("hidden"), elapsed)
-            y = y[:, -1] if last_only else y.flatten(0, 1)
-        return y, {} if hidden is None else {"hidden": hidden}
-
-    def _checked(self, x: Tensor, hidden: Tensor | None, elapsed: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        result = self.module(x, hidden, **({} if elapsed is None else {"elapsed": elapsed.reshape(x.shape[:2])}))
-        if not isinstance(result, tuple) or len(result) != 2 or result[0].shape != x.shape:
-            raise SettingError(f"{type(self.module).__name__} must return (y, state), with y shaped like its input.")
-        return result
-
-    def _by_length(
-        self, x: Tensor, offsets: Tensor, before: Tensor | None, elapsed: Tensor | None
-    ) -> tuple[Tensor, Tensor | None]:
-        lengths = offsets.diff()
-        outputs, rows, states, owners = [x[:0]], [offsets[:0]], [], []
-        for length in lengths[lengths > 0].unique().tolist():
-            members = (lengths == length).nonzero()[:, 0]
-            cells = offsets[members, None] + torch.arange(length, device=x.device)
-            start, gaps = None if before is None else before[members], None if elapsed is None else elapsed[cells]
-            y, hidden = self._checked(x[cells], start, gaps)
-            outputs.append(y.flatten(0, 1))
-            rows.append(cells.flatten())
-            if hidden is not None:
-                states.append(hidden)
-                owners.append(members)
-        y = torch.cat(outputs)[torch.cat(rows).argsort()]
-        if not states:
-            return y, before
-        if before is None:
-            before = states[0].new_zeros(len(lengths), *states[0].shape[1:])
-        return y, before.index_copy(0, torch.cat(owners), torch.cat(states))
-
-
 class GRU(nn.Module):
     def __init__(self, settings: UpdateSettings) -> None:
         super().__init__()
@@ -166,8 +111,8 @@ class GRUUpdate(DenseUpdate):
     module: GRU
 
     def _by_length(
-        self, x: Tensor, offsets: Tensor, before: Tensor | None, elapsed: Tensor | None
-    ) -> tuple[Tensor, Tensor | None]:
+        self, x: Tensor, offsets: Tensor, before: State, elapsed: Tensor | None, keep_state: bool
+    ) -> tuple[Tensor, State]:
         if not len(x):
             return x, before
         lengths, members = offsets.diff().sort(descending=True, stable=True)
@@ -176,9 +121,11 @@ class GRUUpdate(DenseUpdate):
         step, by_step = (torch.arange(len(x), device=x.device) - (lengths.cumsum(0) - lengths)[owner]).sort(stable=True)
         rows = offsets[members[owner[by_step]]] + step
         packed = PackedSequence(x[rows], step.bincount().cpu())
-        y, final = self.module.gru(packed, None if before is None else before[members][None])
-        before = final.new_zeros(len(offsets) - 1, x.shape[1]) if before is None else before
-        return self.module.output(y.data)[rows.argsort()], before.index_copy(0, members, final[0].to(before))
+        start = before.get("hidden")
+        y, final = self.module.gru(packed, None if start is None else start[members][None])
+        start = final.new_zeros(len(offsets) - 1, x.shape[1]) if start is None else start
+        after = {"hidden": start.index_copy(0, members, final[0].to(start))}
+        return self.module.output(y.data)[rows.argsort()], after if keep_state else {}
 
 
 UPDATES: dict[str, Callable[[UpdateSettings], nn.Module | None]] = {

@@ -125,3 +125,15 @@ def test_only_a_selective_scan_is_steered_by_its_input(selective):
     block(torch.randn(2, 5, 4))
     varies = [bool(x.std(0).max() > 1e-6) for x in (seen[0].step_sizes(), seen[0].B, seen[0].C)]
     assert varies == [selective] * 3
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+def test_elapsed_time_scales_the_decay_alone(backend):
+    block, x = Mamba(6, d_conv=1, backend=backend), torch.randn(2, 5, 6)
+    doubled, after_a_long_gap = block(x, elapsed=torch.full((5,), 2.0)), torch.tensor([1, 1, 1e9, 1, 1]).expand(2, 5)
+    torch.testing.assert_close(block.scan(x, elapsed=after_a_long_gap)[0][:, 2:], block(x[:, 2:]))
+    with torch.no_grad():
+        block.A_log += torch.tensor(2.0).log()
+    torch.testing.assert_close(doubled, block(x))
+    with pytest.raises(ValueError, match="not negative"):
+        block(x, elapsed=-torch.ones(5))

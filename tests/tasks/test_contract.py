@@ -256,6 +256,13 @@ def test_fit_trains_the_model_that_the_command_trains(example):
         assert metrics(Path("fitted"))["test"] == metrics(Path("whole"))["test"]
 
 
+def test_a_users_update_with_a_nested_state_trains_and_is_served(example):
+    fitted = example.fit(*example.settings.split(), "model.update=examples.mamba2.Mamba2", run_dir="own")
+    table = example.predict(fitted)
+    assert table.select_dtypes("floating").nunique().min() > 1 and metrics(Path("own"))["update_share"] > 0
+    assert not table.equals(example.predict(graphmamba.load("whole")))
+
+
 def test_a_wrong_setting_is_refused_by_name_before_anything_is_written(example):
     key = example.wrong.partition("=")[0]
     assert key in refusal("train", *overrides(example), example.wrong, "run_dir=refused")
