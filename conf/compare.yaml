@@ -7,6 +7,7 @@ defaults:
 runs: null       # a folder with runs at any depth, or a list of such folders
 out: report      # the report's folder
 baseline: null   # such as model.update=none; null: the first arm
+names: null      # your own names for arms, as a list of 'setting: name'; null: made from the settings
 metric: null     # a key of val in metrics.json; null: the score by which the runs picked their epoch
 part: null       # val or test; null: test, unless an arm ran with test=false
 

@@ -51,7 +51,7 @@ def run_study(config: dict[str, Any]) -> None:
     table, figure = ("verdicts.csv", "gains.png") if study.measure == "gains" else ("table.csv", "figure.png")
     write_table(finding.table, out / table)
     with replacing(out / figure) as draft:
-        draft.write_bytes(finding.png)
+        draft.write_bytes(finding.picture.png)
     if failed := sum(record.metrics is None for record in records):
         raise RunError(f"{failed} of the study's runs failed; the report lists them. Run it again to retry those.")
 

@@ -16,7 +16,7 @@ import pandas as pd
 
 from graphmamba.studies.plan import Cell, Contrast, Study
 from graphmamba.studies.reports.comparison import Arm, Comparison
-from graphmamba.studies.reports.intervals import Difference, paired
+from graphmamba.studies.reports.intervals import Difference, holm, p_value, paired
 
 
 def verdict(gain: Difference, margin: float) -> str:
@@ -40,13 +40,14 @@ def outcome(predicts: str, gain: Difference, margin: float) -> str:
 
 
 def judge(study: Study, comparisons: Mapping[str, Comparison], arms: Mapping[Cell, Arm]) -> pd.DataFrame:
-    """A row for each case, contrast and level."""
-    return pd.DataFrame(
+    """A row for each case, contrast and level. Holm's correction takes the primary rows and the others apart."""
+    table = pd.DataFrame(
         row
         for case, comparison in comparisons.items()
         for contrast in study.contrasts.values()
         for row in _rows(study, case, contrast, comparison, arms)
     )
+    return table.assign(p_holm=table.groupby("primary")["p"].transform(lambda family: holm(family.tolist())))
 
 
 def _rows(
@@ -89,6 +90,7 @@ def _rows(
             "growth_high": growth.high,
             "update_share": first.values("update_share").mean(),
             "memory_length": first.values("memory_length").mean(),
+            "p": p_value(judged),
         }
 
 

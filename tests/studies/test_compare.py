@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from scipy.stats import ttest_rel
 
 from graphmamba.files import write_json
-from graphmamba.studies.reports.intervals import paired
+from graphmamba.studies.reports.intervals import holm, p_value, paired
+from graphmamba.studies.reports.names import readable
+from graphmamba.studies.reports.report import OUR_MARK
 from tests.commands import command, refusal
 
 BASE = {"dataset.name": "cora", "task.name": "node", "task.select_by": "accuracy", "model.name": "graphmamba"}
@@ -70,6 +72,39 @@ def test_means_deviations_and_the_paired_interval_worked_by_hand(add, capsys):
 def test_intervals_equal_scipys_in_any_order_of_seeds(pairs):
     first, second = map(pd.Series, zip(*pairs, strict=True))
     assert paired(first, second[::-1])[2:] == pytest.approx(ttest_rel(first, second).confidence_interval())
+    assert p_value(paired(first, second[::-1])) == pytest.approx(ttest_rel(first, second).pvalue)
+
+
+def test_holms_correction_worked_by_hand():
+    nan = float("nan")
+    assert holm([0.01, 0.04, nan, 0.03, 0.005]) == pytest.approx([0.03, 0.06, nan, 0.06, 0.02], nan_ok=True)
+    assert holm([0.6, 0.7]) == [1, 1] and holm([]) == []
+
+
+def test_a_table_has_readable_names_directions_and_corrected_p_values(add, capsys):
+    scores = {"gcn": [0.70, 0.80, 0.60], "gat": [0.71, 0.82, 0.63], "my.Net": [0.9, 0.7, 0.8]}
+    for name, values in scores.items():
+        add(values, {"model.name": name, "model.num_layers": 1 if name == "gat" else 16})
+    table = compare("baseline=gcn", "names=['model=my.Net: Ours']")
+    assert table["name"].tolist() == ["GAT, 1 layer", "GCN, 16 layers", "Ours"]
+    p = [ttest_rel(scores[name], scores["gcn"]).pvalue for name in ("gat", "my.Net")]
+    assert table["p"].dropna().tolist() == pytest.approx(p)
+    assert table["p_holm"].dropna().tolist() == pytest.approx([2 * p[0], p[1]])
+    assert table["better"].eq("higher").all() and "test accuracy ↑" in capsys.readouterr().out
+    assert re.search(r"uparrow.*GAT, 1 layer.* 0\.074 & 0\.148 ", Path("report/summary.tex").read_text(), re.DOTALL)
+    assert "fits 2 arms" in refusal("compare", "runs=runs", "names=['model.num_layers=16: Deep']")
+
+
+def test_arms_never_share_a_name():
+    assert readable([{"task.dropout": 0.1}, {"task.dropout": None}]) == ["dropout 0.1", "dropout unset"]
+    assert readable([{"model.update": "a.Net"}, {"model.update": "b.Net"}]) == ["a.Net update", "b.Net update"]
+
+
+def test_a_score_of_unknown_direction_is_said_to_be_so(add, capsys):
+    add([0.5], {})
+    write_json(Path("runs/group0/0/metrics.json"), {"val": {"f1": 0.5}, "test": {"f1": 0.5}})
+    assert compare("metric=f1")["better"].isna().all()
+    assert "whether more or less of f1 is better" in capsys.readouterr().out
 
 
 def test_each_arm_is_set_against_the_baseline_of_its_own_depth(add):
@@ -129,7 +164,11 @@ def test_the_page_stands_alone_and_users_text_stays_text(add):
     name = r"=<script>$\x{_|&"
     for update in (name, "none"):
         add([0.5, 0.6, "<img src=x>"], {"model.update": update})
+    Path("report/figures").mkdir(parents=True)
+    Path("report/index.html").write_bytes(OUR_MARK)
+    Path("report/figures/figure-09-earlier.pdf").touch()
     table = compare()
+    assert [path.read_bytes()[:5] for path in Path("report/figures").iterdir()] == [b"%PDF-"] * 4
     page, markdown, latex = (Path("report", x).read_text() for x in ("index.html", "summary.md", "summary.tex"))
     assert "<script" not in page and "&lt;img src=x&gt;" in page
     assert len(re.findall('src="data:image/png', page)) == page.count("<img") == 4
@@ -182,3 +221,12 @@ def test_runs_that_take_the_split_of_their_seed_are_averaged_over_the_splits(add
     assert table.loc["model=gcn", ["pairs", "difference"]].tolist() == pytest.approx([3, 0.2])
     add([0.1], {"model.name": "gin", "dataset.split": 0}, protocol="of another graph")
     assert compare()["count"].tolist() == [1] * 7
+
+
+def test_several_seeds_on_a_split_count_as_one_sample(add, capsys):
+    for name, splits in (("gcn", [[0.5, 0.7], [0.8, 1.0]]), ("mlp", [[0.4, 0.6], [0.6, 0.6]])):
+        for split, scores in enumerate(splits):
+            add(scores, {"model.name": name, "dataset.split": split}, protocol=f"split {split}")
+    gcn = compare("baseline=mlp").loc["model=gcn"]
+    assert gcn[["count", "pairs", "test_mean", "difference"]].tolist() == pytest.approx([4, 2, 0.75, 0.2])
+    assert "splits" in capsys.readouterr().out

@@ -13,7 +13,7 @@ from graphmamba.drawing import drawing
 from graphmamba.errors import RunError, SettingError
 from graphmamba.studies.plan import Cell, Study
 from graphmamba.studies.reports.comparison import shown
-from graphmamba.studies.reports.figures import COLOURS, STYLE, as_png, wrapped
+from graphmamba.studies.reports.figures import COLOURS, STYLE, Picture, say_what_bars_are, wrapped
 from graphmamba.studies.reports.records import Record
 from graphmamba.studies.reports.report import Section
 
@@ -26,16 +26,16 @@ COLUMNS = 3
 @dataclass(frozen=True, eq=False)
 class Finding:
     table: pd.DataFrame
-    png: bytes
+    picture: Picture
     sections: list[Section]
 
     @classmethod
-    def of(cls, study: Study, table: pd.DataFrame, png: bytes, method: str, caption: str) -> Self:
+    def of(cls, study: Study, table: pd.DataFrame, picture: Picture, method: str, caption: str) -> Self:
         """A finding whose one section shows the table as it is."""
         table = table.dropna(axis=1, how="all").rename(columns={"level": study.level_name}).round(5)
         text = table.map(lambda x: "" if pd.isna(x) else f"{x:.4g}" if isinstance(x, float) else shown(x))
-        lead = Section("Finding", text, f"{study.question} {method}".strip(), figures={caption: png})
-        return cls(table, png, [lead])
+        lead = Section("Finding", text, f"{study.question} {method}".strip(), figures={caption: picture})
+        return cls(table, picture, [lead])
 
 
 def rows_of(measured: Sequence[dict[str, Any]]) -> pd.DataFrame:
@@ -50,8 +50,8 @@ def title_of(cell: Cell, study: Study) -> str:
     return f"{cell.case}, {cell.arm}" + f", {study.level_name} {cell.level}" * (cell.level is not None)
 
 
-def panels(titles: Sequence[str], draw: Callable[[Axes, int], None], height: float = 3.2) -> bytes:
-    """A panel for each title, over one legend of all that they label."""
+def panels(titles: Sequence[str], draw: Callable[[Axes, int], None], height: float = 3.2, bars: str = "") -> Picture:
+    """A panel for each title, over one legend of all that they label. ``bars`` says what error bars are."""
     columns, rows = min(len(titles), COLUMNS), math.ceil(len(titles) / COLUMNS)
     with drawing(STYLE):
         figure = Figure(figsize=(10, 0.6 + height * rows), layout="constrained")
@@ -64,7 +64,9 @@ def panels(titles: Sequence[str], draw: Callable[[Axes, int], None], height: flo
             legend |= dict(zip(labels, handles, strict=True))
         if legend:
             figure.legend(legend.values(), legend, loc="outside lower center", ncols=min(len(legend), 6))
-        return as_png(figure)
+        if bars:
+            say_what_bars_are(figure, bars)
+        return Picture.of(figure)
 
 
 def colour_of(arm: str, study: Study) -> Any:

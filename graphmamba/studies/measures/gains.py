@@ -10,9 +10,9 @@ from graphmamba.drawing import drawing
 from graphmamba.studies.measures.finding import Finding
 from graphmamba.studies.plan import Cell, Study
 from graphmamba.studies.reports.comparison import Arm, Comparison, shown
-from graphmamba.studies.reports.figures import STYLE, as_png, wrapped
+from graphmamba.studies.reports.figures import STYLE, Picture, say_what_bars_are, wrapped
 from graphmamba.studies.reports.report import Section
-from graphmamba.studies.reports.tables import decimals_for, with_interval
+from graphmamba.studies.reports.tables import decimals_for, shown_p, with_interval
 from graphmamba.studies.verdicts import control_warnings, judge
 
 COLOURS = {"effect": "tab:orange", "equivalent": "tab:blue", "inconclusive": "0.5"}
@@ -25,11 +25,11 @@ RULE = (
 
 def gains(study: Study, comparisons: dict[str, Comparison], arms: dict[Cell, Arm]) -> Finding:
     verdicts = judge(study, comparisons, arms)
-    png = draw_gains(study, verdicts, comparisons)
-    return Finding(verdicts, png, verdict_sections(study, verdicts, png))
+    picture = draw_gains(study, verdicts, comparisons)
+    return Finding(verdicts, picture, verdict_sections(study, verdicts, picture))
 
 
-def verdict_sections(study: Study, verdicts: pd.DataFrame, png: bytes) -> list[Section]:
+def verdict_sections(study: Study, verdicts: pd.DataFrame, picture: Picture) -> list[Section]:
     """The primary contrast first, if there is one, and then all the others."""
     primary, others = verdicts[verdicts["primary"]], verdicts[~verdicts["primary"]]
     first = Section(
@@ -37,7 +37,7 @@ def verdict_sections(study: Study, verdicts: pd.DataFrame, png: bytes) -> list[S
         _table(study, primary if len(primary) else others),
         f"{study.question} {RULE}".strip(),
         control_warnings(study, verdicts),
-        {"Gains with 95 % intervals; the band is the margin": png},
+        {"Gains with 95 % intervals; the band is the margin": picture},
     )
     note = "These describe, and were not chosen to decide. Growth is the gain less that at the level before."
     return [first] + ([Section("Other contrasts", _table(study, others), note)] if len(primary) and len(others) else [])
@@ -56,6 +56,8 @@ def _table(study: Study, verdicts: pd.DataFrame) -> pd.DataFrame:
                 study.level_name: "" if pd.isna(row["level"]) else shown(row["level"]),
                 "metric": f"{row['part']} {row['metric']}",
                 "gain (95 %)": with_interval(row["gain"], row["low"], row["high"], decimals),
+                "p": shown_p(row["p"]),
+                "p (Holm)": shown_p(row["p_holm"]),
                 "margin": "" if math.isnan(row["margin"]) else f"{row['margin']:.{decimals}f}",
                 "verdict": row["verdict"] + direction + f" ({row['failed']} failed)" * bool(row["failed"]),
                 "the claim": row["outcome"],
@@ -66,7 +68,7 @@ def _table(study: Study, verdicts: pd.DataFrame) -> pd.DataFrame:
     return table.loc[:, (table != "").any()]
 
 
-def draw_gains(study: Study, verdicts: pd.DataFrame, comparisons: dict[str, Comparison]) -> bytes:
+def draw_gains(study: Study, verdicts: pd.DataFrame, comparisons: dict[str, Comparison]) -> Picture:
     """A panel per case: the primary contrast by level or, without one or without levels, every contrast."""
     primary = verdicts.merge(verdicts.loc[verdicts["primary"], ["case", "arm", "against"]])
     by_level = len(primary) > 0 and primary["level"].notna().all()
@@ -85,7 +87,8 @@ def draw_gains(study: Study, verdicts: pd.DataFrame, comparisons: dict[str, Comp
             axes.remove()
         handles = [panels[0].plot([], [], "o", color=colour)[0] for colour in COLOURS.values()]
         figure.legend(handles, COLOURS, loc="outside lower center", ncols=len(COLOURS))
-        return as_png(figure)
+        say_what_bars_are(figure, "95 % confidence interval, paired over seeds. Band: the margin")
+        return Picture.of(figure)
 
 
 def _by_level(axes: Axes, table: pd.DataFrame, study: Study, gain_name: str) -> None:

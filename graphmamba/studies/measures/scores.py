@@ -34,9 +34,9 @@ def scores(study: Study, comparisons: dict[str, Comparison], arms: dict[Cell, Ar
         (_by_arm if part["level"].isna().all() else _by_level)(axes, part, study)
 
     height = 3.2 if table["level"].notna().any() else 0.8 + 0.22 * max(len(part) for _, part in cases)
-    png = panels([case for case, _ in cases], draw, height)
+    picture = panels([case for case, _ in cases], draw, height, "± one standard deviation over seeds")
     caption = "Mean ± deviation" + "; a cross is the published score" * bool(table["published"].notna().any())
-    return Finding.of(study, table, png, METHOD, caption)
+    return Finding.of(study, table, picture, METHOD, caption)
 
 
 def _published(paper: pd.DataFrame, study: Study, cell: Cell, arm: Arm) -> float:

@@ -36,5 +36,5 @@ def smoothness(study: Study, comparisons: dict[str, Comparison], arms: dict[Cell
         axes.set(xlabel="layer", ylabel="SMV", ylim=(0, None))
 
     cells = (part[keys].astype(object).where(pd.notna, None).iloc[0] for part in parts)
-    png = panels([title_of(Cell(*cell), study) for cell in cells], draw, 2.6)
-    return Finding.of(study, table[table["layer"].map(int.bit_count) == 1], png, METHOD, "SMV by layer and degree")
+    picture = panels([title_of(Cell(*cell), study) for cell in cells], draw, 2.6)
+    return Finding.of(study, table[table["layer"].map(int.bit_count) == 1], picture, METHOD, "SMV by layer and degree")

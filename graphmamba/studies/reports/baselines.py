@@ -1,6 +1,7 @@
-"""Gives each arm the baseline that its difference is taken from."""
+"""Finds arms by a description, to make them the baseline or to rename them."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from graphmamba.errors import SettingError
@@ -31,6 +32,19 @@ def set_baselines(comparisons: list[Comparison], description: str | None) -> Non
     if description is not None and not found:
         labels = dict.fromkeys(arm.label.replace(" ", ",") for comparison in comparisons for arm in comparison.arms)
         raise SettingError(f"No arm fits baseline={description}. The arms include: {'; '.join(list(labels)[:10])}.")
+
+
+def set_names(comparisons: list[Comparison], entries: list[str]) -> None:
+    """Each entry is ``<description>: <name>``, and must fit no more than one arm of a comparison."""
+    for entry in entries:
+        description, _, name = (part.strip() for part in entry.partition(":"))
+        if not name:
+            raise SettingError(f'names holds "{shown(entry)}". Write each as in "model.update=none: No block".')
+        fitting = [list(filter(_fitting(description), comparison.arms)) for comparison in comparisons]
+        if (most := max(map(len, fitting))) != 1:
+            raise SettingError(f'names holds "{shown(entry)}", which fits {most} arms of a table and must fit one.')
+        for arm in chain(*fitting):
+            arm.name = shown(name)
 
 
 def _fitting(description: str) -> Callable[[Arm], bool]:

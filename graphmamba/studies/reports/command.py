@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from graphmamba.errors import RunError, SettingError
 from graphmamba.runs.tracking import LoggerSettings
-from graphmamba.studies.reports.baselines import set_baselines
+from graphmamba.studies.reports.baselines import set_baselines, set_names
 from graphmamba.studies.reports.comparison import shown
 from graphmamba.studies.reports.grouping import compare, pooled_over_splits
 from graphmamba.studies.reports.records import find_records
@@ -17,6 +17,7 @@ class CompareSettings(Settings):
     runs: str | int | list[str | int] | None
     out: str | int
     baseline: str | None
+    names: list[str] | str | None = None
     metric: str | None
     part: Literal["val", "test"] | None
     logger: LoggerSettings
@@ -34,5 +35,6 @@ def compare_runs(config: dict[str, Any]) -> None:
         raise RunError(f"No run can be read. {records[0].problem}")
     comparisons = compare(records, settings.metric, settings.part)
     set_baselines(comparisons, settings.baseline)
+    set_names(comparisons, [settings.names] if isinstance(settings.names, str) else settings.names or [])
     title = ", ".join(shown(Path(place).expanduser().resolve().name) for place in places)
     write_report(title, comparisons, records, out, settings.logger)

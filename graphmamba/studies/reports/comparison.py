@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from graphmamba.studies.reports.intervals import Difference, paired
+from graphmamba.studies.reports.intervals import Difference, holm, p_value, paired
 from graphmamba.studies.reports.records import Record
 from graphmamba.tasks.metrics import direction
 
@@ -22,7 +22,8 @@ class Arm:
     """Runs that differ in their seed alone.
 
     Attributes:
-        records: One for each seed, finished or not.
+        records: One for each seed and split, finished or not.
+        label: Its factors as the command line spells them. ``name`` is the same for a reader.
         factors: The few settings that tell it from the other arms.
         baseline: The arm that its difference is taken from.
         chosen: The settings that won a study's search for it.
@@ -33,6 +34,10 @@ class Arm:
     factors: dict[str, Any] = field(default_factory=dict)
     baseline: Self | None = None
     chosen: str = ""
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        self.name = self.name or self.label
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -47,8 +52,10 @@ class Arm:
         return len(self.records) - len(self.finished)
 
     def values(self, key: str) -> pd.Series:
-        """An entry of ``metrics.json``, such as ``test.mae``, by seed."""
-        return pd.Series({x.seed: x.metrics.get(key) for x in self.records if x.metrics}, dtype=float).dropna()
+        """An entry of ``metrics.json``, such as ``test.mae``, by seed; over several splits, its mean for each."""
+        rows = [(x.seed if x.split is None else x.split, x.metrics.get(key)) for x in self.records if x.metrics]
+        values = pd.Series([value for _, value in rows], [sample for sample, _ in rows], float).dropna()
+        return values if values.index.is_unique else values.groupby(level=0).mean()
 
 
 @dataclass(eq=False)
@@ -71,6 +78,17 @@ class Comparison:
 
     def difference(self, arm: Arm) -> Difference | None:
         return None if arm.baseline is None else paired(self.scores(arm), self.scores(arm.baseline))
+
+    @cached_property
+    def p_values(self) -> dict[Arm, tuple[float, float]]:
+        """Of each arm's difference: as it is, and adjusted for all the differences here."""
+        found = {arm: p_value(difference) for arm in self.arms if (difference := self.difference(arm))}
+        return dict(zip(found, zip(found.values(), holm(list(found.values())), strict=True), strict=True))
+
+    @property
+    def samples(self) -> str:
+        """What the means and the intervals are over."""
+        return "seeds" if self.arms[0].records[0].split is None else "splits"
 
     @cached_property
     def differing(self) -> list[str]:

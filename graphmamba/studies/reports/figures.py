@@ -1,9 +1,9 @@
-"""A comparison's pictures, as PNG bytes."""
+"""A comparison's pictures."""
 
 import io
 import textwrap
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 from matplotlib import colormaps
@@ -25,20 +25,33 @@ STYLE: dict[Any, Any] = {
     "grid.color": "0.92",
     "font.size": 9,
     "legend.frameon": False,
+    "pdf.fonttype": 42,  # publishers refuse matplotlib's default, Type 3
 }
 
 
-def as_png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=110)
-    return buffer.getvalue()
+class Picture(NamedTuple):
+    png: bytes
+    pdf: bytes
+
+    @classmethod
+    def of(cls, figure: Figure) -> Self:
+        png, pdf = io.BytesIO(), io.BytesIO()
+        figure.savefig(png, format="png", dpi=110)
+        figure.set_layout_engine("none")  # the layout is the slow part, and is done
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        return cls(png.getvalue(), pdf.getvalue())
+
+
+def say_what_bars_are(figure: Figure, meaning: str) -> None:
+    """Within the picture, because a paper takes it without the report's caption."""
+    figure.suptitle(f"Error bars: {meaning}", x=0.01, ha="left", fontsize=8, color="0.3")
 
 
 def wrapped(text: str, width: int = 48) -> str:
     return textwrap.fill(text, width, max_lines=3, placeholder="…")
 
 
-def comparison_figures(comparison: Comparison) -> dict[str, bytes]:
+def comparison_figures(comparison: Comparison) -> dict[str, Picture]:
     """By caption. Of many arms, those with the best validation scores are drawn."""
     arms = [arm for arm in comparison.arms if len(comparison.scores(arm))]
     sign = -comparison.direction
@@ -53,7 +66,7 @@ def comparison_figures(comparison: Comparison) -> dict[str, bytes]:
     }
     with drawing(STYLE):
         figures = {caption + ending: draw(comparison, arms) for caption, draw in drawers.items() if arms}
-        return {caption: as_png(figure) for caption, figure in figures.items() if figure is not None}
+        return {caption: Picture.of(figure) for caption, figure in figures.items() if figure is not None}
 
 
 def _score_name(comparison: Comparison) -> str:
@@ -62,11 +75,11 @@ def _score_name(comparison: Comparison) -> str:
 
 
 def _with_legend(arms: list[Arm]) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(10, max(3.2, 0.4 + 0.2 * sum(wrapped(x.label).count("\n") + 1 for x in arms))))
+    figure = Figure(figsize=(10, max(3.2, 0.4 + 0.2 * sum(wrapped(x.name).count("\n") + 1 for x in arms))))
     figure.set_layout_engine("constrained")
     panels = list(figure.subplots(1, 2))
     handles = [panels[0].plot([], [], "o-", color=colour)[0] for colour in COLOURS[: len(arms)]]
-    figure.legend(handles, [wrapped(arm.label) for arm in arms], loc="outside right upper")
+    figure.legend(handles, [wrapped(arm.name) for arm in arms], loc="outside right upper")
     return figure, panels
 
 
@@ -74,15 +87,16 @@ def _differences(comparison: Comparison, arms: list[Arm]) -> Figure | None:
     rows = [(arm, difference) for arm in arms if (difference := comparison.difference(arm)) and difference.pairs]
     if not rows:
         return None
-    figure = Figure(figsize=(10, 0.9 + 0.36 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(10, 1.1 + 0.36 * len(rows)), layout="constrained")
     axes = figure.subplots()
     axes.axvline(0, color="0.3", linewidth=1)
     for place, (arm, difference) in enumerate(rows):
         colour = COLOURS[arms.index(arm)]
         axes.errorbar(difference.mean, place, xerr=difference.high - difference.mean, fmt="o", color=colour, capsize=3)
-    labels = [f"{wrapped(arm.label, 70)}\n− {wrapped(arm.baseline.label, 70)}" for arm, _ in rows if arm.baseline]
+    labels = [f"{wrapped(arm.name, 70)}\n− {wrapped(arm.baseline.name, 70)}" for arm, _ in rows if arm.baseline]
     axes.set_yticks(range(len(rows)), labels)
     axes.set(xlabel=f"difference in {_score_name(comparison)}", ylim=(len(rows) - 0.5, -0.5))
+    say_what_bars_are(figure, f"95 % confidence interval of the mean difference, paired over {comparison.samples}")
     return figure
 
 
@@ -116,6 +130,7 @@ def _by_setting(comparison: Comparison, arms: list[Arm]) -> Figure | None:
             others = ", ".join(other for other in arms[0].factors if other != key)
             names = [wrapped(name, 24) for name in rows]
             axes.legend(handles, names, title=wrapped(others, 24), loc="upper left", bbox_to_anchor=(1, 1))
+    say_what_bars_are(figure, f"± one standard deviation over {comparison.samples}")
     return figure
 
 
@@ -128,6 +143,7 @@ def _costs(comparison: Comparison, arms: list[Arm]) -> Figure:
         axes.set(xlabel=cost, ylabel=_score_name(comparison))
         axes.set_xlim(-0.03 * axes.get_xlim()[1], 1.05 * axes.get_xlim()[1])
         axes.locator_params("x", nbins=5)
+    say_what_bars_are(figure, f"± one standard deviation over {comparison.samples}")
     return figure
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from graphmamba.errors import SettingError, unknown_choice
 from graphmamba.studies.reports.comparison import Arm, Comparison, differing, shown, told_apart
+from graphmamba.studies.reports.names import readable
 from graphmamba.studies.reports.records import Record
 from graphmamba.tasks.metrics import selecting_metric
 
@@ -35,8 +36,6 @@ def compare(records: list[Record], metric: str | None, part: str | None) -> list
         warnings: list[str] = []
         arms = [Arm(_one_per_seed(runs, warnings)) for runs in members.values()]
         _name(arms, warnings)
-        if arms[0].settings.get(SPLIT) == "seed":
-            warnings.append("Each seed has a split of its own, so the means and the intervals are over the splits too.")
         title = shown(dataset)
         if namesakes[dataset] > 1:
             rules = (
@@ -47,6 +46,8 @@ def compare(records: list[Record], metric: str | None, part: str | None) -> list
             title += f" ({', '.join([task, *rules, f'targets {protocol[:6]}' if protocol else 'never loaded'])})"
         warnings += preset_warnings(arms)
         comparisons.append(Comparison(title, arms, choose_metric(arms, metric), choose_part(arms, part), warnings))
+        if not comparisons[-1].direction and any(arm.finished for arm in arms):
+            warnings.append(f"The runs do not say whether more or less of {shown(comparisons[-1].metric)} is better.")
 
     if metric is not None and all(comparison.metric != metric for comparison in comparisons):
         known = {key[4:] for record in records for key in record.metrics or () if key.startswith("val.")}
@@ -55,20 +56,25 @@ def compare(records: list[Record], metric: str | None, part: str | None) -> list
 
 
 def pooled_over_splits(records: list[Record]) -> list[Record]:
-    """Gives one protocol to the runs on a data set, if each took the split of its seed's number.
+    """Gives one protocol to the runs on a data set, if each of its arms ran on several numbered splits.
 
-    They stay apart if two runs of one seed read different data, since differences are paired by seed.
+    They stay apart if two runs of one split read different data, since differences are paired by split.
     """
     groups: dict[str, list[Record]] = defaultdict(list)
     for record in records:
-        groups[_naming_data(record, but=SPLIT)].append(record)
+        if isinstance(record.settings.get(SPLIT), int):
+            groups[_naming_data(record, but=SPLIT)].append(record)
     pooled = {}
     for runs in groups.values():
-        read = {(run.seed, run.protocol, run.data) for run in runs if run.protocol}
-        if 1 < len(read) == len({seed for seed, *_ in read}) and all(x.settings.get(SPLIT) == x.seed for x in runs):
+        splits = defaultdict(set)
+        for run in runs:
+            splits[json.dumps(run.settings | {SPLIT: None}, sort_keys=True)].add(run.settings[SPLIT])
+        read = {(run.settings[SPLIT], run.protocol, run.data) for run in runs if run.protocol}
+        if min(map(len, splits.values())) > 1 and 0 < len(read) == len({split for split, *_ in read}):
             _, protocol, data = min(read)
             for run in runs:
-                pooled[run] = replace(run, settings=run.settings | {SPLIT: "seed"}, protocol=protocol, data=data)
+                settings, split = run.settings | {SPLIT: "several"}, run.settings[SPLIT]
+                pooled[run] = replace(run, settings=settings, protocol=protocol, data=data, split=split)
     return [pooled.get(record, record) for record in records]
 
 
@@ -79,9 +85,9 @@ def _naming_data(record: Record, but: str = "") -> str:
 
 def _one_per_seed(records: list[Record], warnings: list[str]) -> list[Record]:
     """A repeat of a run is no second sample, so it would narrow an interval for nothing."""
-    kept: dict[int | None, Record] = {}
-    for record in sorted(records, key=lambda record: (record.seed, record.metrics is None)):
-        first = kept.setdefault(record.seed, record)
+    kept: dict[tuple[int | None, int | None], Record] = {}
+    for record in sorted(records, key=lambda record: (record.split, record.seed, record.metrics is None)):
+        first = kept.setdefault((record.split, record.seed), record)
         if first is not record and record.metrics is not None:
             warnings.append(f"{shown(record.folder)} repeats {shown(first.folder)}, seed included, and is left out.")
     return list(kept.values())
@@ -108,6 +114,8 @@ def _name(arms: list[Arm], warnings: list[str]) -> None:
             if value is not None or "model.name" not in factors
         )
         arm.label = " ".join(labels)
+    for arm, name in zip(arms, readable([arm.factors for arm in arms]), strict=True):
+        arm.name = name
     arms.sort(key=lambda arm: [in_order(value) for value in arm.factors.values()])
 
 

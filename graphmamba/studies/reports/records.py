@@ -28,6 +28,7 @@ class Record:
         metrics: Its flat ``metrics.json``; None unless it has finished.
         problem: Why it has not finished.
         scores: The metrics that its task reports.
+        split: Its ``dataset.split``, if the report averages over the splits.
     """
 
     folder: Path
@@ -39,6 +40,7 @@ class Record:
     metrics: dict[str, Any] | None = None
     problem: str | None = None
     scores: Sequence[Metric] = ()
+    split: int | None = None
 
     def curves(self) -> pd.DataFrame:
         """A row per epoch; none for a model that is fitted in closed form."""

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -17,7 +18,7 @@ from graphmamba.files import replacing
 from graphmamba.runs.tracking import LoggerSettings, shared_group, tracked
 from graphmamba.studies.reports import tables
 from graphmamba.studies.reports.comparison import Comparison, shown
-from graphmamba.studies.reports.figures import comparison_figures
+from graphmamba.studies.reports.figures import Picture, comparison_figures
 from graphmamba.studies.reports.records import Record
 
 WRITTEN = (
@@ -30,6 +31,7 @@ WRITTEN = (
     "gains.png",
     "table.csv",
     "figure.png",
+    "figures",
 )
 OUR_MARK = b'<meta name="generator" content="graphmamba">'
 
@@ -42,7 +44,7 @@ class Section:
     table: pd.DataFrame
     text: str = ""
     warnings: Sequence[str] = ()
-    figures: Mapping[str, bytes] = field(default_factory=dict)
+    figures: Mapping[str, Picture] = field(default_factory=dict)
     settings: pd.DataFrame | None = None
     prose: bool = False
 
@@ -72,11 +74,12 @@ def write_report(
     sections = [*lead, *failures, *body]
     finished = sum(record.metrics is not None for record in records)
     opening = (
-        f"{finished} of {len(records)} runs finished. Scores are means ± standard deviations over seeds. A difference "
-        "is paired by seed, with Student's 95 % interval and no correction for the number of comparisons."
+        f"{finished} of {len(records)} runs finished. Scores are means ± standard deviations over seeds or splits, and "
+        "an arrow points to the better side. A difference is paired, with Student's 95 % interval and the p-value of "
+        "the two-sided t-test. Holm's correction is for the number of p-values in a table; intervals have none."
     )
     pages = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    pages.filters["base64"] = lambda png: base64.b64encode(png).decode()
+    pages.filters["base64"] = lambda picture: base64.b64encode(picture.png).decode()
     page = pages.from_string((files(__package__) / "page.html").read_text(encoding="utf-8"))
     texts = {
         "index.html": page.render(title=title, opening=opening, sections=sections),
@@ -87,6 +90,7 @@ def write_report(
     for name, text in texts.items():
         with replacing(out / name) as draft:
             draft.write_text(text, encoding="utf-8")
+    _write_pdfs(sections, out / "figures")
     summary = tables.summary_table(comparisons)
     write_table(summary, out / "summary.csv")
     write_table(tables.runs_table(comparisons), out / "runs.csv")
@@ -101,11 +105,23 @@ def write_report(
     print(f"{finished} of {len(records)} runs finished. Report: {out / 'index.html'}")
 
 
+def _write_pdfs(sections: list[Section], folder: Path) -> None:
+    """Numbered in the order of the page. Those of an earlier report go, or they would pass for this one's."""
+    for earlier in folder.glob("figure-[0-9][0-9]*-*.pdf"):
+        earlier.unlink()
+    pictures = [(section.title, *each) for section in sections for each in section.figures.items()]
+    for number, (title, caption, picture) in enumerate(pictures, 1):
+        words = re.findall("[a-z0-9]+", f"{title[:30]} {caption.partition(',')[0][:40]}".lower())
+        folder.mkdir(exist_ok=True)
+        with replacing(folder / f"figure-{number:02}-{'-'.join(words)}.pdf") as draft:
+            draft.write_bytes(picture.pdf)
+
+
 def _section(comparison: Comparison) -> Section:
     settings = None
     if len(comparison.differing) > len(comparison.arms[0].factors):
         rows = (
-            [arm.label, *(shown(arm.settings.get(key, "")) for key in comparison.differing)] for arm in comparison.arms
+            [arm.name, *(shown(arm.settings.get(key, "")) for key in comparison.differing)] for arm in comparison.arms
         )
         settings = pd.DataFrame(rows, columns=["arm", *comparison.differing])
     table, figures = tables.reading_table(comparison), comparison_figures(comparison)
@@ -138,8 +154,8 @@ def _for_wandb(summary: pd.DataFrame, lead: Sequence[Section], sections: list[Se
     logged: dict[str, object] = {"summary": wandb.Table(dataframe=summary)}
     logged |= {section.title.lower(): wandb.Table(dataframe=section.table) for section in lead}
     logged["figures"] = [
-        wandb.Image(Image.open(io.BytesIO(png)), caption=f"{section.title}: {caption}")
+        wandb.Image(Image.open(io.BytesIO(picture.png)), caption=f"{section.title}: {caption}")
         for section in sections
-        for caption, png in section.figures.items()
+        for caption, picture in section.figures.items()
     ]
     return logged

@@ -9,6 +9,8 @@ import pandas as pd
 from graphmamba.studies.reports.comparison import Arm, Comparison, shown
 
 COSTS = ("seconds", "parameters", "update_share", "memory_length")
+ARROWS = {1: " ↑", -1: " ↓", 0: ""}
+IN_LATEX = {"↑": r"$\uparrow$", "↓": r"$\downarrow$", "<": "$<$", ">": "$>$"}
 
 
 def _row(comparison: Comparison, arm: Arm) -> dict[str, Any]:
@@ -20,7 +22,9 @@ def _row(comparison: Comparison, arm: Arm) -> dict[str, Any]:
     difference = comparison.difference(arm) or (0, math.nan, math.nan, math.nan)
     row |= {"baseline": arm.baseline and arm.baseline.label, "part": comparison.part}
     row |= dict(zip(("pairs", "difference", "low", "high"), difference, strict=True))
-    return row | {key: arm.values(key).mean() for key in COSTS} | {"preset": arm.records[0].preset}
+    row |= {key: arm.values(key).mean() for key in COSTS} | {"preset": arm.records[0].preset}
+    row |= dict(zip(("p", "p_holm"), comparison.p_values.get(arm, (math.nan, math.nan)), strict=True))
+    return row | {"name": arm.name, "better": {1: "higher", -1: "lower"}.get(comparison.direction)}
 
 
 def summary_table(comparisons: list[Comparison]) -> pd.DataFrame:
@@ -47,7 +51,8 @@ def runs_table(comparisons: list[Comparison]) -> pd.DataFrame:
             for record in arm.records:
                 row = {"protocol": comparison.title, "arm": arm.label, "seed": record.seed, "metric": comparison.metric}
                 row |= {name: (record.metrics or {}).get(key) for name, key in keys.items()}
-                rows.append(row | {"run": record.folder.name, "problem": record.problem})
+                split = {} if record.split is None else {"split": record.split}
+                rows.append(row | {"run": record.folder.name, "problem": record.problem} | split)
     return pd.DataFrame(rows)
 
 
@@ -61,6 +66,10 @@ def with_interval(mean: float, low: float, high: float, decimals: int) -> str:
     return "" if math.isnan(mean) else centre if math.isnan(low) else f"{centre} ({left}, {right})"
 
 
+def shown_p(p: float) -> str:
+    return "" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
 def reading_table(comparison: Comparison) -> pd.DataFrame:
     """Text cells, without the columns that are empty."""
     rows = [_row(comparison, arm) for arm in comparison.arms]
@@ -70,22 +79,24 @@ def reading_table(comparison: Comparison) -> pd.DataFrame:
     def number(value: float, form: str) -> str:
         return "" if math.isnan(value) else format(value, form)
 
-    def text(row: dict[str, Any]) -> dict[str, str]:
-        cells = {"arm": row["arm"], "seeds": f"{row['count']}" + f" ({row['failed']} failed)" * bool(row["failed"])}
+    def text(arm: Arm, row: dict[str, Any]) -> dict[str, str]:
+        count = row["count"] if comparison.samples == "seeds" else len({record.split for record in arm.finished})
+        cells = {"arm": arm.name, comparison.samples: f"{count}" + f" ({row['failed']} failed)" * bool(row["failed"])}
         for part in ("val", "test"):
             spread = (number(row[f"{part}_{key}"], f".{decimals}f") for key in ("mean", "std"))
-            cells[f"{part} {comparison.metric}"] = " ± ".join(filter(None, spread))
+            cells[f"{part} {comparison.metric}{ARROWS[comparison.direction]}"] = " ± ".join(filter(None, spread))
         difference = with_interval(row["difference"], row["low"], row["high"], decimals)
-        if difference and row["pairs"] < row["count"]:
+        if difference and row["pairs"] < count:
             difference += f", {row['pairs']} paired"
         elif row["baseline"] and row["count"] and not row["pairs"]:
             difference = "no seed in common"
         cells[f"{comparison.part} difference (95 %)"] = difference or "baseline" * (row["arm"] in baselines)
-        cells["from"] = (row["baseline"] or "") * (len(baselines) > 1)
+        cells |= {"p": shown_p(row["p"]), "p (Holm)": shown_p(row["p_holm"])}
+        cells["from"] = arm.baseline.name if arm.baseline and len(baselines) > 1 else ""
         forms = zip(COSTS, (".1f", ",.0f", ".3g", ".2f"), strict=True)
         return cells | {key.replace("_", " "): number(row[key], form) for key, form in forms}
 
-    table = pd.DataFrame(map(text, rows))
+    table = pd.DataFrame(map(text, comparison.arms, rows))
     return table.loc[:, (table != "").any()]
 
 
@@ -101,7 +112,8 @@ def as_markdown(table: pd.DataFrame) -> str:
 def as_latex(table: pd.DataFrame, title: str) -> str:
     """Needs ``booktabs``."""
     style = table.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
-    return f"% {title}\n" + style.to_latex(hrules=True, column_format="l" + "r" * (table.shape[1] - 1))
+    text = style.to_latex(hrules=True, column_format="l" + "r" * (table.shape[1] - 1))
+    return f"% {title}\n" + text.translate(str.maketrans(IN_LATEX))
 
 
 def as_terminal(table: pd.DataFrame) -> str:
