@@ -11,6 +11,7 @@ dataset:
   edges: null     # a list or a matrix; null: no edges
   targets: null   # the variables to forecast; null: all that hold numbers
   labels: null    # node,time,label, for task=temporal_node
+  label: null   # with task.objective=regression, the column or columns of those labels; null: the one named label
   missing_labels: null   # the texts that mean no label, beside an empty cell; null: NA, null and the like
   val_start: null        # the time at which validation starts; null: at 70 % of the steps
   test_start: null       # the time at which testing starts; null: at 80 %

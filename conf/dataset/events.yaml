@@ -12,6 +12,7 @@ dataset:
   split: null        # without snapshots: the last times of training and of validation; null: at 70 and 85 %
   negatives: null    # for task=next_event, source,target,time: the targets to rank each event against; null: all
   labels: null       # node,time,label, for task=temporal_node
+  label: null   # with task.objective=regression, the column or columns of those labels; null: the one named label
   missing_labels: null   # the texts that mean no label, beside an empty cell; null: NA, null and the like
 
   # How to read the files; null: as found.

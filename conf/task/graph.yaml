@@ -1,7 +1,8 @@
 # @package _global_
 task:
   name: graph
-  select_by: loss   # or accuracy or auroc; where graphs have several labels, average_precision
+  objective: null   # classification, or regression for quantities; null: classification
+  select_by: loss   # or accuracy or auroc; where graphs have several labels, average_precision; for regression mae, rmse or r2
   batch_size: 32    # graphs per step
   embedding: 64     # channels per node that are pooled
   dropout: 0.0      # in the MLP that reads the pooled channels

@@ -1,7 +1,8 @@
 # @package _global_
 task:
   name: temporal_node
-  select_by: average_precision   # of the classes but the commonest; or auroc, accuracy, loss
+  objective: null           # classification, or regression for quantities; null: classification
+  select_by: average_precision   # of the classes but the commonest; or auroc, accuracy, loss; for regression mae, rmse, r2, or else loss
   steps: 8                  # snapshots per step of training; the state goes on between steps, gradients do not
   chunk: null               # in place of steps, for labels on events: events per step of training; null: 256
   embedding: 32             # channels of a node's output, and of the head

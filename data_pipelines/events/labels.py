@@ -12,8 +12,8 @@ from torch import Tensor
 from data_pipelines.errors import DataError, and_more, did_you_mean
 from data_pipelines.events.log import NO_ZONE, EventLog, TimeStyle, times_of
 from data_pipelines.events.user_files import times_in
-from data_pipelines.graphs.columns import MissingLabels, classes_of
-from data_pipelines.graphs.user_files import LABEL_HEADINGS
+from data_pipelines.graphs.columns import MissingLabels, classes_of, quantities_of
+from data_pipelines.graphs.user_files import label_columns
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import step_ends
 from data_pipelines.tables.format import TableFormat
@@ -23,6 +23,8 @@ from data_pipelines.tables.time_columns import beside
 from data_pipelines.tables.times import TIME_HEADINGS, as_numbers
 
 NODE_HEADINGS = ("node", "node_id", "sensor", "user", "id", "name")
+Targets = list[str] | None
+"""The columns of a regression, or no name for the usual one. None means that the labels are classes."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Labelled:
     """Labels in the order of their steps. Each is predicted from the steps before its own.
 
     Attributes:
+        y: Classes from 0, or for regression ``[labels, targets]`` float64, whose names are then in ``classes``.
         rule: A benchmark's own simple guess, by name: ``[labels, classes]`` probabilities.
         unlabelled: The number of rows that had no label.
     """
@@ -43,7 +46,9 @@ class Labelled:
     unlabelled: int = 0
 
 
-def label_events(log: EventLog, labels: Sources, format: TableFormat, missing: MissingLabels = None) -> Labelled:
+def label_events(
+    log: EventLog, labels: Sources, format: TableFormat, missing: MissingLabels = None, targets: Targets = None
+) -> Labelled:
     """A label's own snapshot may hold later events, so it is not read. In a bipartite log, sources are labelled."""
 
     def steps(time: np.ndarray) -> np.ndarray:
@@ -53,10 +58,12 @@ def label_events(log: EventLog, labels: Sources, format: TableFormat, missing: M
 
     span = log.cut.span or (float(log.time[0]), float(log.time[-1]))
     frame = _Frame(log.nodes.names, lambda names: log.nodes.find(names, False), steps, log.cut.style, span)
-    return _labelled(log, frame, labels, format, missing)
+    return _labelled(log, frame, labels, format, missing, targets)
 
 
-def label_series(series: Series, labels: Sources, format: TableFormat, missing: MissingLabels = None) -> Labelled:
+def label_series(
+    series: Series, labels: Sources, format: TableFormat, missing: MissingLabels = None, targets: Targets = None
+) -> Labelled:
     """A label is predicted from the readings up to its own time. A step that combines rows counts once it is over."""
     times, dated = as_numbers(series.times), isinstance(series.times, pd.DatetimeIndex)
     complete = times if format.step is None else step_ends(series.times, series.period)
@@ -67,7 +74,7 @@ def label_series(series: Series, labels: Sources, format: TableFormat, missing: 
         TimeStyle(dated, str(getattr(series.times, "tz", None) or NO_ZONE), series.day_first),
         (times[0], times[-1]),
     )
-    return _labelled(series, frame, labels, format, missing)
+    return _labelled(series, frame, labels, format, missing, targets)
 
 
 @dataclass(frozen=True)
@@ -82,12 +89,17 @@ class _Frame:
 
 
 def _labelled(
-    history: EventLog | Series, frame: _Frame, source: Sources, format: TableFormat, missing: MissingLabels
+    history: EventLog | Series,
+    frame: _Frame,
+    source: Sources,
+    format: TableFormat,
+    missing: MissingLabels,
+    targets: Targets,
 ) -> Labelled:
     table = read_table(source, replace(format, header_line=None), "labels", [*NODE_HEADINGS, *TIME_HEADINGS])
     node_column = table.find([format.node_column or "node", *NODE_HEADINGS])
-    label_column = table.find(LABEL_HEADINGS)
-    if node_column is None or label_column is None or not len(table):
+    named = label_columns(table, targets, several=True)
+    if node_column is None or not named or not len(table):
         raise DataError(f"{table.name} needs the headings node, time and label, and rows below them.")
     codes, names = table.names(node_column)
     node = frame.find(names)[codes]
@@ -95,26 +107,34 @@ def _labelled(
         name = names[codes[(node < 0).argmax()]]
         hint = did_you_mean(name, frame.names)
         raise table.error((node < 0).argmax(), f"node {quote(name)} is not in the data.{hint}")
-    time, style = times_in(table, (node_column, label_column), beside(table, format), frame.style)
+    time, style = times_in(table, (node_column, *named), beside(table, format), frame.style)
     time = times_of(time, style.dated, frame.style.dated, table.name)
-    y, classes = classes_of(table, label_column, missing)
+    if targets is None:
+        y, classes = classes_of(table, named[0], missing)
+        known = y >= 0
+    else:
+        y, classes = quantities_of(table, named, format.decimal, missing), named
+        known = ~np.isnan(y).all(1)
+        if not known.any():
+            raise DataError(f"{table.name} holds no label.")
     first, last = frame.span
-    if len(far := np.flatnonzero((np.abs(time - time.clip(first, last)) > last - first) & (y >= 0))):
+    if len(far := np.flatnonzero((np.abs(time - time.clip(first, last)) > last - first) & known)):
         cause = (
             f"the label of node {quote(names[codes[far[0]]])}{and_more(len(far))} has a time far outside that of the "
             "data. If it is a mistake, correct it."
         )
         warnings.warn(str(table.error(far[0], cause)), stacklevel=3)
-    rows = _without_repeats(table, node, time, y)
+    rows = _without_repeats(table, node, time, y, known)
     step = frame.steps(time).astype(np.int64)
     order = rows[np.lexsort((time[rows], node[rows], step[rows]))]
-    columns = torch.from_numpy(np.stack([node, step, y])[:, order]).long().contiguous()
-    return Labelled(history, columns[0], columns[1], columns[2], tuple(classes), unlabelled=int((y < 0).sum()))
+    columns = torch.from_numpy(np.stack([node, step])[:, order]).long().contiguous()
+    labels = torch.from_numpy(y[order].astype(np.int64 if targets is None else np.float64))
+    return Labelled(history, columns[0], columns[1], labels, tuple(classes), unlabelled=int((~known).sum()))
 
 
-def _without_repeats(table: Table, node: np.ndarray, time: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _without_repeats(table: Table, node: np.ndarray, time: np.ndarray, y: np.ndarray, known: np.ndarray) -> np.ndarray:
     """The rows that have a label, each once."""
-    rows = pd.DataFrame({"node": node, "time": time, "y": y})[y >= 0].drop_duplicates()
+    rows = pd.DataFrame(y).assign(node=node, time=time)[known].drop_duplicates()
     if (twice := rows.duplicated(["node", "time"])).any():
         raise table.error(int(twice.idxmax()), "this node already has another label at this time. Keep one of them.")
     return rows.index.to_numpy()

@@ -55,8 +55,8 @@ class Graphs:
 class LabelledGraphs:
     """``y`` is ``[graphs]`` classes from 0, or ``[graphs, num_classes]`` flags where a graph can have several.
 
-    ``classes`` are what the user calls the classes, where that is not their number. ``channels`` says how the
-    features were scaled, as in ``LabelledGraph``.
+    For regression it is ``[graphs, targets]`` float64. ``classes`` are what the user calls the classes or targets,
+    where that is not their number. ``channels`` says how the features were scaled, as in ``LabelledGraph``.
     """
 
     graphs: Graphs

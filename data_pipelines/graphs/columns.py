@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from torch import Tensor
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.graphs.scaling import Column, fit_numbers, scaled
 from data_pipelines.tables.numbers import find_decimal, holds_words, is_missing, read_numbers
-from data_pipelines.tables.table import MAX_CELLS, Table, clean_name, plain_spelling, quote
+from data_pipelines.tables.table import MAX_CELLS, TEXT, Table, clean_name, plain_spelling, quote
 
 MAX_CATEGORIES, MAX_CLASSES = 200, 1000
 MissingLabels = list[str | int] | None
@@ -50,6 +51,8 @@ def classes_of(table: Table, column: str, missing: MissingLabels = None) -> tupl
         raise DataError(
             f"{table.name}: column {quote(column)} holds {len(classes):,} different labels. "
             f"Classes must number from 2 to {MAX_CLASSES:,}."
+            + " If they are quantities, set task.objective=regression."
+            * (len(classes) > 2)
         )
     # Otherwise a slip of the shift key would be a class of its own.
     if (twice := pd.Index(list(map(plain_spelling, classes))).duplicated()).any():
@@ -58,6 +61,20 @@ def classes_of(table: Table, column: str, missing: MissingLabels = None) -> tupl
         cause = f"the labels {quote(one)} and {quote(other)} are one word, typed in two ways. Write them alike."
         raise table.error(np.argmax(codes == twice.argmax()), cause)
     return codes, classes
+
+
+def quantities_of(
+    table: Table, columns: Sequence[str], decimal: str | None, missing: MissingLabels = None
+) -> np.ndarray:
+    """``[rows, columns]`` in float64. NaN stands for an empty cell, and for the texts and numbers in ``missing``."""
+    marks = [clean_name(mark) for mark in missing or ()]
+    cells = {name: table.columns[name] for name in columns}
+    blanked = {name: x.mask(x.str.strip().isin(marks), "") for name, x in cells.items() if marks and x.dtype == TEXT}
+    table = replace(table, columns=table.columns | blanked)
+    others = [name for name, x in table.columns.items() if name not in columns and not holds_words(x)]
+    decimal = find_decimal(table, [*columns, *others], decimal)
+    y = np.stack([read_numbers(table, name, decimal) for name in columns], 1)
+    return np.where(np.isin(y, pd.to_numeric(marks, errors="coerce")), np.nan, y)
 
 
 def fit_columns(table: Table, names: Sequence[str], decimal: str | None, robust: bool = False) -> tuple[Column, ...]:

@@ -11,17 +11,17 @@ from data_pipelines.graphs.scaling import Column
 
 @dataclass(frozen=True)
 class LabelledGraph:
-    """One graph whose nodes are to be classified.
+    """One graph whose nodes are to be labelled.
 
     Attributes:
         x: ``[nodes, channels]`` float32, as published.
         edge_index: ``[2, edges]``, sources then targets.
-        y: ``[nodes]``, classes from 0; -1 where it is not known.
-        num_classes: The number of classes.
+        y: ``[nodes]``, classes from 0; -1 where it is not known. For regression, ``[nodes, targets]`` float64.
+        num_classes: The number of classes, or of targets.
         parts: The nodes of ``train``, ``val`` and ``test``.
         unit_rows: Whether a model should scale each row of features to sum to 1, as is usual for word counts.
         edge_weight: ``[edges]``, above 0; None where all are 1.
-        names: What a user's files call the nodes, and ``classes`` the classes; None where they are numbers.
+        names: What a user's files call the nodes, and ``classes`` the classes or targets; None for numbers.
         columns: How ``x`` was made from the columns of a user's table.
         channels: How it was made from the ``x`` of a PyG ``Data``. Either is empty if ``x`` holds the degrees.
     """

@@ -13,9 +13,10 @@ from data_pipelines.graphs.collection import Graphs, LabelledGraphs, offsets_fro
 from data_pipelines.graphs.columns import MAX_CLASSES
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
 from data_pipelines.graphs.scaling import Column, fit_channels, scaled
-from data_pipelines.graphs.splits import PARTS, stratified_split
+from data_pipelines.graphs.splits import PARTS, strata, stratified_split
 
 Channels = tuple[Column, ...] | None
+OR_QUANTITIES = "If it holds quantities, set task.objective=regression."
 LEFT_OUT = "They count as unlabelled, and are left out. If they are a class, number the classes from 0."
 
 
@@ -79,7 +80,9 @@ def _unscaled(data: Any, name: str = "The graph") -> LabelledGraph:
     return LabelledGraph(x, index, torch.full((nodes,), -1), 0, {}, edge_weight=weight)
 
 
-def from_data(data: Any, split: int, needs_labels: bool, robust: bool = False) -> LabelledGraph:
+def from_data(
+    data: Any, split: int, needs_labels: bool, robust: bool = False, regression: bool = False
+) -> LabelledGraph:
     """Labels are whole numbers, as ``_classes`` reads them. Of several masks, ``split`` picks one.
 
     With ``robust``, features of an unusual size are standardised, and wild ones are bounded.
@@ -88,8 +91,8 @@ def from_data(data: Any, split: int, needs_labels: bool, robust: bool = False) -
     _warn_of_edge_features(data)
     if not needs_labels:
         return graph
-    y, classes = _classes(getattr(data, "y", None), len(graph.x), "node")
-    graph = replace(graph, y=y, num_classes=int(y.max()) + 1, classes=classes)
+    y, classes = (_quantities if regression else _classes)(getattr(data, "y", None), len(graph.x), "node")
+    graph, y = replace(graph, y=y, num_classes=_outputs(y), classes=classes), strata(y)
     masks = {part: getattr(data, f"{part}_mask", None) for part in PARTS}
     if all(mask is None for mask in masks.values()):
         return replace(graph, parts=stratified_split(y, split, "The graph"))
@@ -130,35 +133,51 @@ def _collected(members: Sequence[Any]) -> Graphs:
     )
 
 
-def from_graphs(members: Sequence[Any], split: int, robust: bool = False) -> LabelledGraphs:
-    """Each ``y`` is one class, or a row of flags. ``robust`` is that of ``from_data``, by the training graphs."""
+def from_graphs(members: Sequence[Any], split: int, robust: bool = False, regression: bool = False) -> LabelledGraphs:
+    """Each ``y`` is a class, a row of flags, or quantities. ``robust`` scales by the training graphs."""
     graphs, given = _collected(members), [getattr(data, "y", None) for data in members]
     _warn_of_edge_features(members[0])
-    labels = [torch.as_tensor(y).detach().cpu().flatten().float() for y in given if y is not None]
+    labels = [torch.as_tensor(y).detach().cpu().flatten().double() for y in given if y is not None]
     if len(labels) < len(graphs) or len(set(map(len, labels))) != 1:
-        raise DataError("Every graph needs a y: one class, or as many flags as the others have.")
+        raise DataError("Every graph needs a y: one class, or as many numbers as the others have.")
     y, classes = torch.stack(labels), None
-    if y.shape[1] == 1:
-        y, classes = _classes(y, len(y), "graph")
-    elif not ((y == 0) | (y == 1)).all():
-        raise DataError("A graph's y of several numbers must be flags: 0 or 1.")
-    parts = stratified_split(y if y.dim() == 1 else y.argmax(1), split, "The list of graphs")
+    if regression or y.shape[1] == 1:
+        y, classes = (_quantities if regression else _classes)(y, len(y), "graph")
+    elif not (((y := y.float()) == 0) | (y == 1)).all():
+        raise DataError(f"A graph's y of several numbers must be flags: 0 or 1. {OR_QUANTITIES}")
+    parts = stratified_split(strata(y), split, "The list of graphs")
     trained = torch.isin(torch.repeat_interleave(graphs.node_offsets.diff()), parts["train"])
     channels = _fitted(graphs.x[trained], members) if robust else None
     graphs = _scaled_graphs(graphs, channels, _has_features(members))
-    return LabelledGraphs(graphs, y, int(y.max()) + 1 if y.dim() == 1 else y.shape[1], parts, classes, channels)
+    return LabelledGraphs(graphs, y, _outputs(y), parts, classes, channels)
+
+
+def _outputs(y: Tensor) -> int:
+    return int(y.max()) + 1 if y.dim() == 1 else y.shape[1]
+
+
+def _quantities(y: Tensor | None, count: int, owner: str) -> tuple[Tensor, tuple[int, ...] | None]:
+    """``[count, targets]`` in float64, and the targets' numbers. NaN is no label."""
+    if y is None or y.dim() not in (1, 2) or len(y) != count or not y.numel() or y.is_complex() or y.isinf().any():
+        found = None if y is None else list(y.shape)
+        raise DataError(f"y must hold finite numbers or NaN, as [{owner}s] or [{owner}s, targets]; it is {found}.")
+    y = y.detach().cpu().double().reshape(count, -1)
+    return y, tuple(range(y.shape[1]))
 
 
 def _classes(y: Tensor | None, count: int, owner: str) -> tuple[Tensor, tuple[int, ...] | None]:
     """Classes from 0, with -1 for a negative label or NaN. Labels of -1 and +1 alone are two classes of those names."""
     if y is None or y.numel() != count:
-        raise DataError(f"y must hold one class for each {owner}; it is {None if y is None else list(y.shape)}.")
+        found = None if y is None else list(y.shape)
+        raise DataError(f"y must hold one class for each {owner}; it is {found}." + f" {OR_QUANTITIES}" * bool(found))
     y = y.detach().cpu().flatten().double()
     labels = y[~y.isnan()].unique()
     if labels.tolist() == [-1, 1]:
         return ((y + 1) / 2).nan_to_num(-1).long(), (-1, 1)
     if (labels != labels.round()).any() or (labels >= 0).sum() < 2 or labels.max() >= MAX_CLASSES:
-        raise DataError(f"y must hold two classes or more, as whole numbers from 0 to {MAX_CLASSES - 1}.")
+        raise DataError(
+            f"y must hold two classes or more, as whole numbers from 0 to {MAX_CLASSES - 1}. {OR_QUANTITIES}"
+        )
     # One negative number is the usual mark of a node without a label.
     if (labels < 0).sum() > (owner == "node"):
         warnings.warn(f"{int((y < 0).sum()):,} {owner}s have a negative y. {LEFT_OUT}", stacklevel=3)

@@ -18,6 +18,13 @@ def by_class(y: Tensor, seed: int) -> Tensor:
     return order[y[order].argsort(stable=True)]
 
 
+def strata(y: Tensor) -> Tensor:
+    """The group in which each row is split: its class, its first flag, 0 for quantities, or -1 without a label."""
+    if y.dim() == 1:
+        return y
+    return -y.isnan().all(1).long() if y.dtype == torch.float64 else y.argmax(1)
+
+
 def stratified_split(y: Tensor, seed: int, name: str) -> dict[str, Tensor]:
     """60 / 20 / 20 % of each class, leaving out -1. A class of one or two is all in ``train``."""
     order = by_class(y, seed)

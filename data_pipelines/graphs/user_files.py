@@ -9,10 +9,17 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.graphs.columns import MissingLabels, categories_of, classes_of, features_of, fit_columns
+from data_pipelines.graphs.columns import (
+    MissingLabels,
+    categories_of,
+    classes_of,
+    features_of,
+    fit_columns,
+    quantities_of,
+)
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
 from data_pipelines.graphs.scaling import Column
-from data_pipelines.graphs.splits import PARTS, stratified_split
+from data_pipelines.graphs.splits import PARTS, strata, stratified_split
 from data_pipelines.series.user_edges import read_edges
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.reading import Sources, read_table
@@ -26,7 +33,7 @@ PART_NAMES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, 
 def read_graph(
     nodes: Sources | None,
     edges: Sources | None,
-    label: str | None = None,
+    label: list[str] | str | None = None,
     features: list[str] | str | None = None,
     ignore: list[str] | str | None = None,
     directed: bool = False,
@@ -35,13 +42,14 @@ def read_graph(
     needs_labels: bool = True,
     missing_labels: MissingLabels = None,
     robust: bool = False,
+    regression: bool = False,
 ) -> LabelledGraph:
     """The nodes come in the order of their names, so the order of rows and columns changes nothing.
 
     Args:
         nodes: A row for each node: its name, its label if known, perhaps a ``split``, and its features.
         edges: ``source,target[,weight]``, or a square matrix.
-        label: The heading of the labels; None looks for ``label`` or ``class``.
+        label: The heading of the labels; None looks for ``label`` or ``class``. Regression may have several.
         features: The columns to read; None for all others.
         ignore: Columns to pass over.
         directed: Whether an edge carries messages from source to target only.
@@ -50,32 +58,45 @@ def read_graph(
         needs_labels: False passes the labels over.
         missing_labels: The texts that mean no label, beside an empty cell; None for the usual ones, such as NA.
         robust: Whether a wild feature is read as the nearest ordinary value of its column.
+        regression: Whether the labels are quantities.
     """
     if nodes is None or edges is None:
         raise DataError("dataset=graph_csv needs two tables: dataset.nodes=<file> and dataset.edges=<file>.")
-    table, key, names, rows = read_nodes(nodes, format, [label] if label else [])
-    labels = table.require(label, "label") if label else table.find(LABEL_HEADINGS)
+    table, key, names, rows = read_nodes(nodes, format, _listed(label))
+    labels = label_columns(table, label, regression or not needs_labels)
     parts = table.find(["split"])
-    unused = {"", key, labels, parts, *(table.require(name, "ignore") for name in _listed(ignore))}
+    unused = {"", key, *labels, parts, *(table.require(name, "ignore") for name in _listed(ignore))}
     chosen = [name for name in table.columns if name not in unused]
     if features is not None:
         chosen = [table.require(name, "features") for name in _listed(features)]
-        if labels in chosen:
-            raise DataError(f"dataset.features names {quote(labels)}, which holds the labels.")
-    if needs_labels and labels is None:
+        if both := [name for name in labels if name in chosen]:
+            raise DataError(f"dataset.features names {quote(both[0])}, which holds the labels.")
+    if needs_labels and not labels:
         raise DataError(
             f"{table.name} has no column named label or class. Name the labels' column with dataset.label: "
             f"it has {quote(', '.join(filter(None, table.columns)))}."
         )
     columns = fit_columns(table, sorted(set(chosen), key=fold), format.decimal, robust)
     graph = _graph(table, key, names, rows, columns, edges, directed, format)
-    if labels is None or not needs_labels:
+    if not needs_labels:
         return graph
 
-    codes, classes = classes_of(table, labels, missing_labels)
-    y = torch.from_numpy(codes[rows])
-    members = stratified_split(y, split, table.name) if parts is None else _given_parts(table, parts, rows, y)
+    if regression:
+        y, classes = torch.from_numpy(quantities_of(table, labels, format.decimal, missing_labels)[rows]), labels
+    else:
+        codes, classes = classes_of(table, labels[0], missing_labels)
+        y = torch.from_numpy(codes[rows])
+    groups = strata(y)
+    members = stratified_split(groups, split, table.name) if parts is None else _given_parts(table, parts, rows, groups)
     return replace(graph, y=y, num_classes=len(classes), classes=tuple(classes), parts=members)
+
+
+def label_columns(table: Table, label: list[str] | str | None, several: bool) -> list[str]:
+    """The headings that ``label`` names, or else the one that has a usual name, if any."""
+    named = list(dict.fromkeys(table.require(name, "label") for name in _listed(label or None)))
+    if len(named) > 1 and not several:
+        raise DataError("dataset.label names several columns, which needs task.objective=regression.")
+    return named or list(filter(None, [table.find(LABEL_HEADINGS)]))
 
 
 def read_graph_like(

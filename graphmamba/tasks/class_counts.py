@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import pandas as pd
 from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.tables.table import listed, quote
+from graphmamba.tasks.sources.loading import USERS_TABLES
 
+MANY, SEVERAL, RARE = 12, 4, 5  # classes, classes, and labels of a class
 CONSEQUENCES = {
     "train": "the model cannot learn to predict",
     "val": "the validation scores say nothing of",
@@ -37,6 +40,14 @@ class ClassCounts:
     def absent_from(self, part: str) -> list[str]:
         return [name for name, counts in self.counts.items() if not counts[part]]
 
+    @property
+    def look_like_quantities(self) -> bool:
+        """Whether all names are numbers, and have fractions, or are very many, or thin out as counts do."""
+        numbers = pd.to_numeric(pd.Series(list(self.counts)).str.replace(",", "."), errors="coerce")
+        rarest = min(sum(counts.values()) for counts in self.counts.values())
+        is_odd = (numbers % 1).any() or len(numbers) > MANY or (len(numbers) >= SEVERAL and rarest < RARE)
+        return bool(numbers.notna().all() and len(numbers) > 2 and is_odd)
+
     def require_for(self, metric: str) -> None:
         """Refuses a validation score that these labels leave undefined."""
         if metric == "auroc" and len(self.counts) == 2 and (absent := self.absent_from("val")):
@@ -50,6 +61,7 @@ class ReportsClasses:
     """Gives a task that sets ``class_counts`` its entries in ``metrics.json``, its summary line and its warnings."""
 
     class_counts: ClassCounts
+    run_setup: Any
 
     def described(self) -> dict[str, Any]:
         found = self.class_counts
@@ -65,7 +77,13 @@ class ReportsClasses:
         return [line.replace("\xa0", " ") for line in textwrap.wrap(text, 110, subsequent_indent="  ")]
 
     def warnings(self, refit: bool) -> list[str]:
-        return [
+        setup, found = self.run_setup, self.class_counts
+        is_unsaid = getattr(setup.task, "objective", "") is None and setup.dataset["name"] in (*USERS_TABLES, "pyg")
+        doubt = (
+            f"The labels are numbers, and are taken for {len(found.counts):,} classes. If they are quantities, set "
+            "task.objective=regression. If they are classes, set task.objective=classification."
+        )
+        return [doubt] * (is_unsaid and found.look_like_quantities) + [
             f"No {part} label is {listed(list(map(quote, absent)))}, so {consequence} "
             f"{'that class' if len(absent) == 1 else 'those classes'}."
             for part, consequence in CONSEQUENCES.items()

@@ -40,6 +40,8 @@ def rare_class_scores(log_probabilities: Tensor, y: Tensor, rare: Tensor) -> Sco
 def check_monitor(name: str, num_classes: int, several: bool = False) -> None:
     scores = ("auroc", "average_precision") if several else ("accuracy", *["auroc"] * (num_classes == 2))
     if name not in (*scores, "loss"):
+        if name in ("mae", "rmse", "r2"):
+            raise SettingError(f"task.select_by={name} needs task.objective=regression.")
         if name == "auroc":
             raise SettingError(f"task.select_by=auroc needs two classes, and the data have {num_classes}.")
         raise SettingError(f"task.select_by={name} does not suit these labels. Choose from: {', '.join(scores)}, loss.")

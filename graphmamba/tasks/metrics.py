@@ -20,6 +20,7 @@ class Metric(NamedTuple):
 
 ACCURACY, AUROC, AVERAGE_PRECISION = (Metric(name, True) for name in ("accuracy", "auroc", "average_precision"))
 CLASSIFICATION = ACCURACY, AUROC, AVERAGE_PRECISION, Metric("loss", False, printed=False)
+REGRESSION = Metric("mae", False), Metric("rmse", False), Metric("r2", True)
 
 
 def direction(metrics: Iterable[Metric], name: str) -> int:
@@ -31,4 +32,6 @@ def direction(metrics: Iterable[Metric], name: str) -> int:
 
 def selecting_metric(task: Mapping[str, Any]) -> str:
     """The validation score by which a config's ``task`` section picks the epoch."""
-    return task.get("select_by") or task["loss"]
+    name = task.get("select_by") or task["loss"]
+    is_of_classes = any(name == metric.name for metric in CLASSIFICATION)
+    return "loss" if task.get("objective") == "regression" and is_of_classes else name

@@ -166,7 +166,9 @@ def choose_metric(arms: list[Arm], wanted: str | None) -> str:
         return wanted
     tasks = ({key[5:]: x for key, x in arm.settings.items() if key.startswith("task.")} for arm in arms)
     commonest = Counter(map(selecting_metric, tasks)).most_common(1)[0][0]
-    return "accuracy" if commonest == "loss" else commonest
+    if commonest != "loss":
+        return commonest
+    return "mae" if arms[0].settings.get("task.objective") == "regression" else "accuracy"
 
 
 def choose_part(arms: list[Arm], wanted: str | None) -> str:

@@ -14,25 +14,28 @@ from graphmamba.models.networks import STATIC, build_network
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.features import Dropout
 from graphmamba.nn.graph import Graph
+from graphmamba.tasks.objective import Objective, RegressionScore, Target
 from graphmamba.validation import Rate, Settings
 
 
 class GraphSettings(Settings):
     name: Literal["graph"]
-    select_by: Literal["accuracy", "auroc", "average_precision", "loss"]
+    select_by: Literal["accuracy", "auroc", "average_precision", "loss", RegressionScore]
     batch_size: PositiveInt
     embedding: PositiveInt
     dropout: Rate
+    objective: Objective = None
 
 
 class CollectionMetadata(Settings):
-    """With ``several``, a graph can have any number of the classes. The last two are those of ``LabelledGraphs``."""
+    """With ``several``, a graph can have any number of the classes. The rest is as in ``LabelledGraphs``."""
 
     in_channels: int
     num_classes: int
     several: bool
     classes: tuple[int, ...] | None = None
     channels: tuple[Column, ...] | None = None
+    targets: tuple[Target, ...] | None = None
 
 
 class GraphClassifier(nn.Module):

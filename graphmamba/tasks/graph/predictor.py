@@ -9,9 +9,10 @@ from data_pipelines.errors import DataError
 from data_pipelines.graphs.collection import Graphs
 from data_pipelines.graphs.pyg import graphs_like
 from graphmamba.tasks.graph.model import GraphClassifier
+from graphmamba.tasks.objective import label_table
 from graphmamba.tasks.predictor import Predictor, Request
 from graphmamba.tasks.static.predictor import training_data
-from graphmamba.tasks.tables import class_table, numbered
+from graphmamba.tasks.tables import numbered
 
 
 class GraphPredictor(Predictor):
@@ -23,7 +24,8 @@ class GraphPredictor(Predictor):
     def predict(self, graphs: Any) -> pd.DataFrame:
         """A row for each of a list of PyG ``Data``: ``graph`` and ``probability_<class>``.
 
-        Where a graph has one class, ``prediction`` is the likeliest.
+        Where a graph has one class, ``prediction`` is the likeliest. Regression gives ``prediction`` alone, or for
+        several targets ``prediction_<target>``.
         """
         model = self.model
         if not isinstance(graphs, Graphs):
@@ -36,7 +38,7 @@ class GraphPredictor(Predictor):
         )
         if model.metadata.several:
             return pd.DataFrame({"graph": members} | numbered("probability", logits.sigmoid()))
-        table = class_table(pd.Index(members.numpy()), logits.softmax(1), model.metadata.classes)
+        table = label_table(pd.Index(members.numpy()), logits, model.metadata.classes, model.metadata.targets)
         return table.rename(columns={"node": "graph"})
 
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:

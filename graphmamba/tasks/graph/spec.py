@@ -10,15 +10,17 @@ from data_pipelines.graphs.tu import tu_graphs
 from graphmamba.errors import SettingError
 from graphmamba.tasks.graph.model import CollectionMetadata, GraphClassifier, GraphSettings
 from graphmamba.tasks.graph.predictor import GraphPredictor
-from graphmamba.tasks.metrics import CLASSIFICATION
+from graphmamba.tasks.metrics import CLASSIFICATION, REGRESSION
 from graphmamba.tasks.sources.graphs import NOT_FROM_PYTHON
 from graphmamba.tasks.spec import TaskSpec
 
 
-def _pyg(split: int, robust: bool | None = None, graph: Any = None, graphs: Any = None) -> LabelledGraphs:
+def _pyg(
+    split: int, robust: bool | None = None, graph: Any = None, graphs: Any = None, regression: bool = False
+) -> LabelledGraphs:
     if graphs is None:
         raise SettingError(NOT_FROM_PYTHON if graph is None else "task=graph takes a list of graphs.")
-    return from_graphs(graphs, split, bool(robust))
+    return from_graphs(graphs, split, bool(robust), regression)
 
 
 SPEC = TaskSpec(
@@ -32,5 +34,5 @@ SPEC = TaskSpec(
     model=GraphClassifier,
     training="graphmamba.tasks.graph.training:GraphTask",
     predictor=GraphPredictor,
-    metrics=CLASSIFICATION,
+    metrics=CLASSIFICATION + REGRESSION,
 )

@@ -1,4 +1,4 @@
-"""Classification of whole graphs."""
+"""Classification and regression of whole graphs."""
 
 from typing import Any
 
@@ -7,28 +7,34 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.graphs.collection import LabelledGraphs
-from graphmamba.tasks.class_counts import ClassCounts, ReportsClasses
+from graphmamba.tasks.class_counts import ClassCounts
 from graphmamba.tasks.classification import check_monitor, class_scores, flag_scores
 from graphmamba.tasks.graph.model import CollectionMetadata, GraphClassifier
+from graphmamba.tasks.regression import Regression, ReportsLabels
 from graphmamba.tasks.training import Scores, Setup, Task
 
 
-class GraphTask(ReportsClasses, Task):
+class GraphTask(ReportsLabels, Task):
     model: GraphClassifier
 
     def __init__(self, data: LabelledGraphs, setup: Setup) -> None:
         super().__init__(data, setup)
         settings = setup.task
-        self.several, self.batch_size = data.y.dim() == 2, settings.batch_size
-        check_monitor(settings.select_by, data.num_classes, self.several)
-        self.class_counts = ClassCounts.of(data.y, data.parts, data.classes or range(data.num_classes))
-        self.class_counts.require_for(self.monitor)
+        self.several, self.batch_size = data.y.dim() == 2 and settings.objective != "regression", settings.batch_size
+        if settings.objective == "regression":
+            self.regression = Regression(data.y, data.parts, data.classes, "Graph {}".format)
+            self.regression.require_for(self.monitor)
+        else:
+            check_monitor(settings.select_by, data.num_classes, self.several)
+            self.class_counts = ClassCounts.of(data.y, data.parts, data.classes or range(data.num_classes))
+            self.class_counts.require_for(self.monitor)
         metadata = CollectionMetadata(
             in_channels=data.graphs.x.shape[1],
             num_classes=data.num_classes,
             several=self.several,
             classes=data.classes,
             channels=data.channels,
+            targets=self.regression.targets if self.regression else None,
         )
         self.model = GraphClassifier(metadata, settings, setup.model)
         self.steps_per_epoch = max(round(len(data.parts["train"]) / settings.batch_size), 1)
@@ -41,6 +47,8 @@ class GraphTask(ReportsClasses, Task):
             members = self.data.parts["train"]
             self._shuffled = members[torch.randperm(len(members))].tensor_split(self.steps_per_epoch)
         logits, y = self._logits(self._shuffled[step]), self.data.y[self._shuffled[step]].to(self.device)
+        if self.regression is not None:
+            return self.regression.loss(logits, self._shuffled[step])
         return F.binary_cross_entropy_with_logits(logits, y) if self.several else F.cross_entropy(logits, y)
 
     def scored_on(self) -> list[Any]:
@@ -50,7 +58,18 @@ class GraphTask(ReportsClasses, Task):
     def scores(self, part: str, quick: bool = False) -> Scores:
         members = self.data.parts[part]
         logits = torch.cat([self._logits(some) for some in members.split(self.batch_size)]).cpu()
+        if self.regression is not None:
+            return self.regression.scores(logits, part)
         return (flag_scores if self.several else class_scores)(logits, self.data.y[members])
+
+    def reference_scores(self, part: str) -> dict[str, Scores]:
+        """The ridge regression reads a graph's numbers of nodes and edges, and the sum and mean of its features."""
+        if self.regression is None:
+            return {}
+        graphs = self.data.graphs
+        nodes, edges = graphs.node_offsets.diff(), graphs.edge_offsets.diff()
+        sums = torch.segment_reduce(graphs.x.flatten(1).float(), "sum", lengths=nodes)
+        return self.regression.references(torch.column_stack([sums, sums / nodes[:, None], nodes, edges]), part)
 
     def probe(self) -> None:
         self._logits(self.data.parts["val"][: self.batch_size])

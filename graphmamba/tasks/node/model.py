@@ -1,4 +1,4 @@
-"""A network with all that it needs to classify the nodes of a graph."""
+"""A network with all that it needs to label the nodes of a graph."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,6 +13,7 @@ from graphmamba.models.baselines.gesn import GESN
 from graphmamba.models.networks import STATIC, build_network
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.features import FeatureWeights
+from graphmamba.tasks.objective import Objective, RegressionScore
 from graphmamba.tasks.static.metadata import GraphMetadata
 from graphmamba.tasks.static.reader import GraphReader
 from graphmamba.validation import Rate, Settings
@@ -20,7 +21,7 @@ from graphmamba.validation import Rate, Settings
 
 class NodeSettings(Settings):
     name: Literal["node"]
-    select_by: Literal["accuracy", "auroc", "loss"]
+    select_by: Literal["accuracy", "auroc", "loss", RegressionScore]
     batch_size: PositiveInt | None
     fanouts: list[PositiveInt]
     drop_edge: Rate | None = None
@@ -31,6 +32,7 @@ class NodeSettings(Settings):
     distance: Literal["squared", "cross_entropy"] | None = None
     balanced: bool | None = None
     feature_weights: bool | None = None
+    objective: Objective = None
 
 
 class NodeClassifier(nn.Module):

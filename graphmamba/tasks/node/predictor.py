@@ -9,8 +9,9 @@ from torch import Tensor
 from data_pipelines.tables.reading import Source
 from graphmamba.errors import SettingError
 from graphmamba.tasks.node.model import NodeClassifier
+from graphmamba.tasks.objective import label_table
 from graphmamba.tasks.static.predictor import OneGraphPredictor
-from graphmamba.tasks.tables import class_table, numbered
+from graphmamba.tasks.tables import numbered
 
 
 class NodePredictor(OneGraphPredictor):
@@ -23,11 +24,12 @@ class NodePredictor(OneGraphPredictor):
     def predict(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
         """A row per node: ``node``, ``prediction`` and ``probability_<class>``.
 
+        Regression gives ``prediction`` alone, or for several targets ``prediction_<target>``.
         ``reading`` holds options such as ``decimal``, where they differ from those of training.
         """
         reader, nodes = self.read(graph, edges, reading)
         logits = [self.model(inputs)[rows] for inputs, rows in reader.read_all(torch.arange(len(nodes)))]
-        return class_table(nodes, torch.cat(logits).softmax(1), self.model.metadata.classes)
+        return label_table(nodes, torch.cat(logits), self.model.metadata.classes, self.model.metadata.targets)
 
     @torch.no_grad()
     def embed(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:

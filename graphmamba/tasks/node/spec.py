@@ -1,7 +1,7 @@
 """``task=node``"""
 
 from data_pipelines.graphs.labelled import LabelledGraph
-from graphmamba.tasks.metrics import CLASSIFICATION
+from graphmamba.tasks.metrics import CLASSIFICATION, REGRESSION
 from graphmamba.tasks.node.model import NodeClassifier, NodeSettings
 from graphmamba.tasks.node.predictor import NodePredictor
 from graphmamba.tasks.sources.graphs import graph_loaders
@@ -20,5 +20,5 @@ SPEC = TaskSpec(
     model=NodeClassifier,
     training="graphmamba.tasks.node.training:NodeTask",
     predictor=NodePredictor,
-    metrics=CLASSIFICATION,
+    metrics=CLASSIFICATION + REGRESSION,
 )

@@ -1,4 +1,4 @@
-"""Node classification."""
+"""Classification and regression of nodes."""
 
 import math
 from collections.abc import Iterable
@@ -9,14 +9,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.graphs.labelled import LabelledGraph
+from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.gesn import GESN
 from graphmamba.models.watching import layer_outputs, taps_of
 from graphmamba.nn.cells import Inputs
-from graphmamba.tasks.class_counts import ClassCounts, ReportsClasses
+from graphmamba.nn.graph import Graph
+from graphmamba.ops.propagate import propagate
+from graphmamba.tasks.class_counts import ClassCounts
 from graphmamba.tasks.classification import check_monitor, class_scores
 from graphmamba.tasks.node.model import NodeClassifier, NodeSettings
 from graphmamba.tasks.node.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
+from graphmamba.tasks.regression import Regression, ReportsLabels
 from graphmamba.tasks.sources.graphs import users_split
 from graphmamba.tasks.static.metadata import GraphMetadata
 from graphmamba.tasks.static.reader import GraphReader
@@ -25,7 +29,7 @@ from graphmamba.tasks.training import Scores, Setup, Task
 ON_THE_WHOLE_GRAPH = ("drop_edge", "decorr", "consistency")
 
 
-class NodeTask(ReportsClasses, Task):
+class NodeTask(ReportsLabels, Task):
     model: NodeClassifier
     data: LabelledGraph
     settings: NodeSettings
@@ -35,14 +39,22 @@ class NodeTask(ReportsClasses, Task):
         settings, model = setup.task, setup.model
         if not data.parts:
             raise SettingError("task=node needs labels. Name their column with dataset.label, or use task=link.")
-        check_monitor(settings.select_by, data.num_classes)
-        self.class_counts = ClassCounts.of(data.y, data.parts, data.classes or range(data.num_classes))
-        self.class_counts.require_for(self.monitor)
+        if settings.objective == "regression":
+            if settings.consistency or model["name"] == "gesn":
+                raise SettingError("task.consistency and model=gesn are for classes, and not for regression.")
+            self.regression = Regression(data.y, data.parts, data.classes, self._named)
+            self.regression.require_for(self.monitor)
+        else:
+            check_monitor(settings.select_by, data.num_classes)
+            self.class_counts = ClassCounts.of(data.y, data.parts, data.classes or range(data.num_classes))
+            self.class_counts.require_for(self.monitor)
         self._regularised = [name for name in ON_THE_WHOLE_GRAPH if getattr(settings, name)]
         if self._regularised and settings.batch_size is not None:
             raise SettingError(f"task.{self._regularised[0]} works on the whole graph. Set task.batch_size=null.")
         nodes, channels = data.x.shape
-        self.model = NodeClassifier(GraphMetadata.of(data), settings, model)
+        self.model = NodeClassifier(
+            GraphMetadata.of(data, self.regression.targets if self.regression else None), settings, model
+        )
         if self.model.feature_weights is not None:
             if isinstance(self.model.network, GESN):
                 raise SettingError("task.feature_weights are learned by gradient, and model=gesn takes none.")
@@ -57,6 +69,9 @@ class NodeTask(ReportsClasses, Task):
         self.steps_per_epoch = math.ceil(len(data.parts["train"]) / (settings.batch_size or nodes))
         self._reader: GraphReader | None = None
         self._whole: dict[str, list[tuple[Inputs, Tensor]]] = {}
+
+    def _named(self, node: int) -> str:
+        return f"Node {node if self.data.names is None else quote(self.data.names[node])}"
 
     @property
     def reader(self) -> GraphReader:
@@ -108,6 +123,8 @@ class NodeTask(ReportsClasses, Task):
             loss = self.decorr(self.reader.x, layers)
         if self.consistency is not None:
             loss += self.consistency(logits)
+        if self.regression is not None:
+            return self.regression.loss(logits[rows], nodes) + loss
         return F.cross_entropy(logits[rows], self.data.y[nodes].to(self.device)) + loss
 
     def _with_dropped_edges(self) -> Inputs:
@@ -125,7 +142,17 @@ class NodeTask(ReportsClasses, Task):
         return [self.data.y, str(dataset.get("split")), *users_split(self.data, dataset["name"])]
 
     def scores(self, part: str, quick: bool = False) -> Scores:
+        if self.regression is not None:
+            return self.regression.scores(self.logits(part), part)
         return class_scores(self.logits(part), self._labels(part))
+
+    def reference_scores(self, part: str) -> dict[str, Scores]:
+        """The ridge regression reads a node's features, and their mean over it and its neighbours."""
+        if self.regression is None:
+            return {}
+        x = self.data.scaled_features().flatten(1)
+        mean = Graph(self.data.edge_index, len(x), self.data.edge_weight).matrix("mean")
+        return self.regression.references(torch.cat([x, propagate(mean, x)], 1), part)
 
     def probe(self) -> None:
         self.model(next(iter(self._batches("val")))[0])

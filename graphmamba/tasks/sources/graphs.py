@@ -23,25 +23,30 @@ def _tables(
     format: TableFormat,
     nodes: list[str] | str | None,
     edges: list[str] | str | None,
-    label: str | None,
+    label: list[str] | str | None,
     features: list[str] | str | None,
     ignore: list[str] | str | None,
     directed: bool,
     split: int,
     missing_labels: MissingLabels = None,
     robust: bool | None = None,
+    regression: bool = False,
 ) -> LabelledGraph:
-    return read_graph(
-        nodes, edges, label, features, ignore, directed, split, format, labelled, missing_labels, bool(robust)
-    )
+    options = directed, split, format, labelled, missing_labels, bool(robust), regression
+    return read_graph(nodes, edges, label, features, ignore, *options)
 
 
 def _pyg(
-    labelled: bool, split: int, robust: bool | None = None, graph: Any = None, graphs: Any = None
+    labelled: bool,
+    split: int,
+    robust: bool | None = None,
+    graph: Any = None,
+    graphs: Any = None,
+    regression: bool = False,
 ) -> LabelledGraph:
     if graph is None:
         raise SettingError(NOT_FROM_PYTHON if graphs is None else "This task takes one graph, and not a list of them.")
-    return from_data(graph, split, labelled, bool(robust))
+    return from_data(graph, split, labelled, bool(robust), regression)
 
 
 def graph_loaders(labelled: bool) -> dict[str, Stage]:

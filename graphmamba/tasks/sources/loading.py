@@ -44,6 +44,7 @@ def load_with(loader: Loader, config: Mapping[str, Any], given: Mapping[str, Any
                 + (did_you_mean(key, usable) or " Leave it out.")
             )
     known = {"seed": config["seed"], "format": call_with(TableFormat, reading, "dataset"), **given}
+    known["regression"] = config.get("task", {}).get("objective") == "regression"
     for stage, names in zip(stages, named, strict=True):
         known["data"] = call_with(stage, {key: x for key, x in options.items() if key in names}, "dataset", **known)
     return known["data"]

@@ -4,11 +4,12 @@ from typing import Self
 
 from data_pipelines.graphs.labelled import LabelledGraph
 from data_pipelines.graphs.scaling import Column
+from graphmamba.tasks.objective import Target
 from graphmamba.validation import Settings
 
 
 class GraphMetadata(Settings):
-    """What a model keeps of the one graph that it was trained on. The last four are those of ``LabelledGraph``.
+    """What a model keeps of the one graph that it was trained on. Most fields are those of ``LabelledGraph``.
 
     Unless that graph was ``weighted``, no other's weights are read.
     """
@@ -22,11 +23,12 @@ class GraphMetadata(Settings):
     classes: tuple[str, ...] | tuple[int, ...] | None = None
     columns: tuple[Column, ...] | None = None
     channels: tuple[Column, ...] | None = None
+    targets: tuple[Target, ...] | None = None
 
     @classmethod
-    def of(cls, data: LabelledGraph) -> Self:
+    def of(cls, data: LabelledGraph, targets: tuple[Target, ...] | None = None) -> Self:
         keys = "num_classes", "unit_rows", "names", "classes", "columns", "channels"
-        kept = {key: getattr(data, key) for key in keys}
+        kept = {key: getattr(data, key) for key in keys} | {"targets": targets}
         return cls(
             num_nodes=data.x.shape[0], in_channels=data.x.shape[1], weighted=data.edge_weight is not None, **kept
         )

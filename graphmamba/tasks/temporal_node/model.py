@@ -13,6 +13,7 @@ from data_pipelines.events.timeline import EventTimeline, SeriesTimeline
 from data_pipelines.series.series import Series
 from graphmamba.nn.features import Dropout
 from graphmamba.tasks.continuous.metadata import LogMetadata
+from graphmamba.tasks.objective import Objective, RegressionScore, Target
 from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.series.screening import screened
 from graphmamba.tasks.snapshots.metadata import ChunkSettings, EventMetadata, activity
@@ -22,9 +23,10 @@ from graphmamba.validation import Rate, Settings
 
 class TemporalNodeSettings(ChunkSettings):
     name: Literal["temporal_node"]
-    select_by: Literal["average_precision", "auroc", "accuracy", "loss"]
+    select_by: Literal["average_precision", "auroc", "accuracy", "loss", RegressionScore]
     dropout: Rate
     chunk: PositiveInt | None = None
+    objective: Objective = None
 
 
 class LabellerMetadata(Settings):
@@ -38,6 +40,7 @@ class LabellerMetadata(Settings):
     series: SeriesMetadata | None
     log: LogMetadata | None = None
     own_features: bool | None = None
+    targets: tuple[Target, ...] | None = None
 
     def faults(self, history: EventLog | Series) -> list[str]:
         """Warnings of wild and stuck values. These are bounded but not hidden, since a label may be about them."""

@@ -13,11 +13,11 @@ from data_pipelines.series.series import Edges
 from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.reading import Source
 from graphmamba.errors import SettingError
+from graphmamba.tasks.objective import label_table
 from graphmamba.tasks.predictor import Predictor, Request
 from graphmamba.tasks.series.matching import aligned
 from graphmamba.tasks.snapshots.stream import EventStream, take_in
 from graphmamba.tasks.snapshots.tracker import Reading
-from graphmamba.tasks.tables import class_table
 from graphmamba.tasks.temporal_node.event_model import EventLabeller
 from graphmamba.tasks.temporal_node.event_stream import EventLabelStream
 from graphmamba.tasks.temporal_node.model import Labeller
@@ -30,8 +30,8 @@ class LabelStream(EventStream):
         if new_only or pairs is not None:
             raise SettingError("This model classifies nodes, and has no use for new_only or pairs.")
         reading, counts, sources = self.current()
-        probabilities = self._model(reading, counts, sources, self._step).softmax(1)
-        table = class_table(pd.Index(self._nodes.names)[sources.numpy()], probabilities, self._model.metadata.classes)
+        outputs, metadata = self._model(reading, counts, sources, self._step), self._model.metadata
+        table = label_table(pd.Index(self._nodes.names)[sources.numpy()], outputs, metadata.classes, metadata.targets)
         return table.sort_values("node", ignore_index=True)
 
 
@@ -46,6 +46,7 @@ class TemporalNodePredictor(Predictor):
         """``node, prediction, probability_<class>`` after the last of the events, or of the readings.
 
         A model of labels on events gives ``source, target, time`` in place of ``node``, for each event.
+        Regression gives ``prediction`` alone, or for several targets ``prediction_<target>``.
         ``edges`` go with a series whose edges change.
         """
         model, metadata = self.model, self.model.metadata.series
@@ -80,7 +81,7 @@ class TemporalNodePredictor(Predictor):
         memory = model.tracker.start(0, self.device)
         take_in(model, model.over_series(series), memory)
         logits = model(Reading.of(memory), None, torch.arange(len(metadata.nodes)), len(series.times))
-        return class_table(pd.Index(metadata.nodes), logits.softmax(1), model.metadata.classes)
+        return label_table(pd.Index(metadata.nodes), logits, model.metadata.classes, model.metadata.targets)
 
     def stream(self, saved: str | Path | None = None) -> LabelStream | EventLabelStream:
         """For a model of events: starts feeding a period or an event at a time, or goes on from a saved stream."""

@@ -7,14 +7,14 @@ from torch import nn
 
 from data_pipelines.events.benchmarks import bitcoin_otc_distrust
 from data_pipelines.events.event_labels import LabelledEvents, bitcoin_otc_ratings, label_each_event
-from data_pipelines.events.labels import Labelled, label_events, label_series
+from data_pipelines.events.labels import Labelled, Targets, label_events, label_series
 from data_pipelines.events.log import EventLog
 from data_pipelines.events.split_log import UNCUT, read_split
 from data_pipelines.graphs.columns import MissingLabels
 from data_pipelines.series.series import Series
 from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import SettingError
-from graphmamba.tasks.metrics import CLASSIFICATION
+from graphmamba.tasks.metrics import CLASSIFICATION, REGRESSION
 from graphmamba.tasks.sources.events import users_events
 from graphmamba.tasks.sources.series import USERS_SERIES, users_series, without_split_dates
 from graphmamba.tasks.spec import TaskSpec
@@ -43,6 +43,12 @@ def _labels(labels: list[str] | str | None) -> list[str] | str:
     return labels
 
 
+def _targets(label: list[str] | str | None, regression: bool) -> Targets:
+    if label is not None and not regression:
+        raise SettingError("dataset.label is for task.objective=regression. Give classes the heading label.")
+    return ([label] if isinstance(label, str) else label or []) if regression else None
+
+
 def _labelled_log(
     data: EventLog,
     format: TableFormat,
@@ -51,19 +57,29 @@ def _labelled_log(
     target_column: str | int | None,
     missing_labels: MissingLabels = None,
     split: list[str | float] | None = None,
+    label: list[str] | str | None = None,
+    regression: bool = False,
 ) -> Labelled | LabelledEvents:
+    targets = _targets(label, regression)
     if (data.cut.period, data.cut.count) == UNCUT:
+        if regression:
+            raise SettingError("task.objective=regression labels nodes in snapshots. Set dataset.period or count.")
         ends = None if split is None else read_split(split, data.cut)
         return label_each_event(data, _labels(labels), format, (source_column, target_column), missing_labels, ends)
     if split is not None:
         raise SettingError("dataset.split has no use with snapshots. Leave it out, or dataset.period and count.")
-    return label_events(data, _labels(labels), format, missing_labels)
+    return label_events(data, _labels(labels), format, missing_labels, targets)
 
 
 def _labelled_series(
-    data: Series, format: TableFormat, labels: list[str] | str | None, missing_labels: MissingLabels = None
+    data: Series,
+    format: TableFormat,
+    labels: list[str] | str | None,
+    missing_labels: MissingLabels = None,
+    label: list[str] | str | None = None,
+    regression: bool = False,
 ) -> Labelled:
-    return label_series(data, _labels(labels), format, missing_labels)
+    return label_series(data, _labels(labels), format, missing_labels, _targets(label, regression))
 
 
 def _bitcoin_otc(period: str | None = "7d", count: int | None = None) -> Labelled | LabelledEvents:
@@ -86,5 +102,5 @@ SPEC = TaskSpec(
     model=_model,
     training="graphmamba.tasks.temporal_node.training:build",
     predictor=TemporalNodePredictor,
-    metrics=CLASSIFICATION,
+    metrics=CLASSIFICATION + REGRESSION,
 )
