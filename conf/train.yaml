@@ -19,7 +19,7 @@ test: true          # false: never score the test part, as when choosing setting
 plot: true          # false: draw no forecast.png
 match_parameters: null   # a count: sets model.hidden_channels to the width that comes nearest to it
 refit: null         # true: after scoring, train a forecaster again on all rows, and save that one
-init_from: null     # a forecaster's run or model folder, whose settings and weights this run starts from
+init_from: null     # a run or model folder, whose settings and weights this run starts from
 trust_code: false   # allow that model to import a class from outside graphmamba
 
 optimizer:

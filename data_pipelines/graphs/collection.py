@@ -1,12 +1,12 @@
 """Many small graphs, each with a label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from data_pipelines.graphs.scaling import Column
+from data_pipelines.graphs.encoding import Encoding
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class GraphBatch:
     edge_weight: Tensor | None
     owner: Tensor
     sizes: Tensor
+    edge_attr: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Graphs:
     """Graphs end to end, in as few tensors as one graph.
 
     Attributes:
-        x: ``[nodes, channels]``. Flags are kept as bytes.
+        x: ``[nodes, channels]``, or ``[nodes, steps, channels]``. Flags are kept as bytes.
         edge_index: ``[2, edges]``, with each graph's nodes counted from 0.
         node_offsets: ``[graphs + 1]``, where each graph's nodes start, like ``edge_offsets`` for its edges.
     """
@@ -35,6 +36,7 @@ class Graphs:
     node_offsets: Tensor
     edge_offsets: Tensor
     edge_weight: Tensor | None = None
+    edge_attr: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.node_offsets) - 1
@@ -48,6 +50,7 @@ class Graphs:
             None if self.edge_weight is None else self.edge_weight[edges].to(device),
             owner.to(device),
             starts.diff().to(device),
+            None if self.edge_attr is None else self.edge_attr[edges].to(device),
         )
 
 
@@ -56,7 +59,7 @@ class LabelledGraphs:
     """``y`` is ``[graphs]`` classes from 0, or ``[graphs, num_classes]`` flags where a graph can have several.
 
     For regression it is ``[graphs, targets]`` float64. ``classes`` are what the user calls the classes or targets,
-    where that is not their number. ``channels`` says how the features were scaled, as in ``LabelledGraph``.
+    where that is not their number. With ``own_split``, the settings do not say what the parts are.
     """
 
     graphs: Graphs
@@ -64,7 +67,8 @@ class LabelledGraphs:
     num_classes: int
     parts: dict[str, Tensor]
     classes: tuple[int, ...] | None = None
-    channels: tuple[Column, ...] | None = None
+    encoding: Encoding = field(default_factory=Encoding)
+    own_split: bool = False
 
 
 def offsets_from(counts: Tensor) -> Tensor:

@@ -1,11 +1,12 @@
 """The one form that every static graph is brought into."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import torch
 from torch import Tensor
 
+from data_pipelines.graphs.encoding import Encoding
 from data_pipelines.graphs.scaling import Column
 
 
@@ -14,7 +15,7 @@ class LabelledGraph:
     """One graph whose nodes are to be labelled.
 
     Attributes:
-        x: ``[nodes, channels]`` float32, as published.
+        x: ``[nodes, channels]`` float32, as published, or ``[nodes, steps, channels]``.
         edge_index: ``[2, edges]``, sources then targets.
         y: ``[nodes]``, classes from 0; -1 where it is not known. For regression, ``[nodes, targets]`` float64.
         num_classes: The number of classes, or of targets.
@@ -23,7 +24,8 @@ class LabelledGraph:
         edge_weight: ``[edges]``, above 0; None where all are 1.
         names: What a user's files call the nodes, and ``classes`` the classes or targets; None for numbers.
         columns: How ``x`` was made from the columns of a user's table.
-        channels: How it was made from the ``x`` of a PyG ``Data``. Either is empty if ``x`` holds the degrees.
+        encoding: How it was made from a PyG ``Data``. ``columns`` is empty if ``x`` holds the degrees.
+        edge_attr: ``[edges, channels]`` float32.
     """
 
     x: Tensor
@@ -36,11 +38,12 @@ class LabelledGraph:
     names: tuple[str, ...] | None = None
     classes: tuple[str, ...] | tuple[int, ...] | None = None
     columns: tuple[Column, ...] | None = None
-    channels: tuple[Column, ...] | None = None
+    encoding: Encoding = field(default_factory=Encoding)
+    edge_attr: Tensor | None = None
 
     def scaled_features(self) -> Tensor:
         """``x`` as a model reads it, with ``unit_rows`` applied."""
-        return self.x / self.x.abs().sum(1, keepdim=True).clamp(min=1e-12) if self.unit_rows else self.x
+        return self.x / self.x.abs().sum(-1, keepdim=True).clamp(min=1e-12) if self.unit_rows else self.x
 
     def without_held_out_features(self) -> Self:
         """The missing-features protocol: validation and test nodes have zeros for features."""

@@ -1,11 +1,12 @@
 """Holds out a graph's edges, for link prediction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError
+from data_pipelines.graphs.labelled import LabelledGraph
 from data_pipelines.graphs.splits import PARTS, shuffled
 
 MIN_LINKS = 20
@@ -31,10 +32,6 @@ def pair_keys(pairs: Tensor, nodes: int) -> Tensor:
     return pairs.amin(0) * nodes + pairs.amax(0)
 
 
-def both_ways(pairs: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-    return torch.cat([pairs, pairs.flip(0)], 1), weight.repeat(2)
-
-
 def linked_pairs(edge_index: Tensor, edge_weight: Tensor | None, nodes: int) -> tuple[Tensor, Tensor]:
     """Each pair of different nodes that has an edge, once, with the largest of its edges' weights."""
     weight = torch.ones(edge_index.shape[1]) if edge_weight is None else edge_weight
@@ -43,6 +40,16 @@ def linked_pairs(edge_index: Tensor, edge_weight: Tensor | None, nodes: int) -> 
     return torch.stack([keys // nodes, keys % nodes]), torch.zeros(len(keys)).scatter_reduce(
         0, owner, weight[proper], "amax"
     )
+
+
+def with_links(graph: LabelledGraph, pairs: Tensor, weight: Tensor) -> LabelledGraph:
+    """The graph with edges both ways along ``pairs`` alone. A pair's features are the mean of its edges'."""
+    attr, nodes = graph.edge_attr, len(graph.x)
+    if attr is not None:
+        keys, owner = pair_keys(graph.edge_index, nodes).unique(return_inverse=True)
+        means = attr.new_zeros(len(keys), attr.shape[1]).index_add(0, owner, attr) / owner.bincount()[:, None]
+        attr = means[torch.searchsorted(keys, pair_keys(pairs, nodes))].repeat(2, 1)
+    return replace(graph, edge_index=torch.cat([pairs, pairs.flip(0)], 1), edge_weight=weight.repeat(2), edge_attr=attr)
 
 
 def split_links(edge_index: Tensor, edge_weight: Tensor | None, nodes: int, seed: int) -> Links:

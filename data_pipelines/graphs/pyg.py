@@ -1,128 +1,195 @@
-"""Takes graphs that are handed in as PyG's ``Data``, or as anything with its attributes."""
+"""Takes graphs that are handed in as PyG's ``Data`` or ``HeteroData``, or as anything with their attributes."""
 
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.collection import Graphs, LabelledGraphs, offsets_from
-from data_pipelines.graphs.columns import MAX_CLASSES
+from data_pipelines.graphs.encoding import Encoding, Types
+from data_pipelines.graphs.hetero import homogeneous, is_hetero, labelled_type, types_of
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
-from data_pipelines.graphs.scaling import Column, fit_channels, scaled
-from data_pipelines.graphs.splits import PARTS, strata, stratified_split
+from data_pipelines.graphs.pyg_labels import graph_labels, masked_parts, node_labels, output_count
+from data_pipelines.graphs.scaling import fit_channels, scaled
+from data_pipelines.graphs.splits import chosen_split, strata
 
-Channels = tuple[Column, ...] | None
-OR_QUANTITIES = "If it holds quantities, set task.objective=regression."
-LEFT_OUT = "They count as unlabelled, and are left out. If they are a class, number the classes from 0."
-
-
-def graph_like(data: Any, channels: Channels) -> LabelledGraph:
-    """A graph without labels, whose features are scaled as ``channels`` says."""
-    graph = _unscaled(data)
-    return replace(graph, x=_scaled(graph.x, channels, _has_features([data]), "Node {}".format), channels=channels)
+G = TypeVar("G", LabelledGraph, Graphs)
 
 
-def graphs_like(members: Sequence[Any], channels: Channels) -> Graphs:
+@dataclass(frozen=True)
+class Options:
+    """How to read training data.
+
+    Attributes:
+        split: The seed of the split, or the number of a fold, of a column of the masks, or of one of ``splits``.
+        robust: Whether features of an unusual size are standardised, and wild ones bounded.
+        edge_features: Whether ``edge_attr`` is read.
+        regression: Whether ``y`` holds quantities.
+        folds: The number of folds for cross-validation.
+        splits: The user's own, as ``chosen_split`` takes them.
+        encoding: That of a model which training starts from. Without it, one is fitted.
+    """
+
+    split: int = 0
+    robust: bool = False
+    edge_features: bool = False
+    regression: bool = False
+    folds: int | None = None
+    splits: Any = None
+    encoding: Encoding | None = None
+
+
+def graph_like(data: Any, encoding: Encoding) -> LabelledGraph:
+    """A graph without labels, whose features are made as ``encoding`` says."""
+    graph = _unscaled(data, encoding.types, bool(encoding.edge_channels))
+    return replace(_encoded(graph, encoding, [data]), encoding=encoding)
+
+
+def graphs_like(members: Sequence[Any], encoding: Encoding) -> Graphs:
     """The same for a list of graphs."""
-    return _scaled_graphs(_collected(members), channels, _has_features(members))
+    return _encoded(_collected(members, encoding.types, bool(encoding.edge_channels)), encoding, members)
+
+
+def from_data(data: Any, options: Options, needs_labels: bool = True) -> LabelledGraph:
+    """One graph. The scaling is fitted on all its nodes, which a model reads anyway."""
+    if is_hetero(data) and not needs_labels:
+        raise DataError("task=link draws pairs of any two nodes, and so takes no HeteroData. Give it a Data.")
+    kind = labelled_type(data) if is_hetero(data) else None
+    if (encoding := options.encoding) is None:
+        types = types_of([data], kind) if kind else None
+        graph = _unscaled(data, types, options.edge_features)
+        encoding = _fitted(graph.x, graph.edge_attr, types, options.robust, [data])
+    graph = graph_like(data, encoding)
+    if not needs_labels:
+        return graph
+    if kind and encoding.types and kind != encoding.types.nodes[0][0]:
+        raise DataError(f"The model labels nodes of type {encoding.types.nodes[0][0]!r}, and not of type {kind!r}.")
+    labelled = data[kind] if kind else data
+    y, classes = node_labels(labelled, labelled.num_nodes if kind else len(graph.x), options.regression)
+    parts = None
+    if options.folds is None and options.splits is None:
+        parts = masked_parts(labelled, strata(y) >= 0, options.split)
+    parts = parts or chosen_split(strata(y), "The graph", options.split, options.folds, options.splits)
+    return replace(graph, y=y, num_classes=output_count(y), classes=classes, parts=parts)
+
+
+def from_graphs(members: Sequence[Any], options: Options) -> LabelledGraphs:
+    """A list of graphs. The scaling is fitted on those of training."""
+    encoding = options.encoding
+    if encoding is None:
+        types = types_of(members) if members and all(map(is_hetero, members)) else None
+        graphs = _collected(members, types, options.edge_features)
+    else:
+        graphs = _collected(members, encoding.types, bool(encoding.edge_channels))
+    y, classes = graph_labels(members, options.regression)
+    parts = chosen_split(strata(y), "The list of graphs", options.split, options.folds, options.splits)
+    if encoding is None:
+        nodes, edges = (
+            torch.isin(torch.repeat_interleave(offsets.diff()), parts["train"])
+            for offsets in (graphs.node_offsets, graphs.edge_offsets)
+        )
+        attr = None if graphs.edge_attr is None else graphs.edge_attr[edges]
+        encoding = _fitted(graphs.x[nodes], attr, types, options.robust, members)
+    own_split = options.folds is not None or options.splits is not None
+    return LabelledGraphs(_encoded(graphs, encoding, members), y, output_count(y), parts, classes, encoding, own_split)
 
 
 def _has_features(members: Sequence[Any]) -> bool:
-    return any(getattr(data, "x", None) is not None for data in members)
+    return any(is_hetero(data) or getattr(data, "x", None) is not None for data in members)
 
 
-def _scaled(x: Tensor, channels: Channels, has_features: bool, describe: Callable[[int], str]) -> Tensor:
-    if channels is not None and bool(channels) != has_features:
+def _fitted(x: Tensor, attr: Tensor | None, types: Types | None, robust: bool, members: Sequence[Any]) -> Encoding:
+    channels = None
+    if robust or types:
+        channels = fit_channels(x.flatten(0, -2)) if _has_features(members) else ()
+    edge_channels = None if attr is None else fit_channels(attr, "edge_attr")
+    return Encoding(channels, edge_channels, x.shape[1] if x.dim() == 3 else None, types)
+
+
+def _encoded(graph: G, encoding: Encoding, members: Sequence[Any]) -> G:
+    x, attr, channels = graph.x, graph.edge_attr, encoding.channels
+    steps: list[int] = [] if encoding.steps is None else [encoding.steps]
+    if channels is not None and bool(channels) != _has_features(members):
         raise DataError(
-            "The model was trained without x, on the nodes' degrees. Leave x out."
-            if has_features
-            else f"The model reads an x of {len(channels)} channels, and there is none."
+            f"The model reads an x of {len(channels)} channels, and there is none."
+            if channels
+            else "The model was trained without x, on the nodes' degrees. Leave x out."
         )
-    if channels and x.shape[1] != len(channels):
-        raise DataError(f"x must be [nodes, {len(channels)}] finite numbers; it is {list(x.shape)}.")
-    x = scaled(x, channels, describe) if channels else x.float()
-    if not x.isfinite().all():
+    shape = [*steps, len(channels) if channels else x.shape[-1]]
+    if list(x.shape[1:]) != shape:
+        raise DataError(f"x must be [nodes, {', '.join(map(str, shape))}] finite numbers; it is {list(x.shape)}.")
+    node = _namer("Node", getattr(graph, "node_offsets", None))
+    if channels:
+        x = scaled(x.flatten(0, -2), channels, lambda row: node(row // (encoding.steps or 1))).view(x.shape)
+    if not x.float().isfinite().all():
         raise DataError("x holds numbers that are too large for float32. Correct them.")
-    return x
+    if encoding.edge_channels:
+        attr = attr if graph.edge_index.numel() else torch.zeros(0, len(encoding.edge_channels))
+        if attr is None or attr.shape[1] != len(encoding.edge_channels):
+            found = None if attr is None else list(attr.shape)
+            raise DataError(f"The model reads an edge_attr of [edges, {len(encoding.edge_channels)}]; it is {found}.")
+        edge = _namer("Edge", getattr(graph, "edge_offsets", None))
+        attr = scaled(attr, encoding.edge_channels, edge) if len(attr) else attr.float()
+    return replace(graph, x=x.float(), edge_attr=attr)
 
 
-def _scaled_graphs(graphs: Graphs, channels: Channels, has_features: bool) -> Graphs:
+def _namer(kind: str, offsets: Tensor | None) -> Callable[[int], str]:
     def describe(row: int) -> str:
-        graph = int((graphs.node_offsets <= row).sum()) - 1
-        return f"Node {row - int(graphs.node_offsets[graph])} of graph {graph}"
+        if offsets is None:
+            return f"{kind} {row}"
+        graph = int((offsets <= row).sum()) - 1
+        return f"{kind} {row - int(offsets[graph])} of graph {graph}"
 
-    return replace(graphs, x=_scaled(graphs.x, channels, has_features, describe))
+    return describe
 
 
-def _unscaled(data: Any, name: str = "The graph") -> LabelledGraph:
-    """Reads ``x``, ``edge_index`` and ``edge_weight``. Without ``x``, the degrees are the features."""
-    x, index, weight = (getattr(data, key, None) for key in ("x", "edge_index", "edge_weight"))
+def _numbers(x: Tensor) -> Tensor:
+    x = x.detach().cpu().to_dense()
+    x = x.double() if x.dtype in (torch.float64, torch.int32, torch.int64) else x.float()  # no digit is lost yet
+    return x[:, None] if x.dim() == 1 else x
+
+
+def _unscaled(data: Any, types: Types | None, edge_features: bool, name: str = "The graph") -> LabelledGraph:
+    """Without ``x``, the degrees are the features."""
+    if is_hetero(data) != (types is not None):
+        raise DataError(f"{name} must be a {'HeteroData' if types else 'Data'}, like the others that the model reads.")
+    data = data if types is None else homogeneous(data, types, name)
+    x, index, weight, attr = (getattr(data, key, None) for key in ("x", "edge_index", "edge_weight", "edge_attr"))
     if not isinstance(index, Tensor) or index.dim() != 2 or len(index) != 2 or index.is_floating_point():
         raise DataError(f"{name} needs an edge_index of [2, edges] integers.")
-    index, nodes = index.cpu().long(), data.num_nodes if x is None else len(x)
+    index, nodes = index.cpu().long().as_subclass(Tensor), data.num_nodes if x is None else len(x)
     if not nodes:
         raise DataError(f"{name} has no nodes.")
     if len(outside := index[(index < 0) | (index >= nodes)]):
         raise DataError(f"{name}'s edge_index names node {int(outside[0])}, but there are {nodes} nodes.")
-    x = structural_features(index, nodes) if x is None else x.detach().cpu().to_dense()
-    x = x.double() if x.dtype in (torch.float64, torch.int32, torch.int64) else x.float()  # no digit is lost yet
-    x = x[:, None] if x.dim() == 1 else x
-    if x.dim() != 2 or not x.isfinite().all():
-        raise DataError(f"{name}'s x must be [nodes, channels] finite numbers; it is {list(x.shape)}.")
+    x = structural_features(index, nodes) if x is None else _numbers(x)
+    if x.dim() > 3 or not x.numel() or not (types or x.isfinite().all()):
+        raise DataError(
+            f"{name}'s x must be [nodes, channels] finite numbers, or [nodes, steps, channels]; it is {list(x.shape)}."
+        )
     if weight is not None:
         weight = weight.detach().cpu().float()
         if weight.shape != index.shape[1:] or not (weight.isfinite() & (weight >= 0)).all():
             raise DataError(f"{name}'s edge_weight must be a finite number for each edge, and not negative.")
-    return LabelledGraph(x, index, torch.full((nodes,), -1), 0, {}, edge_weight=weight)
+    attr = _numbers(attr) if attr is not None and edge_features else None
+    if attr is not None and (attr.dim() != 2 or len(attr) != index.shape[1] or not (types or attr.isfinite().all())):
+        raise DataError(f"{name}'s edge_attr must be [edges, channels] finite numbers; it is {list(attr.shape)}.")
+    attr = attr if attr is not None and attr.shape[1] else None
+    return LabelledGraph(x, index, torch.full((nodes,), -1), 0, {}, edge_weight=weight, edge_attr=attr)
 
 
-def from_data(
-    data: Any, split: int, needs_labels: bool, robust: bool = False, regression: bool = False
-) -> LabelledGraph:
-    """Labels are whole numbers, as ``_classes`` reads them. Of several masks, ``split`` picks one.
-
-    With ``robust``, features of an unusual size are standardised, and wild ones are bounded.
-    """
-    graph = graph_like(data, _fitted(_unscaled(data).x, [data]) if robust else None)
-    _warn_of_edge_features(data)
-    if not needs_labels:
-        return graph
-    y, classes = (_quantities if regression else _classes)(getattr(data, "y", None), len(graph.x), "node")
-    graph, y = replace(graph, y=y, num_classes=_outputs(y), classes=classes), strata(y)
-    masks = {part: getattr(data, f"{part}_mask", None) for part in PARTS}
-    if all(mask is None for mask in masks.values()):
-        return replace(graph, parts=stratified_split(y, split, "The graph"))
-
-    parts, left_out = {}, 0
-    for part, mask in masks.items():
-        if mask is None or len(mask) != len(y) or mask.dim() > 2:
-            raise DataError(f"The graph needs a {part}_mask with a flag for each node, or no masks at all.")
-        if mask.dim() == 2 and not 0 <= split < mask.shape[1]:
-            raise DataError(f"The graph has the splits 0 to {mask.shape[1] - 1}, not {split}.")
-        marked = (mask[:, split] if mask.dim() == 2 else mask).cpu().bool()
-        parts[part] = (marked & (y >= 0)).nonzero()[:, 0]
-        left_out += int(marked.sum()) - len(parts[part])
-        if not len(parts[part]):
-            raise DataError(f"The graph's {part}_mask marks no labelled node.")
-    if torch.cat(list(parts.values())).bincount().max() > 1:
-        raise DataError("The graph's masks overlap, so a score would be taken on nodes that were trained or chosen on.")
-    if left_out:
-        warnings.warn(f"The masks mark {left_out:,} nodes whose y is negative or NaN. {LEFT_OUT}", stacklevel=2)
-    return replace(graph, parts=parts)
-
-
-def _fitted(x: Tensor, members: Sequence[Any]) -> Channels:
-    return fit_channels(x) if _has_features(members) else ()
-
-
-def _collected(members: Sequence[Any]) -> Graphs:
-    graphs = [_unscaled(data, f"Graph {place}") for place, data in enumerate(members)]
-    if len({graph.x.shape[1] for graph in graphs}) != 1:
+def _collected(members: Sequence[Any], types: Types | None, edge_features: bool) -> Graphs:
+    graphs = [_unscaled(data, types, edge_features, f"Graph {place}") for place, data in enumerate(members)]
+    if len({graph.x.shape[1:] for graph in graphs}) != 1:
         raise DataError("There must be one graph at least, and all must have the same number of features.")
+    # A graph without edges, such as a single atom, often has no edge_attr, or one without channels.
+    attrs = [graph.edge_attr for graph in graphs if graph.edge_index.numel()] or [graphs[0].edge_attr]
+    if len({None if attr is None else attr.shape[1] for attr in attrs}) > 1:
+        raise DataError("All graphs must have an edge_attr of the same width. dataset.edge_features=false reads none.")
+    given = [attr for attr in attrs if attr is not None]
     weights = [torch.ones(x.edge_index.shape[1]) if x.edge_weight is None else x.edge_weight for x in graphs]
     return Graphs(
         torch.cat([graph.x for graph in graphs]),
@@ -130,60 +197,5 @@ def _collected(members: Sequence[Any]) -> Graphs:
         offsets_from(torch.tensor([len(graph.x) for graph in graphs])),
         offsets_from(torch.tensor(list(map(len, weights)))),
         torch.cat(weights),
+        torch.cat(given) if given else None,
     )
-
-
-def from_graphs(members: Sequence[Any], split: int, robust: bool = False, regression: bool = False) -> LabelledGraphs:
-    """Each ``y`` is a class, a row of flags, or quantities. ``robust`` scales by the training graphs."""
-    graphs, given = _collected(members), [getattr(data, "y", None) for data in members]
-    _warn_of_edge_features(members[0])
-    labels = [torch.as_tensor(y).detach().cpu().flatten().double() for y in given if y is not None]
-    if len(labels) < len(graphs) or len(set(map(len, labels))) != 1:
-        raise DataError("Every graph needs a y: one class, or as many numbers as the others have.")
-    y, classes = torch.stack(labels), None
-    if regression or y.shape[1] == 1:
-        y, classes = (_quantities if regression else _classes)(y, len(y), "graph")
-    elif not (((y := y.float()) == 0) | (y == 1)).all():
-        raise DataError(f"A graph's y of several numbers must be flags: 0 or 1. {OR_QUANTITIES}")
-    parts = stratified_split(strata(y), split, "The list of graphs")
-    trained = torch.isin(torch.repeat_interleave(graphs.node_offsets.diff()), parts["train"])
-    channels = _fitted(graphs.x[trained], members) if robust else None
-    graphs = _scaled_graphs(graphs, channels, _has_features(members))
-    return LabelledGraphs(graphs, y, _outputs(y), parts, classes, channels)
-
-
-def _outputs(y: Tensor) -> int:
-    return int(y.max()) + 1 if y.dim() == 1 else y.shape[1]
-
-
-def _quantities(y: Tensor | None, count: int, owner: str) -> tuple[Tensor, tuple[int, ...] | None]:
-    """``[count, targets]`` in float64, and the targets' numbers. NaN is no label."""
-    if y is None or y.dim() not in (1, 2) or len(y) != count or not y.numel() or y.is_complex() or y.isinf().any():
-        found = None if y is None else list(y.shape)
-        raise DataError(f"y must hold finite numbers or NaN, as [{owner}s] or [{owner}s, targets]; it is {found}.")
-    y = y.detach().cpu().double().reshape(count, -1)
-    return y, tuple(range(y.shape[1]))
-
-
-def _classes(y: Tensor | None, count: int, owner: str) -> tuple[Tensor, tuple[int, ...] | None]:
-    """Classes from 0, with -1 for a negative label or NaN. Labels of -1 and +1 alone are two classes of those names."""
-    if y is None or y.numel() != count:
-        found = None if y is None else list(y.shape)
-        raise DataError(f"y must hold one class for each {owner}; it is {found}." + f" {OR_QUANTITIES}" * bool(found))
-    y = y.detach().cpu().flatten().double()
-    labels = y[~y.isnan()].unique()
-    if labels.tolist() == [-1, 1]:
-        return ((y + 1) / 2).nan_to_num(-1).long(), (-1, 1)
-    if (labels != labels.round()).any() or (labels >= 0).sum() < 2 or labels.max() >= MAX_CLASSES:
-        raise DataError(
-            f"y must hold two classes or more, as whole numbers from 0 to {MAX_CLASSES - 1}. {OR_QUANTITIES}"
-        )
-    # One negative number is the usual mark of a node without a label.
-    if (labels < 0).sum() > (owner == "node"):
-        warnings.warn(f"{int((y < 0).sum()):,} {owner}s have a negative y. {LEFT_OUT}", stacklevel=3)
-    return y.nan_to_num(-1).clamp(min=-1).long(), None
-
-
-def _warn_of_edge_features(data: Any) -> None:
-    if getattr(data, "edge_attr", None) is not None:
-        warnings.warn("edge_attr is not read. Give a link's strength as edge_weight.", stacklevel=4)

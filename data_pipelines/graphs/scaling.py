@@ -51,11 +51,11 @@ def fit_numbers(name: str, values: np.ndarray, robust: bool) -> Column:
     return Column(name, mean, deviation, None, (low, high), robust)
 
 
-def fit_channels(x: Tensor) -> tuple[Column, ...]:
+def fit_channels(x: Tensor, name: str = "x") -> tuple[Column, ...]:
     """For the ``x`` of a graph. Channels of a usual size, such as flags and embeddings, are left as they are."""
     channels = []
     for number, values in enumerate(x.numpy().T):
-        column = fit_numbers(f"x[:, {number}]", values.astype(np.float64), robust=True)
+        column = fit_numbers(f"{name}[:, {number}]", values.astype(np.float64), robust=True)
         is_narrow = column.mean != 0 and column.deviation < NARROWEST
         is_usual = abs(column.mean) + column.deviation <= LARGEST and not is_narrow
         channels.append(replace(column, mean=0.0, deviation=1.0) if is_usual else column)

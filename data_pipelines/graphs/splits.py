@@ -1,4 +1,7 @@
-"""Random splits of labelled things. They depend on their own seed alone, not on torch's."""
+"""Splits of labelled things. Random ones depend on their own seed alone, not on torch's."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -6,6 +9,7 @@ from torch import Tensor
 from data_pipelines.errors import DataError
 
 PARTS = ("train", "val", "test")
+PART_NAMES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
 
 
 def shuffled(count: int, seed: int) -> Tensor:
@@ -40,7 +44,67 @@ def fold_split(y: Tensor, fold: int, folds: int) -> dict[str, Tensor]:
     """One of the stratified ``folds`` to test on, and a tenth of the others to validate on."""
     order = by_class(y, 0)
     tested = torch.arange(len(y)) % folds == fold
-    rest = order[~tested]
-    rest = rest[by_class(y[rest], 1 + fold)]
-    validating = torch.arange(len(rest)) % 10 == 0
-    return {"train": rest[~validating], "val": rest[validating], "test": order[tested]}
+    return _with_validation(y, order[~tested], 1 + fold) | {"test": order[tested]}
+
+
+def _with_validation(y: Tensor, rows: Tensor, seed: int) -> dict[str, Tensor]:
+    rows = rows[by_class(y[rows], seed)]
+    validating = torch.arange(len(rows)) % 10 == 0
+    return {"train": rows[~validating], "val": rows[validating]}
+
+
+def chosen_split(y: Tensor, name: str, split: int, folds: int | None, splits: Any) -> dict[str, Tensor]:
+    """Number ``split`` of the user's ``splits``, or of ``folds``, or else a random one with that seed.
+
+    A user's split maps the parts' names to positions or masks, or lists them in order. Without a validation part, a
+    tenth of the training part becomes one. ``splits`` is one such split or several. A ``y`` of -1 is left out.
+    """
+    if folds is None and splits is None:
+        return stratified_split(y, split, name)
+    if folds is not None and splits is not None:
+        raise DataError("splits and dataset.folds both choose the split. Leave one out.")
+    if folds is not None:
+        if not 0 <= split < folds:
+            raise DataError(f"dataset.folds={folds} gives the splits 0 to {folds - 1}, not {split}.")
+        known = (y >= 0).nonzero()[:, 0]
+        parts = {part: known[rows] for part, rows in fold_split(y[known], split, folds).items()}
+    else:
+        parts = _given(y, _one_of(splits, split))
+    if empty := [part for part in PARTS if not len(parts[part])]:
+        raise DataError(f"{name} has no label in the {empty[0]} part of this split.")
+    return {part: parts[part].sort().values for part in PARTS}
+
+
+def _one_of(splits: Any, number: int) -> Mapping[Any, Any]:
+    several = [splits] if isinstance(splits, Mapping) else list(splits)
+    if several and not isinstance(several[0], Mapping) and not _lists_parts(several[0]):
+        several = [several]
+    if not 0 <= number < len(several):
+        raise DataError(f"splits holds {len(several)} split(s), so dataset.split cannot be {number}.")
+    if isinstance(chosen := several[number], Mapping):
+        return chosen
+    if not _lists_parts(chosen) or len(chosen) not in (2, 3):
+        raise DataError("A split is a dict of train, val and test, or a tuple of those, or of train and test.")
+    return dict(zip(PARTS if len(chosen) == 3 else ("train", "test"), chosen, strict=True))
+
+
+def _lists_parts(split: Any) -> bool:
+    return isinstance(split, Sequence) and len(split) > 0 and torch.as_tensor(split[0]).dim() > 0
+
+
+def _given(y: Tensor, split: Mapping[Any, Any]) -> dict[str, Tensor]:
+    parts = {}
+    for key, given in split.items():
+        if key not in PART_NAMES:
+            raise DataError(f"A split has the part {key!r}, which is not train, val or test.")
+        rows = torch.as_tensor(given).cpu()
+        rows = rows.nonzero()[:, 0] if rows.dtype == torch.bool and rows.shape == y.shape else rows
+        is_numbered = not len(rows) or not (rows.is_floating_point() or rows.dtype == torch.bool)
+        if rows.dim() != 1 or not is_numbered or ((rows.long() < 0) | (rows.long() >= len(y))).any():
+            raise DataError(f"A split's {key} must be positions from 0 to {len(y) - 1}, or {len(y)} booleans.")
+        parts[PARTS[PART_NAMES[key]]] = rows.long()[y[rows.long()] >= 0]
+    if not {"train", "test"} <= parts.keys():
+        raise DataError("A split needs a train and a test part.")
+    if (torch.cat(list(parts.values())).bincount() > 1).any():
+        raise DataError("A split names a position twice, so a score could be taken on what was trained or chosen on.")
+    return parts if "val" in parts else parts | _with_validation(y, parts["train"], 0)

@@ -1,5 +1,6 @@
 """Reads a user's graph from a table of nodes and a table of edges."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,7 +20,7 @@ from data_pipelines.graphs.columns import (
 )
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
 from data_pipelines.graphs.scaling import Column
-from data_pipelines.graphs.splits import PARTS, strata, stratified_split
+from data_pipelines.graphs.splits import PART_NAMES, PARTS, strata, stratified_split
 from data_pipelines.series.user_edges import read_edges
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.reading import Sources, read_table
@@ -27,7 +28,6 @@ from data_pipelines.tables.table import Table, fold, quote
 
 NODE_HEADINGS = ("node", "node_id", "id", "name")
 LABEL_HEADINGS = ("label", "class")
-PART_NAMES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
 
 
 def read_graph(
@@ -43,6 +43,7 @@ def read_graph(
     missing_labels: MissingLabels = None,
     robust: bool = False,
     regression: bool = False,
+    columns: tuple[Column, ...] | None = None,
 ) -> LabelledGraph:
     """The nodes come in the order of their names, so the order of rows and columns changes nothing.
 
@@ -59,6 +60,7 @@ def read_graph(
         missing_labels: The texts that mean no label, beside an empty cell; None for the usual ones, such as NA.
         robust: Whether a wild feature is read as the nearest ordinary value of its column.
         regression: Whether the labels are quantities.
+        columns: Those of a model that training starts from. They are read as it read them.
     """
     if nodes is None or edges is None:
         raise DataError("dataset=graph_csv needs two tables: dataset.nodes=<file> and dataset.edges=<file>.")
@@ -76,7 +78,12 @@ def read_graph(
             f"{table.name} has no column named label or class. Name the labels' column with dataset.label: "
             f"it has {quote(', '.join(filter(None, table.columns)))}."
         )
-    columns = fit_columns(table, sorted(set(chosen), key=fold), format.decimal, robust)
+    if columns is None:
+        columns = fit_columns(table, sorted(set(chosen), key=fold), format.decimal, robust)
+    elif read := set(map(fold, labels)) & {fold(column.name) for column in columns}:
+        raise DataError(f"The model of init_from reads {quote(min(read))} as a feature, so it cannot be the label.")
+    elif new := [name for name in chosen if fold(name) not in {fold(column.name) for column in columns}]:
+        warnings.warn(f"{table.name}: the model of init_from has no input for {quote(', '.join(new))}.", stacklevel=2)
     graph = _graph(table, key, names, rows, columns, edges, directed, format)
     if not needs_labels:
         return graph

@@ -28,6 +28,8 @@ class Network(nn.Module):
     """Whether the input may have a step axis."""
     carries_state = False
     """Whether a call can continue from the state that an earlier one returned."""
+    edge_dim: int | None = None
+    """The number of edge features that it reads."""
     deleted_layers: Container[int] = ()
     """Middle layers, counted from 0, to skip. The study of effective depth sets it."""
 

@@ -1,5 +1,6 @@
 """Builds a network from the ``model`` section of a config."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -37,11 +38,13 @@ class OwnNetwork(Network):
     def __init__(self, module: nn.Module, out_channels: int) -> None:
         super().__init__()
         self.module, self.out_channels = module, out_channels
+        self.takes_edge_attr = "edge_attr" in inspect.signature(module.forward).parameters
 
     def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         x, edges = inputs.x, inputs.edges
         if isinstance(edges.index, Graph):
-            out = self.module(x, edges.index.edge_index, edges.index.edge_weight)
+            more = {"edge_attr": edges.index.edge_attr} if self.edge_dim else {}
+            out = self.module(x, edges.index.edge_index, edges.index.edge_weight, **more)
         else:
             out = self.module(x, edges.index, edges.weight, edge_step=edges.step)
         shapes = [
@@ -82,7 +85,7 @@ def build_network(
     name = model["name"]
     if causal and model.get("both_ways"):
         raise SettingError("model.both_ways reads later steps, which are what this task predicts. Leave it out.")
-    if not (causal or hindsight) and model.get("history") == "time":
+    if not (causal or hindsight or "window" in sizes) and model.get("history") == "time":
         raise SettingError("model.history=time has no meaning on a static graph. Use hops, depth or single.")
     if not is_own(name) and name not in choices:
         raise SettingError(f"model={name} cannot {job}. Choose from: {', '.join(sorted([*choices, *also]))}.")

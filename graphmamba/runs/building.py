@@ -27,15 +27,18 @@ def build_task(
     if settings.trainer.processes > 1 and not spec.several_devices:
         advice = " For large data, set task.batch_size." * (settings.task.get("batch_size", 1) is None)
         raise SettingError(f"task={name} runs in one process.{advice}")
-    if (settings.refit and not spec.refit) or (settings.init_from is not None and not spec.inherited):
-        raise SettingError(f"task={name} does not support {'refit' if settings.refit else 'init_from'}.")
+    if settings.refit and not spec.refit:
+        raise SettingError(f"task={name} does not support refit.")
     if settings.refit and settings.trainer.processes > 1:
         raise SettingError("refit=true runs in one process. Set trainer.devices=1.")
     own = parse(spec.settings, settings.task, "task")
-    data = spec.load_data(vars(settings), given) if data is None else data
     start = None
     if settings.init_from is not None:
         start = open_model(Path(str(settings.init_from)).expanduser(), bool(settings.trust_code))[0]
+        if start.settings.name != name:
+            raise SettingError(f"init_from was trained for task={start.settings.name}, and not for task={name}.")
+    if data is None:
+        data = spec.load_data(vars(settings), given, None if start is None else start.metadata)
     return spec.build(
         data, Setup(own, settings.dataset, settings.model, settings.optimizer, settings.seed, start, refit)
     )

@@ -23,14 +23,16 @@ def fit(
     past: Sources | None = None,
     nodes: Source | None = None,
     labels: Source | None = None,
+    splits: Any = None,
 ) -> Predictor:
     """Trains as the command does, and returns what ``load`` returns for its run folder.
 
     Args:
         data: To forecast: a DataFrame of readings, a PyG Temporal signal, or what ``graphmamba.data.from_signal``
-            returns. To classify nodes or predict links: a PyG ``Data``, or with ``"dataset=graph_csv"`` a DataFrame
-            of nodes. To classify graphs: a list or a ``Dataset`` of ``Data``. For events: a ``TemporalData``, or
-            with ``"dataset=events"`` a DataFrame. The path of a file serves in place of any DataFrame.
+            returns. To classify nodes or predict links: a PyG ``Data`` or ``HeteroData``, or with
+            ``"dataset=graph_csv"`` a DataFrame of nodes. To classify graphs: a list or a ``Dataset`` of those. For
+            events: a ``TemporalData``, or with ``"dataset=events"`` a DataFrame. The path of a file serves in
+            place of any DataFrame.
         settings: Overrides as on the command line, such as ``"dataset.horizon=3"``.
         edges: The links that go with a DataFrame.
         run_dir: The run folder; None makes one under ``runs``.
@@ -38,9 +40,12 @@ def fit(
         past: The same for ``dataset.past``.
         nodes: The same for ``dataset.nodes`` of a series.
         labels: The same for ``dataset.labels``.
+        splits: Your own split of PyG's nodes or graphs: a dict of ``train``, ``val`` and ``test``, each positions or a
+            mask, or a tuple of them. Without ``val``, a tenth of ``train`` validates. Of a list of splits,
+            ``dataset.split`` picks one.
     """
     overrides, key, data = recognise(data, settings)
-    tables = {"edges": edges, "known": known, "past": past, "nodes": nodes, "labels": labels}
+    tables = {"edges": edges, "known": known, "past": past, "nodes": nodes, "labels": labels, "splits": splits}
     given = {name: table for name, table in tables.items() if table is not None}
     if key in given:
         raise SettingError(f"The data are the {key} already. Leave {key}= out.")

@@ -60,10 +60,10 @@ def with_inherited(overrides: list[str], reads_tables: bool = False) -> list[str
     name = saved.get("task", {}).get("name", "")
     if "." in name and "trust_code=true" not in map(str.lower, overrides):
         raise RunError(f"The model in {path} imports {name}. If you trust that code, add trust_code=true.")
-    if (inherited := task_spec(name).inherited) is None:
-        raise SettingError(f"{path} was trained for task={name}, which does not support init_from.")
+    if other := [item for item in overrides if item.startswith("task=") and item != f"task={name}"]:
+        raise SettingError(f"init_from was trained for task={name}, and not for {other[0]}.")
     reads_tables = reads_tables or "dataset=csv" in overrides
-    dataset = inherited(saved, reads_tables)
+    dataset = {} if (inherited := task_spec(name).inherited) is None else inherited(saved, reads_tables)
     if reads_tables:  # null too, because a model that names no reader was made by the first
         dataset["reader_version"] = saved["reading"].get("reader_version")
     return _overrides(flatten({"task": saved["task"], "model": saved["model"], "dataset": dataset}), overrides)

@@ -38,8 +38,9 @@ class TaskSpec:
         metrics: The scores that it reports.
         several_devices: Whether it trains with ``trainer.devices`` above 1.
         refit: Whether it can train again on all rows.
-        inherited: If it supports ``init_from``: gives the ``dataset`` keys that a new run takes from a saved model's
-            description, and from whether the new run reads tables.
+        inherited: For a task that takes up the model of ``init_from`` itself: gives the ``dataset`` keys that a new run
+            takes from that model's description, and from whether the new run reads tables. Without it, the weights
+            are copied into the new model.
         pictures: The files that ``Task.draw`` may write.
     """
 
@@ -56,13 +57,16 @@ class TaskSpec:
     inherited: Callable[[Mapping[str, Any], bool], dict[str, Any]] | None = None
     pictures: Sequence[str] = ()
 
-    def load_data(self, config: Mapping[str, Any], given: Mapping[str, Any] | None = None) -> Any:
-        """Loads a training config's data. ``given`` holds objects in place of the files that its keys would name."""
+    def load_data(self, config: Mapping[str, Any], given: Mapping[str, Any] | None = None, start: Any = None) -> Any:
+        """Loads a training config's data. ``given`` holds objects in place of the files that its keys would name.
+
+        ``start`` is the metadata of the model that training starts from.
+        """
         name = config["dataset"]["name"]
         if name not in self.datasets:
             choices = ", ".join(self.datasets)
             raise SettingError(f"dataset={name} cannot serve task={config['task']['name']}. Choose from: {choices}.")
-        data = load_with(self.datasets[name], config, given or {}, self.dataset_keys)
+        data = load_with(self.datasets[name], config, given or {}, self.dataset_keys, start)
         if not is_dataclass(data):
             raise SettingError(
                 f"The loader of dataset={name} returns a {type(data).__name__}, in which a run cannot notice changed "
@@ -73,7 +77,10 @@ class TaskSpec:
     def build(self, data: Any, setup: Setup) -> Task:
         """The task, with its model's weights drawn from torch's generator."""
         from graphmamba.models.causality import require_causal
+        from graphmamba.tasks.warm_start import warm_start
 
         task = (pkgutil.resolve_name(self.training) if isinstance(self.training, str) else self.training)(data, setup)
+        if setup.init_from is not None and self.inherited is None:
+            warm_start(task.model, setup.init_from)
         require_causal(task, getattr(setup.task, "batch_size", 1))
         return task

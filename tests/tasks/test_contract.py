@@ -263,6 +263,14 @@ def test_a_users_update_with_a_nested_state_trains_and_is_served(example):
     assert not table.equals(example.predict(graphmamba.load("whole")))
 
 
+def test_init_from_starts_with_the_settings_and_the_weights_of_a_saved_model(example):
+    data = [x for x in example.settings.split() if x.startswith(("dataset", "trainer.progress", "plot"))]
+    still = "init_from=whole", "optimizer.lr=1e-12", "trainer.max_epochs=1", "seed=0"
+    train(Path("further"), *example.files.split(), *data, *still)
+    tables = (example.predict(graphmamba.load(folder)) for folder in ("further", "whole"))
+    pd.testing.assert_frame_equal(*tables, rtol=1e-4)
+
+
 def test_a_wrong_setting_is_refused_by_name_before_anything_is_written(example):
     key = example.wrong.partition("=")[0]
     assert key in refusal("train", *overrides(example), example.wrong, "run_dir=refused")

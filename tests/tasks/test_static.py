@@ -8,8 +8,8 @@ from torch_geometric.data import Data
 
 import graphmamba
 from data_pipelines.graphs.generated import communities
-from data_pipelines.graphs.links import both_ways, pair_keys, split_links
-from data_pipelines.graphs.pyg import from_graphs
+from data_pipelines.graphs.links import pair_keys, split_links
+from data_pipelines.graphs.pyg import Options, from_graphs
 from graphmamba.models.networks import STATIC
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.ops.sparse import SparseMatrix
@@ -174,7 +174,7 @@ def test_held_out_links_carry_no_message_and_change_no_weight(tmp_path):
 def test_links_are_learned_and_served_by_name(tmp_path):
     place = torch.rand(150, 2)
     edges = (torch.cdist(place, place) < 0.13).triu(1).nonzero().T
-    graph = Data(x=torch.randn(150, 20), edge_index=both_ways(edges, edges[0])[0])
+    graph = Data(x=torch.randn(150, 20), edge_index=torch.cat([edges, edges.flip(0)], 1))
     trained = graphmamba.fit(graph, "task=link", "trainer.max_epochs=30", run_dir=tmp_path)
     top = trained.predict(graph, top=3)
     ends = torch.tensor(top[["source", "target"]].to_numpy()).T
@@ -190,7 +190,7 @@ def shapes(count):
     for number in range(count):
         nodes, ring = 4 + number % 6, number // 6 % 2
         edges = torch.stack([torch.arange(nodes), torch.arange(nodes).roll(1)])[:, 1 - ring :]
-        graphs.append(Data(edge_index=both_ways(edges, edges[0])[0], num_nodes=nodes, y=torch.tensor([ring])))
+        graphs.append(Data(edge_index=torch.cat([edges, edges.flip(0)], 1), num_nodes=nodes, y=torch.tensor([ring])))
     return graphs
 
 
@@ -207,14 +207,14 @@ def test_graphs_with_several_flags_are_scored_by_average_precision():
     graphs = [
         Data(**graph.to_dict() | {"y": torch.tensor([[int(graph.y), graph.num_nodes > 6]])}) for graph in shapes(60)
     ]
-    task = task_of("dataset=pyg", "task=graph", "model=gin", data=from_graphs(graphs, 0))
+    task = task_of("dataset=pyg", "task=graph", "model=gin", data=from_graphs(graphs, Options()))
     assert task.loss(0).item() == pytest.approx(math.log(2), abs=0.2)
     with torch.no_grad():
         assert task.eval().scores("val").keys() == {"auroc", "average_precision", "loss"}
 
 
 def test_test_labels_change_no_weight_of_a_graph_classifier(tmp_path, monkeypatch):
-    data = from_graphs(shapes(30), 0)
+    data = from_graphs(shapes(30), Options())
     for name, y in (("a", data.y), ("b", data.y.index_fill(0, data.parts["test"], 0))):
         monkeypatch.setattr("graphmamba.tasks.spec.TaskSpec.load_data", lambda *_, y=y: replace(data, y=y))
         train(tmp_path / name, "dataset=mutag", *QUICK)

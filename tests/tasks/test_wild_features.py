@@ -13,7 +13,7 @@ from torch_geometric.data import Data
 import graphmamba
 from data_pipelines.events.log import new_log
 from data_pipelines.events.user_files import read_events
-from data_pipelines.graphs.pyg import from_data, from_graphs, graph_like
+from data_pipelines.graphs.pyg import Options, from_data, from_graphs, graph_like
 from data_pipelines.graphs.user_files import read_graph
 from data_pipelines.tables.format import AS_FOUND
 from graphmamba.data import DataError
@@ -69,14 +69,14 @@ def test_a_wild_feature_at_prediction_is_named_and_bounded_where_the_model_knows
 
 def test_channels_of_an_unusual_size_are_standardised_in_float64_and_the_others_are_kept():
     standard, rare = (VALUES - VALUES.mean()) / VALUES.std(), 1.0 * (VALUES > 87)
-    x = from_data(pyg(1e9 + VALUES, 1e-6 * VALUES, 500 * rare, VALUES / 32, rare / 1024), 0, True, robust=True).x
+    x = from_data(pyg(1e9 + VALUES, 1e-6 * VALUES, 500 * rare, VALUES / 32, rare / 1024), Options(robust=True)).x
     np.testing.assert_allclose(x, np.stack([standard, standard, rare, VALUES / 32, rare / 1024], 1), atol=1e-6)
 
 
 def test_graphs_are_scaled_by_the_training_graphs_and_served_so(tmp_path):
     graphs = [Data(torch.tensor([[0.0], [x]]), RING[:, 1:2], y=torch.tensor([k % 2])) for k, x in enumerate(VALUES)]
-    data = from_graphs(graphs, 0, robust=True)
-    assert data.channels[0].mean == pytest.approx(VALUES[data.parts["train"]].mean() / 2)
+    data = from_graphs(graphs, Options(robust=True))
+    assert data.encoding.channels[0].mean == pytest.approx(VALUES[data.parts["train"]].mean() / 2)
 
     large = [Data(1e9 + 1000 * graph.x.double(), graph.edge_index, y=graph.y) for graph in graphs]
     usual, other = (graphmamba.fit(x, "model=gcn", *ONE_EPOCH, run_dir=tmp_path / str(id(x))) for x in (graphs, large))
@@ -89,7 +89,7 @@ def test_a_graph_that_lacks_what_training_had_is_refused_or_named(tmp_path):
     bare, three = Data(edge_index=RING, num_nodes=30, y=torch.arange(30) % 2), pyg(VALUES, VALUES, VALUES)
     for trained_on, given in ((bare, three), (three, bare)):  # degrees make three channels too
         with pytest.raises(DataError, match=r"Leave x out|there is none"):
-            graph_like(given, from_data(trained_on, 0, True, robust=True).channels)
+            graph_like(given, from_data(trained_on, Options(robust=True)).encoding)
     trained = graphmamba.fit(bare, "model=gcn", *ONE_EPOCH, run_dir=tmp_path)
     with pytest.warns(UserWarning, match="trained without edge_weight"):
         trained.predict(Data(edge_index=RING, num_nodes=30, edge_weight=torch.rand(30)))

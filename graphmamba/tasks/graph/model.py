@@ -8,13 +8,13 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from data_pipelines.graphs.collection import GraphBatch
-from data_pipelines.graphs.scaling import Column
 from graphmamba.errors import SettingError
-from graphmamba.models.networks import STATIC, build_network
+from graphmamba.models.networks import STATIC
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.features import Dropout
 from graphmamba.nn.graph import Graph
 from graphmamba.tasks.objective import Objective, RegressionScore, Target
+from graphmamba.tasks.static.inputs import Encoded, outputs_of, static_network
 from graphmamba.validation import Rate, Settings
 
 
@@ -27,14 +27,12 @@ class GraphSettings(Settings):
     objective: Objective = None
 
 
-class CollectionMetadata(Settings):
+class CollectionMetadata(Encoded):
     """With ``several``, a graph can have any number of the classes. The rest is as in ``LabelledGraphs``."""
 
-    in_channels: int
     num_classes: int
     several: bool
     classes: tuple[int, ...] | None = None
-    channels: tuple[Column, ...] | None = None
     targets: tuple[Target, ...] | None = None
 
 
@@ -46,16 +44,17 @@ class GraphClassifier(nn.Module):
         self.metadata, self.settings, width = metadata, settings, settings.embedding
         if "pair" in (model.get("norm"), model.get("aggr_norm")):
             raise SettingError("The norm pair would mix the graphs of a batch. Use layer or batch for task=graph.")
-        self.network = build_network(
-            model, STATIC, "do task=graph", in_channels=metadata.in_channels, out_channels=width
-        )
+        self.network = static_network(model, STATIC, "do task=graph", metadata, out_channels=width)
         self.readout = nn.Sequential(
             nn.Linear(width + 1, width), nn.SiLU(), Dropout(settings.dropout), nn.Linear(width, metadata.num_classes)
         )
 
     def forward(self, batch: GraphBatch) -> Tensor:
         """``[graphs, classes]`` logits."""
-        h = self.network.run(Inputs(batch.x, Edges(Graph(batch.edge_index, len(batch.x), batch.edge_weight))))[0]
+        attr = batch.edge_attr if self.network.edge_dim else None
+        h = outputs_of(
+            self.network, Inputs(batch.x, Edges(Graph(batch.edge_index, len(batch.x), batch.edge_weight, attr)))
+        )
         sizes = batch.sizes[:, None].float()
         mean = sizes.new_zeros(len(sizes), h.shape[1]).index_add(0, batch.owner, h.float()) / sizes
         return self.readout(torch.cat([mean, sizes.log() - 3], 1))  # 0 for 20 nodes

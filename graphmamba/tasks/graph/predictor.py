@@ -29,9 +29,9 @@ class GraphPredictor(Predictor):
         """
         model = self.model
         if not isinstance(graphs, Graphs):
-            graphs = graphs_like([graphs] if hasattr(graphs, "to_dict") else list(graphs), model.metadata.channels)
-        if graphs.x.shape[1] != model.metadata.in_channels:
-            raise DataError(f"x must be [nodes, {model.metadata.in_channels}], and has {graphs.x.shape[1]} channels.")
+            graphs = graphs_like([graphs] if hasattr(graphs, "to_dict") else list(graphs), model.metadata.encoding)
+        if graphs.x.shape[-1] != model.metadata.in_channels:
+            raise DataError(f"x must be [nodes, {model.metadata.in_channels}], and has {graphs.x.shape[-1]} channels.")
         members = torch.arange(len(graphs))
         logits = torch.cat(
             [model(graphs.batch(some, self.device)) for some in members.split(model.settings.batch_size)]

@@ -5,28 +5,26 @@ from typing import Any
 
 from data_pipelines.graphs.collection import LabelledGraphs
 from data_pipelines.graphs.peptides import peptides_func
-from data_pipelines.graphs.pyg import from_graphs
+from data_pipelines.graphs.pyg import Options, from_graphs
 from data_pipelines.graphs.tu import tu_graphs
 from graphmamba.errors import SettingError
 from graphmamba.tasks.graph.model import CollectionMetadata, GraphClassifier, GraphSettings
 from graphmamba.tasks.graph.predictor import GraphPredictor
 from graphmamba.tasks.metrics import CLASSIFICATION, REGRESSION
-from graphmamba.tasks.sources.graphs import NOT_FROM_PYTHON
+from graphmamba.tasks.sources.graphs import NOT_FROM_PYTHON, pyg_options
 from graphmamba.tasks.spec import TaskSpec
 
 
-def _pyg(
-    split: int, robust: bool | None = None, graph: Any = None, graphs: Any = None, regression: bool = False
-) -> LabelledGraphs:
+def _pyg(data: Options, graph: Any = None, graphs: Any = None) -> LabelledGraphs:
     if graphs is None:
         raise SettingError(NOT_FROM_PYTHON if graph is None else "task=graph takes a list of graphs.")
-    return from_graphs(graphs, split, bool(robust), regression)
+    return from_graphs(graphs, data)
 
 
 SPEC = TaskSpec(
     settings=GraphSettings,
     datasets={
-        "pyg": _pyg,
+        "pyg": (pyg_options, _pyg),
         **{name.lower(): partial(tu_graphs, name) for name in ("MUTAG", "PROTEINS")},
         "peptides_func": peptides_func,
     },

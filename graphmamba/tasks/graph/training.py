@@ -11,6 +11,8 @@ from graphmamba.tasks.class_counts import ClassCounts
 from graphmamba.tasks.classification import check_monitor, class_scores, flag_scores
 from graphmamba.tasks.graph.model import CollectionMetadata, GraphClassifier
 from graphmamba.tasks.regression import Regression, ReportsLabels
+from graphmamba.tasks.sources.graphs import users_split
+from graphmamba.tasks.static.inputs import unread_edge_features
 from graphmamba.tasks.training import Scores, Setup, Task
 
 
@@ -22,19 +24,20 @@ class GraphTask(ReportsLabels, Task):
         settings = setup.task
         self.several, self.batch_size = data.y.dim() == 2 and settings.objective != "regression", settings.batch_size
         if settings.objective == "regression":
-            self.regression = Regression(data.y, data.parts, data.classes, "Graph {}".format)
+            earlier = setup.init_from and setup.init_from.metadata.targets
+            self.regression = Regression(data.y, data.parts, data.classes, "Graph {}".format, earlier)
             self.regression.require_for(self.monitor)
         else:
             check_monitor(settings.select_by, data.num_classes, self.several)
             self.class_counts = ClassCounts.of(data.y, data.parts, data.classes or range(data.num_classes))
             self.class_counts.require_for(self.monitor)
         metadata = CollectionMetadata(
-            in_channels=data.graphs.x.shape[1],
+            in_channels=data.graphs.x.shape[-1],
             num_classes=data.num_classes,
             several=self.several,
             classes=data.classes,
-            channels=data.channels,
             targets=self.regression.targets if self.regression else None,
+            **vars(data.encoding),
         )
         self.model = GraphClassifier(metadata, settings, setup.model)
         self.steps_per_epoch = max(round(len(data.parts["train"]) / settings.batch_size), 1)
@@ -51,9 +54,16 @@ class GraphTask(ReportsLabels, Task):
             return self.regression.loss(logits, self._shuffled[step])
         return F.binary_cross_entropy_with_logits(logits, y) if self.several else F.cross_entropy(logits, y)
 
+    def warnings(self, refit: bool) -> list[str]:
+        return super().warnings(refit) + unread_edge_features(self.model.network, self.model.metadata)
+
     def scored_on(self) -> list[Any]:
         dataset = self.run_setup.dataset
-        return [self.data.y, f"graph {dataset.get('fold')} {dataset.get('split')}"]
+        return [
+            self.data.y,
+            f"graph {dataset.get('fold')} {dataset.get('split')}",
+            *users_split(self.data, dataset["name"]),
+        ]
 
     def scores(self, part: str, quick: bool = False) -> Scores:
         members = self.data.parts[part]

@@ -9,8 +9,9 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from data_pipelines.graphs.labelled import LabelledGraph
-from graphmamba.models.networks import STATIC, build_network
+from graphmamba.models.networks import STATIC
 from graphmamba.nn.cells import Inputs
+from graphmamba.tasks.static.inputs import outputs_of, static_network
 from graphmamba.tasks.static.metadata import GraphMetadata
 from graphmamba.tasks.static.reader import GraphReader
 from graphmamba.validation import Rate, Settings
@@ -32,19 +33,14 @@ class Linker(nn.Module):
     def __init__(self, metadata: GraphMetadata, settings: LinkSettings, model: Mapping[str, Any]) -> None:
         super().__init__()
         self.metadata, self.settings = metadata, settings
-        self.network = build_network(
-            model,
-            STATIC,
-            "do task=link",
-            in_channels=metadata.in_channels,
-            out_channels=settings.embedding + 1,
-            num_nodes=metadata.num_nodes,
+        self.network = static_network(
+            model, STATIC, "do task=link", metadata, out_channels=settings.embedding + 1, num_nodes=metadata.num_nodes
         )
         self.log_scale = nn.Parameter(torch.tensor(2.0))
 
     def forward(self, inputs: Inputs) -> Tensor:
         """``[nodes, embedding + 1]``: ``√scale·z / ‖z‖``, then ``b``."""
-        z, b = self.network.run(inputs)[0].float().tensor_split([-1], 1)
+        z, b = outputs_of(self.network, inputs).float().tensor_split([-1], 1)
         return torch.cat([F.normalize(z) * (self.log_scale / 2).exp(), b - 1], 1)  # most pairs are not linked
 
     def logits(self, embeddings: Tensor, pairs: Tensor) -> Tensor:

@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 import torch
-from torch import Tensor
 
-from data_pipelines.graphs.links import both_ways, linked_pairs
+from data_pipelines.graphs.labelled import LabelledGraph
+from data_pipelines.graphs.links import linked_pairs, with_links
 from data_pipelines.series.user_edges import read_pairs
 from data_pipelines.tables.reading import Source
 from graphmamba.tasks.link.model import Linker
@@ -21,8 +21,8 @@ class LinkPredictor(OneGraphPredictor):
     model: Linker
     options = "nodes", "edges", "embedding", "pairs", "top"
 
-    def messages(self, index: Tensor, weight: Tensor | None, nodes: int) -> tuple[Tensor, Tensor | None]:
-        return both_ways(*linked_pairs(index, weight, nodes))
+    def messages(self, graph: LabelledGraph) -> LabelledGraph:
+        return with_links(graph, *linked_pairs(graph.edge_index, graph.edge_weight, len(graph.x)))
 
     @torch.no_grad()
     def predict(

@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.graphs.labelled import LabelledGraph
-from data_pipelines.graphs.links import both_ways, split_links
+from data_pipelines.graphs.links import split_links, with_links
 from graphmamba.tasks.classification import flag_scores
 from graphmamba.tasks.link.model import Linker
+from graphmamba.tasks.static.inputs import unread_edge_features
 from graphmamba.tasks.static.metadata import GraphMetadata
 from graphmamba.tasks.static.reader import GraphReader
 from graphmamba.tasks.training import Scores, Setup, Task
@@ -24,9 +25,8 @@ class LinkTask(Task):
     def __init__(self, data: LabelledGraph, setup: Setup) -> None:
         super().__init__(data, setup)
         self.links = split_links(data.edge_index, data.edge_weight, len(data.x), setup.seed)
-        index, weight = both_ways(self.links.joined["train"], self.links.weight)
         data = replace(data, unit_rows=False)  # such small inputs learn slowly
-        self.shown = replace(data, edge_index=index, edge_weight=weight)
+        self.shown = with_links(data, self.links.joined["train"], self.links.weight)
         self.model = Linker(GraphMetadata.of(data), setup.task, setup.model)
         self._reader: GraphReader | None = None
 
@@ -41,11 +41,14 @@ class LinkTask(Task):
         if share := self.model.settings.hidden_share:
             # A link that is scored later sends no message, so the links that are scored here should not either.
             hidden, shown = torch.randperm(joined.shape[1]).tensor_split([max(int(share * joined.shape[1]), 1)])
-            inputs = self.reader.with_edges(*both_ways(joined[:, shown], self.links.weight[shown]))
+            inputs = self.reader.with_edges(torch.cat([shown, shown + joined.shape[1]]))
             joined = joined[:, hidden]
         # Random pairs, unchecked: checking them against held-out links would tell the model of those.
         apart = torch.randint(len(self.data.x), joined.shape)
         return F.binary_cross_entropy_with_logits(*self._judged(self.model(inputs), joined, apart))
+
+    def warnings(self, refit: bool) -> list[str]:
+        return unread_edge_features(self.model.network, self.model.metadata)
 
     def scored_on(self) -> list[Any]:
         return [self.data.edge_index, "link"]

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 
 from data_pipelines.graphs.labelled import LabelledGraph
 from graphmamba.models.baselines.gesn import GESN
-from graphmamba.models.networks import STATIC, build_network
+from graphmamba.models.networks import STATIC
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.features import FeatureWeights
 from graphmamba.tasks.objective import Objective, RegressionScore
+from graphmamba.tasks.static.inputs import outputs_of, static_network
 from graphmamba.tasks.static.metadata import GraphMetadata
 from graphmamba.tasks.static.reader import GraphReader
 from graphmamba.validation import Rate, Settings
@@ -39,11 +40,11 @@ class NodeClassifier(nn.Module):
     def __init__(self, metadata: GraphMetadata, settings: NodeSettings, model: Mapping[str, Any]) -> None:
         super().__init__()
         self.metadata, self.settings = metadata, settings
-        self.network = build_network(
+        self.network = static_network(
             model,
             STATIC | {"gesn": GESN},
             "do task=node",
-            in_channels=metadata.in_channels,
+            metadata,
             out_channels=metadata.num_classes,
             num_nodes=metadata.num_nodes,
         )
@@ -53,7 +54,7 @@ class NodeClassifier(nn.Module):
         """The logits of the rows of ``inputs``; the wanted nodes come first."""
         if self.feature_weights is not None:
             inputs = replace(inputs, x=self.feature_weights(inputs.x))
-        return self.network.run(inputs)[0]
+        return outputs_of(self.network, inputs)
 
     def reader(self, data: LabelledGraph, device: torch.device, node_id: Tensor | None = None) -> GraphReader:
         return GraphReader(self.network, data, device, self.settings.batch_size, self.settings.fanouts, node_id)

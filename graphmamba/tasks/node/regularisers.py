@@ -21,7 +21,7 @@ def drop_nodes(inputs: Inputs, rate: float) -> Inputs:
     values = x if isinstance(x, Tensor) else x.values
     scale = (torch.rand(x.shape[0], device=values.device) >= rate) / (1 - rate)
     if isinstance(x, Tensor):
-        return replace(inputs, x=x * scale[:, None])
+        return replace(inputs, x=x * scale.view(-1, *[1] * (x.dim() - 1)))
     return replace(inputs, x=replace(x, values=values * scale.index_select(0, x.pattern.rows)))
 
 

@@ -15,7 +15,7 @@ def _hide_features(data: LabelledGraph, missing_features: bool | None = None) ->
 
 SPEC = TaskSpec(
     settings=NodeSettings,
-    datasets={name: (loader, _hide_features) for name, loader in graph_loaders(labelled=True).items()},
+    datasets={name: (*stages, _hide_features) for name, stages in graph_loaders(labelled=True).items()},
     metadata=GraphMetadata,
     model=NodeClassifier,
     training="graphmamba.tasks.node.training:NodeTask",

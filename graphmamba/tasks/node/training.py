@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ from graphmamba.tasks.node.model import NodeClassifier, NodeSettings
 from graphmamba.tasks.node.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
 from graphmamba.tasks.regression import Regression, ReportsLabels
 from graphmamba.tasks.sources.graphs import users_split
+from graphmamba.tasks.static.inputs import flat, unread_edge_features
 from graphmamba.tasks.static.metadata import GraphMetadata
 from graphmamba.tasks.static.reader import GraphReader
 from graphmamba.tasks.training import Scores, Setup, Task
@@ -37,12 +39,14 @@ class NodeTask(ReportsLabels, Task):
     def __init__(self, data: LabelledGraph, setup: Setup) -> None:
         super().__init__(data, setup)
         settings, model = setup.task, setup.model
+        if start := setup.init_from and setup.init_from.metadata:
+            data = self.data = replace(data, unit_rows=start.unit_rows)
         if not data.parts:
             raise SettingError("task=node needs labels. Name their column with dataset.label, or use task=link.")
         if settings.objective == "regression":
             if settings.consistency or model["name"] == "gesn":
                 raise SettingError("task.consistency and model=gesn are for classes, and not for regression.")
-            self.regression = Regression(data.y, data.parts, data.classes, self._named)
+            self.regression = Regression(data.y, data.parts, data.classes, self._named, start and start.targets)
             self.regression.require_for(self.monitor)
         else:
             check_monitor(settings.select_by, data.num_classes)
@@ -51,14 +55,14 @@ class NodeTask(ReportsLabels, Task):
         self._regularised = [name for name in ON_THE_WHOLE_GRAPH if getattr(settings, name)]
         if self._regularised and settings.batch_size is not None:
             raise SettingError(f"task.{self._regularised[0]} works on the whole graph. Set task.batch_size=null.")
-        nodes, channels = data.x.shape
+        nodes, channels = data.x.flatten(1).shape
         self.model = NodeClassifier(
             GraphMetadata.of(data, self.regression.targets if self.regression else None), settings, model
         )
         if self.model.feature_weights is not None:
             if isinstance(self.model.network, GESN):
                 raise SettingError("task.feature_weights are learned by gradient, and model=gesn takes none.")
-            self.model.feature_weights.measure(data.scaled_features())
+            self.model.feature_weights.measure(data.scaled_features().flatten(0, -2))
         self.consistency = self.decorr = None
         if settings.consistency:
             self.consistency = Consistency(nodes, data.num_classes, settings)
@@ -95,7 +99,7 @@ class NodeTask(ReportsLabels, Task):
             return True
         network.fit(
             *(
-                (torch.cat([network.features(x)[rows] for x, rows in self._batches(part)]), self._labels(part))
+                (torch.cat([network.features(flat(x))[rows] for x, rows in self._batches(part)]), self._labels(part))
                 for part in ("train", "val")
             )
         )
@@ -120,7 +124,7 @@ class NodeTask(ReportsLabels, Task):
         else:
             with layer_outputs(self.model, len(self.data.x)) as layers:
                 logits = self.model(inputs)
-            loss = self.decorr(self.reader.x, layers)
+            loss = self.decorr(self.reader.x.flatten(1), layers)
         if self.consistency is not None:
             loss += self.consistency(logits)
         if self.regression is not None:
@@ -130,12 +134,13 @@ class NodeTask(ReportsLabels, Task):
     def _with_dropped_edges(self) -> Inputs:
         if not self.settings.drop_edge:
             return self.reader.whole
-        index, weight = self.data.edge_index, self.data.edge_weight
-        kept = kept_edges(index, len(self.data.x), self.settings.drop_edge)
-        return self.reader.with_edges(index[:, kept], None if weight is None else weight[kept])
+        return self.reader.with_edges(kept_edges(self.data.edge_index, len(self.data.x), self.settings.drop_edge))
 
     def logits(self, part: str) -> Tensor:
         return torch.cat([self.model(inputs)[rows] for inputs, rows in self._batches(part)]).cpu()
+
+    def warnings(self, refit: bool) -> list[str]:
+        return super().warnings(refit) + unread_edge_features(self.model.network, self.model.metadata)
 
     def scored_on(self) -> list[Any]:
         dataset = self.run_setup.dataset

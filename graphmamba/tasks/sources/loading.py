@@ -28,10 +28,13 @@ def saved_format(dataset: Mapping[str, Any]) -> dict[str, Any]:
     return reading if dataset["name"] in USERS_TABLES else reading | {"reader_version": AS_FOUND.reader_version}
 
 
-def load_with(loader: Loader, config: Mapping[str, Any], given: Mapping[str, Any], others: Collection[str]) -> Any:
+def load_with(
+    loader: Loader, config: Mapping[str, Any], given: Mapping[str, Any], others: Collection[str], start: Any = None
+) -> Any:
     """Each stage gets the keys that it names. Any other key that is set is refused, unless it is among ``others``.
 
     ``given`` holds the objects that ``fit`` was called with, under the keys of the files that they stand for.
+    ``start`` is the metadata of the model that training starts from.
     """
     stages = loader if isinstance(loader, tuple) else (loader,)
     named = [inspect.signature(stage).parameters for stage in stages]
@@ -44,7 +47,9 @@ def load_with(loader: Loader, config: Mapping[str, Any], given: Mapping[str, Any
                 + (did_you_mean(key, usable) or " Leave it out.")
             )
     known = {"seed": config["seed"], "format": call_with(TableFormat, reading, "dataset"), **given}
-    known["regression"] = config.get("task", {}).get("objective") == "regression"
+    # A user's own loader may have a config key of either name.
+    ours = {"regression": config.get("task", {}).get("objective") == "regression", "start": start}
+    known |= {} if "." in config.get("task", {}).get("name", "") else ours
     for stage, names in zip(stages, named, strict=True):
         known["data"] = call_with(stage, {key: x for key, x in options.items() if key in names}, "dataset", **known)
     return known["data"]

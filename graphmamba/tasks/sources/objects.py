@@ -16,14 +16,20 @@ def recognise(data: Any, overrides: Sequence[str]) -> tuple[list[str], str, Any]
         name = next((name for name in TABLE_KEYS if f"dataset={name}" in overrides), "python")
         return [f"dataset={name}"], TABLE_KEYS.get(name, "series"), data
 
-    from torch_geometric.data import Data, Dataset, TemporalData
+    from torch_geometric.data import Data, Dataset, HeteroData, TemporalData
 
     if isinstance(data, TemporalData):
         return ["dataset=events"], "events", data
-    if isinstance(data, Data):
-        return ["dataset=pyg"], "graph", data
-    if isinstance(data, list | tuple | Dataset):
-        if len(data) == 1:
-            return ["dataset=pyg"], "graph", data[0]
-        return ["dataset=pyg", "task=graph"], "graphs", list(data)
+    if isinstance(data, Data | HeteroData | list | tuple | Dataset):
+        graphs = [data] if isinstance(data, Data | HeteroData) else list(data)
+        chosen = ["dataset=pyg", *_along_time(graphs, overrides)]
+        return (chosen, "graph", graphs[0]) if len(graphs) == 1 else ([*chosen, "task=graph"], "graphs", graphs)
     return ["dataset=python"], "signal", data if isinstance(data, Series) else from_signal(data)
+
+
+def _along_time(graphs: list[Any], overrides: Sequence[str]) -> list[str]:
+    """Features with a time axis are the history, unless the user has chosen one, or another model."""
+    is_timed = bool(graphs) and getattr(getattr(graphs[0], "x", None), "ndim", 0) == 3
+    chosen = (x for x in overrides if x != "model=graphmamba")
+    is_chosen = any(x.lstrip("+").startswith(("model=", "model.history=", "init_from=")) for x in chosen)
+    return ["model.history=time"] * (is_timed and not is_chosen)

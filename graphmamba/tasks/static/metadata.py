@@ -1,34 +1,32 @@
 """What a model keeps of the static graph that it was trained on."""
 
-from typing import Self
+from typing import Any, Self
 
 from data_pipelines.graphs.labelled import LabelledGraph
 from data_pipelines.graphs.scaling import Column
 from graphmamba.tasks.objective import Target
-from graphmamba.validation import Settings
+from graphmamba.tasks.static.inputs import Encoded
 
 
-class GraphMetadata(Settings):
+class GraphMetadata(Encoded):
     """What a model keeps of the one graph that it was trained on. Most fields are those of ``LabelledGraph``.
 
     Unless that graph was ``weighted``, no other's weights are read.
     """
 
     num_nodes: int
-    in_channels: int
     num_classes: int
     unit_rows: bool
     weighted: bool = False
     names: tuple[str, ...] | None = None
     classes: tuple[str, ...] | tuple[int, ...] | None = None
     columns: tuple[Column, ...] | None = None
-    channels: tuple[Column, ...] | None = None
     targets: tuple[Target, ...] | None = None
 
     @classmethod
     def of(cls, data: LabelledGraph, targets: tuple[Target, ...] | None = None) -> Self:
-        keys = "num_classes", "unit_rows", "names", "classes", "columns", "channels"
-        kept = {key: getattr(data, key) for key in keys} | {"targets": targets}
+        keys = "num_classes", "unit_rows", "names", "classes", "columns"
+        kept: dict[str, Any] = {key: getattr(data, key) for key in keys} | vars(data.encoding) | {"targets": targets}
         return cls(
-            num_nodes=data.x.shape[0], in_channels=data.x.shape[1], weighted=data.edge_weight is not None, **kept
+            num_nodes=data.x.shape[0], in_channels=data.x.shape[-1], weighted=data.edge_weight is not None, **kept
         )

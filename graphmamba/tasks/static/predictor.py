@@ -30,12 +30,13 @@ class OneGraphPredictor(Predictor):
         table = call(graph, edges, **request.link_options, **request.dataset)
         return table, f"{len(table):,} rows"
 
-    def messages(self, index: Tensor, weight: Tensor | None, nodes: int) -> tuple[Tensor, Tensor | None]:
-        """The edges along which the model sends messages."""
-        return index, weight
+    def messages(self, graph: LabelledGraph) -> LabelledGraph:
+        """The graph with the edges along which the model sends messages."""
+        return graph
 
     def read(self, graph: Any, edges: Source | None, reading: dict[str, Any]) -> tuple[GraphReader, pd.Index]:
-        metadata = self.model.metadata
+        """The reader, and the nodes to answer for: of a ``HeteroData``, those of the labelled type."""
+        metadata, given = self.model.metadata, graph
         if is_table(graph):
             if metadata.columns is None:
                 raise DataError("This model was not trained on tables, so it knows no columns. Give it a PyG Data.")
@@ -47,16 +48,17 @@ class OneGraphPredictor(Predictor):
             raise DataError("A PyG Data has its own edges. Leave edges out.")
         elif not isinstance(graph, LabelledGraph):
             graph = self._from_pyg(graph)
-        if graph.x.shape[1] != metadata.in_channels:
+        if graph.x.shape[-1] != metadata.in_channels:
             raise DataError(f"x must be [nodes, {metadata.in_channels}] finite numbers; it is {list(graph.x.shape)}.")
-        index, weight = self.messages(graph.edge_index, graph.edge_weight if metadata.weighted else None, len(graph.x))
-        graph = replace(graph, edge_index=index, edge_weight=weight, unit_rows=metadata.unit_rows)
+        weight = graph.edge_weight if metadata.weighted else None
+        graph = self.messages(replace(graph, edge_weight=weight, unit_rows=metadata.unit_rows))
         reader = self.model.reader(graph, self.device, self._places(graph))
-        return reader, pd.Index(graph.names or range(len(graph.x)))
+        count = given[metadata.types.nodes[0][0]].num_nodes if metadata.types else len(graph.x)
+        return reader, pd.Index(graph.names or range(count))
 
     def _from_pyg(self, data: Any) -> LabelledGraph:
         metadata = self.model.metadata
-        graph, messages = graph_like(data, metadata.channels), []
+        graph, messages = graph_like(data, metadata.encoding), []
         if metadata.columns:
             messages += ["The model was trained on tables, so x is taken as already scaled. Give it tables."]
         elif metadata.columns is None and metadata.weighted != (graph.edge_weight is not None):

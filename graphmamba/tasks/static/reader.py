@@ -37,10 +37,11 @@ class GraphReader:
         self.data = data
         self.reach, self.batch_size, self.device = network.reach, batch_size, device
         self.node_id = (torch.arange(len(x)) if node_id is None else node_id).to(device)
-        self.sparse = device.type == "cpu" and network.takes_sparse
+        self.sparse = device.type == "cpu" and network.takes_sparse and x.dim() == 2
+        self.edge_attr = data.edge_attr if network.edge_dim else None
         self.sparse &= int(x.count_nonzero()) < SPARSE_BELOW * x.numel()
         if batch_size is None:
-            self.graph = self._graph(data.edge_index, len(x), data.edge_weight)
+            self.graph = self._graph(data.edge_index, len(x), slice(None))
         else:
             self.sample = NeighbourSampler(data.edge_index, len(x), fanouts)
 
@@ -49,8 +50,9 @@ class GraphReader:
         """The inputs that give an output for every node, in order."""
         return Inputs(self._features(self.x), Edges(self.graph), node_id=self.node_id)
 
-    def with_edges(self, edge_index: Tensor, edge_weight: Tensor | None) -> Inputs:
-        return replace(self.whole, edges=Edges(self._graph(edge_index, len(self.x), edge_weight)))
+    def with_edges(self, kept: Tensor) -> Inputs:
+        """``whole``, with only those of the edges that ``kept`` picks."""
+        return replace(self.whole, edges=Edges(self._graph(self.data.edge_index[:, kept], len(self.x), kept)))
 
     def read(self, nodes: Tensor, random: torch.Generator | None = None) -> tuple[Inputs, Tensor]:
         """The inputs that give outputs for ``nodes``, and the rows of the output that those are."""
@@ -61,8 +63,7 @@ class GraphReader:
             ids, graph, rows = torch.arange(len(self.x)), self.graph, nodes.to(self.device)
         else:
             ids, edge_index, edges = self.sample(nodes, random)
-            weight = self.data.edge_weight
-            graph, rows = self._graph(edge_index, len(ids), None if weight is None else weight[edges]), first
+            graph, rows = self._graph(edge_index, len(ids), edges), first
         field = None if self.reach is None else ReceptiveField(graph, rows, self.reach)
         ids = ids if field is None else ids[field.nodes.cpu()]
         return Inputs(self._features(self.x[ids]), Edges(field or graph), node_id=self.node_id[ids]), first
@@ -75,5 +76,8 @@ class GraphReader:
     def _features(self, x: Tensor) -> Tensor | SparseMatrix:
         return SparseMatrix.from_dense(x) if self.sparse else x.to(self.device)
 
-    def _graph(self, edge_index: Tensor, nodes: int, weight: Tensor | None) -> Graph:
-        return Graph(edge_index.to(self.device), nodes, None if weight is None else weight.to(self.device))
+    def _graph(self, edge_index: Tensor, nodes: int, edges: Tensor | slice) -> Graph:
+        weight, attr = (
+            None if x is None else x[edges].to(self.device) for x in (self.data.edge_weight, self.edge_attr)
+        )
+        return Graph(edge_index.to(self.device), nodes, weight, attr)

@@ -16,6 +16,7 @@ from torch_geometric.utils import from_smiles, k_hop_subgraph
 
 from data_pipelines.errors import DataError
 from data_pipelines.graphs import peptides
+from data_pipelines.graphs.encoding import Encoding
 from data_pipelines.graphs.generated import far_labels
 from data_pipelines.graphs.heterophilous import heterophilous
 from data_pipelines.graphs.links import pair_keys, split_links
@@ -30,7 +31,10 @@ CPU = torch.device("cpu")
 
 def test_a_batch_is_pygs_disjoint_union():
     graphs = [Data(x=torch.randn(n, 2), edge_index=torch.randint(n, (2, e))) for n, e in ((5, 7), (1, 0), (9, 4))]
-    ours, theirs = graphs_like(graphs, None).batch(torch.tensor([2, 1, 0]), CPU), Batch.from_data_list(graphs[::-1])
+    ours, theirs = (
+        graphs_like(graphs, Encoding()).batch(torch.tensor([2, 1, 0]), CPU),
+        Batch.from_data_list(graphs[::-1]),
+    )
     assert ours.sizes.tolist() == [9, 1, 5]
     assert all(map(torch.equal, (ours.x, ours.edge_index, ours.owner), (theirs.x, theirs.edge_index, theirs.batch)))
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from data_pipelines.errors import DataError
-from data_pipelines.graphs.pyg import from_data, from_graphs
+from data_pipelines.graphs.pyg import Options, from_data, from_graphs
 from data_pipelines.graphs.user_files import read_graph
 
 EDGE = torch.tensor([[0], [0]])
@@ -14,11 +14,11 @@ EDGE = torch.tensor([[0], [0]])
 
 def nodes_labelled(labels, **masks):
     y = torch.tensor(labels).repeat(5)
-    return from_data(SimpleNamespace(x=torch.ones(len(y), 1), edge_index=EDGE, y=y, **masks), 0, True)
+    return from_data(SimpleNamespace(x=torch.ones(len(y), 1), edge_index=EDGE, y=y, **masks), Options())
 
 
 def graphs_labelled(labels):
-    return from_graphs([SimpleNamespace(x=torch.ones(1, 1), edge_index=EDGE, y=y) for y in labels * 5], 0)
+    return from_graphs([SimpleNamespace(x=torch.ones(1, 1), edge_index=EDGE, y=y) for y in labels * 5], Options())
 
 
 @pytest.mark.parametrize("read", [nodes_labelled, graphs_labelled])

@@ -1,0 +1,32 @@
+"""How the tensors of PyG's objects became a model's inputs, so that later ones are read alike."""
+
+from dataclasses import dataclass
+
+from data_pipelines.graphs.scaling import Column
+
+Channels = tuple[Column, ...] | None
+
+
+@dataclass(frozen=True)
+class Types:
+    """The types of a ``HeteroData``, each with the width of its own features. That of the labelled nodes is first."""
+
+    nodes: tuple[tuple[str, int], ...]
+    edges: tuple[tuple[tuple[str, str, str], int], ...]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """What a saved model keeps of it.
+
+    Attributes:
+        channels: How ``x`` is scaled. Empty if the degrees take its place; None if it is read as it is.
+        edge_channels: How ``edge_attr`` is scaled; None if it is not read.
+        steps: The length of the time axis of ``x``, if it has one.
+        types: None unless the graphs are ``HeteroData``.
+    """
+
+    channels: Channels = None
+    edge_channels: Channels = None
+    steps: int | None = None
+    types: Types | None = None
