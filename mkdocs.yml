@@ -25,6 +25,7 @@ nav:
       - Studies: studies.md
       - Running on a GPU: gpu.md
       - The model: models.md
+      - Explaining a prediction: explaining.md
       - Add a layer, a data set or a task: extending.md
   - Results:
       - Scores: results.md

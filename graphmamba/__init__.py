@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from graphmamba.models.explanation import Explanation, explain
     from graphmamba.models.graph_mamba import GraphMamba
     from graphmamba.models.network import Network
     from graphmamba.nn.graph import Graph
@@ -11,9 +12,10 @@ if TYPE_CHECKING:
     from graphmamba.runs.saved import load
     from graphmamba.tasks.predictor import Predictor
 
-__all__ = ["Graph", "GraphMamba", "Network", "Predictor", "fit", "load"]
+__all__ = ["Explanation", "Graph", "GraphMamba", "Network", "Predictor", "explain", "fit", "load"]
 
 _HOMES = {
+    **dict.fromkeys(("Explanation", "explain"), "models.explanation"),
     "Graph": "nn.graph",
     "GraphMamba": "models.graph_mamba",
     "Network": "models.network",

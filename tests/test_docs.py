@@ -114,7 +114,7 @@ def test_the_nightly_job_runs_on_a_small_city(tmp_path, monkeypatch):
     assert metrics(Path("runs/city-2"))["refit"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/models.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/models.md", "docs/explaining.md"])
 def test_the_examples_of_the_model_run(page):
     names = {}
     exec("\n".join(blocks(page, "python")), names)

@@ -1,6 +1,8 @@
 """The network behind every task, for static and temporal graphs."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -41,8 +43,8 @@ class GraphMamba(Network):
             output then depends on later steps too, and no state can be carried. None is False.
         update: What reads the history: ``mamba``, ``mamba_reset``, ``mamba_fixed``, ``gru``, ``mlp``, ``none``, or
             your own class or its import path.
-        aggr: How neighbours are aggregated: ``gcn``, ``mean``, ``sum``, ``max``, ``attention``, ``none``, or your own
-            class or its import path.
+        aggr: How neighbours are aggregated: ``gcn``, ``mean``, ``sum``, ``max``, ``attention``, ``none``, or the class
+            or import path of a PyG convolution or of your own layer.
         residual: How layers are joined: ``sdf``, ``res``, ``initial``, ``dense``, ``jk`` or ``none``.
         norm: The norm before each update: ``layer``, ``batch``, ``mixed``, ``pair``, ``group`` or ``none``.
         aggr_norm: A second norm, after the aggregation and its Linear; None for none.
@@ -79,7 +81,7 @@ class GraphMamba(Network):
         sample_in_eval: Whether the gate draws noise in evaluation too.
         num_nodes: The size of the gate's table.
         update_options: Keywords for your own update's constructor.
-        aggr_options: Keywords for your own aggregator's constructor.
+        aggr_options: Keywords for the constructor of a PyG convolution, or of your own aggregator.
         backend: ``auto``, ``cpu``, ``triton``, ``mamba_ssm``, or ``reference``, which turns off every fused kernel.
     """
 
@@ -192,12 +194,13 @@ class GraphMamba(Network):
             raise SettingError("self_path and edge_dim have no meaning with aggr=none.")
         if backend == "mamba_ssm" and self.history.joined_layers > 1:
             raise SettingError(f"backend=mamba_ssm takes no initial state, which history={history} needs.")
+        self._rounds = self.history.reach + num_layers * layers[0].reach + (num_layers - 1) * self.residual.reach
         self._table_size = num_nodes if any(isinstance(part, TableGate) for part in self.modules()) else None
         self.takes_steps, self.carries_state = self.history.takes_steps, self.history.causal and not both_ways
         self.both_ways = bool(both_ways)
         self.takes_sparse = not self.history.causal
         if not (pooling or edge_dim or is_own(update) or is_own(aggr)):
-            self.reach = self.history.reach + num_layers * layers[0].reach + (num_layers - 1) * self.residual.reach
+            self.reach = self._rounds
 
     def forward(
         self,
@@ -250,6 +253,8 @@ class GraphMamba(Network):
         self._check(inputs)
         if self.both_ways and state is not None:
             raise ValueError("A model that reads both ways cannot carry a state from call to call.")
+        if "edge_mask" in self._modules:
+            inputs = replace(inputs, edges=self._modules["edge_mask"].applied_to(inputs.edges))  # type: ignore[union-attr,operator]
         if not self.history.causal:
             cells = latest_cells(inputs, self.history.reads)
             return cells.unpack(self._stack(cells, None, last_only=True)[0]), {}
@@ -300,7 +305,17 @@ class GraphMamba(Network):
                 h, earlier = self.residual.join(earlier, g, index, graph, cells.row_ids(steps))
             h = self.tap(h)
             carried = {key: leading(value, len(h)) for key, value in carried.items()}
+        if (edge_mask := self._modules.get("edge_mask")) is not None:
+            h = edge_mask(h)
         return self.head(self.head_dropout(self.head_blocks(h))), kept
+
+    def named_modules(self, *args: Any, **kwargs: Any) -> Iterator[tuple[str, nn.Module]]:
+        # PyG's Explainer finds the place for its masks here. Importing PyG takes seconds, so that waits for the user.
+        if "edge_mask" not in self._modules and "torch_geometric.explain" in sys.modules:
+            from graphmamba.nn.edge_mask import EdgeMask
+
+            self.edge_mask = EdgeMask(self._rounds).train(self.training)
+        return super().named_modules(*args, **kwargs)
 
     def _check(self, inputs: Inputs) -> None:
         shape, edges = list(inputs.x.shape), inputs.edges

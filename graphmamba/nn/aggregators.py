@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from graphmamba.errors import SettingError
 from graphmamba.nn.choices import OR_YOUR_OWN, choose, is_own, own_class
+from graphmamba.nn.convolutions import build_convolution
 from graphmamba.nn.graph import Adjacency, Graph
 from graphmamba.ops.attend import attend
 from graphmamba.ops.maximum import maximum
@@ -57,26 +58,17 @@ class Attention(nn.Module):
         self.backend = settings.backend
 
     def forward(self, x: Tensor, graph: Adjacency) -> Tensor:
+        bias, source, target = self.terms(x, graph)
+        return attend(bias, graph.by_node(x), source, target, self.backend).view(-1, x.shape[1])
+
+    def terms(self, x: Tensor, graph: Adjacency) -> tuple[SparseMatrix, Tensor, Tensor]:
+        """What the edges, the sources and the targets add to the scores."""
         source = graph.by_node(x @ torch.block_diag(*self.source).T)  # [sources, steps·heads]
         target = graph.by_node(x @ torch.block_diag(*self.target).T)[: graph.num_targets]
         bias = graph.matrix("log")
         if self.edge is not None and isinstance(graph, Graph):
             bias = SparseMatrix(bias.pattern, bias.values + self.edge(graph.entry_attr)[:, 0])
-        return attend(bias, graph.by_node(x), source, target, self.backend).view(-1, x.shape[1])
-
-
-class EdgeListAggregate(nn.Module):
-    """Runs ``module(x, edge_index, edge_weight)``, as PyG layers are called, with each step as its own graph."""
-
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__()
-        self.module = module
-
-    def forward(self, x: Tensor, graph: Graph) -> Tensor:
-        y = self.module(x, *graph.over_steps(len(x) // max(graph.num_sources, 1)))
-        if y.shape != x.shape:
-            raise SettingError(f"{type(self.module).__name__} must return {list(x.shape)}, not {list(y.shape)}.")
-        return y
+        return bias, source, target
 
 
 class EdgeFeatures(nn.Module):
@@ -106,5 +98,5 @@ AGGREGATORS: dict[str, Callable[[AggregateSettings], nn.Module | None]] = {
 
 def build_aggregate(choice: str | type, settings: AggregateSettings, options: dict[str, Any]) -> nn.Module | None:
     if is_own(choice):
-        return EdgeListAggregate(own_class("aggr", choice)(settings.channels, **options))
+        return build_convolution(own_class("aggr", choice), settings.channels, settings.edge_dim, options)
     return choose("aggr", str(choice), AGGREGATORS, OR_YOUR_OWN)(settings)

@@ -202,14 +202,16 @@ def all_cells(inputs: Inputs, waited: Tensor | None) -> Cells:
     )
 
 
-@uncompiled
 def checked_elapsed(elapsed: Tensor, present: Tensor) -> Tensor:
     """``elapsed`` as ``[nodes, steps]``. An unusable value under the mask is padding, and counts as no time."""
     nodes, steps = present.shape
-    if elapsed.shape not in ((steps,), (nodes, steps)):
+    if elapsed.shape != (nodes, steps)[-elapsed.dim() :]:
         raise ValueError(f"elapsed must be [{steps}] or [{nodes}, {steps}], not {list(elapsed.shape)}.")
     elapsed = elapsed.expand(nodes, steps)
     usable = elapsed.isfinite() & (elapsed >= 0)
-    if not (usable | ~present).all():
-        raise ValueError("elapsed must be finite and not negative.")
+    is_valid, message = (usable | ~present).all(), "elapsed must be finite and not negative."
+    if torch.compiler.is_compiling():
+        torch._assert_async(is_valid, message)
+    elif not is_valid:
+        raise ValueError(message)
     return elapsed.where(usable, 0)

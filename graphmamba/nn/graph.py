@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from graphmamba.ops.sparse import Pattern, SparseMatrix
+from graphmamba.ops.sparse import Pattern, SparseMatrix, offsets_of
 from graphmamba.ops.uncompiled import uncompiled
 
 
@@ -21,6 +22,8 @@ class Adjacency:
 
     def matrix(self, scaling: str) -> SparseMatrix:
         """The weights under one of ``SCALINGS``, computed when first asked for."""
+        if scaling not in self._matrices and torch.compiler.is_compiling():
+            return SparseMatrix(self.pattern, self._values(scaling))
         if scaling not in self._matrices:
             self._compute(scaling)
         return self._matrices[scaling]
@@ -52,7 +55,6 @@ class Graph(Adjacency):
         edge_attr: ``[edges, edge_dim]``.
     """
 
-    @uncompiled
     def __init__(
         self,
         edge_index: Tensor,
@@ -61,22 +63,18 @@ class Graph(Adjacency):
         edge_attr: Tensor | None = None,
     ) -> None:
         super().__init__(num_nodes, num_nodes)
-        check_edges(edge_index, num_nodes, edge_weight, edge_attr)
+        _check_shapes(edge_index, edge_weight, edge_attr)
         self.edge_index, self.edge_attr = edge_index.long(), edge_attr
         self.edge_weight = torch.ones(edge_index.shape[1], device=edge_index.device)
         if edge_weight is not None:
             self.edge_weight = edge_weight.to(torch.promote_types(edge_weight.dtype, torch.float32))
 
-        present = self.edge_weight > 0
-        sources, targets = self.edge_index[:, present]
-        unlooped = torch.ones(num_nodes, dtype=torch.bool, device=edge_index.device)
-        unlooped[targets[sources == targets]] = False
-        loops = unlooped.nonzero()[:, 0]
-        sources, targets = torch.cat([sources, loops]), torch.cat([targets, loops])
-        order = (targets * num_nodes + sources).argsort(stable=True)
-        self.pattern = Pattern.of(targets[order], sources[order], (num_nodes, num_nodes))
-        self._weights = torch.cat([self.edge_weight[present], self.edge_weight.new_ones(len(loops))])[order]
-        self._origin = None if edge_attr is None else (present, order, len(loops))
+        # The number of entries depends on the data, so the compiler must take their making as one operator.
+        find = _entries_as_operator if torch.compiler.is_compiling() else _entries
+        rows, columns, offsets, origin = find(self.edge_index, self.edge_weight.detach(), num_nodes)
+        self._origin: Tensor = origin
+        self.pattern = Pattern(rows, columns, offsets, (num_nodes, num_nodes))
+        self._weights = F.pad(self.edge_weight, (0, 1), value=1)[self._origin]
 
     def _values(self, scaling: str) -> Tensor:
         return SCALINGS[scaling](self.pattern, self._weights)
@@ -84,10 +82,7 @@ class Graph(Adjacency):
     @property
     def entry_attr(self) -> Tensor | None:
         """``edge_attr`` in the order of ``pattern``; zero on the added self-loops."""
-        if self.edge_attr is None or self._origin is None:
-            return None
-        present, order, loops = self._origin
-        return torch.cat([self.edge_attr[present], self.edge_attr.new_zeros(loops, self.edge_attr.shape[1])])[order]
+        return None if self.edge_attr is None else F.pad(self.edge_attr, (0, 0, 0, 1))[self._origin]
 
     def over_steps(self, steps: int) -> tuple[Tensor, Tensor]:
         """The edges and weights as given, repeated at every step, between the rows of packed histories."""
@@ -95,23 +90,54 @@ class Graph(Adjacency):
         return cells.flatten(1), self.edge_weight.repeat_interleave(steps)
 
 
+def _entries(edge_index: Tensor, edge_weight: Tensor, nodes: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """A pattern's rows, columns and offsets, and the edge that each entry is. An added loop is one past the last."""
+    _check_values(edge_index, nodes, edge_weight)
+    edges = (edge_weight > 0).nonzero()[:, 0]
+    sources, targets = edge_index[:, edges]
+    unlooped = torch.ones(nodes, dtype=torch.bool, device=edge_index.device)
+    unlooped[targets[sources == targets]] = False
+    loops = unlooped.nonzero()[:, 0]
+    sources, targets = torch.cat([sources, loops]), torch.cat([targets, loops])
+    order = (targets * nodes + sources).argsort(stable=True)
+    origin = F.pad(edges, (0, len(loops)), value=len(edge_weight))
+    return targets[order], sources[order], offsets_of(targets, nodes), origin[order]
+
+
+_entries_as_operator = torch.library.custom_op("graphmamba::entries", _entries, mutates_args=())
+
+
+@_entries_as_operator.register_fake
+def _shapes_of_entries(edge_index: Tensor, edge_weight: Tensor, nodes: int) -> tuple[Tensor, ...]:
+    count = torch.library.get_ctx().new_dynamic_size()
+    return tuple(edge_index.new_empty(size) for size in (count, count, nodes + 1, count))
+
+
 def holds_integers(x: Tensor) -> bool:
     return not (x.is_floating_point() or x.is_complex() or x.dtype == torch.bool)
 
 
 def check_edges(edge_index: Tensor, num_nodes: int, edge_weight: Tensor | None, edge_attr: Tensor | None) -> None:
+    _check_shapes(edge_index, edge_weight, edge_attr)
+    _check_values(edge_index.long(), num_nodes, edge_weight)  # narrower types wrap around when compared
+
+
+def _check_shapes(edge_index: Tensor, edge_weight: Tensor | None, edge_attr: Tensor | None) -> None:
     if edge_index.dim() != 2 or len(edge_index) != 2 or not holds_integers(edge_index):
         raise ValueError(f"edge_index must be [2, edges] integers, not {list(edge_index.shape)} {edge_index.dtype}.")
-    edge_index, edges = edge_index.long(), edge_index.shape[1]  # narrower types wrap around when compared
+    edges = edge_index.shape[1]
+    if edge_weight is not None and edge_weight.shape != (edges,):
+        raise ValueError(f"edge_weight must be [{edges}], one per edge, not {list(edge_weight.shape)}.")
+    if edge_attr is not None and (edge_attr.dim() != 2 or len(edge_attr) != edges):
+        raise ValueError(f"edge_attr must be [{edges}, edge_dim], not {list(edge_attr.shape)}.")
+
+
+def _check_values(edge_index: Tensor, num_nodes: int, edge_weight: Tensor | None) -> None:
     outside = edge_index[(edge_index < 0) | (edge_index >= num_nodes)]
     if len(outside):
         raise ValueError(f"edge_index names node {int(outside[0])}, but there are {num_nodes} nodes.")
-    if edge_weight is not None and edge_weight.shape != (edges,):
-        raise ValueError(f"edge_weight must be [{edges}], one per edge, not {list(edge_weight.shape)}.")
     if edge_weight is not None and not (edge_weight.isfinite() & (edge_weight >= 0)).all():
         raise ValueError("edge_weight must be finite and not negative. Pass signed values as edge_attr.")
-    if edge_attr is not None and (edge_attr.dim() != 2 or len(edge_attr) != edges):
-        raise ValueError(f"edge_attr must be [{edges}, edge_dim], not {list(edge_attr.shape)}.")
 
 
 def _degrees(pattern: Pattern, weights: Tensor) -> Tensor:

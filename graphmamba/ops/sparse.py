@@ -1,8 +1,9 @@
 """A sparse matrix that is ready to be read by rows, for a forward pass, and by columns, for a backward one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import wraps
+from typing import Any, Self, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -10,9 +11,29 @@ from torch import Tensor
 
 from graphmamba.ops.backends import require_shape
 
+T = TypeVar("T")
+
+
+def _once(method: Callable[[Any], T]) -> Callable[[Any], T]:
+    """As ``functools.cached_property``, whose lock ``torch.compile`` cannot trace. Compiled code keeps nothing."""
+    key = f"_{method.__name__}"
+
+    @wraps(method)
+    def cached(self: Any) -> T:
+        if hasattr(self, key):
+            return getattr(self, key)
+        value = method(self)
+        if not torch.compiler.is_compiling():
+            vars(self)[key] = value
+        return value
+
+    return cached
+
 
 def offsets_of(index: Tensor, count: int) -> Tensor:
     """Where each of the values ``0..count - 1`` starts once ``index`` is sorted, and where the last ends."""
+    if torch.compiler.is_compiling():  # which cannot know how long bincount's result is
+        return index.new_zeros(count + 1).index_add(0, index + 1, torch.ones_like(index)).cumsum(0)
     return F.pad(index.bincount(minlength=count).cumsum(0), (1, 0))
 
 
@@ -29,7 +50,8 @@ class Pattern:
     def of(cls, rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> Self:
         return cls(rows, columns, offsets_of(rows, shape[0]), shape)
 
-    @cached_property
+    @property
+    @_once
     def by_column(self) -> tuple[Tensor, Tensor, Tensor]:
         """The transposed pattern's offsets and columns, and where its entries stand in this one."""
         order = self.columns.argsort(stable=True)
@@ -55,7 +77,8 @@ class SparseMatrix:
     def shape(self) -> tuple[int, int]:
         return self.pattern.shape
 
-    @cached_property
+    @property
+    @_once
     def values_by_column(self) -> Tensor:
         return self.values.detach().index_select(0, self.pattern.by_column[2])
 

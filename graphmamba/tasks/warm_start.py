@@ -18,7 +18,7 @@ GRAPH = ("edge_index", "edge_weight")  # buffers that hold data
 
 def warm_start(model: Any, saved: Any) -> None:
     """Copies all weights, but for an output layer of another size and for tables of other nodes."""
-    now, then = (dict(_fields(each.metadata.model_dump(), "")) for each in (model, saved))
+    now, then = (dict(_described(each.metadata.model_dump(), "")) for each in (model, saved))
     differing = {key.rpartition(".")[2]: key for key in now | then if now.get(key) != then.get(key)}
     if inputs := [differing[name] for name in INPUTS if name in differing]:
         was, now_is = (str(each.get(inputs[0]))[:100] for each in (then, now))
@@ -38,12 +38,12 @@ def warm_start(model: Any, saved: Any) -> None:
     model.load_state_dict(new | {key: old[key] for key in new if key not in own and key not in misfits})
 
 
-def _fields(metadata: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+def _described(metadata: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for key, value in metadata.items():
         if key in (*INPUTS, *OUTPUTS, *NODES):
             yield prefix + key, value
         elif isinstance(value, dict):
-            yield from _fields(value, f"{prefix}{key}.")
+            yield from _described(value, f"{prefix}{key}.")
 
 
 def _shape(weights: dict[str, Any], key: str) -> Any:

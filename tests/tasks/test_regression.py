@@ -105,7 +105,8 @@ def test_changing_quantities_over_a_series_are_learned_from_its_readings(tmp_pat
     fitted = graphmamba.fit(readings, *settings, *REGRESSION, labels=labels, run_dir=tmp_path)
     result = metrics(tmp_path)
     assert result["test"]["r2_load"] > 0.8 and result["test"]["r2_wear"] > 0.5
-    assert result["references"]["test"]["ridge"]["r2_load"] > 0.99
+    # Each node is standardised by its own 140 readings, whose mean and deviation err by 1/140 + 1/280 of the variance.
+    assert result["references"]["test"]["ridge"]["r2_load"] > 0.97
     latest = readings.iloc[-1, 1:].to_numpy(float)
     assert fitted.predict(readings)["prediction_load"].to_numpy() == pytest.approx(300 + 20 * latest, abs=15)
 

@@ -1,0 +1,145 @@
+"""What a model read to give one output, and what its blocks did on the way."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from graphmamba.nn.aggregators import Attention
+from graphmamba.nn.graph import Graph
+from graphmamba.nn.mamba import Scan
+from graphmamba.ops.attend.reference import attention_weights
+
+POINTS = 16  # on the path from the baseline to the input
+
+
+class AttentionWeights(NamedTuple):
+    """One layer's attention, with an entry for each edge at each step. Added self-loops are among them.
+
+    Attributes:
+        edge_index: ``[2, entries]``, sources then targets.
+        step: ``[entries]``, counted from the end of the history, whose last step is -1.
+        weight: ``[entries, heads]``. Those into one node at one step sum to 1.
+    """
+
+    edge_index: Tensor
+    step: Tensor
+    weight: Tensor
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What ``explain`` returns.
+
+    Attributes:
+        output: The output that is explained.
+        channel: Its channel.
+        influence: Like ``x``: how far each input moved the output from what the baseline gives. Sum over the last
+            axis for the influence of each node and step.
+        gradient: Like ``x``: how the output would change with each input.
+        delta: For each layer with a Mamba block, its step sizes Δ as ``[nodes, steps, channels]``; zero where a node
+            is absent. A large Δ writes the step into the state and forgets the past. A small one passes the step over.
+        attention: For each layer with ``aggr="attention"``, its weights.
+    """
+
+    output: float
+    channel: int
+    influence: Tensor
+    gradient: Tensor
+    delta: list[Tensor]
+    attention: list[AttentionWeights]
+
+
+def explain(
+    model: nn.Module,
+    x: Tensor,
+    edge_index: Tensor | Graph,
+    edge_weight: Tensor | None = None,
+    *,
+    node: int,
+    step: int = -1,
+    channel: int | None = None,
+    baseline: Tensor | float = 0.0,
+    **arguments: Any,
+) -> Explanation:
+    """Explains one output of a ``GraphMamba``, in evaluation mode.
+
+    Influences are integrated gradients (Sundararajan et al., 2017), so they sum to about the output less that of the
+    baseline. They say what the model reads, which need not be what causes the data.
+
+    Args:
+        model: The model. It is left as it was.
+        x: The features, as in its ``forward``.
+        edge_index: The edges, or a ``Graph``.
+        edge_weight: Their weights.
+        node: The node whose output is explained.
+        step: Its step, if the output has steps.
+        channel: Its channel; None for the largest, which of logits is the predicted class.
+        baseline: What stands for no information. Zero suits standardised features.
+        arguments: Further keywords of ``forward``, such as ``mask``.
+    """
+
+    def outputs(x: Tensor) -> Tensor:
+        out = model(x, edge_index, edge_weight, **arguments)
+        return out[node, step] if out.dim() == 3 else out[node]
+
+    with ExitStack() as stack:
+        for part in model.modules():
+            stack.callback(setattr, part, "training", part.training)
+        model.eval()
+        x, mask = x.detach(), arguments.get("mask")
+        out, delta, attention = _watched(model, lambda: outputs(x), len(x), mask)
+        chosen = int(out.argmax()) if channel is None else channel
+        influence = integrated_gradients(lambda x: outputs(x)[chosen], x, baseline)
+        gradient = gradient_of(lambda x: outputs(x)[chosen], x)
+    return Explanation(float(out[chosen]), chosen, influence, gradient, delta, attention)
+
+
+def gradient_of(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    with torch.enable_grad():
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(function(x), x, materialize_grads=True)[0]
+
+
+def integrated_gradients(
+    function: Callable[[Tensor], Tensor], x: Tensor, baseline: Tensor | float = 0.0, points: int = POINTS
+) -> Tensor:
+    change = (x - baseline).nan_to_num(0)  # what a mask hides may be NaN
+    path = (baseline + (k + 0.5) / points * change for k in range(points))
+    return change * sum(gradient_of(function, place) for place in path) / points
+
+
+def _watched(
+    model: nn.Module, call: Callable[[], Tensor], nodes: int, mask: Tensor | None
+) -> tuple[Tensor, list[Tensor], list[AttentionWeights]]:
+    delta: list[Tensor] = []
+    attention: list[AttentionWeights] = []
+
+    def cells(rows: int, device: torch.device) -> Tensor:
+        """``[nodes, steps]``: the places that a layer's rows stand for."""
+        present = torch.ones(nodes, 1, dtype=torch.bool, device=device) if mask is None else mask.reshape(nodes, -1)
+        if mask is not None and getattr(model, "carries_state", False):
+            return present
+        return present[:, -1:].expand(nodes, rows // max(int(present[:, -1].sum()), 1))
+
+    def on_scan(_: nn.Module, arguments: tuple[Any, ...], __: Any) -> None:
+        sizes = arguments[0].step_sizes()
+        present = cells(len(sizes), sizes.device)
+        delta.append(sizes.new_zeros(*present.shape, sizes.shape[1]).index_put((present,), sizes))
+
+    def on_attention(part: Any, arguments: tuple[Any, ...], _: Any) -> None:
+        x, graph = arguments
+        present, steps = cells(len(x), x.device), len(x) // graph.num_sources
+        weight = attention_weights(*part.terms(x, graph)).view(-1, len(part.source))
+        ends = torch.stack([graph.pattern.columns, graph.pattern.rows])[:, :, None] * steps
+        owner, step = present.nonzero()[(ends + torch.arange(steps, device=x.device)).flatten(1)].unbind(2)
+        attention.append(AttentionWeights(owner, step[1] - present.shape[1], weight))
+
+    with ExitStack() as hooks, torch.no_grad():
+        for part in model.modules():
+            if isinstance(part, Scan | Attention):
+                hooks.enter_context(part.register_forward_hook(on_scan if isinstance(part, Scan) else on_attention))
+        return call(), delta, attention
