@@ -71,6 +71,7 @@ class GraphMamba(Network):
         memory: The shortest and the longest time scale, in steps, that the block's states start with. None starts
             them as mamba-ssm does.
         rotate: Whether pairs of the block's states turn as well as decay; None is False.
+        shared_decay: Whether all states of a channel decay alike, which is faster; None is False.
         heads: Attention heads.
         edge_dim: Channels of ``edge_attr``.
         form: The sign of the SDF residual: ``blend`` or ``contrast``. The hops are always joined by a blend.
@@ -120,6 +121,7 @@ class GraphMamba(Network):
         expand: int = 2,
         memory: Sequence[float] | None = None,
         rotate: bool | None = None,
+        shared_decay: bool | None = None,
         heads: int = 1,
         edge_dim: int | None = None,
         form: str = "blend",
@@ -150,7 +152,7 @@ class GraphMamba(Network):
             backend=backend,
         )
         update_settings = UpdateSettings(
-            channels, d_state, d_conv, expand, zero_init and skip, backend, memory, bool(rotate)
+            channels, d_state, d_conv, expand, zero_init and skip, backend, memory, bool(rotate), bool(shared_decay)
         )
         aggregate_settings = AggregateSettings(channels, heads, edge_dim, backend)
 

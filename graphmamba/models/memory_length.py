@@ -41,7 +41,7 @@ def _sizes_and_ages(x: ScanInputs, before: tuple[Tensor, Tensor] | None) -> tupl
     starts, steps = offsets[:-1], offsets.diff()
     dt = x.step_sizes().double()
     span = dt if x.elapsed is None else dt * x.elapsed[:, None]
-    zeros = dt.new_zeros(len(starts), *x.A.shape)
+    zeros = dt.new_zeros(len(starts), *x.state_shape)
     size, aged = (zeros, zeros) if before is None else (part[: len(starts)] for part in before)
     reader = zeros
     for step in range(max(steps.tolist(), default=0)):

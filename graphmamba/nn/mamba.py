@@ -59,6 +59,8 @@ class Mamba(nn.Module):
         memory: The shortest and the longest time scale, in steps, that the states start with. A state's time scale
             is the number of steps in which it decays to ``1/e``. None starts as ``mamba_ssm`` does.
         rotate: Whether pairs of states turn as well as decay, which lets them hold a delay or a cycle.
+        shared_decay: Whether all states of a channel decay alike, as in Mamba-2. That saves most of the scan's
+            exponentials, and leaves it to the channels to cover the time scales.
         selective: False makes ``delta``, ``B`` and ``C`` learned constants: the control for selection.
         backend: As in ``selective_scan``.
     """
@@ -75,6 +77,7 @@ class Mamba(nn.Module):
         bias: bool = False,
         memory: Sequence[float] | None = None,
         rotate: bool = False,
+        shared_decay: bool = False,
         selective: bool = True,
         backend: str = "auto",
     ) -> None:
@@ -86,12 +89,14 @@ class Mamba(nn.Module):
         if rotate and d_state % 2:
             raise SettingError(f"rotate turns states in pairs, so d_state must be even, not {d_state}.")
         inner, projected = expand * d_model, rank + 2 * d_state
-        self.backend, self.memory = check_backend(backend), memory
+        self.backend, self.memory, self.d_state = check_backend(backend), memory, d_state
         self.in_proj = nn.Linear(d_model, 2 * inner, bias=bias)
         self.conv1d = nn.Conv1d(inner, inner, d_conv, groups=inner, bias=conv_bias)
         self.x_proj = nn.Linear(inner, projected, bias=False) if selective else Constant(projected)
         self.dt_proj = nn.Linear(rank, inner)
-        self.A_log = nn.Parameter(torch.empty(inner, d_state // 2 if rotate else d_state))  # a pair decays as one
+        rates = 1 if shared_decay else d_state // 2 if rotate else d_state  # a pair that turns decays as one
+        self.A_log = nn.Parameter(torch.empty(inner, rates))
+        self.shared_decay = shared_decay
         self.D = nn.Parameter(torch.empty(inner))
         self.out_proj = nn.Linear(inner, d_model, bias=bias)
         self.rotation = Rotation(inner, d_state, selective) if rotate else None
@@ -107,8 +112,9 @@ class Mamba(nn.Module):
         inner, rates = self.A_log.shape
         if self.memory is None:
             # State n decays at rate n, and step sizes start log-uniform in [1e-3, 0.1]. Together they spread
-            # the memory from under one step to a thousand.
-            self.A_log.copy_(torch.arange(1, rates + 1).log())
+            # the memory from under one step to a thousand. With a shared decay, the channels take those rates.
+            rate = torch.linspace(1, self.d_state, inner)[:, None] if self.shared_decay else torch.arange(1, rates + 1)
+            self.A_log.copy_(rate.log())
             step = torch.empty_like(self.dt_proj.bias).uniform_(math.log(1e-3), math.log(0.1)).exp()
         else:
             # A time scale is 1 / (step size · rate). The channels' step sizes cover most of the range, because a
@@ -147,8 +153,8 @@ class Mamba(nn.Module):
         reset: bool = False,
     ) -> tuple[Tensor, State]:
         """The block on ``[cells, d_model]``. With ``reset``, the scan forgets everything at every step."""
-        A_log = self.A_log if self.rotation is None else self.A_log.repeat(1, 2)
-        (inner, states), width = A_log.shape, self.conv1d.kernel_size[0]
+        A_log = self.A_log if self.rotation is None or self.shared_decay else self.A_log.repeat(1, 2)
+        inner, states, width = len(A_log), self.d_state, self.conv1d.kernel_size[0]
         for name, shape in (("conv", (width - 1, inner)), ("scan", (inner, states))):
             if name in state and state[name].shape != (packing.sequences, *shape):
                 raise ValueError(f"The state does not come from this block on {packing.sequences} sequences.")

@@ -29,6 +29,7 @@ class UpdateSettings:
     backend: str
     memory: Sequence[float] | None = None
     rotate: bool = False
+    shared_decay: bool = False
 
     def initialised(self, output: nn.Linear) -> nn.Linear:
         """``zero_init`` starts it at zero, so that a few labels cannot overfit it before the rest has learned."""
@@ -49,6 +50,7 @@ class MambaUpdate(nn.Module):
             settings.expand,
             memory=settings.memory,
             rotate=settings.rotate,
+            shared_decay=settings.shared_decay,
             selective=selective,
             backend=settings.backend,
         )

@@ -84,9 +84,19 @@ def test_compiles_as_one_graph_for_any_size():
 
 
 @pytest.mark.parametrize("rotate", [False, True])
+def test_a_shared_decay_is_the_full_block_with_equal_rates(rotate):
+    shared, full, x = Mamba(6, rotate=rotate, shared_decay=True), Mamba(6, rotate=rotate), torch.randn(2, 40, 6)
+    full.load_state_dict(shared.state_dict() | {"A_log": shared.A_log.expand_as(full.A_log)})
+    first, state = shared.scan(x[:, :9])
+    y = torch.cat([first, shared.scan(x[:, 9:], state)[0]], 1)
+    expected, d_rates = with_gradients(full(x), [full.A_log])
+    assert_all_close(with_gradients(y, [shared.A_log]), [expected, d_rates.sum(1, keepdim=True)])
+
+
+@pytest.mark.parametrize("options", [{}, {"rotate": True}, {"shared_decay": True}])
 @pytest.mark.parametrize("memory", [(1, 2000), (2, 12), (5, 5)])
-def test_time_scales_start_spread_over_the_memory(memory, rotate):
-    block = Mamba(8, memory=memory, rotate=rotate)
+def test_time_scales_start_spread_over_the_memory(memory, options):
+    block = Mamba(8, memory=memory, **options)
     scales = 1 / (F.softplus(block.dt_proj.bias)[:, None] * block.A_log.exp()).detach()
     assert [float(scales.min()), float(scales.max())] == pytest.approx(memory, rel=1e-3)
 

@@ -82,6 +82,15 @@ def test_convolution_equals_torchs():
     assert_all_close(with_gradients(ours, [x, weight, bias]), with_gradients(theirs, [x, weight, bias]))
 
 
+@pytest.mark.parametrize("first", [497, 499, 500, 501, 1000])
+@pytest.mark.parametrize("has_state", [False, True])
+def test_convolution_is_right_wherever_threads_divide_the_rows(first, has_state, two_threads):
+    inputs = [leaf(1000, 40), leaf(40, 6), leaf(40), leaf(3, 5, 40)]
+    offsets, state = torch.tensor([0, first, first, 1000]), inputs[3] if has_state else None
+    results = (with_gradients(causal_conv(*inputs[:3], offsets, state, x), inputs) for x in ("cpu", "reference"))
+    assert_all_close(*results)
+
+
 def test_maximum_does_not_hide_nan():
     x = torch.tensor([[1.0], [torch.nan], [2.0]])
     assert maximum(Graph(torch.tensor([[1], [0]]), 3).matrix("capped"), x).isnan().flatten().tolist() == [

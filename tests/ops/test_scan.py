@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 from graphmamba.ops import selective_scan
 from graphmamba.ops.backends import resolve_backend
+from graphmamba.ops.scan.cpu_shares import Shares
 from tests import mamba_oracle
 from tests.compare import assert_all_close, with_gradients
+from tests.ops.gpu_scan_cases import make_inputs, outputs_and_gradients
 
 BOTH = pytest.mark.parametrize("backend", ["reference", "cpu"])
 
@@ -103,6 +105,45 @@ def test_packed_sequences_equal_separate_calls(backend, lengths, channels):
         states.append(state)
     packed = with_gradients(selective_scan(**inputs, offsets=offsets, backend=backend), inputs.values())
     assert_all_close(packed, with_gradients((torch.cat(outputs), torch.cat(states)), inputs.values()))
+
+
+@BOTH
+@pytest.mark.parametrize("states", [1, 3, 8])
+def test_a_shared_decay_equals_that_decay_repeated_for_each_state(backend, states):
+    inputs = draw((3, 40), 3, 20, states) | {"A": (-torch.rand(20, 1)).requires_grad_()}
+    repeated = selective_scan(**inputs | {"A": inputs["A"].repeat(1, states)}, backend="reference")
+    ours = selective_scan(**inputs, backend=backend)
+    assert_all_close(with_gradients(ours, inputs.values()), with_gradients(repeated, inputs.values()))
+
+
+@pytest.mark.parametrize("threads", [2, 3, 7])
+@pytest.mark.parametrize("lengths", [[900], [0, 5, 700, 0, 40, 3], [300, 310, 290]])
+def test_threads_that_divide_a_sequence_give_the_result_of_one(threads, lengths, two_threads):
+    x, offsets = make_inputs(lengths, 70, 4), torch.tensor([0, *lengths]).cumsum(0)
+    torch.set_num_threads(1)
+    expected = outputs_and_gradients(x, "cpu")
+    torch.set_num_threads(threads)
+    found = outputs_and_gradients(x, "cpu")
+    assert Shares.of(offsets, 70).joined or threads == len(lengths)
+    assert torch.equal(found["y"], expected["y"])
+    assert_all_close(found.values(), expected.values(), 1e-5)
+
+
+@pytest.mark.parametrize("lengths", [[90_000], [12] * 700 + [72_000] + [12] * 800, [12] * 7500])
+def test_two_threads_get_as_many_cells_each(lengths, two_threads):
+    offsets = torch.tensor([0, *lengths]).cumsum(0)
+    sequence, tile, _ = Shares.of(offsets, 128).cuts[3:6]
+    assert (offsets[sequence] + lengths[sequence] * tile / 8) / 90_000 == pytest.approx(0.5, abs=0.02)
+
+
+def test_a_huge_later_step_changes_no_bit_of_earlier_outputs():
+    """Only a chunk with such a step has its exponents limited."""
+    inputs = [x.detach() for x in plain(2, 9, 20, 4)]
+    before = selective_scan(*inputs)[0]
+    inputs[1][:, -1] = 1e6
+    after = selective_scan(*inputs)[0]
+    assert torch.equal(before[:, :-1], after[:, :-1])
+    assert_all_close([after], selective_scan(*inputs, backend="reference")[:1])
 
 
 @BOTH

@@ -9,6 +9,7 @@ from numba.extending import intrinsic, register_jitable
 from graphmamba.ops.jit.vectors import INT32, LANES, broadcast, call_llvm, lane_numbers, multiply_add, suffix
 
 LOG2_E = 1.4426950408889634
+MAX_POWER = 125
 INTEGERS = ir.VectorType(INT32, LANES)
 # 2^f on [-1/2, 1/2], highest power first: a minimax fit that is exact at 0, so slow decays do not drift.
 EXP2 = (1.326472e-3, 9.671512e-3, 5.5507336e-2, 2.4022242e-1, 6.93147e-1, 1.0)
@@ -21,47 +22,42 @@ def _polynomial(builder: Any, x: Any, coefficients: tuple[float, ...]) -> Any:
     return value
 
 
-def _exp2(builder: Any, x: Any) -> Any:
-    if x.type.element == ir.DoubleType():
-        return call_llvm(builder, f"llvm.exp2.{suffix(x.type)}", x.type, x)
-    integers = ir.VectorType(INT32, x.type.count)
-    x = builder.select(builder.fcmp_ordered(">", x.type(-125), x), x.type(-125), x)
-    # 2^128 comes out as infinity. A larger power would run over into the sign bit.
-    x = builder.select(builder.fcmp_ordered("<", x.type(128), x), x.type(128), x)
-    # Adding 1.5·2^23 rounds x to a whole number, and leaves that number in the lowest bits.
-    rounder = x.type(12582912)
-    rounded = builder.fadd(x, rounder)
-    power = _polynomial(builder, builder.fsub(x, builder.fsub(rounded, rounder)), EXP2)
-    exponent = builder.shl(builder.bitcast(rounded, integers), integers(23))
-    return builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), x.type)
-
-
 @intrinsic
-def exp2(typing: Any, vector: Any) -> Any:
-    """``2^x``; it stops at ``2^-125`` on the way down."""
-    return vector(vector), lambda context, builder, signature, arguments: _exp2(builder, arguments[0])
+def exp2_in_range(typing: Any, vector: Any) -> Any:
+    """``2^x`` for ``-MAX_POWER ≤ x ≤ 128``. Outside that range the result is arbitrary."""
 
-
-@intrinsic
-def _exp2_of_two(typing: Any, first: Any, second: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        both = _exp2(builder, builder.shuffle_vector(*arguments, lane_numbers(0, 2 * LANES)))
-        halves = [builder.shuffle_vector(both, both, lane_numbers(start, LANES)) for start in (0, LANES)]
-        return context.make_tuple(builder, signature.return_type, halves)
+        x = arguments[0]
+        if x.type.element == ir.DoubleType():
+            return call_llvm(builder, f"llvm.exp2.{suffix(x.type)}", x.type, x)
+        integers = ir.VectorType(INT32, x.type.count)
+        # Adding 1.5·2^23 rounds x to a whole number, and leaves that number in the lowest bits.
+        rounder = x.type(12582912)
+        rounded = builder.fadd(x, rounder)
+        power = _polynomial(builder, builder.fsub(x, builder.fsub(rounded, rounder)), EXP2)
+        exponent = builder.shl(builder.bitcast(rounded, integers), integers(23))
+        return builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), x.type)
 
-    return types.UniTuple(first, 2)(first, second), emit
+    return vector(vector), emit
+
+
+@intrinsic
+def _limited(typing: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        x = arguments[0]
+        if vector.dtype == types.float64:
+            return x
+        x = builder.select(builder.fcmp_ordered(">", x.type(-MAX_POWER), x), x.type(-MAX_POWER), x)
+        # 2^128 comes out as infinity. A larger power would run over into the sign bit.
+        return builder.select(builder.fcmp_ordered("<", x.type(128), x), x.type(128), x)
+
+    return vector(vector), emit
 
 
 @register_jitable(forceinline=True)
-def exp2_of_products(results: Any, first: int, factors: Any, start: int, count: int, scale: Any) -> None:
-    """``results[first + i] = exp2(factors[start + i]·scale)``. It may write one result more than ``count``.
-
-    The polynomial is one long chain of dependent steps, so two are interleaved to keep the CPU busy.
-    """
-    for i in range(0, count, 2):
-        second = min(i + 1, count - 1)
-        pair = _exp2_of_two(factors[start + i] * scale, factors[start + second] * scale)
-        results[first + i], results[first + i + 1] = pair
+def exp2(x: Any) -> Any:
+    """``2^x``. In float32 it stops at ``2^-MAX_POWER`` on the way down."""
+    return exp2_in_range(_limited(x))
 
 
 @intrinsic
@@ -80,7 +76,7 @@ def log1p(typing: Any, vector: Any) -> Any:
 
 @register_jitable(forceinline=True)
 def sigmoid(x: Any) -> Any:
-    return 1 / (1 + exp2(min(x * -LOG2_E, 125)))
+    return 1 / (1 + exp2(min(x * -LOG2_E, MAX_POWER)))
 
 
 @register_jitable(forceinline=True)

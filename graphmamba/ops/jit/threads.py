@@ -109,6 +109,19 @@ def _cut(offsets: Any, count: int, block: int, blocks: int) -> int:
 
 
 @register_jitable
+def segment_of(offsets: Any, count: int, row: int) -> int:
+    """Which of ``count`` segments holds a row."""
+    low, high = 0, count
+    while low < high:
+        middle = (low + high) // 2
+        if offsets[middle + 1] <= row:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@register_jitable
 def share(offsets: Any, count: int, block: int, blocks: int) -> range:
     """One block's part of ``count`` segments, cut so that all parts hold about as many rows."""
     return range(_cut(offsets, count, block, blocks), _cut(offsets, count, block + 1, blocks))

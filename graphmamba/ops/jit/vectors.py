@@ -1,7 +1,8 @@
 """Explicit vectors for numba, and the loads and stores that connect them to matrices.
 
 A vector holds ``LANES`` neighbouring channels. LLVM maps it onto the host's vector unit, so a kernel is
-vectorised for any channel count and compiles once per float type.
+vectorised for any channel count and compiles once per float type. A pair is two vectors side by side, with the same
+arithmetic. Its two chains of dependent steps are interleaved, which keeps the CPU busy.
 
 No operation carries a ``fastmath`` flag, so NaN and infinity come through. Not even ``contract``: LLVM would then
 choose which products to fuse with a sum, and it chooses differently for the copy of a kernel that numba caches.
@@ -31,25 +32,25 @@ class Matrix(NamedTuple):
 
 
 class VectorType(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Vector({dtype})")
+    def __init__(self, dtype: Any, lanes: int = LANES) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: VectorType) -> None:
-        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES))
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
 
 
 def matrix_type(dtype: Any) -> Any:
     return types.NamedTuple((types.CPointer(dtype), types.int64, types.int64, types.int64), Matrix)
 
 
-def broadcast(builder: Any, scalar: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(scalar.type, LANES), None)
+def broadcast(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, lanes), None)
     first = builder.insert_element(empty, scalar, INT32(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(INT32, LANES), None))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(INT32, lanes), None))
 
 
 def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -78,9 +79,11 @@ def elementwise(*functions: Any) -> Callable[[Callable[..., Any]], Any]:
 
     def register(emit: Callable[..., Any]) -> Any:
         def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            dtype = signature.return_type.dtype
+            dtype, lanes = signature.return_type.dtype, signature.return_type.lanes
             sides = (
-                side if isinstance(kind, VectorType) else broadcast(builder, context.cast(builder, side, kind, dtype))
+                side
+                if isinstance(kind, VectorType)
+                else broadcast(builder, context.cast(builder, side, kind, dtype), lanes)
                 for side, kind in zip(arguments, signature.args, strict=True)
             )
             return emit(builder, *sides)
@@ -134,6 +137,27 @@ def _halves(builder: Any, value: Any) -> list[Any]:
     return [builder.shuffle_vector(value, value, lane_numbers(start, width)) for start in (0, width)]
 
 
+@intrinsic
+def pair(typing: Any, first: Any, second: Any) -> Any:
+    """Two vectors side by side. A number stands for a vector that is full of it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sides = arguments if isinstance(first, VectorType) else [broadcast(builder, x) for x in arguments]
+        return builder.shuffle_vector(*sides, lane_numbers(0, 2 * LANES))
+
+    return VectorType(first.dtype if isinstance(first, VectorType) else first, 2 * LANES)(first, second), emit
+
+
+@intrinsic
+def halves(typing: Any, both: Any) -> Any:
+    """The two vectors of a pair."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.make_tuple(builder, signature.return_type, _halves(builder, arguments[0]))
+
+    return types.UniTuple(VectorType(both.dtype), 2)(both), emit
+
+
 def _total(builder: Any, value: Any) -> Any:
     while value.type.count > 1:
         value = builder.fadd(*_halves(builder, value))
@@ -168,16 +192,27 @@ def add_dot(typing: Any, sums: Any, index: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
-def take_dot(typing: Any, sums: Any, index: Any) -> Any:
-    """Returns a sum of ``add_dot``, and sets it to zero."""
+def take_dots(typing: Any, sums: Any, index: Any) -> Any:
+    """Returns ``LANES`` sums of ``add_dot`` from ``index`` on as one vector, and sets them to zero."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        slot = _slot(builder, arguments[0], context.get_value_type(signature.return_type), arguments[1])
-        value = builder.load(slot)
-        builder.store(value.type(None), slot)
-        return _total(builder, value)
+        dtype, parts = context.get_value_type(sums.dtype.dtype), []
+        for offset in range(LANES):
+            slot = _slot(builder, arguments[0], dtype, builder.add(arguments[1], arguments[1].type(offset)))
+            parts.append(builder.load(slot))
+            builder.store(parts[-1].type(None), slot)
+        # Each round halves the lanes of a sum, and packs two vectors into one. These shuffles are single instructions.
+        for apart, low, high in (
+            (4, [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
+            (1, [0, 2, 8, 10, 4, 6, 12, 14], [1, 3, 9, 11, 5, 7, 13, 15]),
+            (1, [0, 2, 8, 10, 4, 6, 12, 14], [1, 3, 9, 11, 5, 7, 13, 15]),
+        ):
+            masks = [ir.VectorType(INT32, LANES // 2)(lanes) for lanes in (low, high)]
+            couples = [(parts[i], parts[i + apart]) for i in range(len(parts)) if not i & apart]
+            parts = [builder.fadd(*(builder.shuffle_vector(*couple, mask) for mask in masks)) for couple in couples]
+        return builder.shuffle_vector(*parts, lane_numbers())
 
-    return sums.dtype.dtype(sums, types.int64), emit
+    return sums.dtype(sums, types.int64), emit
 
 
 def _address(builder: Any, matrix: Any, row: Any, column: Any) -> Any:
@@ -269,6 +304,26 @@ def vectors_at(typing: Any, scratch: Any, row: Any, start: Any) -> Any:
         return builder.gep(builder.bitcast(first, context.get_value_type(result)), [arguments[2]])
 
     return result(scratch, types.int64, types.int64), emit
+
+
+@intrinsic
+def in_pairs(typing: Any, vectors: Any) -> Any:
+    """An array of vectors as an array of pairs."""
+    result = types.CPointer(VectorType(vectors.dtype.dtype, 2 * LANES))
+    return result(vectors), lambda context, builder, _, given: builder.bitcast(given[0], context.get_value_type(result))
+
+
+@intrinsic
+def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Asks for a place of a matrix to be cached. It may lie past the matrix's end."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data, _, _, stride = cgutils.unpack_tuple(builder, arguments[0])
+        place = builder.gep(data, [builder.add(builder.mul(arguments[1], stride), arguments[2])])
+        place = builder.bitcast(place, ir.IntType(8).as_pointer())
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), place, INT32(0), INT32(2), INT32(1))
+
+    return types.void(matrix, types.int64, types.int64), emit
 
 
 @register_jitable(forceinline=True)

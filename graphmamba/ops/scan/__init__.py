@@ -34,7 +34,7 @@ def selective_scan(
     Args:
         u: ``[sequences, steps, channels]``.
         delta: Like ``u``, and positive.
-        A: ``[channels, states]``, negative.
+        A: ``[channels, states]``, negative. ``[channels, 1]`` gives all states of a channel one decay, which is faster.
         B: ``[sequences, steps, states]``.
         C: Like ``B``.
         D: ``[channels]``.
@@ -55,7 +55,7 @@ def selective_scan(
             f"[channels, states], but they are {list(u.shape)} and {list(A.shape)}."
         )
     *rows, channels = u.shape
-    states = A.shape[1]
+    states = B.shape[-1] if A.shape[1] == 1 and B.dim() else A.shape[1]
     if offsets is None:
         sequences, steps = rows[0], rows[1]
         offsets = torch.arange(sequences + 1, device=u.device) * steps
@@ -64,7 +64,7 @@ def selective_scan(
         offsets = _checked_offsets(offsets, len(u)).to(u.device)
     for name, tensor, shape in (
         ("delta", delta, [*rows, channels]),
-        ("A", A, [channels, states]),
+        ("A", A, [channels, A.shape[1]]),
         ("B", B, [*rows, states]),
         ("C", C, [*rows, states]),
         ("D", D, [channels]),

@@ -3,16 +3,21 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from graphmamba.ops.jit.kernel import operator, partial_sums, require_rows, scratch
-from graphmamba.ops.scan import cpu_kernels as kernels
-from graphmamba.ops.scan.cpu_kernels import CHUNK
+from graphmamba.ops.scan import cpu_backward, cpu_forward
+from graphmamba.ops.scan.cpu_shares import Shares
+from graphmamba.ops.scan.cpu_steps import CHUNK
 from graphmamba.ops.scan.inputs import ScanInputs
 
 
 def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
-    channels, states = x.A.shape
+    channels, states = x.state_shape
+    if states % 2:
+        y, final = scan(_with_idle_state(x))
+        return y, None if final is None else final[..., :-1]
     # The kernels keep channels last. A state that they returned is in that order already, and is not copied.
     initial = None if x.initial_state is None else x.initial_state.mT.reshape(-1, channels)
     weight = None if x.delta_weight is None else x.delta_weight.T
@@ -22,20 +27,28 @@ def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
     return y, final.view(len(x.offsets) - 1, states, channels).mT if x.return_state else None
 
 
+def _with_idle_state(x: ScanInputs) -> ScanInputs:
+    """The kernels take states in pairs."""
+    A = F.pad(x.A, (0, 1)) if x.A.shape == x.state_shape else x.A
+    initial = None if x.initial_state is None else F.pad(x.initial_state, (0, 1))
+    return x._replace(A=A, B=F.pad(x.B, (0, 1)), C=F.pad(x.C, (0, 1)), initial_state=initial)
+
+
 @operator
 def fused_scan(
     u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor | None, initial: Tensor | None,
     elapsed: Tensor | None, gate: Tensor | None, weight: Tensor | None, bias: Tensor | None,
     offsets: Tensor, softplus: bool, return_state: bool, checkpoint: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
-    (states, channels), sequences = A.shape, offsets.shape[0] - 1
+    channels, states, sequences = u.shape[1], B.shape[1], offsets.shape[0] - 1
     require_rows(offsets, u)
     y = u.new_empty(u.shape)
     final = u.new_empty(sequences * states, channels if return_state else 0)
     checkpoints = u.new_zeros((u.shape[0] // CHUNK + 1) * states, channels if checkpoint else 0)
-    kernels.scan_forward(
-        u, delta, A, B, C, D, initial, elapsed, gate, weight, bias, offsets, sequences, softplus,
-        y, final, checkpoints, scratch(u, kernels.forward_scratch(channels, states)),
+    shares = Shares.of(offsets, channels)
+    cpu_forward.scan_forward(
+        u, delta, A, B, C, D, initial, elapsed, gate, weight, bias, offsets, shares.cuts, shares.count, softplus,
+        y, final, checkpoints, scratch(u, cpu_forward.scratch_vectors(channels, states)),
     )  # fmt: skip
     return y, final, checkpoints
 
@@ -46,15 +59,21 @@ def fused_scan_backward(
     elapsed: Tensor | None, gate: Tensor | None, weight: Tensor | None, bias: Tensor | None,
     offsets: Tensor, softplus: bool, checkpoints: Tensor, d_y: Tensor, d_final: Tensor | None,
 ) -> list[Tensor]:  # fmt: skip
-    (states, channels), rank = A.shape, 0 if weight is None else weight.shape[0]
-    gradients = [u.new_empty(0 if x is None else x.shape) for x in (u, delta, B, C, initial, elapsed, gate)]
-    d_parameters = partial_sums(u, states + rank + 2, channels)
-    kernels.scan_backward(
-        u, delta, A, B, C, D, initial, elapsed, gate, weight, bias, offsets, offsets.shape[0] - 1, softplus,
-        checkpoints, d_y, d_final, *gradients,
-        d_parameters.flatten(0, 1), scratch(u, kernels.backward_scratch(channels, states, rank)),
+    (cells, channels), states, rank = u.shape, B.shape[1], 0 if weight is None else weight.shape[0]
+    gradients = [u.new_empty(0 if x is None else x.shape) for x in (u, None if rank else delta, initial, gate)]
+    shares, width = Shares.of(offsets, channels), 2 * states + rank + (elapsed is not None)
+    d_rows, d_joined = u.new_empty(cells, width), u.new_zeros(sum(map(len, shares.joined)), width)
+    d_parameters = partial_sums(u, A.shape[0] + rank + 2, channels)
+    cpu_backward.scan_backward(
+        u, delta, A, B, C, D, initial, elapsed, gate, weight, bias, offsets, shares.cuts, shares.count, softplus,
+        checkpoints, d_y, d_final, *gradients, d_rows, d_joined,
+        d_parameters.flatten(0, 1), scratch(u, cpu_backward.scratch_vectors(channels, states, width)),
     )  # fmt: skip
-    return [*gradients, d_parameters.sum(0)]
+    first = 0
+    for rows in shares.joined:
+        d_rows[rows.start : rows.stop] += d_joined[first : first + len(rows)]
+        first += len(rows)
+    return [*gradients, d_rows, d_parameters.sum(0)]
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
@@ -67,11 +86,14 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
 def _backward(ctx: Any, d_y: Tensor | None, d_final: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
     *tensors, offsets, checkpoints = ctx.saved_tensors
     d_y = torch.zeros_like(tensors[0]) if d_y is None else d_y
-    d_u, d_delta, d_B, d_C, d_initial, d_elapsed, d_gate, d_parameters = fused_scan_backward(
+    d_u, d_delta, d_initial, d_gate, d_rows, d_parameters = fused_scan_backward(
         *tensors, offsets, ctx.softplus, checkpoints, d_y, d_final
     )
-    states = tensors[2].shape[0]
-    d_A, d_weight, d_D, d_bias = d_parameters[:states], d_parameters[states:-2], d_parameters[-2], d_parameters[-1]
+    rates, states = tensors[2].shape[0], tensors[3].shape[1]
+    d_A, d_weight, d_D, d_bias = d_parameters[:rates], d_parameters[rates:-2], d_parameters[-2], d_parameters[-1]
+    d_B, d_C, d_elapsed = d_rows[:, :states], d_rows[:, states : 2 * states], d_rows[:, -1]
+    if rank := d_weight.shape[0]:
+        d_delta = d_rows[:, 2 * states : 2 * states + rank]
     gradients = (d_u, d_delta, d_A, d_B, d_C, d_D, d_initial, d_elapsed, d_gate, d_weight, d_bias)
     return *(None if x is None else d_x for x, d_x in zip(tensors, gradients, strict=True)), *[None] * 4
 

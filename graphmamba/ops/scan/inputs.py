@@ -17,7 +17,7 @@ class ScanInputs(NamedTuple):
 
     u: Tensor  # [cells, channels]
     delta: Tensor  # [cells, channels], or [cells, rank] with delta_weight
-    A: Tensor  # [channels, states]
+    A: Tensor  # [channels, states], or [channels, 1] where a channel's states share one decay
     B: Tensor  # [cells, states]
     C: Tensor  # [cells, states]
     offsets: Tensor  # [sequences + 1] int64, from 0 to cells
@@ -30,6 +30,11 @@ class ScanInputs(NamedTuple):
     delta_bias: Tensor | None = None  # [channels]
     softplus: bool = False
     return_state: bool = True
+
+    @property
+    def state_shape(self) -> tuple[int, int]:
+        """The channels and the states."""
+        return self.u.shape[1], self.B.shape[1]
 
     def projected_delta(self) -> Tensor:
         """``delta`` as ``[cells, channels]``, before its bias and softplus."""

@@ -32,7 +32,7 @@ def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
     y, state = kernel(
         steps_last(x.u),  # [sequences, channels, steps]
         steps_last(x.projected_delta()),
-        x.A.contiguous(),
+        x.A.expand(x.state_shape).contiguous(),
         steps_last(x.B),  # [sequences, states, steps]
         steps_last(x.C),
         D=x.D,
@@ -60,7 +60,7 @@ def load_kernel(device: torch.device) -> Callable[..., Any]:
 
 
 def _check_supported(x: ScanInputs) -> None:
-    (channels, states), sequences, cells = x.A.shape, len(x.offsets) - 1, len(x.u)
+    (channels, states), sequences, cells = x.state_shape, len(x.offsets) - 1, len(x.u)
     steps = cells // max(sequences, 1)
     if x.initial_state is not None:
         _refuse("start from an initial state, as history=depth and streaming do")

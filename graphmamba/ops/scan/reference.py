@@ -18,7 +18,7 @@ def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
     starts = x.offsets[order]
     rows = torch.cat([starts[:0], *(starts[:count] + t for t, count in enumerate(running))])
 
-    h = x.u.new_zeros(len(lengths), *x.A.shape) if x.initial_state is None else x.initial_state[order]
+    h = x.u.new_zeros(len(lengths), *x.state_shape) if x.initial_state is None else x.initial_state[order]
     outputs, ended = [x.u[:0]], []
     by_step = (tensor[rows].split(running) for tensor in (span, delta * x.u, x.B, x.C))
     for count, span_t, drive_t, B_t, C_t in zip(running, *by_step, strict=False):

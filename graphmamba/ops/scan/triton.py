@@ -52,7 +52,8 @@ def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
         )
     if x.u.is_cuda and (missing := missing_for_triton()):
         raise SettingError(f"backend=triton needs {missing}.")
-    floats = _Floats(x.u, x.projected_delta(), x.A, x.B, x.C, x.D, x.initial_state, x.elapsed, x.gate, x.delta_bias)
+    A = x.A.expand(x.state_shape)
+    floats = _Floats(x.u, x.projected_delta(), A, x.B, x.C, x.D, x.initial_state, x.elapsed, x.gate, x.delta_bias)
     y, state = scan_forward(x.offsets, x.softplus, x.return_state, *floats)
     return y, state if x.return_state else None
 
