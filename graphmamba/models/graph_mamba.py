@@ -41,8 +41,8 @@ class GraphMamba(Network):
         history: What makes a node's sequence: ``single``, ``depth``, ``hops``, ``time`` or ``flat``.
         both_ways: Whether each layer has a second update, which reads the history from its end. Under ``time`` an
             output then depends on later steps too, and no state can be carried. None is False.
-        update: What reads the history: ``mamba``, ``mamba_reset``, ``mamba_fixed``, ``gru``, ``mlp``, ``none``, or
-            your own class or its import path.
+        update: What reads the history: ``mamba``, ``mamba_reset``, ``mamba_fixed``, ``gru``, ``attention``, ``mlp``,
+            ``none``, or your own class or its import path.
         aggr: How neighbours are aggregated: ``gcn``, ``mean``, ``sum``, ``max``, ``attention``, ``none``, or the class
             or import path of a PyG convolution or of your own layer.
         residual: How layers are joined: ``sdf``, ``res``, ``initial``, ``dense``, ``jk`` or ``none``.
@@ -58,8 +58,9 @@ class GraphMamba(Network):
         input_relu: Whether a ReLU follows the linear layer that encodes the input.
         num_hops: Rounds of propagation under ``hops`` and ``flat``.
         window: The number of steps that ``flat`` reads in place of hops.
-        history_length: Shortens the history and keeps the receptive field: only so many last hops are read, or
-            under ``depth`` the scan starts anew after so many layers. None means all.
+        history_length: Shortens the history and keeps the receptive field. Only so many last hops are read; or the
+            updates start anew after so many layers under ``depth``, and after so many steps under ``time``. None
+            means all.
         share_weights: Whether all layers share one set of weights.
         skip: Whether an update is added to its input, or replaces it.
         self_path: Whether a node's own state has weights apart from its neighbours'.
@@ -151,9 +152,6 @@ class GraphMamba(Network):
             sample_in_eval=sample_in_eval,
             backend=backend,
         )
-        update_settings = UpdateSettings(
-            channels, d_state, d_conv, expand, zero_init and skip, backend, memory, bool(rotate), bool(shared_decay)
-        )
         aggregate_settings = AggregateSettings(channels, heads, edge_dim, backend)
 
         self.input_dropout, self.dropout = Dropout(input_dropout, backend), Dropout(dropout, backend)
@@ -163,6 +161,9 @@ class GraphMamba(Network):
         self.history = choose("history", history, HISTORIES)(
             HistorySettings(channels, num_hops, window, num_layers, history_length, partial(sdf, form="blend"), backend)
         )
+        block = channels, d_state, d_conv, expand, zero_init and skip, backend, memory, bool(rotate), bool(shared_decay)
+        span = None if self.history.causal else self.history.joined_layers
+        update_settings = UpdateSettings(*block, restart=self.history.restart, span=span)
         layers = [
             Layer(
                 channels,

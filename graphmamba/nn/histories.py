@@ -37,7 +37,7 @@ class HistorySettings:
 
     def refuse_length(self) -> None:
         if self.length is not None:
-            raise SettingError("history_length is for hops and depth. On a series, set the steps: task.steps.")
+            raise SettingError("history_length is for history=time, hops and depth. Here, set the steps: task.steps.")
 
 
 class History(nn.Module):
@@ -53,6 +53,8 @@ class History(nn.Module):
     """Whether there is an output per step, and a state from which a later call can continue."""
     joined_layers = 1
     """How many consecutive layers share one scan, each starting from the state of the one before."""
+    restart: int | None = None
+    """The number of steps after which the updates start anew."""
 
     def __init__(self, settings: HistorySettings) -> None:
         super().__init__()
@@ -67,6 +69,9 @@ class History(nn.Module):
 
 class Time(History):
     reads, causal = None, True
+
+    def configure(self, settings: HistorySettings) -> None:
+        self.restart = settings.length
 
 
 class Depth(History):

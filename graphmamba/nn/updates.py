@@ -16,6 +16,8 @@ from graphmamba.nn.choices import OR_YOUR_OWN, choose, is_own, own_class
 from graphmamba.nn.dense_update import DenseUpdate
 from graphmamba.nn.mamba import Mamba, State
 from graphmamba.nn.ordering import Ordering
+from graphmamba.nn.restarts import Restarting
+from graphmamba.nn.step_attention import StepAttention
 from graphmamba.ops.packing import Packing
 
 
@@ -30,6 +32,10 @@ class UpdateSettings:
     memory: Sequence[float] | None = None
     rotate: bool = False
     shared_decay: bool = False
+    restart: int | None = None
+    """The number of steps after which the update starts anew."""
+    span: int | None = None
+    """The most steps that a carried state has behind it."""
 
     def initialised(self, output: nn.Linear) -> nn.Linear:
         """``zero_init`` starts it at zero, so that a few labels cannot overfit it before the rest has learned."""
@@ -130,11 +136,18 @@ class GRUUpdate(DenseUpdate):
         return self.module.output(y.data)[rows.argsort()], after if keep_state else {}
 
 
+def _attention(settings: UpdateSettings) -> nn.Module:
+    update = StepAttention(settings.channels, settings.expand, settings.restart or settings.span)
+    settings.initialised(update.output)
+    return update
+
+
 UPDATES: dict[str, Callable[[UpdateSettings], nn.Module | None]] = {
     "mamba": MambaUpdate,
     "mamba_reset": lambda settings: MambaUpdate(settings, reset=True),
     "mamba_fixed": lambda settings: MambaUpdate(settings, selective=False),
     "gru": lambda settings: GRUUpdate(GRU(settings)),
+    "attention": _attention,
     "mlp": MLPUpdate,
     "none": lambda settings: None,
 }
@@ -146,6 +159,9 @@ def build_update(
     if both_ways:
         onwards, backwards = (build_update(choice, settings, options) for _ in range(2))
         return None if onwards is None or backwards is None else BothWays(onwards, backwards)
+    update: nn.Module | None
     if is_own(choice):
-        return DenseUpdate(own_class("update", choice)(settings.channels, **options))
-    return choose("update", str(choice), UPDATES, OR_YOUR_OWN)(settings)
+        update = DenseUpdate(own_class("update", choice)(settings.channels, **options))
+    else:
+        update = choose("update", str(choice), UPDATES, OR_YOUR_OWN)(settings)
+    return update if update is None or settings.restart is None else Restarting(update, settings.restart)

@@ -36,7 +36,7 @@ def edges():
     return torch.randint(NODES, (2, 20))
 
 
-@pytest.mark.parametrize(("history", "update"), list(product(HISTORIES, UPDATES)))
+@pytest.mark.parametrize(("history", "update"), list(product(HISTORIES, [*UPDATES, "attention"])))
 def test_every_history_and_update_trains_all_its_weights_alike_on_both_back_ends(history, update, edges):
     fused, plain = (build(history, update=update, backend=backend) for backend in ("cpu", "reference"))
     plain.load_state_dict(fused.state_dict())
@@ -352,7 +352,7 @@ def test_a_short_history_keeps_the_receptive_field(history):
 
 @pytest.mark.parametrize(
     ("history", "length", "message"),
-    [("hops", 7, "the 6 steps"), ("depth", 3, "num_layers=2"), ("time", 2, "task.steps")],
+    [("hops", 7, "the 6 steps"), ("depth", 3, "num_layers=2"), ("single", 2, "task.steps")],
 )
 def test_a_history_length_that_cannot_be_had_is_refused(history, length, message):
     with pytest.raises(ValueError, match=message):

@@ -153,6 +153,8 @@ class Forecaster(nn.Module):
             isinstance(part, nn.BatchNorm1d) for part in self.network.modules()
         ):
             raise SettingError("Batch norm, or any that pools rows, would let a chunk see the future. Use norm=layer.")
+        if self.settings.serving == "window" and model.get("history") == "time" and model.get("history_length"):
+            raise SettingError("model.history_length needs task.serving=state. To shorten a window, set task.steps.")
         if self.settings.serving == "state" and not self.network.carries_state:
             raise SettingError("task.serving=state needs GraphMamba with model.history=time.")
 
