@@ -8,6 +8,7 @@ task:
   seasons: null          # in steps, such as [24,168]; [] for none; null: from the calendar, or the autocorrelation
   cycles: null           # how many earlier cycles of each season are read; null: 16 of the longest, 10 of the others
   disturbed: 0.1         # the share of training histories that get a generated level shift, holiday or outage
+  faults: null           # for experiments: the share of all readings that are made missing or wild; scores use the true ones
   calendar: true         # time of day, day of the week, and each node's seasonal mean as inputs
   node_embedding: 16     # learned channels per node
   time_embedding: 0      # learned channels per time of day

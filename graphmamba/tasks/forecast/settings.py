@@ -26,6 +26,7 @@ class ForecastSettings(Settings):
     bounds: Literal["auto"] | Annotated[list[float | None], Field(min_length=2, max_length=2)] | None = None
     seasons: list[Annotated[int, Field(ge=2)]] | None = Field(None, max_length=4)
     cycles: list[Annotated[int, Field(ge=1, le=1000)]] | None = None
+    faults: float | None = Field(None, ge=0, lt=1)
     disturbed: float = Field(0, ge=0, le=1)
 
     @field_validator("bounds")

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from data_pipelines.series.added_faults import with_added_faults
 from data_pipelines.series.disturbances import Disturbances
 from data_pipelines.series.series import Series
 from data_pipelines.series.splits import origins_of, split_by_date
@@ -60,6 +61,8 @@ class ForecastTask(Task):
         ends = self.train_end, max(self.train_end, self.parts["val"].stop)
         metadata = describe_series(series, protocol, settings, ends, start)
         self.series = series
+        if settings.faults:
+            series = with_added_faults(series, settings.faults, metadata.scaler()[1])
         series, self._faults = screened(series, metadata, bool(settings.robust), self.train_end)
         series = with_derived_edges(series, protocol, self.train_end)
         self.model = build_forecaster(series, metadata, setup, self.train_end)
