@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# The forecasts of docs/results.md, one at a time and on one thread. Sent again, it goes on where it stopped.
+# The first argument is the folder with AQI-36's pm25_ground.txt and pm25_latlng.txt.
+set -euo pipefail
+aqi36="$1" runs="${2:-runs/forecasting}"
+export OMP_NUM_THREADS=1
+sweep() { python -m graphmamba.train -m hydra.sweep.dir="$runs" trainer.threads=1 trainer.progress_bar=false plot=false "$@"; }
+air() {
+    sweep dataset=csv dataset.series="$aqi36/pm25_ground.txt" dataset.nodes="$aqi36/pm25_latlng.txt" \
+        dataset.neighbours=5 dataset.horizon=6 "$@"
+}
+all_four() { sweep dataset=melbourne,beijing_metro,losloop "$@" && air "$@"; }
+three=seed=0,1,2
+
+all_four $three
+all_four model=lightgbm
+all_four model.update=mamba_reset,gru $three
+sweep dataset=melbourne,beijing_metro model.update=mamba_fixed $three
+sweep dataset=melbourne,beijing_metro model.update=mamba_reset "task.cycles=[10,16]" $three
+python -m graphmamba.compare runs="$runs" out="$runs/report"
