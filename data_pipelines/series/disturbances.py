@@ -56,6 +56,9 @@ class Disturbances:
             first, start, stop.where(chosen < share, start), factor, CHANGE * change * deviation * ~multiplicative
         )
 
+    def __getitem__(self, forecasts: slice) -> Self:
+        return type(self)(*(x[forecasts] for x in vars(self).values()))
+
     def apply(self, rows: Tensor, index: Tensor, origins: Tensor) -> None:
         """Changes ``rows`` ``[batch, ..., nodes, targets]``, whose places in the series are ``index``.
 

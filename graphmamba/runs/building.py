@@ -24,14 +24,15 @@ def build_task(
         raise SettingError(
             f"model.backend={backend} runs on a GPU. Add trainer.accelerator=gpu, or use model.backend=auto."
         )
-    if settings.trainer.processes > 1 and not spec.several_devices:
-        advice = " For large data, set task.batch_size." * (settings.task.get("batch_size", 1) is None)
-        raise SettingError(f"task={name} runs in one process.{advice}")
+    own = parse(spec.settings, settings.task, "task")
+    several = spec.several_devices(own) if callable(spec.several_devices) else spec.several_devices
+    if settings.trainer.processes > 1 and not several:
+        unless = " unless task.batch_size is set" * (settings.task.get("batch_size", 1) is None)
+        raise SettingError(f"task={name} runs in one process{unless}.")
     if settings.refit and not spec.refit:
         raise SettingError(f"task={name} does not support refit.")
     if settings.refit and settings.trainer.processes > 1:
         raise SettingError("refit=true runs in one process. Set trainer.devices=1.")
-    own = parse(spec.settings, settings.task, "task")
     start = None
     if settings.init_from is not None:
         start = open_model(Path(str(settings.init_from)).expanduser(), bool(settings.trust_code))[0]

@@ -101,6 +101,7 @@ class Epochs(Callback):
         torch.set_num_threads(self.settings.threads or torch.get_num_threads())  # Lightning's launcher chose its own
         self._started = self._saved = time.monotonic()
         trainer.should_stop = self.done
+        self.task.splits_batches = bool(self.settings.split_batches) and trainer.world_size > 1
         if trainer.is_global_zero:
             self._write_rows(self.rows, "w")  # drops the epochs after the checkpoint
         shown = self.settings.progress_bar and trainer.is_global_zero
@@ -114,7 +115,7 @@ class Epochs(Callback):
         )
 
     def on_train_epoch_start(self, trainer: Trainer, _: LightningModule) -> None:
-        seed_torch(self.seed, 1 + trainer.current_epoch, trainer.global_rank)
+        seed_torch(self.seed, 1 + trainer.current_epoch, 0 if self.task.splits_batches else trainer.global_rank)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
         self._losses.append(outputs["loss"])
@@ -125,8 +126,11 @@ class Epochs(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, _: LightningModule) -> None:
         task, epoch = self.task, len(self.rows) + 1
+        loss = torch.stack(self._losses).mean()
+        task.require_finite(loss)
         with torch.no_grad():
             scores = {} if self.fixed else task.eval().scores("val", quick=True)
+        scores = trainer.strategy.broadcast(scores)  # so that all processes stop at the same epoch
         task.train()
         if not self.fixed and not math.isfinite(scores.get(task.monitor, math.nan)):
             raise RunError(f"The validation {task.monitor} is not a number in epoch {epoch}. Lower optimizer.lr.")
@@ -134,7 +138,7 @@ class Epochs(Callback):
             "epoch": epoch,
             "seconds": round(self.earlier_seconds + time.monotonic() - self._started, 3),
             "lr": trainer.optimizers[0].param_groups[0]["lr"],
-            "train/loss": float(trainer.strategy.reduce(torch.stack(self._losses).mean())),
+            "train/loss": float(trainer.strategy.reduce(loss)),
             **{f"val/{name}": value for name, value in scores.items()},
         }
         self._losses = []

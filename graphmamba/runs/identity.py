@@ -32,6 +32,8 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def essentials(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that can change a run's numbers. ``auto`` counts as ``cpu``, the default of formats 1 and 2."""
     flat = {key: value for key, value in flatten(config).items() if not key.startswith(INCIDENTAL)}
+    if flat.get("trainer.devices") == flat.get("trainer.num_machines") == 1:
+        flat.pop("trainer.split_batches", None)
     return flat | {ACCELERATOR: "cpu"} if flat.get(ACCELERATOR) == "auto" else flat
 
 

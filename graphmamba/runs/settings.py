@@ -16,6 +16,7 @@ class TrainerSettings(Settings):
     accelerator: Literal["auto", "cpu", "gpu"]
     devices: PositiveInt
     num_machines: PositiveInt
+    split_batches: bool = False
     precision: Literal["32-true", "bf16-mixed"]
     threads: PositiveInt | None
     progress_bar: bool

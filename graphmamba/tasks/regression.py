@@ -66,9 +66,13 @@ class Regression:
             raise DataError("task.select_by=r2 needs validation labels that vary. Use task.select_by=mae.")
 
     def loss(self, outputs: Tensor, rows: Tensor | slice) -> Tensor:
-        y = self.scaled[rows].to(outputs.device)
-        known = ~y.isnan()
-        return F.huber_loss(outputs.float()[known], y[known], delta=SQUARED_UP_TO)
+        known = ~self.scaled[rows].isnan().flatten()
+        places, y = (x.to(outputs.device) for x in (known.nonzero()[:, 0], self.scaled[rows].flatten()[known]))
+        return F.huber_loss(outputs.float().flatten()[places], y, "sum", SQUARED_UP_TO) / max(len(y), 1)
+
+    def terms(self, rows: Tensor | slice) -> Tensor:
+        """How many labels ``loss`` averages over."""
+        return (~self.scaled[rows].isnan()).sum()
 
     def scores(self, outputs: Tensor, part: str) -> Scores:
         """Means over the targets, and each target's own if there are several. ``r2`` needs labels that vary."""

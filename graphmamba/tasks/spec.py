@@ -36,7 +36,7 @@ class TaskSpec:
         training: The subclass of ``Task``, or its import path, which spares prediction the import of Lightning.
         predictor: What ``load`` returns.
         metrics: The scores that it reports.
-        several_devices: Whether it trains with ``trainer.devices`` above 1.
+        several_devices: Whether it trains with ``trainer.devices`` above 1, or a function that tells from its settings.
         refit: Whether it can train again on all rows.
         inherited: For a task that takes up the model of ``init_from`` itself: gives the ``dataset`` keys that a new run
             takes from that model's description, and from whether the new run reads tables. Without it, the weights
@@ -52,7 +52,7 @@ class TaskSpec:
     training: str | type[Task]
     predictor: type[Predictor]
     metrics: Sequence[Metric]
-    several_devices: bool = False
+    several_devices: bool | Callable[[Any], bool] = False
     refit: bool = False
     inherited: Callable[[Mapping[str, Any], bool], dict[str, Any]] | None = None
     pictures: Sequence[str] = ()

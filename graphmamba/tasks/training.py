@@ -16,6 +16,7 @@ from graphmamba.nn.mamba import Mamba
 from graphmamba.nn.residuals import SDFResidual
 from graphmamba.tasks.metrics import selecting_metric
 from graphmamba.tasks.muon import Muon, weight_matrices
+from graphmamba.tasks.parts import Part
 from graphmamba.validation import Settings
 
 Scores = dict[str, float]
@@ -57,12 +58,13 @@ class Task(LightningModule):
     """Trains ``model``, the module that is saved. It is built as ``Task(data, setup)``.
 
     A subclass sets ``model``, and implements ``loss``, ``scores`` and ``scored_on``. There is no data loader: each
-    step draws its batch from torch's generator, which a run seeds anew for every epoch and process, so a resumed run
-    sees the batches that it would have seen.
+    step draws its batch from torch's generator, which a run seeds anew for every epoch, so a resumed run sees the
+    batches that it would have seen. Several processes draw the same batch, and each computes its ``part`` of it.
     """
 
     model: Any
     steps_per_epoch = 1
+    splits_batches = False
 
     def __init__(self, data: Any, setup: Setup) -> None:
         super().__init__()
@@ -72,6 +74,10 @@ class Task(LightningModule):
     def loss(self, step: int) -> Tensor:
         """The loss of one batch. ``step`` counts from 0 in each epoch."""
         raise NotImplementedError
+
+    def part(self, size: int) -> Part:
+        """This process's part of a training batch of ``size`` items."""
+        return Part(size, self.trainer.strategy if self.splits_batches else None)
 
     def scores(self, part: str, quick: bool = False) -> Scores:
         """The scores on ``val`` or ``test``; with ``quick``, those that are logged at each epoch."""
@@ -121,13 +127,17 @@ class Task(LightningModule):
 
     def training_step(self, step: int, _: int) -> Tensor:
         loss = self.loss(step)
+        if self.device.type == "cpu":  # a GPU would have to be waited for, so there the epoch's mean is checked
+            self.require_finite(loss)
+        return loss
+
+    def require_finite(self, loss: Tensor) -> None:
         # Summed over processes, so that they all stop together.
-        if not self.trainer.strategy.reduce(loss.detach().clone(), reduce_op="sum").isfinite():
+        if not (total := self.trainer.strategy.reduce(loss.detach().clone(), reduce_op="sum")).isfinite():
             raise RunError(
-                f"The loss became {loss.item()} in epoch {self.current_epoch + 1}, so the run was stopped. "
+                f"The loss became {total.item()} in epoch {self.current_epoch + 1}, so the run was stopped. "
                 "Lower optimizer.lr, or set trainer.gradient_clip or a model.norm."
             )
-        return loss
 
     def configure_optimizers(self) -> Any:
         settings = self.run_setup.optimizer

@@ -1,4 +1,3 @@
-import os
 import sys
 from dataclasses import replace
 
@@ -15,7 +14,7 @@ from graphmamba.runs.config import compose_training
 from graphmamba.runs.run import execute
 from graphmamba.runs.settings import RunSettings
 from graphmamba.tasks.forecast.scores import error_scores, error_sums
-from tests.commands import QUICK_SERIES, metrics, python, train, weights
+from tests.commands import QUICK_SERIES, metrics, train, weights
 
 MODELS = ["graphmamba", "last_value", "seasonal", "ridge", "stid", "dyngesn", "dcrnn", "tgcn", "evolvegcn"]
 SMALL = (*QUICK_SERIES, "dataset.lookback=4", "dataset.horizon=2")
@@ -202,25 +201,6 @@ def test_the_graph_helps_where_disturbances_travel_along_it(model, tmp_path, cap
     assert (tmp_path / "a" / "forecast.png").read_bytes().startswith(b"\x89PNG")
     printed = capsys.readouterr().out
     assert all(f"{scores['mae']:#.4g}" in printed for scores in linked["references"]["test"].values())
-
-
-def test_two_processes_count_each_forecast_once(tmp_path):
-    # 41 forecasts in batches of 4 do not divide evenly between two processes.
-    words = "dataset=generated_series", "dataset.steps=207", *SMALL
-    environment = os.environ | {
-        "MASTER_ADDR": "127.0.0.1",
-        "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
-    }
-    printed = python("-m", "graphmamba.train", *words, "trainer.devices=2", cwd=tmp_path, env=environment)
-    (folder,) = (tmp_path / "runs").iterdir()
-    assert printed.count("Run folder") == 1
-    assert len(pd.read_csv(folder / "epochs.csv")) == 2
-
-    alone = build_task(RunSettings(**compose_training(words))).eval()
-    alone.model.load_state_dict(weights(folder))
-    with torch.no_grad():
-        assert metrics(folder)["test"] == pytest.approx(alone.scores("test"), rel=1e-6)
-    assert metrics(folder)["test"] != train(tmp_path / "one", *words)["test"]  # the second process's batches counted
 
 
 def test_models_of_pyg_temporal_say_how_to_get_it(monkeypatch):

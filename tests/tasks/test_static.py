@@ -12,6 +12,7 @@ from data_pipelines.graphs.links import pair_keys, split_links
 from data_pipelines.graphs.pyg import Options, from_graphs
 from graphmamba.models.networks import STATIC
 from graphmamba.nn.cells import Edges, Inputs
+from graphmamba.nn.receptive_field import rounds_of
 from graphmamba.ops.sparse import SparseMatrix
 from graphmamba.runs.building import build_task
 from graphmamba.runs.config import compose_training
@@ -169,6 +170,35 @@ def test_held_out_links_carry_no_message_and_change_no_weight(tmp_path):
     scores = graphmamba.load(tmp_path / "a").predict(Data(x, links.joined["train"]), pairs=asked)["score"].to_numpy()
     linked, apart = scores.reshape(2, -1)
     assert metrics(tmp_path / "a")["test"]["auroc"] == pytest.approx((linked[:, None] > apart).mean())
+
+
+def test_a_batch_of_links_reads_a_neighbourhood_that_lacks_just_those_links():
+    def graph_and_task(*words):
+        words = "task=link", "dataset.nodes=2000", "dataset.edges=8000", "task.batch_size=8", "model=gcn", *words
+        task, seen = build_task(RunSettings(**compose_training(words))), []
+        task.model.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0]))
+        torch.manual_seed(0)
+        task.loss(0)
+        pattern, ids = next(rounds_of(seen[0].edges.index)).pattern, seen[0].node_id
+        assert len(ids) <= 4 * 8 * (1 + 2 + 2 * 2)
+        return set(pair_keys(ids[torch.stack([pattern.rows, pattern.columns])], 2000).tolist()), task
+
+    (hiding, task), (showing, _) = (graph_and_task("task.fanouts=[2,2]", f"task.hidden_share={x}") for x in (0.5, 0))
+    assert showing - hiding == set(pair_keys(task.links.joined["train"][:, task._shuffled[0]], 2000).tolist())
+
+
+def test_links_are_learned_in_batches_and_served_as_they_were_scored(tmp_path):
+    data = communities(300, 2400)
+    graph = Data(data.x, data.edge_index)
+    words = "task=link", "task.batch_size=64", "task.batches_per_epoch=15", "task.fanouts=[3]", *QUICK
+    model = graphmamba.fit(graph, *words, run_dir=tmp_path)
+    assert metrics(tmp_path)["test"]["auroc"] > 0.6
+
+    links = split_links(data.edge_index, None, 300, 0)
+    pairs = pd.DataFrame(torch.cat([links.joined["test"], links.apart["test"]], 1).T, columns=["source", "target"])
+    scores = torch.tensor(model.predict(Data(data.x, links.joined["train"]), pairs=pairs)["score"])[:, None]
+    linked = (torch.arange(len(pairs)) < len(pairs) // 2).float()[:, None]
+    assert flag_scores(scores, linked) == pytest.approx(metrics(tmp_path)["test"], rel=1e-5)
 
 
 def test_links_are_learned_and_served_by_name(tmp_path):

@@ -123,21 +123,24 @@ class ForecastTask(Task):
         sizes = self.protocol.horizon, self.train_end
         return Sampler(self.windows.series, self.origins["train"], *sizes, self.model.unit.cpu())
 
-    def _training_batch(self) -> tuple[Batch, Tensor]:
-        """With the weights of its errors."""
+    def _training_batch(self, own: slice = slice(None)) -> tuple[Batch, Tensor]:
+        """The ``own`` rows of one, with the weights of their errors."""
         origins, steps, size = self.origins["train"], self.model.steps, self.model.batch_size
         if self.model.reader is None:
-            origins = origins[torch.randint(len(origins), (size,))]
+            origins = origins[torch.randint(len(origins), (size,))][own]
             return self.windows.batch(origins, steps, steps, self.train_end), torch.ones(())
         origins, chosen, weights = self._sampler.draw(size, TRAINED_STEPS)
         metadata = self.model.metadata
         scales = metadata.scaler()[1][:, : metadata.num_targets], torch.tensor(metadata.multiplicative)
         changes = Disturbances.draw(origins, metadata.lookback, self.model.history, self.settings.disturbed, *scales)
-        batch = self.windows.batch(origins, steps, 1, self.train_end, chosen=chosen, disturbances=changes)
-        return batch, weights[:, None, None, :, None]
+        batch = self.windows.batch(
+            origins[own], steps, 1, self.train_end, chosen=chosen[own], disturbances=changes[own]
+        )
+        return batch, weights[own, None, None, :, None]
 
     def loss(self, step: int) -> Tensor:
-        batch, drawn = self._training_batch()
+        part = self.part(self.model.batch_size)
+        batch, drawn = self._training_batch(part.rows)
         batch, drawn = batch.to(self.device), drawn.to(self.device)
         output = self.model(batch)[0]
         targets = batch.targets[:, :, -output.shape[2] :]
@@ -147,7 +150,7 @@ class ForecastTask(Task):
         total = ((error.abs() if self.settings.loss == "mae" else error.square()) * drawn).sum()
         if self.model.quantiles is not None:
             total = total + (self.model.quantiles.loss(output, targets) * weights * drawn).sum()
-        return (total / known.sum().clamp(min=1)).float()
+        return part.weighted((total / known.sum().clamp(min=1)).float(), known.sum())
 
     def calibrate(self) -> None:
         if (quantiles := self.model.quantiles) is None:

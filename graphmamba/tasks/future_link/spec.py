@@ -22,4 +22,5 @@ SPEC = TaskSpec(
     training="graphmamba.tasks.future_link.training:FutureLinkTask",
     predictor=FutureLinkPredictor,
     metrics=[*(Metric(name, True) for name in ("mrr", "mrr_new", "mrr_repeated")), Metric("hits_at_10", True, False)],
+    several_devices=True,
 )

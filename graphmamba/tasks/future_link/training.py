@@ -48,9 +48,11 @@ class FutureLinkTask(ReplayTask):
         return isinstance(self.model.head, LinkHead)
 
     def loss_of(self, reading: Reading, due: Due) -> Tensor:
-        return torch.cat([self._losses(reading, step) for step in due]).mean()
+        part = self.part(len(due))
+        losses = torch.cat([self._losses(reading, step, step in due[part.rows]) for step in due])
+        return part.weighted(losses.mean(), len(losses))
 
-    def _losses(self, reading: Reading, step: int) -> Tensor:
+    def _losses(self, reading: Reading, step: int, scored: bool = True) -> Tensor:
         """The cross-entropy of each true target among its rivals, whose total is estimated from a sample.
 
         As in the ranking, rivals are the seen nodes without the source and its true targets. The sample has a part for
@@ -74,6 +76,8 @@ class FutureLinkTask(ReplayTask):
             barred[rows[pool[place] == targets], place[pool[place] == targets]] = True
         share = min(PARTNERS * len(sources) / max(len(owner), 1), 1)
         drawn = torch.rand(len(owner)) < share
+        if not scored:  # by another process, which has drawn the same
+            return torch.zeros(0, device=self.device)
         pairs = torch.cat([true, torch.stack([sources[owner[drawn]], partner[drawn]])], 1)
 
         nodes, at = torch.cat([sources, pool, *pairs]).unique(return_inverse=True)

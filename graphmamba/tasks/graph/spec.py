@@ -33,4 +33,5 @@ SPEC = TaskSpec(
     training="graphmamba.tasks.graph.training:GraphTask",
     predictor=GraphPredictor,
     metrics=CLASSIFICATION + REGRESSION,
+    several_devices=True,
 )

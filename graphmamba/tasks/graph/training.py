@@ -49,10 +49,13 @@ class GraphTask(ReportsLabels, Task):
         if step == 0:
             members = self.data.parts["train"]
             self._shuffled = members[torch.randperm(len(members))].tensor_split(self.steps_per_epoch)
-        logits, y = self._logits(self._shuffled[step]), self.data.y[self._shuffled[step]].to(self.device)
+        part = self.part(len(self._shuffled[step]))
+        members = self._shuffled[step][part.rows]
+        logits = self._logits(members)
         if self.regression is not None:
-            return self.regression.loss(logits, self._shuffled[step])
-        return F.binary_cross_entropy_with_logits(logits, y) if self.several else F.cross_entropy(logits, y)
+            return part.weighted(self.regression.loss(logits, members), self.regression.terms(members))
+        criterion = F.binary_cross_entropy_with_logits if self.several else F.cross_entropy
+        return part.weighted(criterion(logits, self.data.y[members].to(self.device)))
 
     def warnings(self, refit: bool) -> list[str]:
         return super().warnings(refit) + unread_edge_features(self.model.network, self.model.metadata)

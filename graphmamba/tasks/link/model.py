@@ -16,12 +16,18 @@ from graphmamba.tasks.static.metadata import GraphMetadata
 from graphmamba.tasks.static.reader import GraphReader
 from graphmamba.validation import Rate, Settings
 
+FANOUTS = (10, 5)
+BLOCK = 1 << 16  # pairs at a time
+
 
 class LinkSettings(Settings):
     name: Literal["link"]
     select_by: Literal["auroc", "average_precision", "loss"]
     embedding: PositiveInt
     hidden_share: Rate
+    batch_size: PositiveInt | None = None
+    batches_per_epoch: PositiveInt | None = None
+    fanouts: list[PositiveInt] | None = None
 
 
 class Linker(nn.Module):
@@ -43,9 +49,16 @@ class Linker(nn.Module):
         z, b = outputs_of(self.network, inputs).float().tensor_split([-1], 1)
         return torch.cat([F.normalize(z) * (self.log_scale / 2).exp(), b - 1], 1)  # most pairs are not linked
 
+    def embeddings(self, reader: GraphReader) -> Tensor:
+        """Of every node. With ``batch_size`` they come from sampled neighbourhoods, the same at every call."""
+        if self.settings.batch_size is None:
+            return self(reader.whole)
+        return torch.cat([self(inputs)[rows] for inputs, rows in reader.read_all(torch.arange(len(reader.x)))])
+
     def logits(self, embeddings: Tensor, pairs: Tensor) -> Tensor:
         left, right = self.factors(embeddings)
-        return (left.index_select(0, pairs[0]) * right.index_select(0, pairs[1])).sum(1)
+        blocks = [pairs] if torch.is_grad_enabled() else pairs.split(BLOCK, 1)
+        return torch.cat([(left.index_select(0, x[0]) * right.index_select(0, x[1])).sum(1) for x in blocks])
 
     def factors(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """Two matrices whose rows' dot products are the logits."""
@@ -53,4 +66,8 @@ class Linker(nn.Module):
         return torch.cat([z, b, torch.ones_like(b)], 1), torch.cat([z, torch.ones_like(b), b], 1)
 
     def reader(self, data: LabelledGraph, device: torch.device, node_id: Tensor | None = None) -> GraphReader:
-        return GraphReader(self.network, data, device, node_id=node_id)
+        size, fanouts = self.settings.batch_size, self.settings.fanouts
+        # A batch of links and of as many random pairs has four ends for each link.
+        return GraphReader(
+            self.network, data, device, size and 4 * size, FANOUTS if fanouts is None else fanouts, node_id
+        )

@@ -33,7 +33,7 @@ class LinkPredictor(OneGraphPredictor):
         With ``pairs``, a table of ``source,target``, it gives ``source, target, score`` for those.
         """
         reader, nodes = self.read(graph, edges, reading)
-        embeddings = self.model(reader.whole)
+        embeddings = self.model.embeddings(reader)
         if pairs is not None:
             ends = read_pairs(pairs, nodes.astype(str).tolist(), self.table_format(reading), "the graph")
             scores = self.model.logits(embeddings, ends.to(self.device)).cpu().numpy()
@@ -46,4 +46,4 @@ class LinkPredictor(OneGraphPredictor):
     def embed(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
         """A row per node: ``node`` and ``embedding_<channel>``. Nodes that should link have a large dot product."""
         reader, nodes = self.read(graph, edges, reading)
-        return pd.DataFrame({"node": nodes} | numbered("embedding", self.model(reader.whole)[:, :-1]))
+        return pd.DataFrame({"node": nodes} | numbered("embedding", self.model.embeddings(reader)[:, :-1]))

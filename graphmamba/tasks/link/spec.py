@@ -15,4 +15,5 @@ SPEC = TaskSpec(
     training="graphmamba.tasks.link.training:LinkTask",
     predictor=LinkPredictor,
     metrics=CLASSIFICATION,
+    several_devices=lambda settings: settings.batch_size is not None,
 )

@@ -1,5 +1,6 @@
 """Link prediction on a static graph."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.graphs.labelled import LabelledGraph
-from data_pipelines.graphs.links import split_links, with_links
+from data_pipelines.graphs.links import linked_pairs, split_links, with_links
+from graphmamba.errors import SettingError
 from graphmamba.tasks.classification import flag_scores
 from graphmamba.tasks.link.model import Linker
 from graphmamba.tasks.static.inputs import unread_edge_features
@@ -24,11 +26,20 @@ class LinkTask(Task):
 
     def __init__(self, data: LabelledGraph, setup: Setup) -> None:
         super().__init__(data, setup)
+        settings = setup.task
+        if settings.batch_size is None and (settings.batches_per_epoch or settings.fanouts is not None):
+            raise SettingError("task.batches_per_epoch and task.fanouts are for batches. Set task.batch_size too.")
         self.links = split_links(data.edge_index, data.edge_weight, len(data.x), setup.seed)
+        if settings.batch_size is not None:  # a sample depends on the order of the edges, which prediction sorts
+            joined, weight = linked_pairs(self.links.joined["train"], self.links.weight, len(data.x))
+            self.links = replace(self.links, joined=self.links.joined | {"train": joined}, weight=weight)
         data = replace(data, unit_rows=False)  # such small inputs learn slowly
         self.shown = with_links(data, self.links.joined["train"], self.links.weight)
         self.model = Linker(GraphMetadata.of(data), setup.task, setup.model)
         self._reader: GraphReader | None = None
+        if settings.batch_size is not None:
+            self._batches = math.ceil(len(self.links.weight) / settings.batch_size)
+            self.steps_per_epoch = settings.batches_per_epoch or self._batches
 
     @property
     def reader(self) -> GraphReader:
@@ -37,6 +48,8 @@ class LinkTask(Task):
         return self._reader
 
     def loss(self, step: int) -> Tensor:
+        if self.settings.batch_size is not None:
+            return self._batch_loss(step)
         joined, inputs = self.links.joined["train"], self.reader.whole
         if share := self.model.settings.hidden_share:
             # A link that is scored later sends no message, so the links that are scored here should not either.
@@ -47,6 +60,20 @@ class LinkTask(Task):
         apart = torch.randint(len(self.data.x), joined.shape)
         return F.binary_cross_entropy_with_logits(*self._judged(self.model(inputs), joined, apart))
 
+    def _batch_loss(self, step: int) -> Tensor:
+        """Some links and as many random pairs, on the neighbourhood of their ends."""
+        count = len(self.links.weight)
+        if step % self._batches == 0:
+            self._shuffled = torch.randperm(count).tensor_split(self._batches)
+        links = self._shuffled[step % self._batches]
+        pairs = torch.stack([self.links.joined["train"][:, links], torch.randint(len(self.data.x), (2, len(links)))])
+        nodes, pairs = pairs.unique(return_inverse=True)
+        part = self.part(len(links))
+        only, pairs = pairs[..., part.rows].unique(return_inverse=True)
+        hidden = torch.cat([links, links + count]) if self.settings.hidden_share else None
+        inputs, rows = self.reader.read(nodes, only=only, hidden=hidden)
+        return part.weighted(F.binary_cross_entropy_with_logits(*self._judged(self.model(inputs)[rows], *pairs)))
+
     def warnings(self, refit: bool) -> list[str]:
         return unread_edge_features(self.model.network, self.model.metadata)
 
@@ -54,7 +81,8 @@ class LinkTask(Task):
         return [self.data.edge_index, "link"]
 
     def scores(self, part: str, quick: bool = False) -> Scores:
-        logits, linked = self._judged(self.model(self.reader.whole), self.links.joined[part], self.links.apart[part])
+        embeddings = self.model.embeddings(self.reader)
+        logits, linked = self._judged(embeddings, self.links.joined[part], self.links.apart[part])
         return flag_scores(logits[:, None].cpu(), linked[:, None].cpu())
 
     def _judged(self, embeddings: Tensor, joined: Tensor, apart: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,4 +90,5 @@ class LinkTask(Task):
         return logits, (torch.arange(len(logits), device=self.device) < joined.shape[1]).float()
 
     def probe(self) -> None:
-        self.model(self.reader.whole)
+        reader = self.reader
+        self.model(reader.whole if reader.batch_size is None else next(reader.read_all(torch.arange(len(reader.x))))[0])

@@ -12,6 +12,7 @@ from graphmamba.tasks.continuous.ledger import Answers, Ledger
 from graphmamba.tasks.continuous.ledger_kernels import RANKS, RECEIVED, SENT, TARGET_ROW
 from graphmamba.tasks.continuous.metadata import LogMetadata
 from graphmamba.tasks.next_event.settings import NextEventSettings
+from graphmamba.tasks.parts import Part
 
 ACTIVE_SCALE = 1  # the count of the ledger whose decay says who is active now
 RECENT_PAIRS = 0.1  # the mean age of a recent pair, as a share of all pairs so far
@@ -57,8 +58,8 @@ class Objective:
         source[:, : self.historical] = events.source[earlier]
         return Queries(source.flatten(), target.flatten(), chunk.time.repeat(target.shape[1]))
 
-    def loss(self, scorer: Any, ledger: Ledger, rows: slice) -> Tensor:
-        """Takes the events of ``rows`` into ``ledger``."""
+    def loss(self, scorer: Any, ledger: Ledger, rows: slice, part: Part) -> Tensor:
+        """Takes the events of ``rows`` into ``ledger``, and scores those of ``part``."""
         chunk, settings, own = self.events[rows], self.settings, self.historical
         passage, answers = ledger.read(chunk, self.queries(rows))
         target = answers.places[:, TARGET_ROW].view(len(chunk), -1)
@@ -67,6 +68,7 @@ class Objective:
         usable = target >= 0
         usable[:, own + 1 :] &= ~torch.isin(sender + target[:, own + 1 :], sender + target[:, own, None])
         usable[:, :own] &= answers.met.view(usable.shape)[:, :own]
+        usable[: part.rows.start] = usable[part.rows.stop :] = False
 
         kept = usable.flatten().nonzero()[:, 0]
         found = scorer(ledger, passage, answers[kept])[:, 0]
@@ -78,7 +80,8 @@ class Objective:
         count = torch.from_numpy(chunk.count).to(found)
         stress = torch.where(passage.before.met, 1.0, settings.new_pair_weight).to(found)
         right = stress * (F.softplus(-true[:, 0]) + settings.ranking_weight * ranked)
-        return (count * (right + wrong)).sum() / count.sum()
+        terms = count[part.rows].sum()
+        return part.weighted((count * (right + wrong))[part.rows].sum() / terms, terms)
 
     def _weights(self, answers: Answers) -> Tensor:
         """The share of all targets that each drawn one stands for: its share over how often it is drawn."""

@@ -20,4 +20,5 @@ SPEC = TaskSpec(
         *(Metric(name, True) for name in ("mrr", "mrr_new")),
         *(Metric(name, True, printed=False) for name in ("auroc", "hits_at_10")),
     ],
+    several_devices=True,
 )

@@ -49,7 +49,8 @@ class NextEventTask(Task):
         ledger = self._ledger if step else self.model.scorer.start()
         assert ledger is not None
         self._ledger = ledger if step + 1 < len(self.chunks) else None  # validation needs the memory
-        return self.objective.loss(self.model.scorer, ledger, self.chunks[step])
+        rows = self.chunks[step]
+        return self.objective.loss(self.model.scorer, ledger, rows, self.part(rows.stop - rows.start))
 
     def probe(self) -> None:
         if isinstance(self.model.scorer, PairNetwork):

@@ -21,4 +21,5 @@ SPEC = TaskSpec(
     training="graphmamba.tasks.node.training:NodeTask",
     predictor=NodePredictor,
     metrics=CLASSIFICATION + REGRESSION,
+    several_devices=lambda settings: settings.batch_size is not None,
 )

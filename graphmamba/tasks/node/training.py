@@ -21,6 +21,7 @@ from graphmamba.tasks.class_counts import ClassCounts
 from graphmamba.tasks.classification import check_monitor, class_scores
 from graphmamba.tasks.node.model import NodeClassifier, NodeSettings
 from graphmamba.tasks.node.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
+from graphmamba.tasks.parts import Part
 from graphmamba.tasks.regression import Regression, ReportsLabels
 from graphmamba.tasks.sources.graphs import users_split
 from graphmamba.tasks.static.inputs import flat, unread_edge_features
@@ -107,6 +108,7 @@ class NodeTask(ReportsLabels, Task):
 
     def loss(self, step: int) -> Tensor:
         nodes, settings = self.data.parts["train"], self.settings
+        part = Part(len(nodes))
         if self._regularised:
             inputs, rows = self._with_dropped_edges(), nodes.to(self.device)
         elif settings.batch_size is None:
@@ -114,8 +116,10 @@ class NodeTask(ReportsLabels, Task):
         else:
             if step == 0:
                 self._shuffled = nodes[torch.randperm(len(nodes))].split(settings.batch_size)
-            nodes = self._shuffled[step]
-            inputs, rows = self.reader.read(nodes)
+            batch = self._shuffled[step]
+            part = self.part(len(batch))
+            inputs, rows = self.reader.read(batch, only=torch.arange(len(batch))[part.rows])
+            nodes = batch[part.rows]
         if settings.node_dropout:
             inputs = drop_nodes(inputs, settings.node_dropout)
 
@@ -128,8 +132,8 @@ class NodeTask(ReportsLabels, Task):
         if self.consistency is not None:
             loss += self.consistency(logits)
         if self.regression is not None:
-            return self.regression.loss(logits[rows], nodes) + loss
-        return F.cross_entropy(logits[rows], self.data.y[nodes].to(self.device)) + loss
+            return part.weighted(self.regression.loss(logits[rows], nodes), self.regression.terms(nodes)) + loss
+        return part.weighted(F.cross_entropy(logits[rows], self.data.y[nodes].to(self.device))) + loss
 
     def _with_dropped_edges(self) -> Inputs:
         if not self.settings.drop_edge:

@@ -54,19 +54,33 @@ class GraphReader:
         """``whole``, with only those of the edges that ``kept`` picks."""
         return replace(self.whole, edges=Edges(self._graph(self.data.edge_index[:, kept], len(self.x), kept)))
 
-    def read(self, nodes: Tensor, random: torch.Generator | None = None) -> tuple[Inputs, Tensor]:
-        """The inputs that give outputs for ``nodes``, and the rows of the output that those are."""
-        first = torch.arange(len(nodes), device=self.device)
+    def read(
+        self,
+        nodes: Tensor,
+        random: torch.Generator | None = None,
+        only: Tensor | None = None,
+        hidden: Tensor | None = None,
+    ) -> tuple[Inputs, Tensor]:
+        """The inputs that give outputs for ``nodes``, and the rows of the output that those are.
+
+        With ``batch_size``, ``only`` holds the positions in ``nodes`` whose outputs are needed, and the neighbourhood
+        lacks the ``hidden`` edges.
+        """
         if self.batch_size is None:
             if self.reach is None:
                 return self.whole, nodes.to(self.device)
             ids, graph, rows = torch.arange(len(self.x)), self.graph, nodes.to(self.device)
         else:
             ids, edge_index, edges = self.sample(nodes, random)
-            graph, rows = self._graph(edge_index, len(ids), edges), first
+            if hidden is not None:
+                shown = ~torch.isin(edges, hidden)
+                edge_index, edges = edge_index[:, shown], edges[shown]
+            graph = self._graph(edge_index, len(ids), edges)
+            rows = (torch.arange(len(nodes)) if only is None else only).to(self.device)
         field = None if self.reach is None else ReceptiveField(graph, rows, self.reach)
-        ids = ids if field is None else ids[field.nodes.cpu()]
-        return Inputs(self._features(self.x[ids]), Edges(field or graph), node_id=self.node_id[ids]), first
+        if field is not None:
+            ids, rows = ids[field.nodes.cpu()], torch.arange(len(rows), device=self.device)
+        return Inputs(self._features(self.x[ids]), Edges(field or graph), node_id=self.node_id[ids]), rows
 
     def read_all(self, nodes: Tensor) -> Iterator[tuple[Inputs, Tensor]]:
         """``read`` for each batch of ``nodes``, with the same neighbourhoods every time."""

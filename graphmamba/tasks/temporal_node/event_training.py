@@ -61,10 +61,11 @@ class EventLabelTask(ReportsClasses, Task):
             self._ledger = self.model.scorer.start()
         (chunk, labels), ledger = self.chunks[step], self._ledger
         Replay(self.model.scorer, self.training_events[ledger.tick : chunk.start], ledger).advance()
-        asked = self.labelled[labels]
+        part = self.part(labels.stop - labels.start)
+        asked, y = self.labelled[labels][part.rows], self.data.y[labels][part.rows].to(self.device)
         passage, answers = ledger.read(self.training_events[chunk], asked)
         logits = self.model.scorer(ledger, passage, answers, torch.from_numpy(asked.features))
-        return F.cross_entropy(logits, self.data.y[labels].to(self.device), reduction="sum") / self._labels_per_step
+        return part.weighted(F.cross_entropy(logits, y, reduction="sum") / self._labels_per_step * (part.size / len(y)))
 
     def probe(self) -> None:
         Replay(self.model.scorer, self.training_events[-CHUNK:]).advance()

@@ -103,4 +103,5 @@ SPEC = TaskSpec(
     training="graphmamba.tasks.temporal_node.training:build",
     predictor=TemporalNodePredictor,
     metrics=CLASSIFICATION + REGRESSION,
+    several_devices=True,
 )

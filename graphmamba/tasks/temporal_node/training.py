@@ -74,22 +74,27 @@ class TemporalNodeTask(ReportsLabels, ReplayTask):
     def warnings(self, refit: bool) -> list[str]:
         return super().warnings(refit) + self.model.metadata.faults(self.data.history)
 
-    def _logits(self, reading: Reading, due: Due) -> tuple[Tensor, slice]:
-        rows = slice(*torch.searchsorted(self.data.step, torch.tensor([due[0], due[-1] + 1])).tolist())
+    def _labels_of(self, due: Due) -> Tensor:
+        return torch.arange(*torch.searchsorted(self.data.step, torch.tensor([due[0], due[-1] + 1])).tolist())
+
+    def _logits(self, reading: Reading, rows: Tensor) -> Tensor:
         node, step = (x[rows].to(self.device) for x in (self.data.node, self.data.step))
-        return self.model(reading, self.counts, node, step), rows
+        return self.model(reading, self.counts, node, step)
 
     def loss_of(self, reading: Reading, due: Due) -> Tensor:
-        logits, rows = self._logits(reading, due)
+        labels = self._labels_of(due)
+        part = self.part(len(labels))
+        rows = labels[part.rows]
+        logits = self._logits(reading, rows)
         if self.regression is not None:
-            return self.regression.loss(logits, rows)
-        return F.cross_entropy(logits, self.data.y[rows].to(self.device))
+            return part.weighted(self.regression.loss(logits, rows), self.regression.terms(rows))
+        return part.weighted(F.cross_entropy(logits, self.data.y[rows].to(self.device)))
 
     def scored_on(self) -> list[Any]:
         return [self.data.node, self.data.step, self.data.y]
 
     def scores(self, part: str, quick: bool = False) -> Scores:
-        logits = torch.cat([self._logits(*stop)[0] for stop in self.replay(self.wanted[part])])
+        logits = torch.cat([self._logits(x, self._labels_of(due)) for x, due in self.replay(self.wanted[part])])
         if self.regression is not None:
             return self.regression.scores(logits, part)
         return self._scores(logits.float().log_softmax(1).cpu(), part)
