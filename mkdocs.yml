@@ -17,6 +17,7 @@ nav:
       - Your own files: files.md
       - Forecasting: forecasting.md
       - A forecast every night: nightly.md
+      - Filling gaps and finding faults: gaps.md
       - Static graphs: graphs.md
       - Events one by one: next-event.md
       - Events in snapshots: events.md

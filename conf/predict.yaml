@@ -4,7 +4,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 run_dir: null       # a finished run, or its model folder
-out: null           # CSV or Parquet; null: forecast.csv, or for other tasks predictions.csv
+out: null           # CSV or Parquet; null: forecast.csv, filled.csv, or for other tasks predictions.csv
 trust_code: false   # allow the model to import a class from outside graphmamba
 device: cpu         # where the model runs: cpu, gpu, auto (a GPU if there is one), or one GPU such as cuda:1
 
@@ -13,6 +13,10 @@ series: null        # the latest readings
 known: null         # a table or a list of them, like those of training, to the end of the horizon
 past: null          # the tables of past covariates, up to the last reading
 plot: null          # a picture of the readings and the forecast, such as forecast.png
+
+# Filling gaps, which also takes the options above, and nodes and edges for new places
+suspects: null      # a further table to write: each reading beside what was expected, the most suspect first
+fault_steps: null   # the longest fault that cannot vouch for itself there; null: two days
 
 # Static graphs
 nodes: null         # null: the graph that the run was trained on
@@ -23,7 +27,7 @@ embedding: false    # true: each node's embedding, in place of its class or its 
 events: null        # the log so far
 
 # Links, of a static graph or of events
-top: null           # partners for each node; null: 10
+top: null           # partners for each node, or the rows of suspects; null: 10, or all
 new_only: false     # true: of events, only those that it has not met
 exact: false        # true: of events, rank all targets even in a large log, and not only retrieved candidates
 pairs: null         # a table of source,target to score, in place of top; for next_event it may have a time
@@ -51,6 +55,7 @@ hydra:
     template: |
       Predicts from a saved model:
         python -m graphmamba.predict run_dir=<run> series=<file> out=forecast.csv
+        python -m graphmamba.predict run_dir=<run> series=<file> out=filled.csv suspects=suspects.csv
         python -m graphmamba.predict run_dir=<run> nodes=<file> edges=<file> out=classes.csv
         python -m graphmamba.predict run_dir=<run> events=<file> top=5 out=partners.csv
 

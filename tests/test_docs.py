@@ -89,7 +89,12 @@ def test_the_tutorial_leads_to_a_plotted_forecast_that_beats_the_simple_rules(in
 
 @pytest.mark.parametrize(
     ("page", "file", "rows"),
-    [("graphs", "classes.csv", 120), ("events", "partners.csv", 3 * 40), ("next-event", "partners.csv", 3 * 40)],
+    [
+        ("gaps", "filled.csv", 672 * 6),
+        ("graphs", "classes.csv", 120),
+        ("events", "partners.csv", 3 * 40),
+        ("next-event", "partners.csv", 3 * 40),
+    ],
 )
 def test_the_examples_on_the_example_files_run(page, file, rows, in_a_clone):
     for line in commands_of(f"docs/{page}.md"):

@@ -1,4 +1,4 @@
-"""The public forecasting benchmarks, in the units of their files."""
+"""The public benchmarks of series, in the units of their files."""
 
 import json
 import pickle
@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from data_pipelines.downloads import RawFile, fetch, github_url
 from data_pipelines.errors import DataError
 from data_pipelines.series.edges import edges_by_step, edges_from_index, edges_from_matrix, no_edges
+from data_pipelines.series.gaps import PARTS, WithheldSeries
 from data_pipelines.series.series import Edges, Places, Series
 from data_pipelines.series.times import future_times
 
@@ -23,7 +24,11 @@ _TGCN = ("lehaifeng/T-GCN", "219a2346f5bf68d54d91a948e7a41a08f9edc46b")
 _TEMPORAL = ("benedekrozemberczki/pytorch_geometric_temporal", "adefe44265ad8faf239fd6cf3b59b95ca3ee60aa")
 _UCTB = ("uctb/Urban-Dataset", "87e33c91439dbd1543e143413baad030b558cde7")
 _RESLSTM = ("JinleiZhangBJTU/ResNet-LSTM-GCN", "78b257bb362d1d0b48bce6fda6250ed67b2e8381")
+_PRISTI = ("LMZZML/PriSTI", "8ba37cc1a84cf706e767ae071101b3f02c921c9a")
 _SHA256 = {
+    "pm25_ground.txt": "8f77b738ae4c50621705a308e606e6229564ad7ad20358986bd6031355f0ab5f",
+    "pm25_missing.txt": "3f991eab5bbc5e644e61360e6b71ce45179c86cf650b3bb9a53771d8f9953fe3",
+    "pm25_latlng.txt": "a7423dafe4ecdec5ba04b4b6b047a53df1b9c04aed0a2957f1c698761715d7c1",
     "Pedestrian_Melbourne.zip": "d8c94234dd64ead84813e0cb6a5a99a785f898b0dacee8bbca77119ff757e32e",
     "in_15min.csv": "f4dd5329fddb7bb6ccca823092d4b5672dfc434f4f682ec2c64970a0f795a3e8",
     "adjacency.csv": "4f91efa682c91c56994554745ca9c5c82142c48a54022bcc916be48e56dbc2ad",
@@ -63,8 +68,26 @@ def melbourne() -> Series:
     counts[counts < 0] = np.nan
     names = [sensor[4] for sensor in sensors]
     series = _series(counts, ["pedestrians"], no_edges(), names, pd.Timestamp("2021-01-01"), "h")
-    degrees = torch.tensor([sensor[2:4] for sensor in sensors], dtype=torch.float64)
-    return replace(series, places=Places(name, ((degrees - degrees.mean(0)) / degrees.std(0)).float(), degrees, True))
+    return replace(series, places=_places(name, [sensor[2:4] for sensor in sensors]))
+
+
+def aqi36() -> WithheldSeries:
+    """A year of hourly PM2.5 at 36 stations in Beijing (Yi et al., 2016), split as by Cini et al. (2022).
+
+    March, June, September and December test. A tenth of the other steps validate: those just before these months.
+    """
+    names = "pm25_missing.txt", "pm25_ground.txt", "pm25_latlng.txt"
+    files = [RawFile(name, github_url(*_PRISTI, f"data/pm25/SampleData/{name}"), _SHA256[name]) for name in names]
+    folder = fetch("aqi36", files)
+    gappy, whole, stations = (pd.read_csv(folder / name, index_col=0) for name in names)
+    series = _series(gappy, ["pm25"], no_edges(), gappy.columns, pd.Timestamp(gappy.index[0]), "h")
+    tested = np.asarray(pd.DatetimeIndex(series.times).month % 3 == 0)
+    part, validated = tested * PARTS.index("test"), (~tested).sum() // 10 // 4
+    for start in np.flatnonzero(tested[1:] & ~tested[:-1]) + 1:
+        part[start - validated : start] = PARTS.index("val")
+    withheld = torch.tensor(whole.where(gappy.isna()).to_numpy(np.float32))[:, :, None]
+    series = replace(series, places=_places(names[2], stations.loc[gappy.columns.astype(int)]))
+    return WithheldSeries(**vars(series), part=torch.from_numpy(part), withheld=withheld)
 
 
 def beijing_metro() -> Series:
@@ -165,6 +188,11 @@ def _traffic_archive(folder: str, file: RawFile, prefix: str, start: pd.Timestam
 def _temporal_json(name: str) -> dict[str, Any]:
     file = RawFile(name, github_url(*_TEMPORAL, f"dataset/{name}"), _SHA256[name])
     return json.loads((fetch("pgt", [file]) / name).read_bytes())
+
+
+def _places(source: str, coordinates: ArrayLike) -> Places:
+    degrees = torch.from_numpy(np.array(coordinates, dtype=np.float64, order="C"))
+    return Places(source, ((degrees - degrees.mean(0)) / degrees.std(0)).float(), degrees, True)
 
 
 def _names(data: dict[str, Any]) -> list[str]:

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.edges import edges_from_index
+from data_pipelines.series.edges import edges_from_index, no_edges
 from data_pipelines.series.series import Edges, Places
 
 EARTH_RADIUS = 6371.0  # km
@@ -24,13 +24,9 @@ def edges_by_distance(places: Places | None, neighbours: int | None, radius: flo
             "Edges by distance need dataset.nodes=<file>, with the columns node and latitude, longitude or x, y."
         )
     placed = places.coordinates.isfinite().all(1).nonzero()[:, 0].numpy()
-    points = places.coordinates[placed].numpy()
-    if places.on_earth:
-        latitude, longitude = np.radians(points.T)
-        across = np.cos(latitude)
-        points = EARTH_RADIUS * np.stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)], 1)
-        if radius is not None:  # the chord of that arc
-            radius = 2 * EARTH_RADIUS * np.sin(min(radius / (2 * EARTH_RADIUS), np.pi / 2))
+    points = _points(places.coordinates[placed].numpy(), places.on_earth)
+    if places.on_earth and radius is not None:  # the chord of that arc
+        radius = 2 * EARTH_RADIUS * np.sin(min(radius / (2 * EARTH_RADIUS), np.pi / 2))
     from scipy.spatial import KDTree  # slow to import, and prediction does not need it
 
     tree, limit = KDTree(points), np.inf if radius is None else radius * (1 + 1e-9)
@@ -46,6 +42,35 @@ def edges_by_distance(places: Places | None, neighbours: int | None, radius: flo
     index = index[:, np.lexsort(index)]
     lengths = np.linalg.norm(points[index[0]] - points[index[1]], axis=1)
     return edges_from_index(placed[index], 1 / (1 + (lengths / (lengths.sum() / max(len(lengths), 1) or 1)) ** 2))
+
+
+def edges_from_nearest(places: Places, sources: Tensor, targets: Tensor, neighbours: int) -> Edges:
+    """Edges to each of ``targets`` from the nearest of ``sources``, which both mark nodes.
+
+    They weigh what edges of their length would in ``edges_by_distance`` among the sources.
+    """
+    if places.coordinates is None:
+        return no_edges()
+    starts, ends = ((x & places.coordinates.isfinite().all(1)).nonzero()[:, 0].numpy() for x in (sources, targets))
+    if not (len(starts) and len(ends)):
+        return no_edges()
+    _check_count(len(ends) * neighbours)
+    points, ranks = _points(places.coordinates.numpy(), places.on_earth), list(range(1, len(starts) + 1))
+    from scipy.spatial import KDTree
+
+    tree = KDTree(points[starts])
+    usual = tree.query(points[starts], ranks[1 : neighbours + 1])[0].mean() if len(starts) > 1 else 1
+    lengths, near = tree.query(points[ends], ranks[:neighbours])
+    return edges_from_index([starts[near].ravel(), ends.repeat(near.shape[1])], 1 / (1 + (lengths / (usual or 1)) ** 2))
+
+
+def _points(coordinates: np.ndarray, on_earth: bool) -> np.ndarray:
+    """Latitudes and longitudes become points in space, in km."""
+    if not on_earth:
+        return coordinates
+    latitude, longitude = np.radians(coordinates.T)
+    across = np.cos(latitude)
+    return EARTH_RADIUS * np.stack([across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)], 1)
 
 
 def edges_by_correlation(readings: Tensor, least: float, neighbours: int | None) -> Edges:

@@ -21,15 +21,27 @@ from data_pipelines.tables.table import Table, fold, listed, quote
 LATITUDES, LONGITUDES = ("latitude", "lat"), ("longitude", "lon", "long", "lng")
 
 
-def with_places(series: Series, nodes: Sources, format: TableFormat) -> Series:
-    """Every column but names and notes is a feature, the coordinates too. Rows of other nodes are passed over."""
+def node_names(nodes: Sources, format: TableFormat) -> list[str]:
+    """The sorted names in a table of nodes."""
+    return _read(nodes, format)[2]
+
+
+def _read(nodes: Sources, format: TableFormat) -> tuple[Table, str, list[str], np.ndarray]:
     headings = [str(format.node_column or "node"), *NODE_HEADINGS, "name"]
-    table, key, names, rows = read_nodes(nodes, replace(format, header_line=None, node_column=None), [], headings)
+    return read_nodes(nodes, replace(format, header_line=None, node_column=None), [], headings)
+
+
+def with_places(series: Series, nodes: Sources, format: TableFormat, partial: bool = False) -> Series:
+    """Every column but names and notes is a feature, the coordinates too. Rows of other nodes are passed over.
+
+    A ``partial`` table is expected to lack some nodes.
+    """
+    table, key, names, rows = _read(nodes, format)
     found = pd.Index(names).get_indexer(pd.Index(series.nodes))
     if (found < 0).all():
         hint = did_you_mean(series.nodes[0], names)
         raise DataError(f"{table.name} lacks node {quote(series.nodes[0])}, and all others of the series.{hint}")
-    if (found < 0).any():
+    if (found < 0).any() and not partial:
         lacking = listed([name for name, row in zip(series.nodes, found, strict=True) if row < 0])
         warnings.warn(f"{table.name} has no row for {lacking}: they get no features and no place.", stacklevel=2)
 

@@ -32,6 +32,8 @@ class Request(Settings):
     top: PositiveInt | None
     new_only: bool
     exact: bool = False
+    suspects: str | None = None
+    fault_steps: PositiveInt | None = None
     trust_code: bool
     device: str = "cpu"
     dataset: dict[str, Any]

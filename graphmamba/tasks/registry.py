@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 TASKS = {
     name: f"graphmamba.tasks.{name}.spec:SPEC"
-    for name in ("node", "link", "graph", "forecast", "future_link", "temporal_node", "next_event")
+    for name in ("node", "link", "graph", "forecast", "impute", "future_link", "temporal_node", "next_event")
 }
 
 

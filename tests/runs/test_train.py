@@ -220,7 +220,7 @@ def test_outside_code_is_imported_only_when_trusted(words, tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("dataset=pubmd", 'Did you mean "pubmed"? Choose from: bitcoin_otc, chickenpox'),
+        ("dataset=pubmd", 'Did you mean "pubmed"? Choose from: aqi36, beijing_metro'),
         ("model=gnc", "gat, gatv2, gcn"),
         ("preset=nome", 'Did you mean "none"'),
         ("model.num_layer=3", 'Did you mean "model.num_layers"'),

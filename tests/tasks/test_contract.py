@@ -5,7 +5,7 @@ A new task joins by adding a function to ``EXAMPLES``. It writes a tiny data set
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -132,6 +132,19 @@ def forecast():
     )
 
 
+def impute():
+    example, series = forecast(), pd.read_csv("series.csv", parse_dates=["time"])
+    series.iloc[20:30, 1] = series.iloc[50:52, 2] = np.nan
+    saved(series, "series.csv")
+    return replace(
+        example,
+        settings="task.steps=12 task.batches_per_epoch=2",
+        fit=lambda *settings, **options: graphmamba.fit(series, *settings, edges="edges.csv", **options),
+        predict=lambda model: model.predict(series),
+        columns=["time", "node", "value", "filled"],
+    )
+
+
 def future_link():
     events = event_table()
     return Example(
@@ -187,7 +200,9 @@ def event_labels():
     )
 
 
-EXAMPLES = {make.__name__: make for make in (node, link, graph, forecast, future_link, temporal_node, next_event)}
+EXAMPLES = {
+    make.__name__: make for make in (node, link, graph, forecast, impute, future_link, temporal_node, next_event)
+}
 VARIANTS = {event_labels: "temporal_node"}  # a task's other kinds of data
 
 

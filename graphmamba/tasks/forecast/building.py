@@ -9,12 +9,13 @@ import torch
 from data_pipelines.errors import DataError
 from data_pipelines.series.series import Series
 from data_pipelines.series.statistics import seasonal_means
-from data_pipelines.tables.table import fold, listed
+from data_pipelines.tables.table import listed
 from graphmamba.errors import SettingError
 from graphmamba.tasks.forecast.choice import new_forecaster, with_history
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.new_nodes import copy_weights, places_in
 from graphmamba.tasks.forecast.settings import ForecastSettings, Protocol
+from graphmamba.tasks.series.inheritance import require_same_inputs
 from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.training import Setup
 
@@ -56,17 +57,7 @@ def build_forecaster(series: Series, metadata: SeriesMetadata, setup: Setup, tra
 def _inherited(metadata: SeriesMetadata, start: Forecaster) -> SeriesMetadata:
     """The weights depend on the calendar and the scalers, so those stay for the nodes that ``start`` knows."""
     old = start.metadata
-    described = {
-        "variables": lambda x: [fold(name) for name in x.variables],
-        "targets": lambda x: x.num_targets,
-        "known values": lambda x: [fold(column.name) for column in x.known],
-        "static features": lambda x: x.static_channels,
-        "even steps": lambda x: x.clock.even,
-        "horizon": lambda x: x.horizon,
-    }
-    for what, of in described.items():
-        if of(old) != of(metadata):
-            raise DataError(f"init_from needs the same {what} as that model had: {of(old)}, not {of(metadata)}.")
+    require_same_inputs(old, metadata)
     places = places_in(start, metadata.nodes).tolist()
     if max(places) < 0:
         warnings.warn(f"The model of init_from knows none of the nodes. It has {listed(old.nodes)}.", stacklevel=2)

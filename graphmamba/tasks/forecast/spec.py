@@ -10,18 +10,14 @@ from graphmamba.tasks.forecast.choice import new_forecaster
 from graphmamba.tasks.forecast.predictor import ForecastPredictor
 from graphmamba.tasks.forecast.settings import ForecastSettings, Protocol
 from graphmamba.tasks.metrics import Metric
+from graphmamba.tasks.series.inheritance import inherited_reading
 from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.sources.series import USERS_SERIES, users_series, with_further_tables
 from graphmamba.tasks.spec import TaskSpec
 
 
 def _inherited(saved: Mapping[str, Any], reads_tables: bool) -> dict[str, Any]:
-    dataset = {key: saved["data"][key] for key in ("lookback", "horizon")}
-    if reads_tables:
-        dataset |= {key: value for key, value in saved["reading"].items() if value is not None}
-        dataset["timezone"] = dataset.get("timezone") or saved["data"]["clock"]["timezone"]
-        dataset["targets"] = saved["data"]["variables"][: saved["data"]["num_targets"]]
-    return dataset
+    return {key: saved["data"][key] for key in ("lookback", "horizon")} | inherited_reading(saved, reads_tables)
 
 
 SPEC = TaskSpec(

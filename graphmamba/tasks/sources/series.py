@@ -1,15 +1,19 @@
 """A user's series, and the tables that go with it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeGuard
 
+import pandas as pd
+import torch
 from pydantic import PositiveInt
 
+from data_pipelines.errors import DataError
 from data_pipelines.series.covariates import with_known, with_past
-from data_pipelines.series.places import with_places
+from data_pipelines.series.places import node_names, with_places
 from data_pipelines.series.series import Series
 from data_pipelines.series.splits import training_steps
-from data_pipelines.series.user_files import read_series
+from data_pipelines.series.user_files import MAX_READINGS, read_edges, read_series
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Sources
 from graphmamba.errors import SettingError
@@ -43,6 +47,36 @@ def users_series(
         val_start=val_start,
         test_start=test_start,
     )
+
+
+def users_series_with_unsensed(
+    format: TableFormat,
+    series: list[str] | str | None = None,
+    edges: list[str] | str | None = None,
+    nodes: list[str] | str | None = None,
+    targets: list[str] | str | None = None,
+    missing_values: list[float] | None = None,
+    val_start: str | float | None = None,
+    test_start: str | float | None = None,
+) -> Series:
+    """A node that only the table of nodes names joins the series, without readings. Edges may name it."""
+    if series is None:
+        raise SettingError("This task needs a table of readings: dataset.series=<file>.")
+    data = users_series(format, series, None, targets, missing_values, val_start, test_start)
+    named = [] if nodes is None else node_names(nodes, format)
+    # A table that names none of the series' nodes is the wrong one, and the next stage says so.
+    if not set(named).isdisjoint(data.nodes) and (names := sorted({*data.nodes, *named})) != list(data.nodes):
+        if len(data.values) * len(names) * len(data.variables) > MAX_READINGS:
+            raise DataError(
+                f"With the {len(names):,} nodes of dataset.nodes, the series has over {MAX_READINGS:,} readings."
+            )
+        values = data.values.new_full((len(data.values), len(names), len(data.variables)), torch.nan)
+        values[:, pd.Index(names).get_indexer(pd.Index(data.nodes))] = data.values
+        data = replace(data, values=values, nodes=tuple(names))
+    if format.day_first is None:
+        format = replace(format, day_first=data.day_first)
+    name = series if isinstance(series, str) else "the series"
+    return replace(data, edges=read_edges(edges, data.nodes, data.times, format, name, data.period))
 
 
 def with_further_tables(

@@ -1,0 +1,104 @@
+"""Makes a model for a series: its split, its graph, its seasons, and what is fitted in closed form."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.series.derived_edges import edges_by_correlation, edges_by_distance, edges_from_nearest
+from data_pipelines.series.gaps import PARTS, WithheldSeries
+from data_pipelines.series.seasons import MIN_CYCLES, Season, find_seasons
+from data_pipelines.series.series import Edges, Places, Series
+from data_pipelines.series.splits import split_by_date
+from graphmamba.errors import SettingError
+from graphmamba.tasks.impute.metadata import ImputeMetadata
+from graphmamba.tasks.impute.readings import CYCLES
+from graphmamba.tasks.impute.settings import ImputeSettings, Protocol
+from graphmamba.tasks.series.edges import with_derived_edges
+
+MIN_STEPS = 20
+NEIGHBOURS = 8  # of each node, where the config asks for no edges
+MIN_CORRELATION = 0.1
+MIN_VARIATION = 1 / 3  # deviation over mean, from which a variable that is never negative is multiplicative
+
+
+def parts_of(series: Series, protocol: Protocol) -> dict[str, Tensor]:
+    """``[steps]`` for each part, true at its steps."""
+    step = torch.arange(len(series.times))
+    if isinstance(series, WithheldSeries):
+        return {name: series.part == place for place, name in enumerate(PARTS)}
+    if len(step) < MIN_STEPS:
+        raise DataError(
+            f"The series has {len(step)} steps: too few to train, validate and test. That takes {MIN_STEPS}."
+        )
+    parts = split_by_date(series, protocol.val_start, protocol.test_start)
+    return {name: (step >= part.start) & (step < part.stop) for name, part in parts.items()}
+
+
+def left_out_nodes(series: Series, settings: ImputeSettings) -> Tensor:
+    """``[nodes]``, true for those of ``task.left_out``."""
+    names = list(map(str, settings.left_out or ()))
+    for name in names:
+        if name not in series.nodes:
+            hint = did_you_mean(name, series.nodes) + " Quote a name that looks like a number." * name.isdigit()
+            raise SettingError(f'task.left_out names "{name}", which is no node of the series.{hint}')
+    return torch.from_numpy(pd.Index(series.nodes).isin(names))
+
+
+def graph_of(seen: Series, protocol: Protocol) -> Edges:
+    """Fixed edges without self-loops: as given or asked for, or else by distance, or else by correlation."""
+    sensed, places = ~seen.values[:, :, : seen.num_targets].isnan().all(2).all(0), seen.places
+    if len(seen.edges.weight):
+        seen = replace(seen, edges=both_ways(seen.edges, len(seen.nodes)))
+    placed = 0
+    if places is not None and places.coordinates is not None:
+        # A place without readings has nothing to tell its neighbours.
+        points = places.coordinates.where(sensed[:, None], torch.nan)
+        seen, placed = replace(seen, places=replace(places, coordinates=points)), int(points.isfinite().all(1).sum())
+    edges = with_derived_edges(seen, protocol, len(seen.times)).edges
+    if not (len(edges.weight) or protocol.neighbours or protocol.radius or protocol.correlation):
+        if placed > 1:
+            edges = edges_by_distance(seen.places, NEIGHBOURS, None)
+        else:
+            edges = edges_by_correlation(seen.values[:, :, 0], MIN_CORRELATION, NEIGHBOURS)
+    return edges if places is None else with_nearest(edges, places, sensed, ~sensed)
+
+
+def with_nearest(edges: Edges, places: Places, sensed: Tensor, others: Tensor) -> Edges:
+    """Each of ``others`` ``[nodes]`` that has a place and no edges gets some from the nearest of ``sensed``."""
+    more = edges_from_nearest(places, sensed, others.index_fill(0, edges.index[1], False), NEIGHBOURS)
+    return Edges(torch.cat([edges.index, more.index], 1), torch.cat([edges.weight, more.weight]))
+
+
+def both_ways(edges: Edges, nodes: int) -> Edges:
+    """A reading tells as much of the node upstream as of the one downstream. Changing edges get their mean weight."""
+    steps = 1 if edges.step is None else len(edges.step.unique())
+    index, weight = torch.cat([edges.index, edges.index.flip(0)], 1), edges.weight.repeat(2) / (2 * steps)
+    kept = (index[0] != index[1]) & (weight > 0)
+    matrix = torch.sparse_coo_tensor(index[:, kept], weight[kept], (nodes, nodes), check_invariants=True).coalesce()
+    return Edges(matrix.indices(), matrix.values())
+
+
+def describe(seen: Series, settings: ImputeSettings, train_end: int) -> ImputeMetadata:
+    """``seen`` has no readings but those of training, the last of which comes before step ``train_end``."""
+    metadata = ImputeMetadata.of(seen, train_end, train_end, settings.steps, 0, per_node=True, robust=True)
+    if settings.seasons is None:
+        lengths = find_seasons(seen, metadata.clock, train_end)
+    elif settings.seasons and not metadata.clock.even:
+        raise SettingError("task.seasons counts steps, and this series' steps are uneven. Set dataset.step.")
+    else:
+        lengths = [steps for steps in sorted(set(settings.seasons)) if MIN_CYCLES * steps <= train_end]
+    mean, deviation = (x.sum(0) for x in metadata.scaler())
+    low = metadata.ordinary_ranges()[0][0]
+    never_negative = ~((seen.values < 0) & (seen.values >= low)).any(0).any(0)
+    changes: dict[str, Any] = {
+        "seasons": tuple(Season(steps, CYCLES) for steps in lengths),
+        "multiplicative": (never_negative & (mean > 0) & (deviation > MIN_VARIATION * mean)).tolist(),
+    }
+    if seen.places is not None and seen.places.coordinates is not None:
+        coordinates = [x.tolist() if x.isfinite().all() else None for x in seen.places.coordinates]
+        changes |= {"coordinates": coordinates, "on_earth": seen.places.on_earth}
+    return metadata.model_copy(update=changes)

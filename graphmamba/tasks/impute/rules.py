@@ -1,0 +1,50 @@
+"""Simple ways to fill a gap. Each gives ``z`` ``[nodes, targets, steps]``, and interpolates where it has nothing."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from graphmamba.tasks.impute.cues import Linear
+from graphmamba.tasks.impute.readings import Brackets, Readings
+from graphmamba.tasks.impute.sensors import LEVELS, Sensors
+
+
+def _interpolation(readings: Readings, sensors: Sensors, used: int) -> Tensor:
+    values = readings.values[:, : sensors.targets]
+    return sensors.encoded(Brackets.of(~values.isnan(), readings.position).interpolated(values))
+
+
+def _seasonal(readings: Readings, sensors: Sensors, used: int) -> Tensor:
+    z = sensors.encoded(readings.values[:, : sensors.targets])
+    profiles = readings.profiles(z)
+    return profiles[-1][0].where(profiles[0][1] > 0, torch.nan) if profiles else torch.zeros_like(z)
+
+
+def _neighbours(readings: Readings, sensors: Sensors, used: int) -> Tensor:
+    return sensors.around(sensors.encoded(readings.values[:, : sensors.targets]))[0]
+
+
+def _ridge(readings: Readings, sensors: Sensors, used: int) -> Tensor:
+    z = sensors.regressed(LEVELS, sensors.encoded(readings.values), None, used)[0]
+    return z.where(~z.isnan(), _neighbours(readings, sensors, used))
+
+
+def _autoregression(readings: Readings, sensors: Sensors, used: int) -> Tensor:
+    z = sensors.encoded(readings.values)
+    return Linear.of(z, readings.profiles(z), readings.position, sensors, used, None).first
+
+
+RULES: dict[str, Callable[[Readings, Sensors, int], Tensor]] = {
+    "interpolation": _interpolation,
+    "seasonal": _seasonal,
+    "neighbours": _neighbours,
+    "ridge": _ridge,
+    "autoregression": _autoregression,
+}
+
+
+def by_rule(name: str, readings: Readings, sensors: Sensors, used: int) -> Tensor:
+    """A node without any reading gets its mean, which is 0."""
+    z = RULES[name](readings, sensors, used)
+    return z.where(~z.isnan(), _interpolation(readings, sensors, used)).nan_to_num(0)
