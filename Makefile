@@ -35,8 +35,9 @@ check-pins: setup
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(BIN)/python scripts/check_pins.py
 
+# The training command asks torch for huge pages too.
 benchmark: setup
-	$(BIN)/python -m experiments.benchmark $(ARGS)
+	THP_MEM_ALLOC_ENABLE=1 $(BIN)/python -m experiments.benchmark $(ARGS)
 
 gpu: setup
 	$(BIN)/python -m pytest -m gpu

@@ -1,4 +1,4 @@
-"""The scan and the block, forward and backward, against plain torch and mambapy."""
+"""The scan and the block, forward and backward, against plain torch, mambapy and a GRU."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,8 +11,15 @@ from torch import Tensor, nn
 from experiments.measure import Row, Work, milliseconds, peak_tensor_megabytes, threads
 from graphmamba.nn import Mamba
 from graphmamba.ops import selective_scan
+from graphmamba.ops.packing import Packing
 
 SHAPES = ((2708, 8, 128, 16), (3312, 12, 64, 16), (207, 288, 64, 16))
+# Three ways to divide 90,000 cells.
+LENGTHS = {
+    "even": [12] * 7500,
+    "one sequence of 90,000 steps": [90_000],
+    "72,000 steps among 1,500 × 12": [12] * 750 + [72_000] + [12] * 750,
+}
 
 
 def _step(h: Tensor, A: Tensor, delta: Tensor, drive: Tensor, B: Tensor, C: Tensor) -> tuple[Tensor, Tensor]:
@@ -94,7 +101,47 @@ def block(sequences: int = 3312, steps: int = 12, width: int = 64) -> Iterator[R
         for inputs, d_outputs, weight in operands:
             _ = inputs @ weight.T, d_outputs @ weight, d_outputs.T @ inputs
 
-    times = milliseconds({"ours": both_passes(ours, [x]), "products": products, "mambapy": both_passes(theirs, [x])})
+    blocks = {"ours": ours, "shared": Mamba(width, shared_decay=True), "mambapy": theirs}
+    times = milliseconds({"products": products} | {name: both_passes(each, [x]) for name, each in blocks.items()})
     case = f"Mamba({width}) on {sequences} × {steps}"
     yield Row("block", case, "ours / its matrix products", times["ours"], times["products"], "ms")
+    yield Row("block", case, "shared decay / its matrix products", times["shared"], times["products"], "ms")
     yield Row("block", case, "mambapy / ours", times["mambapy"], times["ours"], "ms")
+
+
+class GRU(nn.GRU):
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(x)[0]
+
+
+def gru(sequences: int = 55, steps: int = 2016, width: int = 64) -> Iterator[Row]:
+    """The default block has twice the GRU's inner width. The tasks' smaller one has the same."""
+    blocks = {
+        f"Mamba({width})": Mamba(width),
+        "with a shared decay": Mamba(width, shared_decay=True),
+        "with d_state=8, expand=1": Mamba(width, d_state=8, expand=1),
+    }
+    x, rival = torch.randn(sequences, steps, width, requires_grad=True), GRU(width, width, batch_first=True)
+    times = milliseconds({name: both_passes(each, [x]) for name, each in (blocks | {"gru": rival}).items()})
+    for name in blocks:
+        yield Row("gru", f"{name} on {sequences} × {steps}", "GRU / ours", times["gru"], times[name], "ms")
+
+
+def lengths(width: int = 64) -> Iterator[Row]:
+    """Long and uneven sequences, against as many cells in short and even ones."""
+    cells, module = sum(LENGTHS["even"]), Mamba(width)
+    inputs = [x[0].detach().requires_grad_() if x.dim() == 3 else x for x in scan_inputs(1, cells, width, 16)]
+
+    def of_scan(offsets: Tensor) -> Work:
+        return both_passes(lambda *x: selective_scan(*x, offsets=offsets)[0], inputs)
+
+    def of_block(offsets: Tensor) -> Work:
+        def output(x: Tensor, *_: Tensor) -> Tensor:
+            return module.forward_packed(x, Packing(offsets), {}, False)[0]
+
+        return both_passes(output, [inputs[0], *module.parameters()])
+
+    for part, work in (("scan", of_scan), ("block", of_block)):
+        times = milliseconds({case: work(torch.tensor([0, *each]).cumsum(0)) for case, each in LENGTHS.items()})
+        for case in list(LENGTHS)[1:]:
+            yield Row("lengths", case, f"{part}: these / even ones", times[case], times["even"], "ms")

@@ -1,10 +1,14 @@
-"""Whole epochs against stock PyG models, growth with size, and two large jobs."""
+"""Whole epochs against stock PyG models, growth with size, large jobs, and the start of a command."""
 
 import contextlib
 import io
 import json
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -21,6 +25,8 @@ from graphmamba.runs.settings import RunSettings
 
 LARGE_JOBS = {
     "1,000,000 nodes, 10,000,000 edges": "dataset.nodes=1000000 dataset.edges=10000000 task.batch_size=1024",
+    "the links of that graph": "task=link dataset.nodes=1000000 dataset.edges=10000000 task.batch_size=1024 "
+    "task.batches_per_epoch=50 task.fanouts=[5]",
     "2,000 nodes × 20,000 steps": "dataset=generated_series dataset.nodes=2000 dataset.steps=20000 task.serving=state "
     "task.batch_size=1 task.max_val_windows=10",
 }
@@ -104,6 +110,19 @@ def epochs() -> Iterator[Row]:
     times = milliseconds({"ours": _our_epoch("dataset=pubmed")[0], **stock})
     for name in stock:
         yield Row("epochs", "default model on PubMed", f"{name} / ours", times[name], times["ours"], "ms")
+
+
+def startup() -> Iterator[Row]:
+    """A forecast for six nodes, which is nearly all start-up."""
+    samples = Path(__file__).parents[1] / "tests/formats/2"
+    with tempfile.TemporaryDirectory() as folder:
+        options = f"run_dir={samples}/forecast", f"series={samples}/latest.csv", f"out={folder}/out.csv"
+        commands = {"predict": ("-m", "graphmamba.predict", *options), "torch": ("-c", "import torch")}
+        run = partial(subprocess.run, check=True, capture_output=True)
+        times = milliseconds({name: partial(run, [sys.executable, *words]) for name, words in commands.items()})
+    yield Row(
+        "startup", "the predict command", "its time / that of import torch", times["predict"], times["torch"], "ms"
+    )
 
 
 def _training_step(nodes: int, edges: int, steps: int) -> Work:
