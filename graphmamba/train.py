@@ -17,6 +17,7 @@ from graphmamba.runs.jobs import run_job
 
 
 def main(config: DictConfig, grid: Sequence[str] = ()) -> float | None:
+    keep_freed_memory()
     with lasting_imports():
         from graphmamba.runs.run import execute
 
@@ -24,7 +25,6 @@ def main(config: DictConfig, grid: Sequence[str] = ()) -> float | None:
     if hydra.mode == RunMode.MULTIRUN:
         threads = threads_under(plain(hydra.launcher))
         return run_job(resolve(config, hydra), hydra.sweep.dir, hydra.overrides.task, threads, grid)
-    keep_freed_memory()
     execute(resolve(config, hydra))
     return None
 
