@@ -1,6 +1,6 @@
 """Draws training batches: it hides readings, and cuts windows from what the model then sees."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from graphmamba.tasks.impute.peers import fold_of
 from graphmamba.tasks.impute.readings import Readings
 from graphmamba.tasks.impute.sensors import Sensors
 from graphmamba.tasks.impute.serving import CHUNK_CELLS
+from graphmamba.tasks.parts import Part
 
 SILENT, UNSENSED, NEW = 0.01, 0.025, 0.01  # of the nodes: without readings; those and unfamiliar; only unfamiliar
 MIN_WINDOWS = 8  # in the stretch of a wide series whose cues are computed at once
@@ -35,12 +36,17 @@ class Sampler:
             matrix = csr_array((sensors.edge_weight.numpy(), tuple(sensors.edge_index.numpy())), (nodes, nodes))
             self.groups = list(torch.from_numpy(reverse_cuthill_mckee(matrix).astype(np.int64)).tensor_split(groups))
 
-    def batches(self) -> Iterator[tuple[Batch, Tensor, Tensor]]:
-        """Without end: a batch, its hidden readings ``[rows, steps, targets]``, and its rows' ``Sensors.scale``."""
-        while True:
-            yield from self._of_one_draw(np.random.default_rng(int(torch.randint(1 << 62, ()))))
+    def batches(self, part_of: Callable[[int], Part] = Part) -> Iterator[tuple[Batch, Tensor, Tensor, Part]]:
+        """Without end: a batch, its hidden readings ``[rows, steps, targets]``, and its rows' ``Sensors.scale``.
 
-    def _of_one_draw(self, random: np.random.Generator) -> Iterator[tuple[Batch, Tensor, Tensor]]:
+        The batch holds this process's part of the windows, which comes last.
+        """
+        while True:
+            yield from self._of_one_draw(np.random.default_rng(int(torch.randint(1 << 62, ()))), part_of)
+
+    def _of_one_draw(
+        self, random: np.random.Generator, part_of: Callable[[int], Part]
+    ) -> Iterator[tuple[Batch, Tensor, Tensor, Part]]:
         total, targets, length = len(self.readings), self.sensors.targets, self.length
         steps = min(max(CHUNK_CELLS // self.readings.values[:, :, 0].numel(), MIN_WINDOWS * length), total)
         span = slice(start := int(random.integers(total - steps + 1)), start + steps)
@@ -58,6 +64,8 @@ class Sampler:
         cuts = windows.tensor_split(max(len(windows) // self.windows, 1))
         for choice in random.permutation(len(cuts) * len(self.groups)):
             some, nodes = cuts[choice % len(cuts)], self.groups[choice // len(cuts)]
+            part = part_of(len(some))
+            some = some[part.rows]
             hidden_readings = actual[nodes[:, None, None], :, some].transpose(0, 1).flatten(0, 1)
             scale = sensors.scale[nodes, :targets].repeat(len(some), 1, 1)
-            yield Batch.of(cues, readings, sensors, some, nodes, self.even), hidden_readings, scale
+            yield Batch.of(cues, readings, sensors, some, nodes, self.even), hidden_readings, scale, part

@@ -30,6 +30,7 @@ SPEC = TaskSpec(
         Metric("coverage", None),
         *(Metric(name, False, printed=False) for name in ("mse", "width")),
     ],
+    several_devices=True,
     refit=True,
     inherited=inherited_reading,
     pictures=("filled.png",),

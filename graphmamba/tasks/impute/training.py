@@ -25,6 +25,7 @@ from graphmamba.tasks.impute.sensors import UNLINKED, Sensors, restored
 from graphmamba.tasks.impute.serving import Estimates, Query, estimate, margin_of, queries
 from graphmamba.tasks.impute.settings import Protocol
 from graphmamba.tasks.impute.warm_start import copy_weights, with_inputs_of
+from graphmamba.tasks.parts import Part
 from graphmamba.tasks.series.matching import on_clock
 from graphmamba.tasks.series.quantiles import Quantiles
 from graphmamba.tasks.series.screening import screened
@@ -94,7 +95,7 @@ class ImputeTask(Task):
         self._unit = metadata.scaler()[1][:, :targets].mean(0)
         passes = PASSES * len(series.nodes) * len(readings) // settings.batch_cells
         self.steps_per_epoch = settings.batches_per_epoch or min(max(passes, MIN_BATCHES), MAX_BATCHES)
-        self._batches: Iterator[tuple[Batch, Tensor, Tensor]] = iter(())
+        self._batches: Iterator[tuple[Batch, Tensor, Tensor, Part]] = iter(())
 
     def warnings(self, refit: bool) -> list[str]:
         found, sensors, nodes = [*self._faults], self.model.sensors, np.array(self.series.nodes)
@@ -112,8 +113,8 @@ class ImputeTask(Task):
 
     def loss(self, step: int) -> Tensor:
         if step == 0:  # no draw outlasts its epoch, so a resumed run sees the same batches
-            self._batches = self._sampler.batches()
-        batch, actual, scale = next(self._batches)
+            self._batches = self._sampler.batches(self.part)
+        batch, actual, scale, part = next(self._batches)
         wanted = ~actual.isnan()
         row, _, target = wanted.nonzero().T
         actual, scale, unit = (x.to(self.device) for x in (actual[wanted], scale[row, target], self._unit[target]))
@@ -125,7 +126,7 @@ class ImputeTask(Task):
             z * torch.tensor([0, 1, 1], device=z.device), ((actual - value) / slope).detach()[:, None]
         )
         total = (error.abs() if self.settings.loss == "mae" else error.square()).sum() + spread.sum() / 2
-        return (total / max(len(error), 1)).float()
+        return part.weighted((total / max(len(error), 1)).float(), len(error))
 
     def _within(self, steps: Tensor) -> Series:
         return replace(self.series, values=self.series.values.masked_fill(~steps[:, None, None], torch.nan))
