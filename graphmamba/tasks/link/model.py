@@ -49,11 +49,12 @@ class Linker(nn.Module):
         z, b = outputs_of(self.network, inputs).float().tensor_split([-1], 1)
         return torch.cat([F.normalize(z) * (self.log_scale / 2).exp(), b - 1], 1)  # most pairs are not linked
 
-    def embeddings(self, reader: GraphReader) -> Tensor:
-        """Of every node. With ``batch_size`` they come from sampled neighbourhoods, the same at every call."""
-        if self.settings.batch_size is None:
+    def embeddings(self, reader: GraphReader, nodes: Tensor | None = None) -> Tensor:
+        """Of ``nodes``, or of all. With ``batch_size`` they come from sampled neighbourhoods, alike at every call."""
+        if nodes is None and self.settings.batch_size is None:
             return self(reader.whole)
-        return torch.cat([self(inputs)[rows] for inputs, rows in reader.read_all(torch.arange(len(reader.x)))])
+        batches = reader.read_all(torch.arange(len(reader.x)) if nodes is None else nodes)
+        return torch.cat([self(inputs)[rows] for inputs, rows in batches])
 
     def logits(self, embeddings: Tensor, pairs: Tensor) -> Tensor:
         left, right = self.factors(embeddings)

@@ -18,6 +18,8 @@ from graphmamba.tasks.static.metadata import GraphMetadata
 from graphmamba.tasks.static.reader import GraphReader
 from graphmamba.tasks.training import Scores, Setup, Task
 
+QUICK_LINKS = 10_000  # in the validation after an epoch of batches
+
 
 class LinkTask(Task):
     """Only training links ever carry messages. The seed draws the split."""
@@ -81,8 +83,10 @@ class LinkTask(Task):
         return [self.data.edge_index, "link"]
 
     def scores(self, part: str, quick: bool = False) -> Scores:
-        embeddings = self.model.embeddings(self.reader)
-        logits, linked = self._judged(embeddings, self.links.joined[part], self.links.apart[part])
+        pairs, nodes = torch.stack([self.links.joined[part], self.links.apart[part]]), None
+        if quick and self.settings.batch_size is not None:
+            nodes, pairs = pairs[..., :QUICK_LINKS].unique(return_inverse=True)
+        logits, linked = self._judged(self.model.embeddings(self.reader, nodes), *pairs)
         return flag_scores(logits[:, None].cpu(), linked[:, None].cpu())
 
     def _judged(self, embeddings: Tensor, joined: Tensor, apart: Tensor) -> tuple[Tensor, Tensor]:
