@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphmamba.models.watching import watch
 from graphmamba.nn.mamba import Scan
+from graphmamba.ops.scan import packed_scan
 from graphmamba.ops.scan.inputs import ScanInputs
 
 MAX_SEQUENCES = 512
@@ -25,7 +28,7 @@ def memory_length(model: nn.Module, call: Callable[[], object]) -> float | None:
     def measure(module: nn.Module, arguments: tuple[ScanInputs, str], result: tuple[Tensor, Tensor | None]) -> None:
         x, final = arguments[0], result[1]
         before = None if x.initial_state is None else by_final_state.get(x.initial_state.data_ptr())
-        size, aged, reader = _sizes_and_ages(x, before and before[:2])
+        size, aged, reader = _sizes_and_ages(x, before and before[:2], arguments[1])
         if total := float((reader * size).sum()):
             lengths.append(float((reader * aged).sum()) / total)
         if final is not None:
@@ -35,19 +38,27 @@ def memory_length(model: nn.Module, call: Callable[[], object]) -> float | None:
     return max(lengths, default=None)
 
 
-def _sizes_and_ages(x: ScanInputs, before: tuple[Tensor, Tensor] | None) -> tuple[Tensor, Tensor, Tensor]:
-    """For the first sequences' last step: the summed sizes of the state's terms, the same times age, and ``|C|``."""
+@torch.no_grad()
+def _sizes_and_ages(x: ScanInputs, before: tuple[Tensor, Tensor] | None, backend: str) -> tuple[Tensor, Tensor, Tensor]:
+    """For the first sequences' last step: the summed sizes of the state's terms, the same times age, and ``|C|``.
+
+    Each sum is the final state of the same scan, on the sizes of its inputs.
+    """
     offsets = x.offsets[: MAX_SEQUENCES + 1]
-    starts, steps = offsets[:-1], offsets.diff()
-    dt = x.step_sizes().double()
-    span = dt if x.elapsed is None else dt * x.elapsed[:, None]
-    zeros = dt.new_zeros(len(starts), *x.state_shape)
-    size, aged = (zeros, zeros) if before is None else (part[: len(starts)] for part in before)
-    reader = zeros
-    for step in range(max(steps.tolist(), default=0)):
-        running, rows = (step < steps)[:, None, None], (starts + step).clamp(max=len(dt) - 1)
-        decay = (span[rows, :, None] * x.A).exp()
-        new_size = decay * size + ((dt[rows] * x.u[rows])[:, :, None] * x.B[rows, None]).abs()
-        size, aged = new_size.where(running, size), (decay * aged + new_size).where(running, aged)
-        reader = x.C[rows, None].abs().double().where(running, reader)
-    return size, aged, reader
+    steps, cells = offsets.diff(), int(offsets[-1])
+    u, delta, B, C = x.u[:cells].float().abs(), x.delta[:cells], x.B[:cells].abs(), x.C[:cells]
+    elapsed = None if x.elapsed is None else x.elapsed[:cells]
+    first = x._replace(delta=delta, B=B, C=C, offsets=offsets, elapsed=elapsed, gate=None, return_state=True)
+
+    def final(u: Tensor, initial: Tensor | None) -> Tensor:
+        state = packed_scan(first._replace(u=u, initial_state=initial), backend if backend == "reference" else "auto")[
+            1
+        ]
+        assert state is not None
+        return state
+
+    age = offsets[1:].repeat_interleave(steps) - torch.arange(cells, device=u.device)
+    size, aged = (None, None) if before is None else (part[: len(steps)] for part in before)
+    older = None if size is None or aged is None else aged + steps[:, None, None] * size
+    reader = F.pad(C, (0, 0, 1, 0))[offsets[1:] * (steps > 0), None].abs().double()
+    return final(u, size), final(u * age[:, None], older), reader

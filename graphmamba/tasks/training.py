@@ -141,6 +141,7 @@ class Task(LightningModule):
 
     def configure_optimizers(self) -> Any:
         settings = self.run_setup.optimizer
+        self._clipped = list(self.parameters())  # walking the modules at every step would cost more than the clipping
         rates: dict[nn.Parameter, float | None] = {}
         undecayed = set()
         for module in self.modules():
@@ -183,4 +184,4 @@ class Task(LightningModule):
     ) -> None:
         # Lightning's own clipping refuses fused optimisers under mixed precision.
         if gradient_clip_val:
-            nn.utils.clip_grad_norm_(self.parameters(), gradient_clip_val, foreach=True)
+            nn.utils.clip_grad_norm_(self._clipped, gradient_clip_val, foreach=True)
