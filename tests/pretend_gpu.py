@@ -4,7 +4,9 @@ Every number is computed on the CPU. A tensor that is sent to ``cuda`` has its s
 rules for two devices hold. It says nothing about CUDA's kernels, speed or memory.
 """
 
+import sys
 from contextlib import ExitStack, contextmanager
+from traceback import walk_stack
 from unittest import mock
 
 import torch
@@ -17,6 +19,11 @@ from torch.utils._pytree import tree_leaves
 
 GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
 CROSS_DEVICES = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "expand_as", "view_as", "reshape_as"}
+# The host needs a value, or the size of the result, before it can go on.
+WAITS = {
+    *("item", "tolist", "__bool__", "__int__", "__float__", "__index__", "cpu", "equal"),
+    *("nonzero", "unique", "unique_consecutive", "bincount", "masked_select"),
+}
 
 
 def on_gpu(x):
@@ -38,9 +45,29 @@ def moved(x, to_gpu):
     return x if on_gpu(x) == to_gpu else marked(x.clone()) if to_gpu else x.clone()
 
 
+def waits(name, args, kwargs):
+    """Whether a call reads back from the GPU. A copy to the GPU does not count."""
+    if not (args and isinstance(args[0], Tensor) and on_gpu(args[0])):
+        return False
+    if name == "repeat_interleave":
+        return isinstance(args[:2][-1], Tensor) and "output_size" not in kwargs
+    if name in ("__getitem__", "__setitem__"):
+        return any(isinstance(x, Tensor) and x.dtype == torch.bool and on_gpu(x) for x in tree_leaves(args[1]))
+    return name in WAITS
+
+
 class _TwoDevices(TorchFunctionMode):
+    """``waited`` lists the places in the code where the host would have waited."""
+
+    def __init__(self):
+        super().__init__()
+        self.waited = []
+
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = dict(kwargs or {}), getattr(function, "__name__", "")
+        if waits(name, args, kwargs):
+            caller = next(x for x, _ in walk_stack(sys._getframe(1)) if not x.f_globals["__name__"].startswith("torch"))
+            self.waited.append(f"{caller.f_globals['__name__']}.{caller.f_code.co_name}")
         if name in ("_parse_to", "device"):
             return function(*args, **kwargs)
         if name == "__get__":
@@ -100,5 +127,4 @@ def pretend_gpu():
     with ExitStack() as stack:
         for name, replacement in replacements.items():
             stack.enter_context(mock.patch(name, replacement))
-        stack.enter_context(_TwoDevices())
-        yield
+        yield stack.enter_context(_TwoDevices())

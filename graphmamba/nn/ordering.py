@@ -50,7 +50,7 @@ class Ordering:
     def reversed(self) -> Self:
         """The same sequences, each from its last row to its first."""
         offsets, elapsed = self.packing.offsets, self.packing.elapsed
-        ends = (offsets[:-1] + offsets[1:] - 1).repeat_interleave(offsets.diff())
+        ends = (offsets[:-1] + offsets[1:] - 1).repeat_interleave(offsets.diff(), output_size=len(self.index))
         mirror = ends - torch.arange(len(ends), device=ends.device)
         if elapsed is not None:
             elapsed = elapsed.roll(-1)[mirror].index_fill(0, offsets[:-1], 0)

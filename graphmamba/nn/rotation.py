@@ -44,7 +44,9 @@ class Rotation(nn.Module):
         # One sum runs over all sequences, so a NaN in one must not enter it. That one's own scan still gives NaN.
         summed = F.pad(angle.nan_to_num(0, 0, 0).cumsum(0), (0, 0, 1, 0))
         bounds = summed[packing.offsets]
-        return summed[1:] - bounds[:-1].repeat_interleave(packing.offsets.diff(), 0), bounds.diff(dim=0)
+        return summed[1:] - bounds[:-1].repeat_interleave(packing.offsets.diff(), 0, output_size=len(u)), bounds.diff(
+            dim=0
+        )
 
 
 def turned(angle: Tensor, *vectors: Tensor) -> list[Tensor]:

@@ -89,8 +89,13 @@ def refuse_second_derivative(*_: Any) -> NoReturn:
 
 
 def is_fused(x: Tensor, backend: str = "auto") -> bool:
-    """Whether the operators around the scan, which have CPU kernels only, use them on ``x``."""
+    """Whether the operators around the scan use their CPU kernels on ``x``."""
     return x.device.type == "cpu" and backend != "reference" and not is_transformed()
+
+
+def is_on_gpu(x: Tensor, backend: str = "auto") -> bool:
+    """Whether the operators around the scan take their GPU path on ``x``."""
+    return x.is_cuda and backend != "reference" and not is_transformed()
 
 
 def working_dtype(x: Tensor) -> torch.dtype:

@@ -34,7 +34,8 @@ def offsets_of(index: Tensor, count: int) -> Tensor:
     """Where each of the values ``0..count - 1`` starts once ``index`` is sorted, and where the last ends."""
     if torch.compiler.is_compiling():  # which cannot know how long bincount's result is
         return index.new_zeros(count + 1).index_add(0, index + 1, torch.ones_like(index)).cumsum(0)
-    return F.pad(index.bincount(minlength=count).cumsum(0), (1, 0))
+    # bincount would make a GPU's host wait for the largest index.
+    return F.pad(index.new_zeros(count).index_add_(0, index, torch.ones_like(index)).cumsum(0), (1, 0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -75,6 +75,23 @@ class TestKernelsEqualReferences:
         check(name, 1500, 33)
 
 
+@pytest.mark.parametrize("name", ["propagate", "attend", "hops", "learned entries"])
+@given(nodes=st.integers(2, 40), channels=st.integers(1, 9))
+def test_the_operations_for_a_gpu_equal_the_references(name, nodes, channels):
+    """They are torch's own, so they run on a CPU too."""
+    graph = Graph(torch.randint(nodes, (2, 2 * nodes)), nodes)
+    x, values = leaf(nodes, channels), leaf(len(graph.pattern.rows))
+    learned = (lambda backend: propagate(SparseMatrix(graph.pattern, values), x, backend)), [x, values]
+    function, inputs = cases(nodes, channels).get(name, learned)
+    expected = with_gradients(function("reference"), inputs)
+    with pytest.MonkeyPatch.context() as patch, Recorder("aten") as recorder:
+        for module in ("propagate", "attend", "hops"):
+            patch.setattr(f"graphmamba.ops.{module}.is_fused", lambda *_: False)
+            patch.setattr(f"graphmamba.ops.{module}.is_on_gpu", lambda *_: True, raising=False)
+        assert_all_close(with_gradients(function("auto"), inputs), expected)
+    assert any("embedding_bag" in operator.name() for operator in recorder.calls)
+
+
 def test_convolution_equals_torchs():
     x, weight, bias = leaf(3, 7, 20), leaf(20, 4), leaf(20)
     ours = causal_conv(x.flatten(0, 1), weight, bias, torch.arange(4) * 7, None).view_as(x)
@@ -119,12 +136,12 @@ def test_dropout_follows_the_seed_and_masks_its_gradient_alike():
 
 
 class Recorder(TorchDispatchMode):
-    def __init__(self):
+    def __init__(self, namespace="graphmamba"):
         super().__init__()
-        self.calls = {}
+        self.calls, self.namespace = {}, namespace
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        if operator.namespace == "graphmamba":
+        if operator.namespace == self.namespace:
             self.calls.setdefault(operator, args)
         return operator(*args, **(kwargs or {}))
 

@@ -36,7 +36,8 @@ def test_interpreted_kernels_equal_the_reference():
 
 def test_kernels_compile_for_ampere_and_hopper(tmp_path):
     built = run_module("tests.ops.triton_checks", "compile", TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path))
-    assert set(built) == {"forward sm_80", "backward sm_80", "forward sm_90", "backward sm_90"}
+    kernels = "summarise", "join", "forward", "backward", "conv_forward", "conv_backward"
+    assert set(built) == {f"{kernel} sm_{capability}" for kernel in kernels for capability in (80, 90)}
 
 
 def test_cpu_tensors_are_refused_outside_the_interpreter():

@@ -1,4 +1,4 @@
-"""Checks of the Triton scan. Triton chooses between interpreter and compiler once per process, so
+"""Checks of the Triton kernels. Triton chooses between interpreter and compiler once per process, so
 ``python -m tests.ops.triton_checks interpret`` and ``... compile`` run them without a GPU.
 """
 
@@ -12,7 +12,10 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from graphmamba.ops import selective_scan
+from graphmamba.ops.conv import reference as plain_conv
+from graphmamba.ops.conv import triton as conv
 from graphmamba.ops.scan import triton as backend
+from tests.compare import assert_all_close, with_gradients
 from tests.ops.gpu_scan_cases import assert_equals_reference, floats, make_inputs
 
 
@@ -23,6 +26,33 @@ def equals_reference(*case, through=("y", "state"), **options):
 def workers_take_several_sequences(device):
     with patch.object(backend, "VALUES_IN_FLIGHT", 2 * 4 * 4), patch.object(backend, "CHUNK", 2):
         assert_equals_reference(make_inputs([3, 5, 0, 1, 4, 3], 3, 3, device=device), "triton")
+
+
+def in_pieces(*case, **options):
+    def check(device):
+        with patch.object(backend, "PIECE", 4), patch.object(backend, "CHUNK", 3):
+            x = make_inputs(*case, **options, device=device)
+            assert_equals_reference(x._replace(A=x.A / 4), "triton")  # slow decays reach across several cuts
+
+    return check
+
+
+def shared_decay_equals_the_reference(device):
+    x = make_inputs([3, 1], 3, 4, device=device)
+    assert_equals_reference(x._replace(A=x.A[:, :1]), "triton")
+
+
+def _convolution(lengths, channels, width, has_state, device):
+    shapes = (sum(lengths), 2 * channels), (channels, width), (channels,), (len(lengths), width - 1, channels)
+    x, weight, bias, state = (torch.randn(shape, device=device, requires_grad=True) for shape in shapes)
+    offsets = torch.tensor([0, *lengths], device=device).cumsum(0)
+    return (x[:, :channels], weight, bias, offsets, state if has_state else None), (x, weight, bias, state)
+
+
+def convolution_equals_the_reference(device):
+    for case in ([2, 0, 37, 1], 35, 4, True), ([5, 3], 3, 2, False), ([2], 1, 1, True), ([0], 3, 4, True):
+        arguments, leaves = _convolution(*case, device)
+        assert_all_close(*(with_gradients(x.causal_conv(*arguments).cpu(), leaves) for x in (conv, plain_conv)))
 
 
 def tiny_time_steps_keep_their_precision(device):
@@ -52,16 +82,16 @@ def _arguments(x):
     x = x._replace(delta=x.projected_delta())
     x = x._replace(**{name: value.detach().requires_grad_() for name, value in floats(x).items()})
     given = *x[:5], x.D, x.initial_state, x.elapsed, x.gate, x.delta_bias
-    return x.offsets, x.softplus, x.return_state, *given
+    return x.offsets, x.softplus, x.return_state, len(x.u) > 2, *given
 
 
 def operators_pass_opcheck(device):
     for x in make_inputs([2, 1], 3, 2, device=device), make_inputs([2], 3, 2, [], device=device):
         torch.library.opcheck(backend.scan_forward, _arguments(x))
-        given = (None if value is None else value.detach() for value in _arguments(x)[3:])
+        given = (None if value is None else value.detach() for value in _arguments(x)[4:])
         torch.library.opcheck(
             backend.scan_backward,
-            (x.offsets, x.softplus, x.u, x.initial_state, *given),
+            (x.offsets, x.softplus, x.u.new_zeros(0, *x.A.shape), x.u, x.initial_state, *given),
             test_utils=("test_schema", "test_faketensor"),
         )
 
@@ -74,11 +104,15 @@ CHECKS = {
     "one step, where A drops out": equals_reference([1, 1], 3, 4, ["D", "return_state"], through=["y"]),
     "a loss on the final state alone": equals_reference([2, 3], 3, 2, through=["state"]),
     "only empty sequences": equals_reference([0, 0], 3, 2),
+    "pieces that end before, at and after a cut": in_pieces([0, 4, 5, 0, 14, 1, 8, 3], 3, 2),
+    "pieces with no optional input": in_pieces([13], 33, 2, []),
     "no sequences": equals_reference([], 3, 2),
 } | {
     check.__name__.replace("_", " "): check
     for check in (
         workers_take_several_sequences,
+        shared_decay_equals_the_reference,
+        convolution_equals_the_reference,
         tiny_time_steps_keep_their_precision,
         large_inputs_stay_finite,
         nan_stays_in_its_sequence_and_channel,
@@ -98,7 +132,7 @@ def interpret_all():
 
 
 def compile_for(capability, x):
-    """Both kernels as Triton specialises them for the operators' own arguments, built but not launched."""
+    """The kernels as Triton specialises them for the operators' own arguments, built but not launched."""
     driver = SimpleNamespace(
         get_current_device=lambda: capability,  # Triton keeps one target per device.
         get_current_stream=lambda device: 0,
@@ -111,8 +145,9 @@ def compile_for(capability, x):
         built.append(kernel.warmup(*args, grid=grid, **options))
 
     with patch.object(triton.JITFunction, "__getitem__", lambda kernel, grid: partial(build, kernel, grid)):
-        y, state = backend.scan_forward(*_arguments(x))
-        (y.sum() + state.sum()).backward()
+        y, state, _ = backend.scan_forward(*_arguments(x))
+        convolved = conv.causal_conv(*_convolution([len(x.u)], *x.A.shape[:1], 4, x.return_state, "cpu")[0])
+        (y.sum() + state.sum() + convolved.sum()).backward()
     return built
 
 
@@ -120,9 +155,9 @@ def compile_all():
     # Triton turns a size or stride of 1 into a constant, which is a different program.
     for capability, x in (
         (80, make_inputs([2, 2], 64, 16)),
-        (90, make_inputs([2, 2], 64, 16)),
+        (90, make_inputs([2], 64, 16)),
         (80, make_inputs([1], 1, 1, [])),
-        (90, make_inputs([1], 3, 5, dtype=torch.float64)),
+        (90, make_inputs([3], 3, 5, dtype=torch.float64)),
     ):
         for kernel in compile_for(capability, x):
             assert kernel.asm["cubin"]

@@ -16,6 +16,7 @@ from graphmamba.runs.config import compose_training
 from graphmamba.runs.identity import identity
 from graphmamba.runs.settings import TrainerSettings
 from graphmamba.runs.trainer import on_this_machine
+from graphmamba.tasks.training import Task
 from tests.commands import command, refusal, train
 from tests.pretend_gpu import pretend_gpu
 from tests.tasks.test_contract import COMMON, EXAMPLES, overrides
@@ -88,9 +89,37 @@ def assert_trains_on_a_gpu_and_predicts_on_both(example):
     pd.testing.assert_frame_equal(on_gpu[numbers], on_cpu[numbers], rtol=1e-3, atol=1e-4)
 
 
-def test_every_task_keeps_its_tensors_on_one_device(example):
-    with pretend_gpu():
+# Where a step may read back from the GPU: to lay out its batch, and in the loop that stands in for Triton's scan.
+MAY_WAIT = ("ops.scan.reference", "nn.graph", "nn.ordering", "tasks.snapshots", "tasks.continuous")
+
+
+def test_every_task_keeps_its_tensors_on_one_device_and_waits_for_it_only_to_lay_out_a_batch(example, monkeypatch):
+    training_step, waited = Task.training_step, []
+
+    def watched(*arguments):
+        gpu.waited.clear()
+        loss = training_step(*arguments)
+        waited.append({place.removeprefix("graphmamba.") for place in gpu.waited})
+        return loss
+
+    monkeypatch.setattr(Task, "training_step", watched)
+    example.settings += " trainer.max_epochs=2"
+    with pretend_gpu() as gpu:
         assert_trains_on_a_gpu_and_predicts_on_both(example)
+    has_one_graph = example.settings.startswith(("task=node", "task=forecast"))
+    assert waited[-1] and all(place.startswith(MAY_WAIT[: 1 if has_one_graph else None]) for place in waited[-1])
+
+
+@pytest.mark.parametrize("aggr", ["gcn", "max", "attention"])
+@pytest.mark.parametrize("history", ["time", "hops", "depth"])
+def test_a_network_on_a_prepared_graph_never_waits_for_the_gpu(history, aggr):
+    with pretend_gpu() as gpu:
+        model = graphmamba.GraphMamba(3, 8, 2, 2, history=history, aggr=aggr, num_hops=2, rotate=True).to("cuda")
+        x = torch.randn((9, 4, 3) if history == "time" else (9, 3), device="cuda")
+        graph = graphmamba.Graph(torch.randint(9, (2, 20), device="cuda"), 9)
+        gpu.waited.clear()
+        model(x, graph).sum().backward()
+    assert set(gpu.waited) == {"graphmamba.ops.scan.reference.scan"}
 
 
 @pytest.mark.gpu

@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from graphmamba.ops.attend import cpu, reference
-from graphmamba.ops.backends import as_real, is_fused, like_input, require_shape, working_dtype
+from graphmamba.ops.attend import cpu, gpu, reference
+from graphmamba.ops.backends import as_real, is_fused, is_on_gpu, like_input, require_shape, working_dtype
 from graphmamba.ops.sparse import SparseMatrix
 
 
@@ -20,4 +20,4 @@ def attend(bias: SparseMatrix, x: Tensor, source: Tensor, target: Tensor, backen
     tensors = as_real(x, dtype), as_real(source, dtype), as_real(target, dtype)
     if is_fused(x, backend):
         return like_input(cpu.fused_attend(*tensors, *bias.kernel_arguments(dtype))[0], x)
-    return like_input(reference.attend(bias, *tensors), x)
+    return like_input((gpu if is_on_gpu(x, backend) else reference).attend(bias, *tensors), x)

@@ -2,7 +2,15 @@
 
 from torch import Tensor
 
-from graphmamba.ops.backends import as_real, is_fused, like_input, require_shape, working_dtype
+from graphmamba.ops.backends import (
+    as_real,
+    is_fused,
+    is_on_gpu,
+    like_input,
+    require_shape,
+    resolve_backend,
+    working_dtype,
+)
 from graphmamba.ops.conv import cpu, reference
 from graphmamba.ops.conv.reference import next_state
 
@@ -29,4 +37,8 @@ def causal_conv(
     bias = weight.new_zeros(channels) if bias is None else bias
     state = None if state is None else as_real(state, dtype)
     conv = cpu.causal_conv if is_fused(x, backend) else reference.causal_conv
+    if is_on_gpu(x, backend) and resolve_backend(backend, x.device) == "triton":
+        from graphmamba.ops.conv import triton
+
+        conv = triton.causal_conv
     return like_input(conv(as_real(x, dtype), as_real(weight, dtype), as_real(bias, dtype), offsets, state), x)

@@ -1,11 +1,13 @@
 """All rounds of blended propagation at once, for gates that are known beforehand."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from torch import Tensor
 
 from graphmamba.ops.backends import as_real, is_fused, like_input_outside_autocast, require_shape, working_dtype
 from graphmamba.ops.hops import cpu, reference
+from graphmamba.ops.propagate import propagate
 from graphmamba.ops.sparse import SparseMatrix
 
 
@@ -20,6 +22,7 @@ def blended_hops(matrices: Sequence[SparseMatrix], x: Tensor, logits: Tensor, ba
     dtype = working_dtype(x)
     tensors = as_real(x, dtype), as_real(logits, dtype)
     if not is_fused(x, backend) or matrices[0].values.requires_grad:
-        return like_input_outside_autocast(reference.blended_hops(matrices, *tensors), x)
+        product = partial(propagate, backend=backend)
+        return like_input_outside_autocast(reference.blended_hops(matrices, *tensors, product), x)
     sizes = [len(x), *(matrix.shape[0] for matrix in matrices)]
     return like_input_outside_autocast(cpu.fused_hops(*tensors, *matrices[0].kernel_arguments(dtype), sizes)[0], x)

@@ -13,6 +13,8 @@ from graphmamba.ops.scan.inputs import ScanInputs
 
 # The backward pass recomputes states this many steps at a time.
 CHUNK = 16
+# A longer sequence is cut into pieces of this many steps, which run side by side.
+PIECE = 128
 # How many state values the backward pass works on at once, which bounds its scratch memory. It does not
 # depend on the device, so neither does the order of the partial sums.
 VALUES_IN_FLIGHT = 2**20
@@ -54,34 +56,42 @@ def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
         raise SettingError(f"backend=triton needs {missing}.")
     A = x.A.expand(x.state_shape)
     floats = _Floats(x.u, x.projected_delta(), A, x.B, x.C, x.D, x.initial_state, x.elapsed, x.gate, x.delta_bias)
-    y, state = scan_forward(x.offsets, x.softplus, x.return_state, *floats)
+    # Cutting reads the steps twice, which does not pay where equal sequences fill the device already.
+    is_full = (len(x.offsets) - 1) * A.numel() >= VALUES_IN_FLIGHT
+    cut = len(x.u) > PIECE if x.steps is None else x.steps > PIECE and not is_full
+    y, state, _ = scan_forward(x.offsets, x.softplus, x.return_state, cut, *floats)
     return y, state if x.return_state else None
 
 
 @torch.library.custom_op(
     "graphmamba::triton_scan",
     mutates_args=(),
-    schema=f"(Tensor offsets, bool softplus, bool return_state, {_FLOATS}) -> (Tensor, Tensor)",
+    schema=f"(Tensor offsets, bool softplus, bool return_state, bool cut, {_FLOATS}) -> (Tensor, Tensor, Tensor)",
 )
-def scan_forward(offsets: Tensor, softplus: bool, return_state: bool, *floats: Any) -> tuple[Tensor, Tensor]:
-    """``y`` and the final states, of which there are none without ``return_state``."""
-    y, state = _empty_outputs(offsets, softplus, return_state, *floats)
-    outputs = y, state if return_state else None
-    _launch(kernels.forward, len(offsets) - 1, _Floats(*floats), offsets, softplus, *outputs)
-    return y, state
+def scan_forward(offsets: Tensor, softplus: bool, return_state: bool, cut: bool, *floats: Any) -> tuple[Tensor, ...]:
+    """``y``, the final states if ``return_state``, and the states at the cuts if ``cut``."""
+    y, state, carried = _empty_outputs(offsets, softplus, return_state, cut, *floats)
+    x, sequences = _Floats(*floats), len(offsets) - 1
+    owners = _owners(offsets, len(carried))
+    _carry(carried, x, offsets, owners, softplus, None, None)
+    rest = owners, None if owners is None else carried, y, state if return_state else None, sequences, PIECE
+    _launch(kernels.forward, sequences + len(carried), x, offsets, softplus, *rest)
+    return y, state, carried
 
 
 @torch.library.custom_op(
     "graphmamba::triton_scan_backward",
     mutates_args=(),
-    schema=f"(Tensor offsets, bool softplus, Tensor dy, Tensor? dstate, {_FLOATS}) -> Tensor[]",
+    schema=f"(Tensor offsets, bool softplus, Tensor carried, Tensor dy, Tensor? dstate, {_FLOATS}) -> Tensor[]",
 )
-def scan_backward(offsets: Tensor, softplus: bool, dy: Tensor, dstate: Tensor | None, *floats: Any) -> list[Tensor]:
+def scan_backward(
+    offsets: Tensor, softplus: bool, carried: Tensor, dy: Tensor, dstate: Tensor | None, *floats: Any
+) -> list[Tensor]:
     """The gradient of each of ``floats`` that is not None."""
     x = _Floats(*floats)
     sequences, cells = len(offsets) - 1, len(x.u)
-    blocks, block_d, block_n = _tiling(x.A)
-    workers = min(sequences, triton.cdiv(VALUES_IN_FLIGHT, blocks * block_d * block_n))
+    pieces, (blocks, block_d, block_n) = sequences + len(carried), _tiling(x.A)
+    workers = min(pieces, triton.cdiv(VALUES_IN_FLIGHT, blocks * block_d * block_n))
     parts = dict.fromkeys(("A", "D", "bias"), (workers,)) | dict.fromkeys(("B", "C", "elapsed"), (blocks,))
     grads = {
         name: value.new_empty(parts.get(name, ()) + value.shape)
@@ -91,9 +101,37 @@ def scan_backward(offsets: Tensor, softplus: bool, dy: Tensor, dstate: Tensor | 
     checkpoints = x.u.new_empty(triton.cdiv(cells, CHUNK), *x.A.shape)
     scratch = x.u.new_empty(workers, CHUNK, *x.A.shape)
     incoming = dy.contiguous(), None if dstate is None else dstate.contiguous()
-    rest = *map(grads.get, x._fields), *incoming, checkpoints, scratch, sequences, cells, CHUNK
+    owners, dcarried = _owners(offsets, len(carried)), torch.empty_like(carried)
+    _carry(dcarried, x, offsets, owners, softplus, *incoming)
+    cuts = (None, None, None) if owners is None else (owners, carried, dcarried)
+    rest = *cuts, *map(grads.get, x._fields), *incoming, checkpoints, scratch, sequences, pieces, cells, PIECE, CHUNK
     _launch(kernels.backward, workers, x, offsets, softplus, *rest)
     return [grad.sum(0) if name in parts else grad for name, grad in grads.items()]
+
+
+def _owners(offsets: Tensor, slots: int) -> Tensor | None:
+    """The sequence that holds each slot's first row. The host need not know where the cuts are."""
+    if not slots:
+        return None
+    return torch.searchsorted(offsets, torch.arange(0, slots * PIECE, PIECE, device=offsets.device), right=True) - 1
+
+
+def _carry(
+    carried: Tensor, x: _Floats, offsets: Tensor, owners: Tensor | None, softplus: bool,
+    dy: Tensor | None, dstate: Tensor | None,
+) -> None:  # fmt: skip
+    """Fills ``carried`` with the state at each cut or, given ``dy``, with its gradient."""
+    if owners is None:
+        return
+    local, spans = torch.empty_like(carried), carried.new_empty(carried.shape[:2])
+    rest = owners, local, spans, dy, dstate, len(offsets) - 1, PIECE
+    _launch(kernels.summarise, len(owners), x, offsets, softplus, *rest)
+    blocks, block_d, block_n = _tiling(x.A)
+    with torch.cuda.device_of(x.u):
+        kernels.join[len(owners), blocks](
+            x.A.contiguous(), offsets.contiguous(), owners, local, spans, carried,
+            PIECE, dy is not None, *x.A.shape, block_d, block_n,
+        )  # fmt: skip
 
 
 def _tiling(A: Tensor) -> tuple[int, int, int]:
@@ -124,29 +162,33 @@ def _launch(kernel: Any, programs: int, x: _Floats, offsets: Tensor, softplus: b
 
 
 @scan_forward.register_fake
-def _empty_outputs(offsets: Tensor, softplus: bool, return_state: bool, *floats: Any) -> tuple[Tensor, Tensor]:
+def _empty_outputs(offsets: Tensor, softplus: bool, return_state: bool, cut: bool, *floats: Any) -> tuple[Tensor, ...]:
     x = _Floats(*floats)
     sequences = offsets.shape[0] - 1 if return_state else 0
-    return x.u.new_empty(x.u.shape), x.u.new_empty(sequences, *x.A.shape)
+    slots = (x.u.shape[0] + PIECE - 1) // PIECE if cut else 0
+    return x.u.new_empty(x.u.shape), x.u.new_empty(sequences, *x.A.shape), x.u.new_zeros(slots, *x.A.shape)
 
 
 @scan_backward.register_fake
-def _empty_gradients(offsets: Tensor, softplus: bool, dy: Tensor, dstate: Tensor | None, *floats: Any) -> list[Tensor]:
+def _empty_gradients(
+    offsets: Tensor, softplus: bool, carried: Tensor, dy: Tensor, dstate: Tensor | None, *floats: Any
+) -> list[Tensor]:
     return [value.new_empty(value.shape) for value in floats if value is not None]
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    offsets, ctx.softplus, ctx.return_state, *floats = inputs
-    ctx.save_for_backward(offsets, *floats)
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    offsets, ctx.softplus, ctx.return_state, _, *floats = inputs
+    ctx.save_for_backward(offsets, output[2], *floats)
+    ctx.mark_non_differentiable(output[2])
     # Zeros for a final state that nothing reads would be the largest tensor of a short scan.
     ctx.set_materialize_grads(False)
 
 
-def _differentiate(ctx: Any, dy: Tensor | None, dstate: Tensor | None) -> tuple[Tensor | None, ...]:
-    offsets, *floats = ctx.saved_tensors
+def _differentiate(ctx: Any, dy: Tensor | None, dstate: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
+    offsets, carried, *floats = ctx.saved_tensors
     dy = torch.zeros_like(floats[0]) if dy is None else dy
-    grads = iter(scan_backward(offsets, ctx.softplus, dy, dstate if ctx.return_state else None, *floats))
-    return None, None, None, *(None if value is None else next(grads) for value in floats)
+    grads = iter(scan_backward(offsets, ctx.softplus, carried, dy, dstate if ctx.return_state else None, *floats))
+    return None, None, None, None, *(None if value is None else next(grads) for value in floats)
 
 
 scan_forward.register_autograd(_differentiate, setup_context=_save)

@@ -1,9 +1,13 @@
 """Triton kernels of the selective scan.
 
-A program holds a ``[BLOCK_D, BLOCK_N]`` tile of one sequence's state in registers and walks its steps in
+A program holds a ``[BLOCK_D, BLOCK_N]`` tile of a state in registers and walks the steps of one piece in
 order. ``d`` indexes channels and ``n`` states. Rows and sequences are int64, since their products with a
 stride can pass 2³¹. Lanes beyond the last channel or state load zeros, so they add nothing to any sum.
 A tensor that is left out is passed as None, and its branch is compiled away.
+
+A piece is a whole sequence, or with ``owners`` at most ``PIECE`` steps of one. ``summarise`` then runs the pieces
+from a zero state, and ``join`` turns those results into the true state at each cut. Cuts lie at least ``PIECE`` rows
+apart, so ``row // PIECE`` is a slot of their own, and ``owners`` says which sequence holds each slot's first row.
 
 The backward pass recomputes states from checkpoints, and adds partial sums in a fixed order, with no atomics.
 """
@@ -43,26 +47,134 @@ def _advance(
 
 
 @triton.jit
-def forward(
+def _piece(index: Value, sequences: Value, offsets_ptr: Value, owners_ptr: Value, PIECE: tl.constexpr) -> Value:
+    """The sequence, its rows and the piece's rows. Each sequence's first piece comes first, then one for each slot.
+
+    The last result is false for a slot without a cut, whose piece is empty.
+    """
+    is_cut = index >= sequences
+    sequence = index
+    if owners_ptr is not None:
+        sequence = tl.where(is_cut, tl.load(owners_ptr + index - sequences, is_cut, other=0), index)
+    opening, closing = tl.load(offsets_ptr + sequence), tl.load(offsets_ptr + sequence + 1)
+    start, end, exists = opening, closing, index >= 0
+    if owners_ptr is not None:
+        start = tl.where(is_cut, (index - sequences) * PIECE + opening % PIECE, opening)
+        exists = (index < sequences) | ((start > opening) & (start < closing))
+        end = tl.where(exists, tl.minimum(start + PIECE, closing), start)
+    return sequence, opening, closing, start, end, exists
+
+
+@triton.jit
+def _at_edge(
+    own_ptr: Value, own: Value, carried_ptr: Value, slot: Value, is_own: Value, tile: Value, mask: Value,
+    SIZE: tl.constexpr, dtype: tl.constexpr,
+) -> Value:  # fmt: skip
+    """What enters a piece: the sequence's ``own`` tile at its edge, and elsewhere the one that a cut carries."""
+    value = _load_or_zero(own_ptr, own * SIZE + tile, mask & is_own, dtype)
+    if carried_ptr is not None:
+        value += tl.load(carried_ptr + slot * SIZE + tile, mask & (is_own == 0), other=0.0)
+    return value
+
+
+@triton.jit(do_not_specialize=["sequences"])
+def summarise(
     u_ptr: Value, delta_ptr: Value, A_ptr: Value, B_ptr: Value, C_ptr: Value, D_ptr: Value,
     initial_ptr: Value, elapsed_ptr: Value, gate_ptr: Value, bias_ptr: Value, offsets_ptr: Value,
-    y_ptr: Value, final_ptr: Value,
+    owners_ptr: Value, carried_ptr: Value, spans_ptr: Value, dy_ptr: Value, dfinal_ptr: Value,
+    sequences: Value, PIECE: tl.constexpr,
     u_stride: Value, delta_stride: Value, B_stride: Value, C_stride: Value, gate_stride: Value,
     CHANNELS: tl.constexpr, STATES: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_N: tl.constexpr,
     SOFTPLUS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Grid: ``(sequences, blocks of channels)``, because only a grid's first axis may pass 65,535."""
-    sequence = tl.program_id(0).to(tl.int64)
+    """Grid: ``(slots, blocks of channels)``. What one piece alone sends across a cut, and its summed spans.
+
+    That is the state from the piece before the cut or, given ``dy``, the gradient from the piece after it.
+    """
+    slot = tl.program_id(0).to(tl.int64)
     d, n = tl.program_id(1) * BLOCK_D + tl.arange(0, BLOCK_D), tl.arange(0, BLOCK_N)
     in_d, in_n = d < CHANNELS, n < STATES
     tile, in_tile = d[:, None] * STATES + n[None, :], in_d[:, None] & in_n[None, :]
-    own_tile = sequence * CHANNELS * STATES + tile
+    SIZE: tl.constexpr = CHANNELS * STATES
+    sequence, opening, closing, cut, end, exists = _piece(sequences + slot, sequences, offsets_ptr, owners_ptr, PIECE)
+
+    A = tl.load(A_ptr + tile, in_tile, other=0.0)
+    bias = _load_or_zero(bias_ptr, d, in_d, A.dtype)
+    spans = tl.zeros_like(bias)
+    if dy_ptr is None:
+        h = _load_or_zero(initial_ptr, sequence * SIZE + tile, in_tile & (cut - PIECE == opening), A.dtype)
+        steps = tl.where(exists, PIECE, 0).to(tl.int64)
+    else:
+        h = _load_or_zero(dfinal_ptr, sequence * SIZE + tile, in_tile & (end == closing), A.dtype)
+        steps = end - cut
+    for step in range(steps):
+        row = cut - PIECE + step if dy_ptr is None else end - 1 - step
+        delta = tl.load(delta_ptr + row * delta_stride + d, in_d, other=0.0) + bias
+        dt = _softplus(delta) if SOFTPLUS else delta
+        span = dt if elapsed_ptr is None else dt * tl.load(elapsed_ptr + row)
+        spans += span
+        if dy_ptr is None:
+            u = tl.load(u_ptr + row * u_stride + d, in_d, other=0.0)
+            B = tl.load(B_ptr + row * B_stride + n, in_n, other=0.0)
+            h = tl.exp(span[:, None] * A) * h + (dt * u)[:, None] * B[None, :]
+        else:
+            dy = tl.load(dy_ptr + row * CHANNELS + d, in_d, other=0.0)
+            if gate_ptr is not None:
+                gate = tl.load(gate_ptr + row * gate_stride + d, in_d, other=0.0)
+                dy *= gate * tl.sigmoid(gate)
+            C = tl.load(C_ptr + row * C_stride + n, in_n, other=0.0)
+            h = tl.exp(span[:, None] * A) * (h + dy[:, None] * C[None, :])
+    tl.store(carried_ptr + slot * SIZE + tile, h, in_tile)
+    tl.store(spans_ptr + slot * CHANNELS + d, spans, in_d)
+
+
+@triton.jit
+def join(
+    A_ptr: Value, offsets_ptr: Value, owners_ptr: Value, local_ptr: Value, spans_ptr: Value, carried_ptr: Value,
+    PIECE: tl.constexpr, REVERSE: tl.constexpr,
+    CHANNELS: tl.constexpr, STATES: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_N: tl.constexpr,
+) -> None:  # fmt: skip
+    """Grid: ``(slots, blocks of channels)``. The program of a sequence's first cut scans the summaries of all."""
+    first = tl.program_id(0).to(tl.int64)
+    d, n = tl.program_id(1) * BLOCK_D + tl.arange(0, BLOCK_D), tl.arange(0, BLOCK_N)
+    in_d = d < CHANNELS
+    tile, in_tile = d[:, None] * STATES + n[None, :], in_d[:, None] & (n < STATES)[None, :]
+    sequence = tl.load(owners_ptr + first)
+    opening, closing = tl.load(offsets_ptr + sequence), tl.load(offsets_ptr + sequence + 1)
+    cuts = tl.where(first == opening // PIECE + 1, (closing - opening - 1) // PIECE, 0)
+
+    A = tl.load(A_ptr + tile, in_tile, other=0.0)
+    h = tl.zeros_like(A)
+    for done in range(cuts):
+        slot = first + cuts - 1 - done if REVERSE else first + done
+        spans = tl.load(spans_ptr + slot * CHANNELS + d, in_d, other=0.0)
+        h = tl.exp(spans[:, None] * A) * h + tl.load(local_ptr + slot * CHANNELS * STATES + tile, in_tile, other=0.0)
+        tl.store(carried_ptr + slot * CHANNELS * STATES + tile, h, in_tile)
+
+
+@triton.jit(do_not_specialize=["sequences"])
+def forward(
+    u_ptr: Value, delta_ptr: Value, A_ptr: Value, B_ptr: Value, C_ptr: Value, D_ptr: Value,
+    initial_ptr: Value, elapsed_ptr: Value, gate_ptr: Value, bias_ptr: Value, offsets_ptr: Value,
+    owners_ptr: Value, carried_ptr: Value, y_ptr: Value, final_ptr: Value, sequences: Value, PIECE: tl.constexpr,
+    u_stride: Value, delta_stride: Value, B_stride: Value, C_stride: Value, gate_stride: Value,
+    CHANNELS: tl.constexpr, STATES: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_N: tl.constexpr,
+    SOFTPLUS: tl.constexpr,
+) -> None:  # fmt: skip
+    """Grid: ``(pieces, blocks of channels)``, because only a grid's first axis may pass 65,535."""
+    index = tl.program_id(0).to(tl.int64)
+    d, n = tl.program_id(1) * BLOCK_D + tl.arange(0, BLOCK_D), tl.arange(0, BLOCK_N)
+    in_d, in_n = d < CHANNELS, n < STATES
+    tile, in_tile = d[:, None] * STATES + n[None, :], in_d[:, None] & in_n[None, :]
+    SIZE: tl.constexpr = CHANNELS * STATES
+    sequence, opening, closing, start, end, exists = _piece(index, sequences, offsets_ptr, owners_ptr, PIECE)
 
     A = tl.load(A_ptr + tile, in_tile, other=0.0)
     D = _load_or_zero(D_ptr, d, in_d, A.dtype)
     bias = _load_or_zero(bias_ptr, d, in_d, A.dtype)
-    h = _load_or_zero(initial_ptr, own_tile, in_tile, A.dtype)
-    for row in range(tl.load(offsets_ptr + sequence), tl.load(offsets_ptr + sequence + 1)):
+    mask = in_tile & exists
+    h = _at_edge(initial_ptr, sequence, carried_ptr, start // PIECE, start == opening, tile, mask, SIZE, A.dtype)
+    for row in range(start, end):
         u = tl.load(u_ptr + row * u_stride + d, in_d, other=0.0)
         delta = tl.load(delta_ptr + row * delta_stride + d, in_d, other=0.0) + bias
         B = tl.load(B_ptr + row * B_stride + n, in_n, other=0.0)
@@ -74,22 +186,23 @@ def forward(
             y *= gate * tl.sigmoid(gate)
         tl.store(y_ptr + row * CHANNELS + d, y, in_d)
     if final_ptr is not None:
-        tl.store(final_ptr + own_tile, h, in_tile)
+        tl.store(final_ptr + sequence * SIZE + tile, h, mask & (end == closing))
 
 
-@triton.jit(do_not_specialize=["sequences", "cells"])
+@triton.jit(do_not_specialize=["sequences", "pieces", "cells"])
 def backward(
     u_ptr: Value, delta_ptr: Value, A_ptr: Value, B_ptr: Value, C_ptr: Value, D_ptr: Value,
     initial_ptr: Value, elapsed_ptr: Value, gate_ptr: Value, bias_ptr: Value, offsets_ptr: Value,
+    owners_ptr: Value, carried_ptr: Value, dcarried_ptr: Value,
     du_ptr: Value, ddelta_ptr: Value, dA_ptr: Value, dB_ptr: Value, dC_ptr: Value, dD_ptr: Value,
     dinitial_ptr: Value, delapsed_ptr: Value, dgate_ptr: Value, dbias_ptr: Value,
     dy_ptr: Value, dfinal_ptr: Value, checkpoints_ptr: Value, scratch_ptr: Value,
-    sequences: Value, cells: Value, CHUNK: tl.constexpr,
+    sequences: Value, pieces: Value, cells: Value, PIECE: tl.constexpr, CHUNK: tl.constexpr,
     u_stride: Value, delta_stride: Value, B_stride: Value, C_stride: Value, gate_stride: Value,
     CHANNELS: tl.constexpr, STATES: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_N: tl.constexpr,
     SOFTPLUS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Grid: ``(workers, blocks of channels)``. Each worker takes every ``workers``-th sequence.
+    """Grid: ``(workers, blocks of channels)``. Each worker takes every ``workers``-th piece.
 
     No two programs write to one address. ``dA``, ``dD`` and ``dbias`` hold a partial sum per worker;
     ``dB``, ``dC`` and ``delapsed`` hold one per block of channels.
@@ -106,12 +219,13 @@ def backward(
     D = _load_or_zero(D_ptr, d, in_d, A.dtype)
     bias = _load_or_zero(bias_ptr, d, in_d, A.dtype)
     dA, dD, dbias = tl.zeros_like(A), tl.zeros_like(D), tl.zeros_like(bias)
-    for sequence in range(worker, sequences, tl.num_programs(0)):
-        start, end = tl.load(offsets_ptr + sequence), tl.load(offsets_ptr + sequence + 1)
+    for index in range(worker, pieces, tl.num_programs(0)):
+        sequence, opening, closing, start, end, exists = _piece(index, sequences, offsets_ptr, owners_ptr, PIECE)
+        is_first, mask = start == opening, in_tile & exists
 
         # Keep the state before each chunk but the first. These rows are at least CHUNK apart, across
-        # sequences too, so `row // CHUNK` is a slot of their own.
-        h = _load_or_zero(initial_ptr, sequence * SIZE + tile, in_tile, A.dtype)
+        # pieces too, so `row // CHUNK` is a slot of their own.
+        h = _at_edge(initial_ptr, sequence, carried_ptr, start // PIECE, is_first, tile, mask, SIZE, A.dtype)
         for kept in range(start + CHUNK, end, CHUNK):
             for row in range(kept - CHUNK, kept):
                 u = tl.load(u_ptr + row * u_stride + d, in_d, other=0.0)
@@ -120,7 +234,7 @@ def backward(
                 h = _advance(h, A, u, delta, B, elapsed_ptr, row, SOFTPLUS)
             tl.store(checkpoints_ptr + kept // CHUNK * SIZE + tile, h, in_tile)
 
-        dh = _load_or_zero(dfinal_ptr, sequence * SIZE + tile, in_tile, A.dtype)
+        dh = _at_edge(dfinal_ptr, sequence, dcarried_ptr, end // PIECE, end == closing, tile, mask, SIZE, A.dtype)
         chunks = tl.cdiv(end - start, CHUNK)
         for done in range(chunks):
             first = start + (chunks - 1 - done) * CHUNK
@@ -131,7 +245,7 @@ def backward(
             if first > start:
                 h = tl.load(checkpoints_ptr + first // CHUNK * SIZE + tile, in_tile, other=0.0)
             else:
-                h = _load_or_zero(initial_ptr, sequence * SIZE + tile, in_tile, A.dtype)
+                h = _at_edge(initial_ptr, sequence, carried_ptr, start // PIECE, is_first, tile, mask, SIZE, A.dtype)
             for row in range(first, stop):
                 tl.store(scratch_ptr + (row - first) * SIZE + tile, h, in_tile)
                 u = tl.load(u_ptr + row * u_stride + d, in_d, other=0.0)
@@ -155,10 +269,10 @@ def backward(
                 # y = (C·h + D·u)·SiLU(gate)
                 if gate_ptr is not None:
                     gate = tl.load(gate_ptr + at * gate_stride + d, in_d, other=0.0)
-                    opening = tl.sigmoid(gate)
+                    opened = tl.sigmoid(gate)
                     dsilu = dy * (tl.sum(h * C[None, :], 1) + D * u)
-                    tl.store(dgate_ptr + at * CHANNELS + d, dsilu * opening * (1 + gate * (1 - opening)), in_d)
-                    dy *= gate * opening
+                    tl.store(dgate_ptr + at * CHANNELS + d, dsilu * opened * (1 + gate * (1 - opened)), in_d)
+                    dy *= gate * opened
                 tl.store(dC_ptr + (block_row + at) * STATES + n, tl.sum(dy[:, None] * h, 0), in_n)
                 dD += dy * u
                 dh += dy[:, None] * C[None, :]
@@ -180,7 +294,7 @@ def backward(
                 dbias += ddelta
                 h = before
         if initial_ptr is not None:
-            tl.store(dinitial_ptr + sequence * SIZE + tile, dh, in_tile)
+            tl.store(dinitial_ptr + sequence * SIZE + tile, dh, mask & is_first)
 
     tl.store(dA_ptr + worker * SIZE + tile, dA, in_tile)
     if D_ptr is not None:

@@ -35,7 +35,7 @@ class Training:
     multiplicative: Tensor
 
     def typical(self, x: Tensor) -> Tensor:
-        return x[self.seen[:, 0]].median(0).values
+        return x.where(self.seen, torch.nan).nanmedian(0).values
 
 
 @dataclass(frozen=True)
@@ -89,11 +89,11 @@ class LocalScale:
     def scaled(self, x: Tensor) -> Tensor:
         """``z``, bounded, of readings ``[batch, ..., nodes, targets]``."""
         origin, unit, centre, spread, logged = self._like(x)
-        if logged.all():
+        if x.is_cpu and logged.all():  # a GPU would have to be waited for
             z = x.float().clamp(min=0).mul_(unit.reciprocal().float()).add_(OFFSET).log_()
         else:
             z = (x - origin).div_(unit).float()
-            z = (z.clamp(min=0) + OFFSET).log().where(logged, z) if logged.any() else z
+            z = (z.clamp(min=0) + OFFSET).log().where(logged, z) if not x.is_cpu or logged.any() else z
         return z.sub_(centre).mul_(spread.reciprocal()).clamp_(-BOUND, BOUND)
 
     def restored(self, z: Tensor) -> tuple[Tensor, Tensor]:
