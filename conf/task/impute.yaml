@@ -19,6 +19,6 @@ optimizer:
   final_lr_ratio: 0.01
 
 trainer:
-  max_epochs: 10
+  max_epochs: 12
   patience: null
   gradient_clip: 1.0

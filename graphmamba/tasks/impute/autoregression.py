@@ -16,7 +16,7 @@ from graphmamba.tasks.impute.peers import BLOCK, FOLDS, MAX_STEPS, columns_of, f
 LAGS = 2
 PENALTY, FEW = 0.002, 5  # of the ridge regression, and the steps that are added to it for a short series
 MIN_VARIANCE = 1e-3
-ITERATIONS = 30
+ITERATIONS = 50
 
 
 def fit_equations(x: Tensor, present: Tensor, peers: Tensor, targets: int) -> Tensor:

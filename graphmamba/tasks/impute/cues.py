@@ -17,7 +17,7 @@ from graphmamba.tasks.impute.readings import Brackets, Readings, bridged
 from graphmamba.tasks.impute.sensors import ANOMALIES, LEVELS, Sensors
 
 SHORT, LONG = 6, 96  # steps: the time scales of the running means of a distance
-SHARPNESS = 6  # an autoregression's weight in the first estimate falls with this power of its error
+SHARPNESS = 16  # an autoregression's weight in the first estimate falls with this power of its error
 BLIND = 12  # steps from any reading of a node or its peers, at which only the profile is left to go by
 WAYS = 4  # candidates of each guide
 GAIN = 2  # makes the differences between candidates, which are small, about as large as the other inputs
