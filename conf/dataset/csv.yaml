@@ -9,7 +9,7 @@ dataset:
   mape: false     # true: report the mean absolute percentage error too
   series: null    # the readings: a CSV, Parquet or Excel file, a pattern such as 'data/*.csv', or a list of files
   edges: null     # a list or a matrix; null: no edges
-  targets: null   # the variables to forecast; null: all that hold numbers
+  targets: null   # the variables to forecast or to fill; null: all that hold numbers
   labels: null    # node,time,label, for task=temporal_node
   label: null   # with task.objective=regression, the column or columns of those labels; null: the one named label
   missing_labels: null   # the texts that mean no label, beside an empty cell; null: NA, null and the like

@@ -222,6 +222,12 @@ def test_a_model_goes_on_with_other_nodes_and_a_shorter_file(folder, trained):
     torch.testing.assert_close(further.node_embedding[:5], trained.model.node_embedding[1:])
 
 
+def test_mixed_precision_leaves_the_linear_estimates_exact():
+    for name in ("32-true", "bf16-mixed"):
+        graphmamba.fit(air(100), *SMALL, f"trainer.precision={name}", run_dir=name)
+    assert metrics(Path("bf16-mixed"))["test"] == pytest.approx(metrics(Path("32-true"))["test"], rel=0.05)
+
+
 def test_interpolation_by_the_same_command_is_that_of_pandas():
     table = without(air(60)[["a"]], slice(10, 20), "a")
     with warnings.catch_warnings(action="ignore"):

@@ -104,6 +104,7 @@ class Linear:
         return cls([level, second[0]], [smooth, second[1]], smooth.lerp(second[1], share), around, heard, left)
 
 
+@torch.autocast("cpu", enabled=False)  # a solver needs all its digits
 def cues_of(readings: Readings, sensors: Sensors, used: int, fold: Tensor | None = None) -> Cues:
     """``used`` is the number of peers in a regression. In training, ``fold`` picks each step's regressions."""
     everything, targets = sensors.encoded(readings.values), sensors.targets
