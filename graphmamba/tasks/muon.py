@@ -1,5 +1,6 @@
 """The Muon optimiser, with AdamW for the parameters that it does not suit."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -53,7 +54,8 @@ class Muon(torch.optim.AdamW):
         for group in self.param_groups:
             if group["orthogonal"] and (weights := [x for x in group["params"] if x.grad is not None]):
                 self._move(weights, group["lr"], group["weight_decay"])
-        super().step()
+        with torch.no_grad():  # torch's wrapper of AdamW's step would run the optimiser's hooks a second time
+            inspect.unwrap(torch.optim.AdamW.step)(self)
         return loss
 
     @torch.no_grad()

@@ -235,7 +235,7 @@ def test_outside_code_is_imported_only_when_trusted(words, tmp_path, monkeypatch
         ("model.dropout=1.5", "below 1"),
         ("model.history=time", "no meaning on a static graph"),
         ("model.backend=mamba_ssm", "mamba_ssm"),
-        ("optimizer.name=sgd", "'adam', 'adamw' or 'radam'"),
+        ("optimizer.name=sgd", "'adam', 'adamw', 'radam' or 'muon'"),
         ("optimizer.lr=-1", "greater than 0"),
         ("trainer.max_epochs=0", "trainer.max_epochs=0"),
         ("trainer.accelerator=gpu trainer.devices=99", "CUDA"),

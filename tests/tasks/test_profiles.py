@@ -141,6 +141,16 @@ def test_drawing_busy_steps_more_often_leaves_the_expected_loss_as_it_is(steps):
     assert float((found * weights).mean()) == pytest.approx(float(everywhere), rel=0.02)
 
 
+def test_muon_runs_its_hooks_once_a_step():
+    weight, calls = torch.nn.Parameter(torch.ones(3)), []
+    torch.optim.AdamW([weight])  # torch wraps a class's step when the class is first used
+    muon = Muon([{"params": [weight], "lr": 0.1, "weight_decay": 0.0, "orthogonal": False}])
+    muon.register_step_post_hook(lambda *_: calls.append(None))
+    weight.grad = torch.ones(3)
+    muon.step()
+    assert len(calls) == 1 and weight.tolist() == pytest.approx([0.9] * 3)
+
+
 def test_muon_steps_as_torchs_does():
     gradients, weights = torch.randn(3, 8, 20), [torch.nn.Parameter(torch.ones(8, 20)) for _ in range(2)]
     matrices = [gradients[0].T, torch.randn(8, 40), torch.randn(9, 30)]
