@@ -91,6 +91,15 @@ class Series:
         blank[..., self.num_targets :] &= self.values[..., self.num_targets :] != 0
         return replace(self, values=self.values.masked_fill(blank, torch.nan))
 
+    def since(self, start: int) -> Self:
+        """The steps from ``start`` on."""
+        edges, known = self.edges, self.known
+        if edges.step is not None:
+            kept = edges.step >= start
+            edges = Edges(edges.index[:, kept], edges.weight[kept], edges.step[kept] - start)
+        known = None if known is None else replace(known, values=known.values[start:])
+        return replace(self, values=self.values[start:], times=self.times[start:], edges=edges, known=known)
+
     def until(self, stop: int) -> Self:
         """The steps before ``stop``, with what was known ahead then."""
         edges, known = self.edges, self.known

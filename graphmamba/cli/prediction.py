@@ -1,5 +1,6 @@
 """The work of the ``predict`` command."""
 
+from collections.abc import Iterable
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -36,18 +37,19 @@ def write_predictions(config: dict[str, Any]) -> None:
     training, out = folder.read_config() if folder.config.is_file() else None, request.out or predictor.default_out
     tables = [files.get(key) for files in (config, training["dataset"] if training else {}) for key in FILES]
     saved = [place / name for place in (folder.path, folder.model) for name in (WEIGHTS, DESCRIPTION)]
-    _check_outputs(config | {"out": out}, [*tables, *saved, *folder.files])
+    _check_outputs(config | {"out": out}, request.beside_explain.values(), [*tables, *saved, *folder.files])
     reading = {key: value for key, value in request.dataset.items() if value is not None}
     table, what = predictor.answer(request.model_copy(update={"training": training, "dataset": reading}))
     write_table(table, out)
     print(f"Wrote {out}: {what}.")
 
 
-def _check_outputs(config: dict[str, Any], inputs: list[object]) -> None:
+def _check_outputs(config: dict[str, Any], beside_explain: Iterable[str], inputs: list[object]) -> None:
     """No output may take the place of an input, or of another output."""
-    outputs = {option: config[option] for option in OUTPUTS if config.get(option)}
-    for option, name in outputs.items():
+    outputs = [(option, config[option]) for option in OUTPUTS if config.get(option)]
+    outputs += [("explain", name) for name in beside_explain]
+    for option, name in outputs:
         keep_inputs(name, inputs, option)
-    for first, second in combinations(outputs, 2):
-        if is_same_file(Path(outputs[first]).expanduser(), Path(outputs[second]).expanduser()):
-            raise SettingError(f"{first}= and {second}= both name {outputs[first]}. Give each a file of its own.")
+    for (first, name), (second, other) in combinations(outputs, 2):
+        if is_same_file(Path(name).expanduser(), Path(other).expanduser()):
+            raise SettingError(f"{first}= and {second}= both name {name}. Give each a file of its own.")

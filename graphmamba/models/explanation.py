@@ -1,7 +1,7 @@
 """What a model read to give one output, and what its blocks did on the way."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -42,6 +42,7 @@ class Explanation:
         gradient: Like ``x``: how the output would change with each input.
         delta: For each layer with a Mamba block, its step sizes Δ as ``[nodes, steps, channels]``; zero where a node
             is absent. A large Δ writes the step into the state and forgets the past. A small one passes the step over.
+            With ``both_ways``, they are those of the block that reads forwards.
         attention: For each layer with ``aggr="attention"``, its weights.
     """
 
@@ -91,7 +92,8 @@ def explain(
             stack.callback(setattr, part, "training", part.training)
         model.eval()
         x, mask = x.detach(), arguments.get("mask")
-        out, delta, attention = _watched(model, lambda: outputs(x), len(x), mask)
+        with torch.no_grad(), watched(model, len(x), mask) as (delta, attention):
+            out = outputs(x)
         chosen = int(out.argmax()) if channel is None else channel
         influence = integrated_gradients(lambda x: outputs(x)[chosen], x, baseline)
         gradient = gradient_of(lambda x: outputs(x)[chosen], x)
@@ -112,9 +114,11 @@ def integrated_gradients(
     return change * sum(gradient_of(function, place) for place in path) / points
 
 
-def _watched(
-    model: nn.Module, call: Callable[[], Tensor], nodes: int, mask: Tensor | None
-) -> tuple[Tensor, list[Tensor], list[AttentionWeights]]:
+@contextmanager
+def watched(
+    model: nn.Module, nodes: int, mask: Tensor | None = None
+) -> Iterator[tuple[list[Tensor], list[AttentionWeights]]]:
+    """Collects an ``Explanation``'s ``delta`` and ``attention`` from every call of the model."""
     delta: list[Tensor] = []
     attention: list[AttentionWeights] = []
 
@@ -125,11 +129,13 @@ def _watched(
             return present
         return present[:, -1:].expand(nodes, rows // max(int(present[:, -1].sum()), 1))
 
+    @torch.no_grad()
     def on_scan(_: nn.Module, arguments: tuple[Any, ...], __: Any) -> None:
         sizes = arguments[0].step_sizes()
         present = cells(len(sizes), sizes.device)
         delta.append(sizes.new_zeros(*present.shape, sizes.shape[1]).index_put((present,), sizes))
 
+    @torch.no_grad()
     def on_attention(part: Any, arguments: tuple[Any, ...], _: Any) -> None:
         x, graph = arguments
         present, steps = cells(len(x), x.device), len(x) // graph.num_sources
@@ -138,8 +144,8 @@ def _watched(
         owner, step = present.nonzero()[(ends + torch.arange(steps, device=x.device)).flatten(1)].unbind(2)
         attention.append(AttentionWeights(owner, step[1] - present.shape[1], weight))
 
-    with ExitStack() as hooks, torch.no_grad():
-        for part in model.modules():
-            if isinstance(part, Scan | Attention):
+    with ExitStack() as hooks:
+        for name, part in model.named_modules():
+            if isinstance(part, Scan | Attention) and ".backwards." not in name:
                 hooks.enter_context(part.register_forward_hook(on_scan if isinstance(part, Scan) else on_attention))
-        return call(), delta, attention
+        yield delta, attention

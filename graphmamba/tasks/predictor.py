@@ -34,10 +34,21 @@ class Request(Settings):
     exact: bool = False
     suspects: str | None = None
     fault_steps: PositiveInt | None = None
+    explain: str | None = None
+    explain_nodes: list[str | int] | str | None = None
     trust_code: bool
     device: str = "cpu"
     dataset: dict[str, Any]
     training: dict[str, Any] | None = None
+
+    @property
+    def beside_explain(self) -> dict[str, str]:
+        """The further files that ``explain`` writes."""
+        if not self.explain:
+            return {}
+        path = Path(self.explain)
+        endings = {"delta": f"_delta{path.suffix}", "attention": f"_attention{path.suffix}", "picture": ".png"}
+        return {name: str(path.parent / (path.stem + ending)) for name, ending in endings.items()}
 
     @property
     def link_options(self) -> dict[str, Any]:

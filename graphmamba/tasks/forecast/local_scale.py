@@ -60,7 +60,7 @@ class LocalScale:
     def of(cls, sample: Tensor, training: Training) -> Self:
         """``sample`` is ``[batch, ·, nodes, targets]``. A node without readings is taken as training saw it."""
         logged = training.multiplicative & ~(sample < 0).any(1)  # summer's temperatures only look like counts
-        sample = _trimmed(sample.double())
+        sample = _trimmed(sample.detach().double())  # an explanation holds the scale fixed
         mean, deviation = training.mean.double(), training.deviation.double()
         level = present_mean(sample, 1)[:, 0]
         variance = present_mean((sample - level[:, None]).square(), 1)[:, 0].nan_to_num(0)

@@ -1,7 +1,7 @@
 """A saved forecaster, as users call it."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,9 @@ from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Source
 from data_pipelines.tables.table import listed
+from data_pipelines.tables.writing import write_table
 from graphmamba.errors import SettingError
+from graphmamba.tasks.forecast.explaining import TOP, ForecastExplanation, explained, plot_influence
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.plots import plot_ahead
 from graphmamba.tasks.forecast.serving import forecast_after
@@ -38,7 +40,8 @@ class ForecastPredictor(Predictor):
     """``task=forecast``."""
 
     model: Forecaster
-    options, default_out = ("series", "edges", "known", "past", "plot"), "forecast.csv"
+    options = "series", "edges", "known", "past", "plot", "explain", "explain_nodes", "top"
+    default_out = "forecast.csv"
 
     def __init__(self, model: Forecaster, reading: Mapping[str, Any]) -> None:
         super().__init__(model, {**reading, "timezone": reading["timezone"] or model.metadata.clock.timezone})
@@ -71,6 +74,24 @@ class ForecastPredictor(Predictor):
         """
         return forecast_table(*self._forecast(series, edges, known, past, reading))
 
+    def explain(
+        self,
+        series: Any,
+        edges: Source | None = None,
+        *,
+        nodes: Sequence[str] | None = None,
+        top: int = TOP,
+        known: Sources | None = None,
+        past: Sources | None = None,
+        **reading: Any,
+    ) -> ForecastExplanation:
+        """The ``top`` readings that moved the forecast of each of ``nodes`` most; None stands for all nodes.
+
+        The other arguments are those of ``predict``.
+        """
+        model, series, _ = self._forecast(series, edges, known, past, reading)
+        return explained(model, series, nodes, top)
+
     def stream(
         self,
         saved: str | Path | None = None,
@@ -101,11 +122,20 @@ class ForecastPredictor(Predictor):
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
         if request.series is None:
             raise SettingError("predict needs series=<the latest readings>.")
+        if request.explain is None and (request.explain_nodes is not None or request.top):
+            raise SettingError("For a forecast, top= or explain_nodes= goes with explain=<file>.")
         model, series, forecast = self._forecast(
             request.series, request.edges, request.known, request.past, request.dataset
         )
         metadata = model.metadata
         times = future_times(series.times[-1], metadata.clock.period, metadata.horizon)
+        if request.explain is not None:
+            found, beside = explained(model, series, request.explain_nodes, request.top or TOP), request.beside_explain
+            write_table(found.influence, request.explain)
+            for name in ("delta", "attention"):
+                if len(table := getattr(found, name)):
+                    write_table(table, beside[name])
+            plot_influence(found.influence, series.times, Path(beside["picture"]).expanduser())
         if request.plot is not None:
             plot_ahead(series, times, forecast[:, :, 0], Path(request.plot).expanduser())
         summary = f"{len(metadata.nodes)} nodes, from {times[0]} to {times[-1]}"
