@@ -1,10 +1,18 @@
 # @package _global_
 model:
-  num_layers: 2
+  history: depth      # hops would smooth a node's own features away before the first layer
+  num_layers: 3
   num_hops: 3
+  aggr: sum
+  residual: res
   norm: layer
-  dropout: 0.0
-  input_relu: true
+  aggr_norm: batch
+  dropout: 0.2
+  aggr_dropout: 0.2
   self_path: true
   transform: true
-  zero_init: false
+  d_state: 4
+  d_conv: 1
+
+optimizer:
+  update_lr: 0.001

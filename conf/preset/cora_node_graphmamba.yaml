@@ -6,6 +6,7 @@ model:
   input_relu: true
   dropout: 0.3
   update_dropout: 0.5
+  self_path: false
 
 optimizer:
   lr: 0.02

@@ -9,6 +9,8 @@ model:
   d_conv: 1
   zero_init: true
   input_relu: false
+  dropout: 0.0
+  aggr_dropout: null
 
 optimizer:
   lr: 0.01

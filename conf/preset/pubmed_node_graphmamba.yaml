@@ -4,6 +4,7 @@ model:
   num_hops: 10
   gate: per_node
   input_dropout: 0.5
+  self_path: false
 
 optimizer:
   lr: 0.02

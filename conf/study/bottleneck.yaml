@@ -47,7 +47,9 @@ cases:
     must_find: no_effect
 
   cora: &planetoid
-    settings: dataset=cora model.num_hops=7 model.gate=per_node model.input_dropout=0.5 trainer.max_epochs=150
+    settings: >-
+      dataset=cora model.num_hops=7 model.gate=per_node model.self_path=false optimizer.update_lr=null
+      model.input_dropout=0.5 trainer.max_epochs=150
     levels:
       1: model.history_length=1
       3: model.history_length=3
@@ -57,12 +59,15 @@ cases:
     margin: 0.01
   pubmed:
     <<: *planetoid
-    settings: dataset=pubmed model.num_hops=7 model.gate=per_node model.input_dropout=0.5 trainer.max_epochs=150
+    settings: >-
+      dataset=pubmed model.num_hops=7 model.gate=per_node model.self_path=false optimizer.update_lr=null
+      model.input_dropout=0.5 trainer.max_epochs=150
   minesweeper:
     settings: >-
       dataset=minesweeper model.history=depth model.num_layers=6 model.hidden_channels=16 model.residual=res
       model.aggr=mean model.norm=layer model.self_path=true model.transform=true model.dropout=0
       model.zero_init=false optimizer.weight_decay=0 optimizer.final_lr_ratio=0.5 trainer.max_epochs=150
+      optimizer.update_lr=null
     levels:
       1: model.history_length=1
       3: model.history_length=3

@@ -193,8 +193,8 @@ class GraphMamba(Network):
             raise SettingError(f"{pooling[0]} pools steps, so history={history} would see the future. Use layer.")
         if both_ways and history in ("single", "depth", "flat"):
             raise SettingError(f"both_ways needs history=time or hops: an update reads one step of history={history}.")
-        if not layers[0].reach and (self_path or edge_dim):
-            raise SettingError("self_path and edge_dim have no meaning with aggr=none.")
+        if not layers[0].reach and edge_dim:
+            raise SettingError("edge_dim has no meaning with aggr=none.")
         if backend == "mamba_ssm" and self.history.joined_layers > 1:
             raise SettingError(f"backend=mamba_ssm takes no initial state, which history={history} needs.")
         self._rounds = self.history.reach + num_layers * layers[0].reach + (num_layers - 1) * self.residual.reach

@@ -35,6 +35,21 @@ _LOSLOOP = {
     "optimizer.lr": 0.01,
 }
 FORMER_RECIPES: dict[str, dict[str, Any]] = {
+    "node_graphmamba": {"model.self_path": False, "optimizer.update_lr": None},
+    "graph_graphmamba": {
+        "model.history": "hops",
+        "model.num_layers": 2,
+        "model.aggr": "gcn",
+        "model.residual": "sdf",
+        "model.aggr_norm": None,
+        "model.dropout": 0.0,
+        "model.aggr_dropout": None,
+        "model.input_relu": True,
+        "model.zero_init": False,
+        "model.d_state": 8,
+        "model.d_conv": 4,
+        "optimizer.update_lr": None,
+    },
     "forecast_graphmamba": {
         "model.num_layers": 2,
         "optimizer.name": "adam",

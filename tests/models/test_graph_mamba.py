@@ -297,7 +297,7 @@ def test_update_share_weighs_the_update_against_its_skip(edges):
         ({"norm": "batch"}, "would see the future"),
         ({"norm": "mixed"}, "would see the future"),
         ({"gate": "per_node"}, "need num_nodes"),
-        ({"aggr": "none", "self_path": True}, "no meaning"),
+        ({"aggr": "none", "edge_dim": 2}, "no meaning"),
         ({"aggr": "attention", "heads": 3}, "must divide"),
         ({"history": "depth", "backend": "mamba_ssm"}, "no initial state"),
         ({"update": "mambo"}, 'Did you mean "mamba"'),

@@ -15,7 +15,7 @@ from tests.commands import TINY, command, refusal
 
 OWN = {
     "name": "mine",
-    "settings": " ".join(TINY),
+    "settings": " ".join([*TINY, "model.self_path=false", "optimizer.update_lr=null"]),
     "seeds": 2,
     "baseline": "none",
     "arms": {"none": {"settings": "model.update=none"}, "gru": {"settings": "model.update=gru"}},
@@ -173,7 +173,8 @@ def test_smoothness_falls_along_a_stack_that_only_averages():
 def test_the_effective_depth_of_a_stack_that_must_reach_three_hops_is_three():
     settings = (
         "dataset=far_labels dataset.distance=3 dataset.paths=60 dataset.channels=0 model.history=single model.aggr=max "
-        "model.update=none model.residual=none model.num_layers=6 model.dropout=0 trainer.max_epochs=30"
+        "model.update=none model.residual=none model.num_layers=6 model.dropout=0 trainer.max_epochs=30 "
+        "model.self_path=false"
     )
     table = measured("effective_depth", arms={"none": {}}, settings="", cases={"far": {"settings": settings}})
     assert table[["test score", "layers", "least", "most"]].iloc[0].tolist() == [1, 6, 3, 3]

@@ -280,10 +280,12 @@ def test_a_users_update_with_a_nested_state_trains_and_is_served(example):
 
 def test_init_from_starts_with_the_settings_and_the_weights_of_a_saved_model(example):
     data = [x for x in example.settings.split() if x.startswith(("dataset", "trainer.progress", "plot"))]
-    still = "init_from=whole", "optimizer.lr=1e-12", "trainer.max_epochs=1", "seed=0"
+    still = "init_from=whole", "optimizer.lr=1e-12", "optimizer.update_lr=null", "trainer.max_epochs=1", "seed=0"
     train(Path("further"), *example.files.split(), *data, *still)
-    tables = (example.predict(graphmamba.load(folder)) for folder in ("further", "whole"))
-    pd.testing.assert_frame_equal(*tables, rtol=1e-4)
+    further, whole = map(graphmamba.load, ("further", "whole"))
+    running = {key: x for key, x in whole.model.state_dict().items() if ".running_" in key}
+    further.model.load_state_dict(running, strict=False)  # a batch norm's statistics move at any learning rate
+    pd.testing.assert_frame_equal(example.predict(further), example.predict(whole), rtol=1e-4)
 
 
 def test_a_wrong_setting_is_refused_by_name_before_anything_is_written(example):

@@ -160,9 +160,8 @@ def test_init_from_keeps_the_scaling_and_gives_other_labels_a_new_output_layer(t
     first = graphmamba.fit(nodes, table, *QUICK, "model.gate=per_node", edges=edges, run_dir="first")
     other = nodes.assign(size=nodes["size"] + 20, label=["a", "b", "c"] * 20)[:45]
     with pytest.warns(UserWarning, match="output layer starts anew"):
-        second = graphmamba.fit(
-            other, table, *QUICK, "init_from=first", "optimizer.lr=1e-12", edges=edges[:44], run_dir="second"
-        )
+        still = "optimizer.lr=1e-12", "optimizer.update_lr=null"
+        second = graphmamba.fit(other, table, *QUICK, "init_from=first", *still, edges=edges[:44], run_dir="second")
     assert second.model.metadata.columns == first.model.metadata.columns
     old, new = weights(tmp_path / "first"), weights(tmp_path / "second")
     changed = {key for key in new if new[key].shape != old[key].shape or not new[key].allclose(old[key])}

@@ -147,6 +147,7 @@ def test_scores_of_flags_worked_by_hand_where_a_sigmoid_would_tie():
 def test_a_label_four_hops_away_needs_four_layers(layers, learned, tmp_path):
     words = (
         "dataset=far_labels dataset.distance=4 dataset.paths=100 model.history=single model.aggr=max model.dropout=0"
+        " model.self_path=false optimizer.update_lr=null"
     )
     result = train(
         tmp_path, *words.split(), "model.residual=res", f"model.num_layers={layers}", "trainer.max_epochs=25"

@@ -16,6 +16,7 @@ model:
   input_dropout: 0.85
   dropout: 0.3
   head_dropout: 0.3
+  self_path: false
 
 optimizer:
   lr: 0.02

@@ -22,6 +22,7 @@ model:
   input_dropout: 0.6
   dropout: 0.0
   head_dropout: 0.8
+  self_path: false
 
 optimizer:
   lr: 0.2

@@ -12,6 +12,7 @@ model:
   input_dropout: 0.5
   dropout: 0.0
   head_dropout: 0.5
+  self_path: false
 
 optimizer:
   lr: 0.02

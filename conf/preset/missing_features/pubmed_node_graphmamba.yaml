@@ -13,6 +13,7 @@ model:
   dropout: 0.0
   head_dropout: 0.5
   hidden_channels: 16
+  self_path: false
 
 optimizer:
   lr: 0.02

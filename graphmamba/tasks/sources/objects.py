@@ -32,4 +32,6 @@ def _along_time(graphs: list[Any], overrides: Sequence[str]) -> list[str]:
     is_timed = bool(graphs) and getattr(getattr(graphs[0], "x", None), "ndim", 0) == 3
     chosen = (x for x in overrides if x != "model=graphmamba")
     is_chosen = any(x.lstrip("+").startswith(("model=", "model.history=", "init_from=")) for x in chosen)
-    return ["model.history=time"] * (is_timed and not is_chosen)
+    # A list of graphs has a batch norm by default, which pools the steps.
+    along = ["model.history=time", *["model.aggr_norm=layer"] * (len(graphs) > 1)]
+    return along * (is_timed and not is_chosen)
