@@ -9,7 +9,7 @@ from omegaconf import DictConfig
 
 from graphmamba.cli.command import run_command
 from graphmamba.cli.startup import lasting_imports
-from graphmamba.cli.sweeps import grid_of, threads_under, with_search_defaults
+from graphmamba.cli.sweeps import grid_of, threads_under, with_first_choices, with_search_defaults
 from graphmamba.runs.allocator import keep_freed_memory
 from graphmamba.runs.config import plain, resolve
 from graphmamba.runs.inheritance import with_inherited
@@ -29,11 +29,13 @@ def main(config: DictConfig, grid: Sequence[str] = ()) -> float | None:
     return None
 
 
+def _prepared(overrides: list[str]) -> list[str]:
+    return with_first_choices(with_search_defaults(with_inherited(overrides)))
+
+
 def command() -> None:
     grid = grid_of(sys.argv[1:])
-    run_command(
-        "train", lambda config: main(config, grid), lambda overrides: with_search_defaults(with_inherited(overrides))
-    )
+    run_command("train", lambda config: main(config, grid), _prepared)
 
 
 if __name__ == "__main__":

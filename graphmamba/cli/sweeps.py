@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from graphmamba.errors import SettingError
-from graphmamba.runs.config import compose_training, is_fixed
+from graphmamba.runs.config import GROUPS, compose_training, is_fixed, parse_override
 from graphmamba.runs.identity import INCIDENTAL
 from graphmamba.runs.jobs import share_of_cores
 from graphmamba.tasks.metrics import direction, selecting_metric
@@ -26,6 +26,23 @@ def grid_of(arguments: Iterable[str]) -> list[str]:
     return [
         item for item in arguments if not item.lstrip("+").startswith((*INCIDENTAL, "seed=", "hydra", "logger", "-"))
     ]
+
+
+def with_first_choices(overrides: list[str]) -> list[str]:
+    """Puts ``dataset=a`` before ``dataset=a,b``, and likewise for any swept group.
+
+    Hydra first composes a config without the swept overrides, and would refuse every key that only those groups bring.
+    For the jobs, a grid takes the later of the two. A search would take the earlier, so it is left as it is.
+    """
+    if SEARCH in overrides:
+        return overrides
+    result = []
+    for item in overrides:
+        override = parse_override(item)
+        if override.key_or_group in GROUPS["train"] and override.is_choice_sweep():
+            result.append(f"{override.get_key_element()}={next(override.sweep_string_iterator())}")
+        result.append(item)
+    return result
 
 
 def with_search_defaults(overrides: list[str]) -> list[str]:

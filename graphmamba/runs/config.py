@@ -168,6 +168,8 @@ def _unknown_option(key: str, config: DictConfig) -> SettingError:
     if section in ("dataset", "model") and set(siblings) == {"name"} and siblings.name not in _options(section):
         return SettingError(f'No config file lists "{key}". To pass it to your own code, write +{key}=<value>.')
     names = sorted(f"{section}.{name!s}".lstrip(".") for name in siblings if name != "hydra")
+    if key in names:
+        return SettingError(f'"{key}" is not an option of every choice in this sweep. Run those choices apart.')
     inner = [
         f"{top!s}.{name}"
         for top in config

@@ -45,6 +45,15 @@ def test_a_sweep_names_its_runs_by_their_settings_and_skips_finished_ones():
     assert "hydra.sweep.dir" in refusal("train", *words, "run_dir=a")
 
 
+def test_a_sweep_over_a_group_takes_the_keys_that_only_its_choices_have():
+    words = "-m", "model=last_value", "task.loss=mse", "plot=false"
+    command("train", *words, "dataset=generated_series,delayed_copy")
+    records = find_records(["runs/sweep"])
+    found = sorted((x.settings["dataset.name"], x.settings["task.loss"]) for x in records)
+    assert found == [("delayed_copy", "mse"), ("generated_series", "mse")]
+    assert "not an option of every choice" in refusal("train", *words, "dataset=generated_series,generated")
+
+
 def test_a_failed_job_loses_no_other_is_listed_and_resumes_when_sent_again(capsys):
     words = "-m", *GRAPH, "model=tests.own_layers.Broken,mlp", "trainer.checkpoint_seconds=0"
     Path("broken").touch()
