@@ -17,4 +17,5 @@ all_four model=lightgbm
 all_four model.update=mamba_reset,gru $three
 sweep dataset=melbourne,beijing_metro model.update=mamba_fixed $three
 sweep dataset=melbourne,beijing_metro model.update=mamba_reset "task.cycles=[10,16]" $three
+sweep dataset=losloop,melbourne,beijing_metro preset=best $three
 python -m graphmamba.compare runs="$runs" out="$runs/report"
