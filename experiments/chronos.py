@@ -1,7 +1,7 @@
 """Scores Chronos-2, zero-shot, and finished runs on the same sample of Melbourne's test origins.
 
     pip install chronos-forecasting
-    python -m experiments.chronos runs/results/melbourne/*
+    python -m experiments.chronos <run folder> ...
 
 Chronos-2 (Ansari et al., 2025) reads eight weeks of all sensors together. It takes many seconds for one forecast on a
 CPU, hence the sample, and its forecasts are kept in a file. It may have seen these public counts in pretraining.
@@ -19,6 +19,7 @@ from torch import Tensor
 import graphmamba
 from data_pipelines.series.benchmarks import melbourne
 from data_pipelines.series.splits import origins_of
+from graphmamba.tasks.forecast.predictor import ForecastPredictor
 
 HORIZON, CONTEXT = 24, 8 * 168
 STRIDE = 193  # a week, a day and an hour, so the origins fall on every weekday and at different hours
@@ -40,6 +41,7 @@ def chronos_forecasts(counts: Tensor, origins: list[int]) -> dict[str, Tensor]:
 def run_forecasts(run: Path, table: pd.DataFrame, origins: list[int]) -> dict[str, Tensor]:
     """The same for a run. The time is that of ``predict`` on a DataFrame, reading and checking it included."""
     trained = graphmamba.load(run)
+    assert isinstance(trained, ForecastPredictor)
     trained.predict(table[: origins[0] + 1])  # loads the kernels
     start = time.process_time()
     tables = [trained.predict(table[origin + 1 - trained.history : origin + 1]) for origin in origins]

@@ -89,7 +89,11 @@ class Forecaster(nn.Module):
 
         self.seasonal = SeasonalMean(metadata.clock.seasons, nodes, targets)
         self.daily = settings.calendar and metadata.clock.slots > 0
-        self.ridge = self.network = self.known_effect = self.node_embedding = self.time_embedding = None
+        self.ridge: Ridge | None = None
+        self.network: Network | None = None
+        self.known_effect: KnownEffect | None = None
+        self.node_embedding: nn.Parameter | None = None
+        self.time_embedding: nn.Parameter | None = None
         self.reader: CycleReader | None = None
         self._build(model)
 
@@ -297,7 +301,7 @@ class Forecaster(nn.Module):
         return anchor, self._inputs(batch, [*parts, *self._embeddings(batch)])
 
     def _embeddings(self, batch: Batch) -> list[Tensor]:
-        parts = [] if self.node_embedding is None else [self.node_embedding[:, None]]
+        parts: list[Tensor] = [] if self.node_embedding is None else [self.node_embedding[:, None]]
         if self.time_embedding is not None:
             parts.append(self.time_embedding[batch.season[:, None, :, 0] % len(self.time_embedding)])
         return [part.expand(*batch.values.shape[:2], batch.steps, -1) for part in parts]

@@ -106,7 +106,7 @@ class Tracker(nn.Module):
                 raise SettingError(f"model.history={model['history']} cannot follow nodes in time. Use time.")
             if {model.get("norm"), model.get("aggr_norm")} - {None, "none", "layer"}:
                 raise SettingError("A norm that pools rows would let a snapshot see later ones. Use layer or none.")
-            sizes = {"in_channels": cell_channels + GAP_CHANNELS, "out_channels": width}
+            sizes: dict[str, Any] = {"in_channels": cell_channels + GAP_CHANNELS, "out_channels": width}
             sizes |= {"edge_dim": edge_dim} if edge_dim and model.get("aggr") != "none" else {}
             network = build_network(model, NETWORKS, "follow nodes in time", (HEAD_ALONE, *also), True, **sizes)
             self.network, self.width = network, width
