@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphmamba.nn.choices import choose
@@ -23,12 +24,21 @@ class LayerNorm(nn.Module):
         return layer_norm(x, self.weight, self.bias, self.backend)
 
 
+class BatchNorm(nn.BatchNorm1d):
+    """A batch of one row, such as a graph of one node, has no variance. It takes the running statistics."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if len(x) > 1:
+            return super().forward(x)
+        return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+
+
 class MixedNorm(nn.Module):
     """``s·BatchNorm(x) + (1 − s)·LayerNorm(x)``, with a learned share ``s`` per channel that starts at ½."""
 
     def __init__(self, channels: int, backend: str = "auto") -> None:
         super().__init__()
-        self.batch = nn.BatchNorm1d(channels)
+        self.batch = BatchNorm(channels)
         self.layer = LayerNorm(channels, backend)
         self.logit = nn.Parameter(torch.zeros(channels))
 
@@ -53,7 +63,7 @@ def _group_norm(channels: int, backend: str) -> nn.Module:
 
 NORMS: dict[str, Callable[[int, str], nn.Module]] = {
     "layer": LayerNorm,
-    "batch": lambda channels, backend: nn.BatchNorm1d(channels),
+    "batch": lambda channels, backend: BatchNorm(channels),
     "mixed": MixedNorm,
     "pair": _pair_norm,
     "group": _group_norm,

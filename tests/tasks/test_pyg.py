@@ -170,3 +170,9 @@ def test_init_from_keeps_the_scaling_and_gives_other_labels_a_new_output_layer(t
         graphmamba.fit(nodes, table, "init_from=first", "model.hidden_channels=5", edges=edges)
     with pytest.raises(SettingError, match="not for task=link"):
         graphmamba.fit(nodes, table, "init_from=first", "task=link", edges=edges)
+
+
+def test_a_batch_may_be_one_graph_of_one_node(tmp_path):
+    atoms = [Data(torch.eye(2)[[k % 2]], torch.zeros(2, 0).long(), y=torch.tensor([k % 2])) for k in range(20)]
+    trained = graphmamba.fit(atoms, *QUICK, "task.batch_size=1", run_dir=tmp_path)
+    assert trained.predict(atoms)["prediction"].tolist() == [0, 1] * 10
