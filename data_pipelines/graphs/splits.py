@@ -36,7 +36,7 @@ def stratified_split(y: Tensor, seed: int, name: str) -> dict[str, Tensor]:
     place = (torch.arange(len(order)) - torch.searchsorted(y[order], y[order])) % 5
     parts = {"train": order[(place != 2) & (place != 4)], "val": order[place == 2], "test": order[place == 4]}
     if not len(parts["test"]):
-        raise DataError(f"{name} has {len(order)} labels, too few to split. A class needs five at least.")
+        raise DataError(f"{name} has {len(order)} labels, too few to split. It needs five, of one class if it has any.")
     return {part: members.sort().values for part, members in parts.items()}
 
 

@@ -24,7 +24,7 @@ from data_pipelines.graphs.splits import PART_NAMES, PARTS, strata, stratified_s
 from data_pipelines.series.user_edges import read_edges
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.reading import Sources, read_table
-from data_pipelines.tables.table import Table, fold, quote
+from data_pipelines.tables.table import TOTAL, Table, fold, quote
 
 NODE_HEADINGS = ("node", "node_id", "id", "name")
 LABEL_HEADINGS = ("label", "class")
@@ -132,6 +132,8 @@ def read_nodes(
     codes, names = table.names(key or "")
     if (twice := pd.Index(codes).duplicated()).any():
         raise table.error(twice.argmax(), f"node {quote(names[codes[twice.argmax()]])} has two rows. Delete one.")
+    if total := next(filter(TOTAL.fullmatch, names), None):
+        warnings.warn(f"{table.name}: {quote(total)} is read as a node. If it holds totals, delete it.", stacklevel=2)
     return table, key or "", names, codes.argsort()
 
 

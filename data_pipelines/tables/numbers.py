@@ -83,7 +83,8 @@ def _from_text(table: Table, column: str, decimal: str) -> pd.Series:
             plain = pc.if_else(pc.equal(plain, ""), None, pc.replace_substring(plain, decimal, "."))
             return plain.cast("float64").to_pandas()
     cells = _filled(table.columns[column])
-    for row, text in cells[~cells.str.fullmatch(f"({_NUMBER[decimal]}|(?i:[+-]?(nan|inf|infinity)))")].items():
+    number = _NUMBER[decimal].replace(r"\d", "[0-9]")  # Arrow reads no other script's digits.
+    for row, text in cells[~cells.str.fullmatch(f"({number}|(?i:[+-]?(nan|inf|infinity)))")].items():
         cause = f"{quote(text)} in column \"{column}\" is not a number with the decimal mark '{decimal}'."
         raise table.cell_error(row, f"{cause} Correct it, or leave the cell empty.")
     cells = cells.str.replace(_THOUSANDS[decimal], "", regex=True).str.replace("−", "-")

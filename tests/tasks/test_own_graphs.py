@@ -142,3 +142,12 @@ def test_any_pyg_data_trains(tmp_path):
         graphmamba.fit(graph, run_dir=tmp_path / "b")
     with pytest.raises(DataError, match="whole numbers"):
         graphmamba.fit(Data(x=torch.ones(40), edge_index=graph.edge_index, y=torch.rand(40)), run_dir=tmp_path / "b")
+
+
+def test_a_row_of_totals_and_digits_of_another_script_are_named():
+    nodes, edges = tables()
+    with pytest.warns(UserWarning, match='"Total" is read as a node'):
+        read_graph(pd.concat([nodes, pd.DataFrame({"node": ["Total"], "size": [nodes["size"].sum()]})]), edges)
+    nodes["size"] = ["\N{FULLWIDTH DIGIT ONE}", *map(str, range(39))]
+    with pytest.raises(DataError, match='in column "size" is not a number'):
+        read_graph(nodes, edges)
