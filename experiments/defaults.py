@@ -1,4 +1,4 @@
-"""Scores the defaults, with ``preset=none``, on every static benchmark and on generated data.
+"""Scores the defaults, with ``preset=none``, on static benchmarks and on generated data.
 
     python -m experiments.defaults                      # the tables of docs/results.md
     python -m experiments.defaults --validation --sets proteins small_graphs --arms "" "model.update=none"
@@ -25,7 +25,8 @@ from graphmamba.files import read_json, write_json
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.run import execute
 
-ARMS = ["", "model.update=mamba_reset", "model.update=gru", "model=gcn", "model=mlp"]
+ARMS = ["", "model=gcn", "model=mlp"]
+CONTROLS = ["model.update=mamba_reset", "model.update=gru"]  # on whole graphs
 
 
 def small_graphs() -> list[Data]:
@@ -56,14 +57,17 @@ def random_edges() -> Data:
 
 
 # Each set's overrides or its generator, its score, and its number of seeds. A seed takes the next split, if any.
-SETS: dict[str, tuple[str | Callable[[], Any], str, int]] = {
+COLLECTIONS: dict[str, tuple[str | Callable[[], Any], str, int]] = {
     "mutag": ("dataset=mutag", "accuracy", 10),
     "proteins": ("dataset=proteins", "accuracy", 10),
     "small_graphs": (small_graphs, "accuracy", 3),
     "wired_graphs": (wired_graphs, "accuracy", 3),
-    **{name: (f"dataset={name}", "accuracy", 2) for name in ("cora", "citeseer", "pubmed", "coauthor_cs", "generated")},
-    **{name: (f"dataset={name}", "auroc", 2) for name in ("minesweeper", "tolokers")},
+}
+SETS = COLLECTIONS | {
+    **{name: (f"dataset={name}", "accuracy", 2) for name in ("cora", "citeseer", "generated")},
     "random_edges": (random_edges, "accuracy", 2),
+    **{name: (f"dataset={name}", "accuracy", 1) for name in ("pubmed", "coauthor_cs")},
+    **{name: (f"dataset={name}", "auroc", 1) for name in ("minesweeper", "tolokers")},
     **{f"{name}_links": (f"dataset={name} task=link", "auroc", 1) for name in ("cora", "citeseer", "pubmed")},
 }
 
@@ -90,7 +94,7 @@ def scored(name: str, arm: str, seed: int, test: bool, runs: Path) -> dict[str, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
-    parser.add_argument("--arms", nargs="+", default=ARMS)
+    parser.add_argument("--arms", nargs="+")
     parser.add_argument("--seeds", type=int, help="for every set; by default each has its own number")
     parser.add_argument("--validation", action="store_true", help="never score the test part")
     parser.add_argument("--runs", type=Path, default=Path("runs/defaults"))
@@ -98,7 +102,7 @@ def main() -> None:
     table = pd.DataFrame(
         scored(name, arm, seed, not given.validation, given.runs)
         for name in given.sets
-        for arm in given.arms
+        for arm in given.arms or ARMS + CONTROLS * (name in COLLECTIONS)
         for seed in range(given.seeds or SETS[name][2])
     )
     table = table.drop(columns="format")

@@ -84,6 +84,8 @@ def test_the_tutorial_leads_to_a_plotted_forecast_that_beats_the_simple_rules(in
     names = {}
     exec(*blocks("docs/tutorial.md", "python"), names)
     assert names["forecast"]["forecast"].tolist() == pytest.approx(pd.read_csv("forecast.csv")["forecast"].tolist())
+    run(*commands_of("docs/explaining.md"))
+    assert pd.read_csv("why.csv").groupby("node").size().tolist() == [10] * 6
     assert commands_of("README.md") == [[x for x in line if "max_epochs" not in x] for line in tutorial]
 
 
