@@ -1,6 +1,6 @@
 """Scores the defaults, with ``preset=none``, on static benchmarks and on generated data.
 
-    python -m experiments.defaults                      # the tables of docs/results.md
+    python -m experiments.defaults                      # all sets; docs/results.md shows most of them
     python -m experiments.defaults --validation --sets proteins small_graphs --arms "" "model.update=none"
 
 An arm is a list of overrides. Finished runs are kept, so the command goes on where it stopped.

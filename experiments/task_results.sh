@@ -13,7 +13,7 @@ sweep dataset=minesweeper,tolokers model.update=mamba,none $three
 sweep dataset=minesweeper,tolokers,peptides_func model=graphmamba,gcn $three
 sweep dataset=cora,citeseer,pubmed task=link model.update=mamba,none $three
 sweep dataset=cora,citeseer,pubmed task=link model=gcn $three
-sweep dataset=mutag,proteins model=graphmamba,gcn,mlp "$ten"
+sweep dataset=proteins model=gcn,mlp "$ten"
 
 sweep dataset=collegemsg,bitcoin_otc model=edgebank,activity,pair_counts
 sweep dataset=collegemsg,bitcoin_otc model.update=mamba,gru $three
