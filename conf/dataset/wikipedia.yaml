@@ -4,3 +4,7 @@ defaults:
 
 dataset:
   name: wikipedia
+
+# For every model alike.
+trainer:
+  max_epochs: 4

@@ -9,5 +9,5 @@ model:
   transform: true
   zero_init: false
   d_state: 4
-  d_conv: 2
-  memory: [1, 100]
+  d_conv: 1
+  memory: [1, 30]

@@ -5,18 +5,20 @@ task:
   chunk: 512                # events per step of training; the state goes on between steps, gradients do not
   embedding: 64             # channels of the head
   pair_channels: 16         # the width of the stack that scans each pair's events
-  partners: 20              # latest partners kept for each node, through which shared neighbours and walks are counted
-  dropout: 0.0              # in the head
+  partners: 32              # latest partners kept for each node, through which shared neighbours and walks are counted
+  dropout: 0.1              # in the head
   negatives: 12             # other targets drawn for each event in training
-  historical_weight: 0.1    # the weight of negatives that are pairs which have met before, beside 1 for random ones
+  historical_weight: 0.02   # the weight of negatives that are pairs which have met before, beside 1 for random ones
   new_pair_weight: 1.0      # the weight of an event whose nodes had not met, beside 1 for the others
-  ranking_weight: 0.25      # the weight of the softmax over a source's targets, beside 1 for the binary loss
+  ranking_weight: 0.1       # the weight of the softmax over a source's targets, beside 1 for the binary loss
   max_queries: 2000         # events that a reported MRR ranks, at most; null: all
   max_val_queries: 500      # and that the MRR which picks the epoch ranks, under select_by=mrr
 
 optimizer:
-  lr: 0.005
-  weight_decay: 0.0
+  name: muon
+  lr: 0.02
+  weight_decay: 0.1
+  final_lr_ratio: 0.02
 
 trainer:
   max_epochs: 8
