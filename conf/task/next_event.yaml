@@ -7,6 +7,7 @@ task:
   pair_channels: 16         # the width of the stack that scans each pair's events
   partners: 32              # latest partners kept for each node, through which shared neighbours and walks are counted
   dropout: 0.1              # in the head
+  output_limit: 10.0        # the scans' outputs are clipped at this size, which keeps training stable; null: never
   negatives: 12             # other targets drawn for each event in training
   historical_weight: 0.02   # the weight of negatives that are pairs which have met before, beside 1 for random ones
   new_pair_weight: 1.0      # the weight of an event whose nodes had not met, beside 1 for the others

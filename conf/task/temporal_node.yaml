@@ -5,6 +5,7 @@ task:
   select_by: average_precision   # of the classes but the commonest; or auroc, accuracy, loss; for regression mae, rmse, r2, or else loss
   steps: 8                  # snapshots per step of training; the state goes on between steps, gradients do not
   chunk: null               # in place of steps, for labels on events: events per step of training; null: 256
+  output_limit: 10.0        # for labels on events, the scans' outputs are clipped at this size; null: never
   embedding: 32             # channels of a node's output, and of the head
   activity_features: true   # over events, the head reads each node's decayed counts
   robust: true              # wild values have no part in the mean and deviation that scale the inputs

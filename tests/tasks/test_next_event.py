@@ -120,6 +120,14 @@ def test_a_log_of_random_pairs_scores_chance(tmp_path):
     assert scores["mrr"] == pytest.approx(np.mean(1 / np.arange(1, 21)), abs=0.03)
 
 
+@pytest.mark.parametrize(("limit", "follows"), [("10", False), ("null", True)])
+def test_a_scan_that_grows_without_bound_cannot_take_the_scores_with_it(limit, follows):
+    predictor = untrained(LOG, f"task.output_limit={limit}")
+    for stack in predictor.model.scorer.stacks.values():
+        stack.layers[0].update.block.out_proj.weight.data *= 1e6
+    assert (predictor.predict(LOG, pairs=LOG[-20:])["score"].abs().max() > 1000) == follows
+
+
 def test_a_model_is_scored_the_way_it_is_served(run):
     trained, names = graphmamba.load(run), sorted({*LOG["source"], *LOG["target"]})
     test = LOG[LOG["time"] > LOG["time"].quantile(0.85)].reset_index(names="event")

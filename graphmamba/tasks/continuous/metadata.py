@@ -3,7 +3,7 @@
 from typing import Self
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from data_pipelines.events.log import EventLog
 from data_pipelines.events.sequence import Events, Records
@@ -22,6 +22,7 @@ class NetworkSettings(Settings):
     pair_channels: PositiveInt
     partners: int = Field(ge=1, le=256)
     dropout: Rate
+    output_limit: PositiveFloat | None = None
 
 
 class LogMetadata(Settings):

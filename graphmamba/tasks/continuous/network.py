@@ -1,6 +1,7 @@
 """Scores a pair of nodes from what the ledger and two scans know of it."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -146,9 +147,10 @@ class PairNetwork(nn.Module):
         x = F.silu(x + self.given(given.to(x)))
         own, elapsed = passage.before.places.to(x.device), passage.elapsed.to(x.device) / ELAPSED_UNIT
         cells = x.view(2 * len(events), x.shape[1] // 2)
-        ends = _Scan(ledger.nodes, stacks["nodes"], cells, own[:, :2].flatten(), elapsed[:, :2].flatten(), True)
+        scan = partial(_Scan, limit=self.settings.output_limit or torch.inf)
+        ends = scan(ledger.nodes, stacks["nodes"], cells, own[:, :2].flatten(), elapsed[:, :2].flatten(), True)
         both = torch.cat([x, ends.outputs.view(x.shape)], 1)
-        return ends, _Scan(ledger.pairs, stacks["pairs"], both, own[:, columns.PAIR_ROW], elapsed[:, 2], False)
+        return ends, scan(ledger.pairs, stacks["pairs"], both, own[:, columns.PAIR_ROW], elapsed[:, 2], False)
 
 
 def _stack(model: Mapping[str, Any], in_channels: int) -> Network:
@@ -158,10 +160,13 @@ def _stack(model: Mapping[str, Any], in_channels: int) -> Network:
 class _Scan:
     """One stack's pass over some cells, in the order of their ``owner``, which is a row of ``store``.
 
-    With ``paired``, cells ``2i`` and ``2i + 1`` are neighbours.
+    With ``paired``, cells ``2i`` and ``2i + 1`` are neighbours. Outputs are clipped at ``limit``: where a pair that
+    has met is nearly always a true one, the loss rewards ever larger outputs, until training diverges.
     """
 
-    def __init__(self, store: Store, stack: Any, x: Tensor, owner: Tensor, elapsed: Tensor, paired: bool) -> None:
+    def __init__(
+        self, store: Store, stack: Any, x: Tensor, owner: Tensor, elapsed: Tensor, paired: bool, limit: float
+    ) -> None:
         self._store, self._order = store, Ordering.by(owner)
         self.outputs, self._state = x.new_zeros(0, stack.encoder.out_features, dtype=torch.float32), {}
         self._earlier = store.column(OUTPUT, self.outputs)
@@ -176,7 +181,7 @@ class _Scan:
         kept = {key.removeprefix(STATE): rows for key, rows in store.columns.items() if key.startswith(STATE)}
         state = {key: rows.index_select(0, keys) for key, rows in kept.items()}
         outputs, self._state = stack.run_cells(cells, index, state)
-        self.outputs = outputs.float().index_select(0, place)
+        self.outputs = outputs.float().clamp(-limit, limit).index_select(0, place)
 
     def latest(self, rows: Tensor, cells: Tensor) -> Tensor:
         """The output of each of ``cells``, or where that is negative what the store has in ``rows``."""

@@ -25,6 +25,7 @@ class EventLabeller(nn.Module):
             pair_channels=PAIR_CHANNELS,
             partners=PARTNERS,
             dropout=settings.dropout,
+            output_limit=settings.output_limit,
         )
         own = len(metadata.log.table.columns) if metadata.own_features else 0
         self.scorer = PairNetwork(metadata.log, sizes, model, len(metadata.classes), own)

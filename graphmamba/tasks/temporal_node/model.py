@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from data_pipelines.events.counts import Counts
@@ -26,6 +26,7 @@ class TemporalNodeSettings(ChunkSettings):
     select_by: Literal["average_precision", "auroc", "accuracy", "loss", RegressionScore]
     dropout: Rate
     chunk: PositiveInt | None = None
+    output_limit: PositiveFloat | None = None
     objective: Objective = None
 
 
