@@ -15,6 +15,7 @@ sweep dataset=cora,citeseer,pubmed task=link model.update=mamba,none $three
 sweep dataset=cora,citeseer,pubmed task=link model=gcn $three
 sweep dataset=proteins model=gcn,mlp "$ten"
 
+sweep dataset=collegemsg,bitcoin_otc model=edgebank,activity,pair_counts
 sweep dataset=collegemsg,bitcoin_otc task.partners=0 model.update=mamba,gru $three
 sweep dataset=collegemsg,bitcoin_otc task.partners=0 model=head,gcn,evolvegcn $three
 sweep dataset=bitcoin_otc task=temporal_node model=graphmamba,head $three
