@@ -57,13 +57,15 @@ def random_edges() -> Data:
 
 
 # Each set's overrides or its generator, its score, and its number of seeds. A seed takes the next split, if any.
-COLLECTIONS: dict[str, tuple[str | Callable[[], Any], str, int]] = {
+Sets = dict[str, tuple[str | Callable[[], Any], str, int]]
+COLLECTIONS: Sets = {
     "mutag": ("dataset=mutag", "accuracy", 10),
     "proteins": ("dataset=proteins", "accuracy", 10),
     "small_graphs": (small_graphs, "accuracy", 3),
     "wired_graphs": (wired_graphs, "accuracy", 3),
 }
-SETS = COLLECTIONS | {
+SETS: Sets = {
+    **COLLECTIONS,
     **{name: (f"dataset={name}", "accuracy", 2) for name in ("cora", "citeseer", "generated")},
     "random_edges": (random_edges, "accuracy", 2),
     **{name: (f"dataset={name}", "accuracy", 1) for name in ("pubmed", "coauthor_cs")},
