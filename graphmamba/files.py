@@ -14,7 +14,7 @@ from graphmamba.errors import RunError, SettingError
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT = 2  # every key that format 1 lacks has a default, so its files open as they are
+FORMAT = 3  # every key that an earlier format lacks has a default, so its files open as they are
 CHECKSUM = "sha256"
 
 

@@ -45,28 +45,31 @@ def test_an_unfinished_run_resumes_to_the_end_of_the_finished_one(sample, tmp_pa
     assert result["test"] == pytest.approx(metrics(sample / "node")["test"], rel=1e-3)
 
 
-FROM_FORMAT_2 = pytest.mark.parametrize(
-    "sample", [SAMPLES / str(x) for x in range(2, FORMAT + 1)], ids=lambda x: x.name
-)
+def since(first, *names):
+    formats = range(first, FORMAT + 1)
+    return [pytest.param(SAMPLES / str(x), name, id=f"{name}-{x}") for x in formats for name in names]
 
 
-@FROM_FORMAT_2
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["table", "link", "future_link", "temporal_node", "nightly"])
+@pytest.mark.parametrize(
+    ("sample", "name"),
+    since(2, "table", "link", "future_link", "temporal_node", "nightly")
+    + since(3, "regression", "impute", "next_event", "event_labels"),
+)
 def test_the_saved_models_of_the_other_tasks_predict_as_they_did(sample, name, tmp_path, monkeypatch):
     monkeypatch.chdir(sample)
     command("predict", f"run_dir={name}", *Path(f"{name}.txt").read_text().split(), f"out={tmp_path}/out.csv")
     assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), pd.read_csv(f"{name}.csv"), rtol=1e-3, atol=1e-5)
 
 
-@FROM_FORMAT_2
-def test_a_saved_graph_classifier_and_a_stream_of_events_predict_as_they_did(sample):
-    graphs = [communities(40, edges) for edges in (40, 160)]
-    assert_frame_equal(
-        graphmamba.load(sample / "graph").predict(graphs),
-        pd.read_csv(sample / "graph.csv"),
-        check_dtype=False,
-        rtol=1e-3,
-    )
-    streamed = graphmamba.load(sample / "future_link").stream(sample / "events.safetensors").predict(top=1)
-    assert_frame_equal(streamed, pd.read_csv(sample / "future_link.csv"), check_dtype=False, rtol=1e-3)
+@pytest.mark.parametrize(("sample", "name"), since(2, "graph"))
+def test_a_saved_graph_classifier_predicts_as_it_did(sample, name):
+    predicted = graphmamba.load(sample / name).predict([communities(40, edges) for edges in (40, 160)])
+    assert_frame_equal(predicted, pd.read_csv(sample / f"{name}.csv"), check_dtype=False, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("sample", "name"), since(2, "future_link") + since(3, "next_event"))
+def test_a_saved_stream_of_events_predicts_as_it_did(sample, name):
+    state = sample / {"future_link": "events.safetensors", "next_event": "next_event.safetensors"}[name]
+    streamed = graphmamba.load(sample / name).stream(state).predict(top=1)
+    assert_frame_equal(streamed, pd.read_csv(sample / f"{name}.csv"), check_dtype=False, rtol=1e-3)
