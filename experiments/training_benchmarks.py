@@ -27,8 +27,7 @@ LARGE_JOBS = {
     "1,000,000 nodes, 10,000,000 edges": "dataset.nodes=1000000 dataset.edges=10000000 task.batch_size=1024",
     "the links of that graph": "task=link dataset.nodes=1000000 dataset.edges=10000000 task.batch_size=1024 "
     "task.batches_per_epoch=50 task.fanouts=[5]",
-    "2,000 nodes × 20,000 steps": "dataset=generated_series dataset.nodes=2000 dataset.steps=20000 task.serving=state "
-    "task.batch_size=1 task.max_val_windows=10",
+    "2,000 nodes × 20,000 steps": "dataset=generated_series dataset.nodes=2000 dataset.steps=20000",
 }
 LARGE_LOG = {
     "100,000 nodes, 2,000,000 events": "dataset=generated_events dataset.nodes=100000 dataset.events=2000000 "
