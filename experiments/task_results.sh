@@ -20,5 +20,4 @@ sweep dataset=collegemsg,bitcoin_otc task.partners=0 model.update=mamba,gru $thr
 sweep dataset=collegemsg,bitcoin_otc task.partners=0 model=head,gcn,evolvegcn $three
 sweep dataset=bitcoin_otc task=temporal_node model=graphmamba,head $three
 
-sweep dataset=losloop preset=best $three
 python -m graphmamba.compare runs="$runs" out="$runs/report"

@@ -13,7 +13,8 @@ def test_settings_apply_in_the_order_base_task_model_preset_command_line():
         return compose_training(words)["optimizer"]["lr"]
 
     assert rate() == rate("dataset=cora", "preset=none") == 0.01
-    assert rate("dataset=csv") == 0.005
+    assert rate("dataset=csv", "model=stid") == rate("dataset=csv", "preset=look_back") == 0.005
+    assert rate("dataset=csv") == 0.01
     assert rate("dataset=csv", "model=original") == 0.01
     assert rate("dataset=cora") == 0.02
     assert rate("dataset=cora", "optimizer.lr=0.3") == 0.3
@@ -32,7 +33,7 @@ def test_every_data_set_has_a_config_and_a_loader():
 
 
 @pytest.mark.parametrize(
-    "preset", sorted(str(x.relative_to(CONF / "preset"))[:-5] for x in CONF.glob("preset/**/*_*.yaml"))
+    "preset", sorted(str(x.relative_to(CONF / "preset"))[:-5] for x in CONF.glob("preset/**/*_*_*.yaml"))
 )
 def test_a_preset_applies_by_itself_or_by_its_folders_name_and_sets_only_known_options(preset):
     recipe, _, name = preset.rpartition("/")

@@ -1,7 +1,4 @@
 # @package _global_
-dataset:
-  lookback: 16
-
 task:
   cycles: [20, 4]
   disturbed: 0.0
