@@ -16,6 +16,7 @@ import graphmamba
 from graphmamba.runs.folder import RunFolder
 from graphmamba.tasks import task_spec
 from graphmamba.tasks.impute.building import parts_of
+from graphmamba.tasks.impute.predictor import ImputePredictor
 from graphmamba.tasks.impute.settings import Protocol
 
 KINDS = ("spike", "stuck", "offset", "drift")
@@ -62,6 +63,7 @@ def measured(score: np.ndarray, fault: np.ndarray) -> dict[str, float]:
 
 def evaluate(run: Path, part: str) -> dict[str, object]:
     config, trained, random = RunFolder(run).read_config(), graphmamba.load(run), np.random.default_rng(0)
+    assert isinstance(trained, ImputePredictor)
     series = task_spec("impute").load_data(config)
     whole = pd.DataFrame(series.values[:, :, 0].double().numpy(), series.times.rename("time"), list(series.nodes))
     steps, scores, faults = np.flatnonzero(parts_of(series, Protocol())[part]), [], []

@@ -77,7 +77,8 @@ def test_every_arm_of_the_committed_studies_names_settings_that_exist(name, monk
         presets = {
             compose_training(study.overrides(x, study.candidates(x)[-1]))["applied_preset"] for x in cells.values()
         }
-        assert presets == {None} or study.measure != "gains"  # one arm's tuning must not decide a verdict
+        # One arm's tuning must not decide a verdict. look_back is the same for all arms.
+        assert presets <= {None, "look_back"} or study.measure != "gains"
         raise SystemExit(f"{len(cells)} arms")
 
     monkeypatch.setattr("graphmamba.studies.command.run_grid", compose_last_levels)

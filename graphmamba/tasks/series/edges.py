@@ -16,7 +16,7 @@ class EdgeRules(Settings):
 
     neighbours: PositiveInt | None = None
     radius: PositiveFloat | None = None
-    correlation: float | None = Field(None, gt=0, le=1)
+    correlation: float | None = Field(default=None, gt=0, le=1)
 
 
 def with_derived_edges(series: Series, protocol: EdgeRules, train_end: int) -> Series:
