@@ -154,14 +154,14 @@ def test_scores_stand_beside_the_published_ones_at_the_depth_that_validation_cho
 
 
 def test_curves_and_efficiency_come_from_each_runs_epochs():
-    arms = {"none": {"settings": "model=gcn"}}
-    table, records = measured("curves", arms=arms), find_records(["runs/mine/final"])
+    gcn = {"settings": " ".join(TINY), "arms": {"none": {"settings": "model=gcn"}}}
+    table, records = measured("curves", **gcn), find_records(["runs/mine/final"])
     assert table["last validation loss"][0] == pytest.approx(
         sum(x.curves()["val/loss"][2] for x in records) / 2, abs=1e-5
     )
     seconds = sum(x.curves()["seconds"][x.metrics["best_epoch"]] for x in records)
     expected = sum(x.metrics["test.accuracy"] for x in records) / seconds
-    assert measured("efficiency", arms=arms)["efficiency"][0] == pytest.approx(expected, rel=1e-4)
+    assert measured("efficiency", **gcn)["efficiency"][0] == pytest.approx(expected, rel=1e-4)
 
 
 def test_smoothness_falls_along_a_stack_that_only_averages():

@@ -185,7 +185,7 @@ def test_uneven_gaps_reach_the_scan_and_the_calendar_can_be_switched_off():
 
 
 @pytest.mark.draws
-@pytest.mark.parametrize("model", [(), ("preset=look_back", "task.anchor=seasonal")])
+@pytest.mark.parametrize("model", [("trainer.max_epochs=7",), ("preset=look_back", "task.anchor=seasonal")])
 def test_the_graph_helps_where_disturbances_travel_along_it(model, tmp_path, capsys):
     """A node's disturbance is 0.9 of its neighbour's last one, plus noise of deviation 1.
 
