@@ -262,7 +262,7 @@ def test_the_api_reference_has_every_public_name_and_every_predictor(site):
 
 def test_the_config_page_shows_the_keys_and_defaults_that_hydra_composes(site):
     text = unescape(re.sub(r"<[^>]+>", "", site("config")))
-    config = flatten(compose_training(["preset=none"]))
+    config = flatten(compose_training(["preset=none", "~model_on_task"]))  # those have a table of their own
     no_settings = {
         "applied_preset",
         "overrides",
