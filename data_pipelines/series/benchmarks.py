@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike
 
 from data_pipelines.downloads import RawFile, fetch, github_url
 from data_pipelines.errors import DataError
+from data_pipelines.graphs.splits import PARTS
 from data_pipelines.series.edges import edges_by_step, edges_from_index, edges_from_matrix, no_edges
-from data_pipelines.series.gaps import PARTS, WithheldSeries
+from data_pipelines.series.gaps import WithheldSeries
 from data_pipelines.series.series import Edges, Places, Series
 from data_pipelines.series.times import future_times
 

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from data_pipelines.series.series import Series
 
-PARTS = ("train", "val", "test")
 OWN = 0.6  # the most of the hidden share that goes to copies of the series' own gaps
 POINTS, OUTAGES, BLACKOUTS = 0.25, 0.65, 0.1  # of the rest
 STRETCH = 256  # steps of the series' own pattern that are copied or left out together

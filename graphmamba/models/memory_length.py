@@ -51,9 +51,8 @@ def _sizes_and_ages(x: ScanInputs, before: tuple[Tensor, Tensor] | None, backend
     first = x._replace(delta=delta, B=B, C=C, offsets=offsets, elapsed=elapsed, gate=None, return_state=True)
 
     def final(u: Tensor, initial: Tensor | None) -> Tensor:
-        state = packed_scan(first._replace(u=u, initial_state=initial), backend if backend == "reference" else "auto")[
-            1
-        ]
+        inputs = first._replace(u=u, initial_state=initial)
+        _, state = packed_scan(inputs, backend if backend == "reference" else "auto")
         assert state is not None
         return state
 

@@ -44,9 +44,8 @@ class Rotation(nn.Module):
         # One sum runs over all sequences, so a NaN in one must not enter it. That one's own scan still gives NaN.
         summed = F.pad(angle.nan_to_num(0, 0, 0).cumsum(0), (0, 0, 1, 0))
         bounds = summed[packing.offsets]
-        return summed[1:] - bounds[:-1].repeat_interleave(packing.offsets.diff(), 0, output_size=len(u)), bounds.diff(
-            dim=0
-        )
+        starts = bounds[:-1].repeat_interleave(packing.offsets.diff(), 0, output_size=len(u))
+        return summed[1:] - starts, bounds.diff(dim=0)
 
 
 def turned(angle: Tensor, *vectors: Tensor) -> list[Tensor]:

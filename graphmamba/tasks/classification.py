@@ -5,6 +5,7 @@ from torch import Tensor
 from torchmetrics.functional.classification import binary_auroc, binary_average_precision
 
 from graphmamba.errors import SettingError
+from graphmamba.tasks.metrics import REGRESSION
 from graphmamba.tasks.training import Scores
 
 
@@ -40,7 +41,7 @@ def rare_class_scores(log_probabilities: Tensor, y: Tensor, rare: Tensor) -> Sco
 def check_monitor(name: str, num_classes: int, several: bool = False) -> None:
     scores = ("auroc", "average_precision") if several else ("accuracy", *["auroc"] * (num_classes == 2))
     if name not in (*scores, "loss"):
-        if name in ("mae", "rmse", "r2"):
+        if name in (metric.name for metric in REGRESSION):
             raise SettingError(f"task.select_by={name} needs task.objective=regression.")
         if name == "auroc":
             raise SettingError(f"task.select_by=auroc needs two classes, and the data have {num_classes}.")

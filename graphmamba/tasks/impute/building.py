@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.graphs.splits import PARTS
 from data_pipelines.series.derived_edges import edges_by_correlation, edges_by_distance, edges_from_nearest
-from data_pipelines.series.gaps import PARTS, WithheldSeries
+from data_pipelines.series.gaps import WithheldSeries
 from data_pipelines.series.seasons import MIN_CYCLES, Season, find_seasons
 from data_pipelines.series.series import Edges, Places, Series
 from data_pipelines.series.splits import split_by_date

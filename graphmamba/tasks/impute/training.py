@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.gaps import PARTS, GapShapes, WithheldSeries
+from data_pipelines.graphs.splits import PARTS
+from data_pipelines.series.gaps import GapShapes, WithheldSeries
 from data_pipelines.series.series import Series
 from data_pipelines.tables.table import listed
 from graphmamba.tasks.impute.building import describe, graph_of, left_out_nodes, parts_of

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 import torch
 
+from data_pipelines.graphs.splits import PARTS
 from data_pipelines.series import benchmarks
 from data_pipelines.series.derived_edges import edges_from_nearest
-from data_pipelines.series.gaps import PARTS, GapShapes
+from data_pipelines.series.gaps import GapShapes
 from data_pipelines.series.series import Places
 
 
