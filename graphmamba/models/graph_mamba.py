@@ -73,6 +73,8 @@ class GraphMamba(Network):
             them as mamba-ssm does.
         rotate: Whether pairs of the block's states turn as well as decay; None is False.
         shared_decay: Whether all states of a channel decay alike, which is faster; None is False.
+        running_mean: Whether the block starts as a running mean, which brings its memory into use sooner; None is
+            False.
         heads: Attention heads.
         edge_dim: Channels of ``edge_attr``.
         form: The sign of the SDF residual: ``blend`` or ``contrast``. The hops are always joined by a blend.
@@ -123,6 +125,7 @@ class GraphMamba(Network):
         memory: Sequence[float] | None = None,
         rotate: bool | None = None,
         shared_decay: bool | None = None,
+        running_mean: bool | None = None,
         heads: int = 1,
         edge_dim: int | None = None,
         form: str = "blend",
@@ -163,7 +166,7 @@ class GraphMamba(Network):
         )
         block = channels, d_state, d_conv, expand, zero_init and skip, backend, memory, bool(rotate), bool(shared_decay)
         span = None if self.history.causal else self.history.joined_layers
-        update_settings = UpdateSettings(*block, restart=self.history.restart, span=span)
+        update_settings = UpdateSettings(*block, bool(running_mean), restart=self.history.restart, span=span)
         layers = [
             Layer(
                 channels,

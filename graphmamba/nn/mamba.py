@@ -61,6 +61,9 @@ class Mamba(nn.Module):
         rotate: Whether pairs of states turn as well as decay, which lets them hold a delay or a cycle.
         shared_decay: Whether all states of a channel decay alike, as in Mamba-2. That saves most of the scan's
             exponentials, and leaves it to the channels to cover the time scales.
+        running_mean: Whether the block starts as a normalised running mean of its input, so that its memory is in use
+            from the first step of training. ``B`` and ``C`` get a bias of 1, as in Mamba-3, and ``out_proj`` reads an
+            RMS norm, as in Mamba-2. The convolution starts as the identity, and ``D`` at 0.
         selective: False makes ``delta``, ``B`` and ``C`` learned constants: the control for selection.
         backend: As in ``selective_scan``.
     """
@@ -78,6 +81,7 @@ class Mamba(nn.Module):
         memory: Sequence[float] | None = None,
         rotate: bool = False,
         shared_decay: bool = False,
+        running_mean: bool = False,
         selective: bool = True,
         backend: str = "auto",
     ) -> None:
@@ -93,6 +97,7 @@ class Mamba(nn.Module):
         self.in_proj = nn.Linear(d_model, 2 * inner, bias=bias)
         self.conv1d = nn.Conv1d(inner, inner, d_conv, groups=inner, bias=conv_bias)
         self.x_proj = nn.Linear(inner, projected, bias=False) if selective else Constant(projected)
+        self.bc_bias = nn.Parameter(torch.empty(2, d_state)) if running_mean else None
         self.dt_proj = nn.Linear(rank, inner)
         rates = 1 if shared_decay else d_state // 2 if rotate else d_state  # a pair that turns decays as one
         self.A_log = nn.Parameter(torch.empty(inner, rates))
@@ -125,6 +130,11 @@ class Mamba(nn.Module):
             step = torch.linspace(-longest, -shortest - by_rate, inner).exp()
         self.dt_proj.bias.copy_(step.expm1().log())
         self.D.fill_(1)
+        if self.bc_bias is not None:
+            for parameter in (self.D, *self.conv1d.parameters()):
+                parameter.zero_()
+            self.conv1d.weight[:, :, -1] = 1
+            self.bc_bias.fill_(1)
 
     def forward(self, x: Tensor, *, elapsed: Tensor | None = None) -> Tensor:
         """``elapsed`` ``[steps]`` or ``[sequences, steps]`` is the time since the step before, in usual gaps."""
@@ -173,6 +183,8 @@ class Mamba(nn.Module):
             self.backend,
         )
         delta, B, C = self.x_proj(u).split([self.dt_proj.in_features, states, states], 1)
+        if self.bc_bias is not None:
+            B, C = B + self.bc_bias[0], C + self.bc_bias[1]
 
         scanned = Packing.equal(len(x), 1, x.device) if reset else packing
         if self.rotation is not None:
@@ -198,6 +210,8 @@ class Mamba(nn.Module):
         y, final = self._scan(inputs, self.backend)
         if last_only:
             y = packing.last(y) * F.silu(z)  # [sequences, inner]
+        if self.bc_bias is not None:
+            y = F.rms_norm(y, (inner,), eps=1e-5)
 
         if final is not None and self.rotation is not None:
             (final,) = turned(last_angle[:, None], final)  # so that the next call can count its angles from 0

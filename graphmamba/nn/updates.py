@@ -32,6 +32,7 @@ class UpdateSettings:
     memory: Sequence[float] | None = None
     rotate: bool = False
     shared_decay: bool = False
+    running_mean: bool = False
     restart: int | None = None
     """The number of steps after which the update starts anew."""
     span: int | None = None
@@ -57,6 +58,7 @@ class MambaUpdate(nn.Module):
             memory=settings.memory,
             rotate=settings.rotate,
             shared_decay=settings.shared_decay,
+            running_mean=settings.running_mean,
             selective=selective,
             backend=settings.backend,
         )

@@ -151,7 +151,7 @@ class Task(LightningModule):
                 rates |= dict.fromkeys(module.parameters(), settings.gate_lr)
             elif isinstance(module, Mamba):
                 # Zero is no neutral value for these: decay would shorten the memory and cut the block's skip.
-                undecayed |= {module.A_log, module.D, module.dt_proj.bias}
+                undecayed |= {module.A_log, module.D, module.dt_proj.bias, module.bc_bias}
         matrices = weight_matrices(self) if settings.name == "muon" else set()
         groups: dict[tuple[float, float, bool], list[nn.Parameter]] = {}
         for parameter in self.parameters():
