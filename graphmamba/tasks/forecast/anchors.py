@@ -42,5 +42,8 @@ def lags(values: Tensor, outputs: int, lookback: int) -> Tensor:
 
 def last_value(values: Tensor, outputs: int, lookback: int, seasonal: Tensor) -> Tensor:
     """The latest reading in the window, or ``seasonal`` ``[batch, nodes, outputs, horizon, targets]`` if none."""
-    latest = lags(values[..., : seasonal.shape[-1]], outputs, lookback)[..., None, :, -1]
-    return torch.where(latest.isnan(), seasonal, latest)
+    values = values[:, :, -(lookback - 1 + outputs) :, : seasonal.shape[-1]]
+    steps = torch.arange(values.shape[2], device=values.device)[:, None]
+    read = (~values.isnan() * steps).cummax(2).values[:, :, -outputs:]
+    latest, too_old = values.gather(2, read)[:, :, :, None], (steps[-outputs:] - read >= lookback)[:, :, :, None]
+    return torch.where(latest.isnan() | too_old, seasonal, latest)
