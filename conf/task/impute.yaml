@@ -4,6 +4,7 @@ task:
   steps: 48              # of the window that the stack reads; its inputs sum up the steps far beyond it
   seasons: null          # in steps, such as [24,168]; [] for none; null: from the calendar, or the autocorrelation
   peers: 12              # how many of the most alike other series a regression reads
+  readings_only: null    # for experiments: true gives the network no estimates, so it must find the history itself
   node_embedding: 8      # learned channels per node
   hidden_share: 0.2      # of the readings, that training hides
   left_out: null         # names of nodes whose readings the model never sees, and is scored on as mae_left_out

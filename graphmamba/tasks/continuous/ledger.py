@@ -34,6 +34,14 @@ class Answers:
         """Whether the two nodes had an event before, either way round."""
         return self.features[:, PAIR_AGES + 1] + self.features[:, PAIR_AGES + 3] > 0
 
+    def latest_only(self) -> Self:
+        """Keeps the age of the latest event of the source, the target and the pair, and which way the pair's went."""
+        features = torch.zeros_like(self.features)
+        for ages in (kernels.SOURCE + 3 * SCALES, kernels.TARGET + 3 * SCALES, PAIR_AGES):
+            features[:, ages : ages + 2] = torch.maximum(*self.features[:, ages : ages + 4].chunk(2, 1))
+        features[:, kernels.SAME_WAY] = self.features[:, kernels.SAME_WAY]
+        return type(self)(features, self.places)
+
     def pair_count(self, scale: int) -> Tensor:
         return self.features[:, PAIR + scale] + self.features[:, PAIR + SCALES + scale]
 

@@ -23,6 +23,7 @@ class NetworkSettings(Settings):
     partners: int = Field(ge=1, le=256)
     dropout: Rate
     output_limit: PositiveFloat | None = None
+    latest_only: bool | None = None
 
 
 class LogMetadata(Settings):

@@ -109,6 +109,7 @@ class PairNetwork(nn.Module):
         self.deviation.copy_(deviation.clamp(min=LEAST_DEVIATION))
 
     def _logarithms(self, answers: Answers) -> Tensor:
+        answers = answers.latest_only() if self.settings.latest_only else answers
         return (answers.features.to(self.floors.device) + self.floors).log_()
 
     def _read(self, layer: nn.Linear, answers: Answers) -> Tensor:

@@ -15,6 +15,7 @@ from data_pipelines.series.statistics import squashed
 from graphmamba.tasks.impute.kernels import decayed_sums
 from graphmamba.tasks.impute.readings import Brackets, Readings, bridged
 from graphmamba.tasks.impute.sensors import ANOMALIES, LEVELS, Sensors
+from graphmamba.tasks.impute.settings import ImputeSettings
 
 SHORT, LONG = 6, 96  # steps: the time scales of the running means of a distance
 SHARPNESS = 16  # an autoregression's weight in the first estimate falls with this power of its error
@@ -23,16 +24,13 @@ WAYS = 4  # candidates of each guide
 GAIN = 2  # makes the differences between candidates, which are small, about as large as the other inputs
 
 
-def candidate_count(seasons: int) -> int:
-    return WAYS * _guide_count(seasons) + 3 + (seasons > 0)
-
-
-def cue_count(seasons: int) -> int:
-    return candidate_count(seasons) + 2 * _guide_count(seasons) + seasons + 12
-
-
-def _guide_count(seasons: int) -> int:
-    return 3 + seasons + (seasons > 0)
+def cue_counts(seasons: int, settings: ImputeSettings) -> tuple[int, int]:
+    """The number of cues, and of the candidates among them."""
+    if settings.readings_only:
+        return 2, 0
+    guides = 3 + seasons + (seasons > 0)
+    candidates = WAYS * guides + 3 + (seasons > 0)
+    return candidates + 2 * guides + seasons + 12, candidates
 
 
 @dataclass(frozen=True)
@@ -105,16 +103,21 @@ class Linear:
 
 
 @torch.autocast("cpu", enabled=False)  # a solver needs all its digits
-def cues_of(readings: Readings, sensors: Sensors, used: int, fold: Tensor | None = None) -> Cues:
-    """``used`` is the number of peers in a regression. In training, ``fold`` picks each step's regressions."""
+def cues_of(readings: Readings, sensors: Sensors, settings: ImputeSettings, fold: Tensor | None = None) -> Cues:
+    """In training, ``fold`` picks each step's regressions."""
     everything, targets = sensors.encoded(readings.values), sensors.targets
     z, inputs = everything[:, :targets], everything[:, targets:]
-    present, profiles = ~z.isnan(), readings.profiles(everything)
-    linear, distances = Linear.of(everything, profiles, readings.position, sensors, used, fold), _Distances(z, readings)
+    present = ~z.isnan()
+    beside = torch.cat([inputs.nan_to_num(0).clamp(-5, 5), inputs.isnan()], 1).transpose(0, 1)
+    if settings.readings_only:
+        return Cues(torch.zeros_like(z), torch.stack([z.nan_to_num(0), present]), beside)
+
+    profiles, distances = readings.profiles(everything), _Distances(z, readings)
+    linear = Linear.of(everything, profiles, readings.position, sensors, settings.peers, fold)
     first, seasonal = linear.first, [profile[:, :targets] for profile, _ in profiles]
     guides = [distances.around(x) for x in (*linear.regressions, linear.around, *seasonal, torch.zeros_like(z))]
 
-    brackets, rows = distances.brackets, torch.empty(cue_count(len(profiles)), *z.shape)
+    brackets, rows = distances.brackets, torch.empty(cue_counts(len(profiles), settings)[0], *z.shape)
     candidates = [x for guide in guides for x in (guide.itself, guide.line, guide.short, guide.long)]
     candidates += [end.where(~end.isnan(), first) for end in brackets.ends(z)]
     candidates += linear.smoothed
@@ -129,7 +132,6 @@ def cues_of(readings: Readings, sensors: Sensors, used: int, fold: Tensor | None
     described += [distances.weight / (2 * LONG), sensors.familiar[:, None, None]]
     for row, cue in zip(rows[len(candidates) :], described, strict=True):
         row.copy_(cue)
-    beside = torch.cat([inputs.nan_to_num(0).clamp(-5, 5), inputs.isnan()], 1).transpose(0, 1)
     return Cues(first, rows, beside)
 
 

@@ -15,7 +15,7 @@ from graphmamba.models.networks import build_network
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.graph import Graph
 from graphmamba.tasks.impute.autoregression import LAGS
-from graphmamba.tasks.impute.cues import GAIN, Cues, candidate_count, cue_count
+from graphmamba.tasks.impute.cues import GAIN, Cues, cue_counts
 from graphmamba.tasks.impute.metadata import ImputeMetadata
 from graphmamba.tasks.impute.peers import peer_count
 from graphmamba.tasks.impute.readings import Readings
@@ -140,7 +140,7 @@ class Imputer(nn.Module):
         if self.rule is not None:
             return
 
-        cues, width = cue_count(len(metadata.seasons)), model.get("hidden_channels", 32)
+        (cues, candidates), width = cue_counts(len(metadata.seasons), settings), model.get("hidden_channels", 32)
         channels = cues * targets + 2 * (variables - targets) + metadata.clock.channels + len(metadata.known)
         if model.get("history", "time") != "time":
             raise SettingError(f"model.history={model['history']} gives no output at each step. Use time.")
@@ -154,7 +154,7 @@ class Imputer(nn.Module):
             out_channels=width * targets,
         )
         self.node_embedding = nn.Parameter(0.1 * torch.randn(nodes, settings.node_embedding))
-        self.head = Head(width, cues, candidate_count(len(metadata.seasons)))
+        self.head = Head(width, cues, candidates)
 
     @property
     def sensors(self) -> Sensors:

@@ -57,7 +57,7 @@ class Sampler:
         readings, actual = whole.without(hidden), whole.without(~hidden).values[:, :targets]
         familiar = self.sensors.familiar & ((lot < SILENT) | (lot >= SILENT + UNSENSED + NEW))
         sensors = replace(self.sensors, familiar=familiar).for_readings(readings.values)
-        cues = cues_of(readings, sensors, self.settings.peers, fold_of(total)[span])
+        cues = cues_of(readings, sensors, self.settings, fold_of(total)[span])
 
         starts = np.arange(-random.integers(length), steps, length).clip(0, steps - length)
         windows = torch.from_numpy(random.permutation(starts))[:, None] + torch.arange(length)

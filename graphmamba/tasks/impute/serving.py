@@ -106,7 +106,7 @@ def queries(model: Imputer, readings: Readings, sensors: Sensors, wanted: Tensor
     nodes, targets, total = wanted.shape
     for span, own in chunks(readings, wanted):
         part = readings.at(span)
-        cues, length = cues_of(part, sensors, model.settings.peers), min(model.settings.steps, len(part))
+        cues, length = cues_of(part, sensors, model.settings), min(model.settings.steps, len(part))
         edge = length // 8
         stride = length - 2 * edge
         middles = (own.any(0).any(0).nonzero()[:, 0] // stride).unique()

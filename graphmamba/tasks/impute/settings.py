@@ -20,6 +20,7 @@ class ImputeSettings(Settings):
     quantiles: list[Annotated[float, Field(gt=0, lt=1)]] | None = Field(max_length=99)
     batch_cells: PositiveInt
     batches_per_epoch: PositiveInt | None
+    readings_only: bool | None = None
 
 
 class Protocol(EdgeRules):
