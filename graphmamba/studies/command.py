@@ -74,8 +74,9 @@ def sized(settings: StudySettings) -> Study:
 
 
 def _arm(study: Study, cell: Cell, result: Outcome) -> Arm:
-    factors: dict[str, Any] = {"arm": cell.arm} | ({} if cell.level is None else {study.level_name: cell.level})
-    label = cell.arm if cell.level is None else f"{cell.arm}, {study.level_name} {cell.level}"
+    level_name = study.level_name_of(cell.case)
+    factors: dict[str, Any] = {"arm": cell.arm} | ({} if cell.level is None else {level_name: cell.level})
+    label = cell.arm if cell.level is None else f"{cell.arm}, {level_name} {cell.level}"
     return Arm(result.records[cell], shown(label), factors, chosen=result.chosen[cell])
 
 

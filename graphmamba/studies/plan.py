@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, PositiveFloat
 
@@ -34,7 +34,10 @@ class Contrast(Settings):
 
 
 class Case(Settings):
-    """A data set. With ``relative``, margins are shares of the score of the arm that is compared against."""
+    """A data set. With ``relative``, margins are shares of the score of the arm that is compared against.
+
+    ``primary`` and ``level_name`` take the place of the study's, and ``arm_levels`` that of ``last_level_only``.
+    """
 
     settings: str
     margin: PositiveFloat | None = None
@@ -42,6 +45,10 @@ class Case(Settings):
     levels: dict[Level, str] = {}
     arms: dict[str, str] = {}
     only: list[str] | None = None
+    arm_levels: dict[str, list[Level]] = {}
+    primary: str | None = None
+    level_name: str | None = None
+    title: str | None = None
     search: list[str] | None = None
     seeds: Seeds | None = None
     must_find: Literal["effect", "no_effect"] | None = None
@@ -72,9 +79,13 @@ class Study(Settings):
     run: list[str] | None = None
 
     def check_names(self) -> None:
-        used = [self.baseline, *(arm for case in self.chosen.values() for arm in (*case.arms, *(case.only or ())))]
+        cases = self.chosen.values()
+        used = [self.baseline, *(arm for case in cases for arm in (*case.arms, *case.arm_levels, *(case.only or ())))]
         used += [arm for contrast in self.contrasts.values() for arm in (contrast.arm, contrast.against)]
-        for kind, names, known in (("arm", used, self.arms), ("case", self.run or [], self.cases)):
+        named: list[tuple[str, Any, Any]] = [("arm", used, self.arms), ("case", self.run or [], self.cases)]
+        named += [("contrast", [case.primary], self.contrasts) for case in cases if case.primary]
+        named += [("level", map(str, x), [*map(str, case.levels)]) for case in cases for x in case.arm_levels.values()]
+        for kind, names, known in named:
             for name in names:
                 if name not in known:
                     raise unknown_choice(kind, name, known)
@@ -92,12 +103,20 @@ class Study(Settings):
     def levels(self, case: str) -> list[Level | None]:
         return [*self.cases[case].levels] or [None]
 
+    def level_name_of(self, case: str) -> str:
+        return self.cases[case].level_name or self.level_name
+
+    def primary_of(self, case: str) -> Contrast | None:
+        name = self.cases[case].primary
+        return self.contrasts[name] if name else next((x for x in self.contrasts.values() if x.primary), None)
+
     def cells(self) -> Iterator[Cell]:
-        for case in self.chosen:
-            for level in self.levels(case):
+        for case, plan in self.chosen.items():
+            levels = self.levels(case)
+            for level in levels:
                 for name, arm in self.arms.items():
-                    at_level = level == self.levels(case)[-1] or not arm.last_level_only
-                    if at_level and name in (self.cases[case].only or self.arms):
+                    own = plan.arm_levels.get(name, levels[-1:] if arm.last_level_only else levels)
+                    if str(level) in map(str, own) and name in (plan.only or self.arms):
                         yield Cell(case, level, name)
 
     def candidates(self, cell: Cell) -> list[str]:

@@ -71,7 +71,7 @@ def _rows(
             "level": level,
             "arm": contrast.arm,
             "against": contrast.against,
-            "primary": contrast.primary and level == study.levels(case)[-1],
+            "primary": contrast is study.primary_of(case) and level == study.levels(case)[-1],
             "claim": contrast.claim,
             "metric": comparison.metric,
             "part": comparison.part,

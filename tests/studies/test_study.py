@@ -54,9 +54,7 @@ def test_the_decision_rule_at_a_margin_of_one(low, high, expected, gain, no_loss
 
 def test_the_quick_study_gets_both_controls_right(capsys, monkeypatch):
     monkeypatch.setattr(Study, "levels", lambda _, case: [1, 12] if case == "control_memory" else [12])
-    spared = [f"~study.{part}.{arm}" for part in ("arms", "contrasts") for arm in ("gru", "none")]
-    spared += [f"+study.cases.control_{name}.only=[mamba,mamba_reset]" for name in ("memory", "no_memory")]
-    spared += ["settings=task.max_val_windows=40"]
+    spared = ["settings=task.max_val_windows=40"]
     command("study", "size=quick", "jobs=1", "cases=[control_memory,control_no_memory]", *spared)
     table = pd.read_csv("runs/bottleneck-quick/report/verdicts.csv").query("against == 'mamba_reset'")
     memory, no_memory = (table[table["case"] == f"control_{name}"] for name in ("memory", "no_memory"))

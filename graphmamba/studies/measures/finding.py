@@ -47,7 +47,7 @@ def rows_of(measured: Sequence[dict[str, Any]]) -> pd.DataFrame:
 
 
 def title_of(cell: Cell, study: Study) -> str:
-    return f"{cell.case}, {cell.arm}" + f", {study.level_name} {cell.level}" * (cell.level is not None)
+    return f"{cell.case}, {cell.arm}" + f", {study.level_name_of(cell.case)} {cell.level}" * (cell.level is not None)
 
 
 def panels(titles: Sequence[str], draw: Callable[[Axes, int], None], height: float = 3.2, bars: str = "") -> Picture:
