@@ -14,6 +14,7 @@ from graphmamba.ops.attend import attend
 from graphmamba.ops.blend import blend
 from graphmamba.ops.conv import causal_conv
 from graphmamba.ops.dropout import dropout
+from graphmamba.ops.gate import gated_silu
 from graphmamba.ops.hops import blended_hops
 from graphmamba.ops.layer_norm import layer_norm
 from graphmamba.ops.maximum import maximum
@@ -56,6 +57,7 @@ def cases(nodes, channels):
         "layer_norm": (lambda backend: layer_norm(spread, scale, scale + 1, backend), [spread, scale]),
         "silu": (lambda backend: silu_of_sum(5 * x, other, shift, backend), [x, other, shift]),
         "silu alone": (lambda backend: silu_of_sum(x, None, shift, backend), [x, shift]),
+        "gate": (lambda backend: gated_silu(5 * x, state[:, 0], state[:, 1], offsets, backend), [x, state]),
         "hops": (lambda backend: blended_hops(rings, near, logits, backend), [near, logits]),
     }
 

@@ -17,6 +17,7 @@ from graphmamba.nn.features import Dropout
 from graphmamba.nn.graph import Graph
 from graphmamba.nn.ordering import Ordering
 from graphmamba.ops.backends import full_precision
+from graphmamba.ops.gate import gated_silu
 from graphmamba.ops.packing import Packing
 from graphmamba.tasks.continuous import ledger_kernels as columns
 from graphmamba.tasks.continuous.ledger import Answers, Ledger, Passage
@@ -129,17 +130,18 @@ class PairNetwork(nn.Module):
         rows, cells = answers.places[:, : columns.NOW].to(hidden.device).T.chunk(2)
 
         # A source's queries come in runs, and most pairs have not met, so few rows need a product.
-        keys, run = torch.where(cells[0] < 0, -1 - rows[0], cells[0]).unique_consecutive(return_inverse=True)
+        keys, runs = torch.where(cells[0] < 0, -1 - rows[0], cells[0]).unique_consecutive(return_counts=True)
         source, gate = self.source(ends.latest((-1 - keys).clamp(min=0), keys)).float().chunk(2, 1)
         met = rows[2].nonzero()[:, 0]
         pair = pairs.latest(rows[2, met], cells[2, met])
         # A pair's output is seen from the source of its latest event, so the query's direction must sign it.
         way = 2 * answers.features[:, columns.SAME_WAY, None].to(hidden.device)[met] - 1
-        hidden = hidden + source.index_select(0, run) + self.target(ends.latest(rows[1], cells[1]))
+        with full_precision(hidden):
+            hidden.addmm_(ends.latest(rows[1], cells[1]), self.target.weight.T)
         hidden.index_add_(0, met, self.pair(torch.cat([pair, pair * way], 1)).float())
         ends.commit()
         pairs.commit()
-        return self.head(F.silu(hidden) * (1 + gate).index_select(0, run)).float()
+        return self.head(gated_silu(hidden, source, gate, F.pad(runs.cumsum(0), (1, 0)))).float()
 
     def _scans(self, stacks: nn.ModuleDict, ledger: Ledger, passage: Passage) -> tuple["_Scan", "_Scan"]:
         """In the first, event ``i`` is cell ``2i`` of its source and cell ``2i + 1`` of its target."""
