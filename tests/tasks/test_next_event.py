@@ -154,8 +154,16 @@ def test_retrieval_finds_what_the_exact_ranking_finds(new_only, monkeypatch):
     met = {frozenset(pair) for pair in zip(log["source"], log["target"], strict=True)}
     assert met.isdisjoint(map(frozenset, zip(found["source"], found["target"], strict=True))) == new_only
     assert stream.recall(top=3, new_only=new_only) == 1
-    monkeypatch.setattr("graphmamba.tasks.next_event.retrieval.ACTIVE", -5)  # which leaves one for each time scale
-    assert stream.recall(top=3, new_only=True) < 0.9
+
+
+def test_retrieval_finds_the_strangers_that_a_network_favours(monkeypatch):
+    monkeypatch.setattr("graphmamba.tasks.next_event.retrieval.FEW_TARGETS", 0)
+    log = table(600, 1500, 1500)
+    stream = untrained(log, "model=head").stream()
+    stream.update(log)
+    assert stream.recall(top=3, new_only=True, sample=60) > 0.9
+    monkeypatch.setattr("graphmamba.tasks.next_event.retrieval.FAVOURITES", -3)  # which leaves none
+    assert stream.recall(top=3, new_only=True, sample=60) < 0.7
 
 
 def test_a_bipartite_log_ranks_only_targets_for_only_sources():

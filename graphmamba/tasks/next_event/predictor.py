@@ -17,7 +17,7 @@ from data_pipelines.tables.table import clean_name, quote
 from graphmamba.errors import SettingError
 from graphmamba.tasks.continuous.follower import Follower
 from graphmamba.tasks.next_event.model import TGN, NextEventModel
-from graphmamba.tasks.next_event.retrieval import FEW_TARGETS, Ranker
+from graphmamba.tasks.next_event.retrieval import ASKED, FEW_TARGETS, Ranker
 from graphmamba.tasks.partners import RECALL_SOURCES, check_top, recall_note, spread_over
 from graphmamba.tasks.predictor import Predictor, Request
 
@@ -56,7 +56,9 @@ class NextEventStream:
         chosen, names = self._sources(sources), pd.Index(follower.names)
         check_top(top, len(chosen), len(names))
         with self._ranker(new_only) as ranker:
-            source, target, rank, score = (ranker.exact if exact else ranker.retrieved)(chosen, top)
+            source, target, rank, score = (ranker.exact if exact or len(chosen) <= ASKED else ranker.retrieved)(
+                chosen, top
+            )
         table = pd.DataFrame({"source": names[source], "target": names[target], "rank": rank, "score": score})
         return table.sort_values(["source", "rank"], ignore_index=True)
 
@@ -85,7 +87,7 @@ class NextEventStream:
         precedence = np.array(follower.names, dtype=object).argsort(kind="stable").argsort()
         with follower.looking_ahead() as replay:
             replay.advance(self._now)
-            yield Ranker(replay, self._now, targets, precedence, follower.metadata.loops, new_only)
+            yield Ranker(replay, self._now, self._sources(None), targets, precedence, follower.metadata.loops, new_only)
 
     def _sources(self, given: Sequence[object] | None) -> np.ndarray:
         follower = self._follower

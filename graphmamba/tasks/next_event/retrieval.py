@@ -1,16 +1,20 @@
 """Each source's likeliest targets, from among a few candidates or from among all."""
 
+from copy import copy
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from data_pipelines.events.sequence import Queries
 from graphmamba.tasks.continuous.replay import Replay
+from graphmamba.tasks.partners import spread_over
 
 FEW_TARGETS = 500  # up to so many are all ranked, which is then no slower
 BLOCK = 1 << 19  # candidates at once
 TWO_STEPS, THREE_STEPS = (10, 10), (5, 5, 5)  # latest partners that each step of a walk follows
-ACTIVE = 40  # the most active targets at each time scale
+ACTIVE = 10  # the most active targets at each time scale
+ASKED, FAVOURITES = 16, 20  # sources that rank all targets, and the new partners of each that every source is offered
 Ranking = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 """Sources, targets, ranks from 1, and scores."""
 
@@ -18,10 +22,11 @@ Ranking = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 class Ranker:
     """Ranks targets at one ``time``, when ``replay`` has taken in all its events.
 
-    A source's candidates are all its partners, the nodes two and three steps away along the latest partners, and the
-    most active targets. Their number does not grow with the log, but for the partners.
+    A source's candidates are all its partners, the nodes two and three steps away along the latest partners, the most
+    active targets, and the favourites of a few sources from all over the log. Their number does not grow with the log, but for the partners.
 
     Args:
+        sources: All nodes that can be one.
         targets: ``[nodes]``, whether each can be one.
         precedence: ``[nodes]``; of targets with equal scores, the one with the lower number ranks first.
         loops: Whether a node can be its own target.
@@ -29,8 +34,16 @@ class Ranker:
     """
 
     def __init__(
-        self, replay: Replay, time: float, targets: np.ndarray, precedence: np.ndarray, loops: bool, new_only: bool
+        self,
+        replay: Replay,
+        time: float,
+        sources: np.ndarray,
+        targets: np.ndarray,
+        precedence: np.ndarray,
+        loops: bool,
+        new_only: bool,
     ) -> None:
+        self.sources = sources
         self.replay, self.time, self.precedence, self.loops, self.new_only = replay, time, precedence, loops, new_only
         self.is_target, self.targets = targets, np.flatnonzero(targets)
 
@@ -46,7 +59,7 @@ class Ranker:
         ledger, nodes = self.replay.ledger, len(self.is_target)
         targets = torch.from_numpy(self.targets[self.precedence[self.targets].argsort()])
         by_activity = ledger.activity(targets).argsort(dim=0, descending=True, stable=True)
-        active = targets[by_activity[: ACTIVE + 2 * top].unique()]
+        active = torch.cat([targets[by_activity[: ACTIVE + top].flatten()], self._favourites(top)]).unique()
         met = ledger.pairs_met()[:, : 0 if self.new_only else None]
         partners = np.sort(torch.cat([met[0] * nodes + met[1], met[1] * nodes + met[0]]).numpy())
         size, found = max(BLOCK // (2 * len(active)), 1), []
@@ -63,6 +76,13 @@ class Ranker:
             if len(full) < len(some):
                 found.append(self.exact(np.setdiff1d(some, full), top))
         return _joined(found)
+
+    def _favourites(self, top: int) -> Tensor:
+        """The model judges strangers by more than their activity, but most sources agree on the best of them."""
+        asked = np.sort(spread_over(self.sources[self.precedence[self.sources].argsort()], ASKED))
+        of_strangers = copy(self)
+        of_strangers.new_only = True
+        return torch.from_numpy(of_strangers.exact(asked, FAVOURITES + top)[1])
 
     def _walk(self, sources: Tensor, widths: tuple[int, ...]) -> Tensor:
         for width in widths:
