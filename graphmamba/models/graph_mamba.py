@@ -50,7 +50,8 @@ class GraphMamba(Network):
         aggr_norm: A second norm, after the aggregation and its Linear; None for none.
         alpha: The share of the first layer under ``residual=initial``; None is 0.1.
         dropout: Dropout rate on the encoded input.
-        input_dropout: Dropout rate on the input.
+        input_dropout: Dropout rate on the input. None is 0.5 on a bag of words, which is sparse with 10 entries or
+            more in an average row, and else 0.
         update_dropout: Dropout rate before and after each update; None means ``dropout``.
         aggr_dropout: Dropout rate on each layer's output, before the residual; None is 0.
         head_dropout: Dropout rate before the head.
@@ -105,7 +106,7 @@ class GraphMamba(Network):
         aggr_norm: str | None = None,
         alpha: float | None = None,
         dropout: float = 0.0,
-        input_dropout: float = 0.0,
+        input_dropout: float | None = 0.0,
         update_dropout: float | None = None,
         aggr_dropout: float | None = None,
         head_dropout: float = 0.0,

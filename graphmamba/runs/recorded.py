@@ -35,7 +35,7 @@ _LOSLOOP = {
     "optimizer.lr": 0.01,
 }
 FORMER_RECIPES: dict[str, dict[str, Any]] = {
-    "node_graphmamba": {"model.self_path": False, "optimizer.update_lr": None},
+    "node_graphmamba": {"model.self_path": False, "model.input_dropout": 0.0, "optimizer.update_lr": None},
     "graph_graphmamba": {
         "model.history": "hops",
         "model.num_layers": 2,
