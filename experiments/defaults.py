@@ -61,14 +61,14 @@ Sets = dict[str, tuple[str | Callable[[], Any], str, int]]
 COLLECTIONS: Sets = {
     "mutag": ("dataset=mutag", "accuracy", 10),
     "proteins": ("dataset=proteins", "accuracy", 10),
-    "small_graphs": (small_graphs, "accuracy", 3),
+    "small_graphs": (small_graphs, "accuracy", 10),
     "wired_graphs": (wired_graphs, "accuracy", 3),
 }
 SETS: Sets = {
     **COLLECTIONS,
-    **{name: (f"dataset={name}", "accuracy", 2) for name in ("cora", "citeseer", "generated")},
-    "random_edges": (random_edges, "accuracy", 2),
-    **{name: (f"dataset={name}", "accuracy", 1) for name in ("pubmed", "coauthor_cs")},
+    **{name: (f"dataset={name}", "accuracy", 3) for name in ("cora", "citeseer", "pubmed", "generated")},
+    "random_edges": (random_edges, "accuracy", 5),
+    "coauthor_cs": ("dataset=coauthor_cs", "accuracy", 1),
     **{name: (f"dataset={name}", "auroc", 1) for name in ("minesweeper", "tolokers")},
     **{f"{name}_links": (f"dataset={name} task=link", "auroc", 1) for name in ("cora", "citeseer", "pubmed")},
 }

@@ -128,6 +128,15 @@ def test_turning_states_are_a_scan_with_complex_rates():
     assert_all_close(*(with_gradients(y, block.parameters()) for y in (found, expected)))
 
 
+def test_a_block_can_start_as_a_running_mean():
+    block, x = Mamba(3, d_state=1, expand=1, memory=(5, 5), running_mean=True), torch.randn(2, 9, 3)
+    torch.nn.init.zeros_(block.x_proj.weight)
+    u, z = block.in_proj(x).chunk(2, 2)
+    age = torch.arange(9.0)[:, None] - torch.arange(9.0)
+    y = ((-age / 5).exp().tril() / 5) @ F.silu(u) * F.silu(z)
+    torch.testing.assert_close(block(x), block.out_proj(y / (y.square().mean(2, keepdim=True) + 1e-5).sqrt()))
+
+
 @pytest.mark.parametrize("selective", [False, True])
 def test_only_a_selective_scan_is_steered_by_its_input(selective):
     block, seen = Mamba(4, selective=selective), []

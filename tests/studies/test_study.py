@@ -99,6 +99,25 @@ def test_the_search_picks_on_validation_with_a_seed_of_its_own_and_nothing_runs_
     assert before.items() <= after.items() and len(after) == len(before) + 2
 
 
+def test_a_case_chooses_its_primary_contrast_and_each_arms_levels_and_equal_runs_are_shared():
+    small = {
+        "levels": {1: "model.history_length=1", 2: "model.history_length=2", "all": ""},
+        "arms": {"none": "model.history_length=1"},
+        "arm_levels": {"gru": [2, "all"], "mlp": ["all"]},
+        "primary": "mlp",
+        "level_name": "hops",
+    }
+    arms, contrasts = {"mlp": {"settings": "model.update=mlp"}}, {"mlp": {"arm": "gru", "against": "mlp"}}
+    cases = {"small": OWN["cases"]["small"] | small}
+    command(*own(arms=OWN["arms"] | arms, contrasts=OWN["contrasts"] | contrasts, cases=cases))
+    table = pd.read_csv("runs/mine/report/verdicts.csv")
+    assert table[["against", "level", "primary"]].to_numpy().tolist() == [
+        *(["none", "2", False], ["none", "all", False], ["mlp", "all", True])
+    ]
+    assert len(find_records(["runs/mine/final"])) == 2 * (1 + 2 + 1)
+    assert "hops: all" in Path("runs/mine/report/index.html").read_text()
+
+
 def test_a_failed_arm_is_reported_decides_nothing_and_fails_its_control(capsys):
     arms = OWN["arms"] | {"gru": {"settings": "model.update=absent.Layer"}}
     cases = {"small": OWN["cases"]["small"] | {"must_find": "effect"}}
@@ -116,6 +135,8 @@ def test_a_failed_arm_is_reported_decides_nothing_and_fails_its_control(capsys):
         ({"seed": 3}, "", 'Did you mean "study.seeds"'),
         ({"settings": "model.layers=2"}, "", 'Unknown option "model.layers"'),
         ({"settings": "'"}, "", "cannot be read"),
+        ({}, "+study.cases.small.primary=gur", 'Unknown contrast "gur"'),
+        ({}, "+study.cases.small.arm_levels={gru:[3]}", 'Unknown level "3"'),
         ({}, "cases=big", "Choose from: small"),
         ({}, "size=quick", "Choose from: full"),
         ({}, "seeds=1", "seeds=1"),

@@ -13,6 +13,7 @@ from graphmamba.runs.building import build_task
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.run import execute
 from graphmamba.runs.settings import RunSettings
+from graphmamba.tasks.forecast.anchors import last_value
 from graphmamba.tasks.forecast.scores import error_scores, error_sums
 from tests.commands import QUICK_SERIES, metrics, train, weights
 
@@ -229,3 +230,9 @@ def test_simple_forecasts_check_the_protocol(words, metric, expected, tmp_path):
 def test_small_benchmarks_train(words, tmp_path):
     result = train(tmp_path, *f"dataset={words}".split(), *QUICK_SERIES, "trainer.max_epochs=1", "test=false")
     assert result["val"]["mae"] < 2 * result["references"]["val"]["last_value"]["mae"]
+
+
+def test_the_last_value_is_the_latest_reading_within_the_look_back():
+    values = torch.tensor([torch.nan, 1, torch.nan, torch.nan, torch.nan, 5, 6]).view(1, 1, 7, 1)
+    found = last_value(values, 5, 3, torch.full((1, 1, 5, 1, 1), -1.0))
+    assert found.flatten().tolist() == [1, 1, -1, 5, 6]

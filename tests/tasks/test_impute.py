@@ -161,6 +161,16 @@ def test_the_true_value_of_a_hidden_reading_changes_no_output_and_no_weight(monk
     assert [key for key in first if not torch.equal(first[key], second[key])] == ["typical"]  # the validation errors
 
 
+@pytest.mark.parametrize(("words", "remembers"), [("model.history_length=1", False), ("model.d_conv=1", True)])
+def test_with_readings_only_a_model_knows_of_other_steps_only_through_its_scan(words, remembers):
+    gappy = without(air(), slice(100, 101), "a")
+    trained = graphmamba.fit(gappy, *SMALL, "task.readings_only=true", "model.running_mean=true", words, run_dir="run")
+    changed = gappy.copy()
+    changed.iloc[[99, 102]] += 5
+    first, second = (wide(trained.predict(table))["a"].iloc[100] for table in (gappy, changed))
+    assert (abs(first - second) > 1e-6) == remembers
+
+
 def test_the_test_period_changes_no_weight():
     table = air(300)
     graphmamba.fit(table, *SMALL, run_dir="true")

@@ -70,6 +70,22 @@ def test_the_ledger_worked_by_hand():
     assert three[[columns.WALKS, columns.WALKS + 4]].tolist() == pytest.approx([0, 2**-0.5])
 
 
+@pytest.mark.parametrize(
+    ("words", "remembers"),
+    [
+        ("task.latest_only=true model.history_length=1", False),
+        ("task.latest_only=true", True),
+        ("model.history_length=1", True),
+    ],
+)
+def test_without_its_counts_a_model_knows_of_older_events_only_through_its_scan(words, remembers):
+    model, pair = untrained(LOG, *words.split()), pd.DataFrame({"source": ["a"], "target": ["b"]})
+    latest = [("a", "b", 10, 0.0), ("b", "a", 11, 0.0), ("a", "b", 12, 0.0)]
+    logs = (pd.DataFrame(older + latest, columns=LOG.columns) for older in ([("a", "b", 9, 0.0)], [("a", "c", 9, 3.0)]))
+    first, second = (model.predict(log, pairs=pair)["score"][0] for log in logs)
+    assert (abs(first - second) > 1e-6) == remembers
+
+
 def test_ranks_worked_by_hand():
     """a has written to b and to c. In the test period it writes to c and to d at once."""
     rows = [("a", "b", 0), ("a", "c", 1), ("d", "e", 2), ("d", "e", 3), ("d", "e", 4), ("a", "c", 5), ("a", "d", 5)]

@@ -23,7 +23,8 @@ class Ranker:
     """Ranks targets at one ``time``, when ``replay`` has taken in all its events.
 
     A source's candidates are all its partners, the nodes two and three steps away along the latest partners, the most
-    active targets, and the favourites of a few sources from all over the log. Their number does not grow with the log, but for the partners.
+    active targets, and the favourites of a few sources from all over the log. Their number does not grow with the log,
+    but for the partners.
 
     Args:
         sources: All nodes that can be one.
