@@ -13,7 +13,7 @@ series: null        # the latest readings
 known: null         # a table or a list of them, like those of training, to the end of the horizon
 past: null          # the tables of past covariates, up to the last reading
 plot: null          # a picture of the readings and the forecast, such as forecast.png
-explain: null       # a table of the readings that moved each forecast most, such as why.csv; top= of them for each
+explain: null       # a table of the inputs that moved each forecast or node's label most, such as why.csv; top= of them for each
 explain_nodes: null # a list of the nodes to explain; null: all
 
 # Filling gaps, which also takes the options above, and nodes and edges for new places

@@ -50,8 +50,7 @@ class GraphMamba(Network):
         aggr_norm: A second norm, after the aggregation and its Linear; None for none.
         alpha: The share of the first layer under ``residual=initial``; None is 0.1.
         dropout: Dropout rate on the encoded input.
-        input_dropout: Dropout rate on the input. None is 0.5 on a bag of words, which is sparse with 10 entries or
-            more in an average row, and else 0.
+        input_dropout: Dropout rate on the input. None is 0, which ``task=node`` raises to 0.5 on a bag of words.
         update_dropout: Dropout rate before and after each update; None means ``dropout``.
         aggr_dropout: Dropout rate on each layer's output, before the residual; None is 0.
         head_dropout: Dropout rate before the head.
@@ -158,7 +157,7 @@ class GraphMamba(Network):
         )
         aggregate_settings = AggregateSettings(channels, heads, edge_dim, backend)
 
-        self.input_dropout, self.dropout = Dropout(input_dropout, backend), Dropout(dropout, backend)
+        self.input_dropout, self.dropout = Dropout(input_dropout or 0, backend), Dropout(dropout, backend)
         self.encoder = nn.Linear(in_channels, channels)
         self.activation = nn.ReLU() if input_relu else nn.Identity()
         self.head_dropout = Dropout(head_dropout, backend)

@@ -12,7 +12,6 @@ from graphmamba.ops.propagate import propagate
 from graphmamba.ops.sparse import SparseMatrix
 
 Features = TypeVar("Features", Tensor, SparseMatrix)
-WORD_RATE, FEWEST_WORDS = 0.5, 10  # of a bag of words: its dropout, and its entries in an average row
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,28 +44,20 @@ class FeatureWeights(nn.Module):
 
 
 class Dropout(nn.Module):
-    """``torch.nn.Dropout`` on the fused kernel. On a sparse matrix, it visits only the stored entries.
+    """``torch.nn.Dropout`` on the fused kernel. On a sparse matrix, it visits only the stored entries."""
 
-    A ``rate`` of None drops only from a bag of words. Of other features, each may be the only one to tell something.
-    """
-
-    def __init__(self, rate: float | None, backend: str = "auto") -> None:
+    def __init__(self, rate: float, backend: str = "auto") -> None:
         super().__init__()
-        self.words_only, rate = rate is None, WORD_RATE if rate is None else rate
         if not 0 <= rate < 1:
             raise SettingError(f"A dropout rate must be at least 0 and below 1, not {rate}.")
         self.rate, self.backend = rate, backend
 
     def forward(self, x: Features) -> Features:
-        if not self.training or self.rate == 0 or (self.words_only and not _is_bag_of_words(x)):
+        if not self.training or self.rate == 0:
             return x
         if isinstance(x, SparseMatrix):
             return replace(x, values=dropout(x.values, self.rate, self.backend))
         return dropout(x, self.rate, self.backend)
-
-
-def _is_bag_of_words(x: Tensor | SparseMatrix) -> bool:
-    return isinstance(x, SparseMatrix) and len(x.values) >= FEWEST_WORDS * x.shape[0]
 
 
 def project(x: SparseMatrix, weight: Tensor, backend: str = "auto") -> Tensor:

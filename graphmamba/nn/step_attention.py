@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from graphmamba.errors import SettingError
 from graphmamba.nn.mamba import State
+from graphmamba.nn.rotation import turned
 from graphmamba.ops.packing import Packing
 
 HEAD_CHANNELS = 16
@@ -42,7 +43,8 @@ class StepAttention(nn.Module):
         before = state["count"].long() if state else torch.zeros_like(lengths[:1])
         positions = before[:, None] + steps
         query, key, value = padded.unbind(2)  # each [sequences, steps, heads, channels]
-        query, key, visible = self._turned(query, positions), self._turned(key, positions), None
+        query, key = (part.to(value.dtype) for part in turned(positions[:, :, None, None] * self.turns, query, key))
+        visible = None
 
         if state or keep_state:
             if self.span is None:
@@ -59,8 +61,3 @@ class StepAttention(nn.Module):
         y = F.scaled_dot_product_attention(query, key, value, visible, is_causal=visible is None)
         y = y.transpose(1, 2).flatten(2)
         return self.output(y[:, -1] if last_only else y.flatten(0, 1) if packing.steps else y[real]), state
-
-    def _turned(self, x: Tensor, positions: Tensor) -> Tensor:
-        angles = positions[:, :, None, None] * self.turns
-        (first, second), cos, sin = x.chunk(2, 3), angles.cos(), angles.sin()
-        return torch.cat([first * cos - second * sin, first * sin + second * cos], 3).to(x.dtype)

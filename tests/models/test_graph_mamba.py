@@ -378,10 +378,3 @@ def test_a_users_update_gets_the_elapsed_time_if_it_asks_for_it(timing, expected
     model = GraphMamba(in_channels=3, hidden_channels=4, num_layers=1, history="time", update=Timed)
     model(torch.randn(2, 3, 3), torch.tensor([[0], [1]]), **timing)
     assert received == expected
-
-
-@pytest.mark.parametrize(("words", "is_sparse", "drops"), [(10, True, True), (9, True, False), (10, False, False)])
-def test_input_dropout_of_none_drops_only_from_a_bag_of_words(words, is_sparse, drops):
-    model, x = GraphMamba(60, 4, 1, history="single", input_dropout=None), F.pad(torch.ones(5, words), (0, 60 - words))
-    inputs = Inputs(SparseMatrix.from_dense(x) if is_sparse else x, Edges(torch.tensor([[0], [1]])))
-    assert torch.allclose(model.run(inputs)[0], model.eval().run(inputs)[0]) != drops

@@ -83,3 +83,47 @@ def test_a_model_without_a_gradient_is_refused(tmp_path):
     trained = graphmamba.fit(readings(), "model=seasonal", run_dir=tmp_path)
     with pytest.raises(SettingError, match="model=seasonal has none"):
         trained.explain(readings())
+
+
+def followers():
+    """Each of 150 followers has one leader, and its label is the leader's mood."""
+    random, names = np.random.default_rng(0), [f"{kind}{number}" for kind in "fl" for number in range(150)]
+    nodes = pd.DataFrame({"node": names, "mood": random.choice([-1, 1], 300), "age": random.normal(size=300)})
+    nodes["team"] = random.choice(["red", "blue"], 300)
+    nodes["label"] = [*np.where(nodes["mood"][150:] > 0, "glad", "sad"), *[None] * 150]
+    return nodes, pd.DataFrame({"source": names[150:], "target": names[:150]})
+
+
+def test_the_command_names_the_neighbours_feature_that_decides_a_label(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    nodes, edges = followers()
+    nodes.to_csv("nodes.csv", index=False)
+    edges.to_csv("edges.csv", index=False)
+    data = "dataset=graph_csv", "dataset.nodes=nodes.csv", "dataset.edges=edges.csv", "task.select_by=loss"
+    model = "model.num_hops=1", "model.aggr=attention", "model.dropout=0"
+    command("train", *data, *model, "trainer.max_epochs=80", "run_dir=run")
+    command("predict", "run_dir=run", "explain=why.csv", "explain_nodes=[f3,f7]", "top=8", "out=labels.csv")
+    why, labels = pd.read_csv("why.csv"), pd.read_csv("labels.csv", index_col="node")["prediction"]
+    first = why.groupby("node").first()
+    assert first[["source", "feature"]].to_numpy().tolist() == [["l3", "mood"], ["l7", "mood"]]
+    assert first["output"].tolist() == labels[["f3", "f7"]].tolist() == nodes["label"][[3, 7]].tolist()
+    assert (first["influence"] > 0).all() and set(why["feature"]) == {"mood", "age", "team=red", "team=blue"}
+    assert pd.read_csv("why_delta.csv")["step"].tolist() == [-2, -1] * 2
+    assert pd.read_csv("why_attention.csv").groupby("node")["weight"].sum().tolist() == pytest.approx([1, 1])
+    assert (tmp_path / "why.png").stat().st_size > 10_000
+    assert "goes with explain=" in refusal("predict", "run_dir=run", "top=3")
+
+
+@pytest.mark.parametrize("settings", [["model=gcn"], ["task.batch_size=64"], ["model.history=depth"]])
+def test_the_influences_on_a_quantity_add_up_to_its_distance_from_that_among_average_nodes(settings, tmp_path):
+    nodes, edges = followers()
+    nodes = nodes.assign(label=1000 + 50 * nodes["age"]).drop(columns="team")
+    words = "dataset=graph_csv", "task.objective=regression", "trainer.max_epochs=5", *settings
+    trained = graphmamba.fit(nodes, *words, edges=edges, run_dir=tmp_path)
+    found = trained.explain(nodes, edges, nodes=["f3"]).influence
+    assert set(found["source"]) == {"f3", "l3"} and set(found["output"]) == {"label"}
+    actual, usual = (
+        trained.predict(table, edges).set_index("node")["prediction"]["f3"]
+        for table in (nodes, nodes.assign(**nodes[["age", "mood"]].mean()))
+    )
+    assert found["influence"].sum() == pytest.approx(actual - usual, rel=0.05)

@@ -270,3 +270,12 @@ def test_test_labels_change_no_weight_of_a_graph_classifier(tmp_path, monkeypatc
 def test_what_has_no_meaning_is_refused(words, message, tmp_path):
     assert message in refusal("train", *words.split(), f"run_dir={tmp_path}/run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "settings", "rate"), [(10, [], 0.5), (9, [], 0), (30, [], 0), (10, ["model.input_dropout=0"], 0)]
+)
+def test_the_input_gets_dropout_by_default_only_if_it_is_a_bag_of_words(words, settings, rate):
+    data = replace(communities(40, 160), x=(torch.arange(60) < words).float().repeat(40, 1))
+    task = build_task(RunSettings(**compose_training(["preset=none", *settings])), data)
+    assert task.model.network.input_dropout.rate == rate

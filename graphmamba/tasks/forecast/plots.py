@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from data_pipelines.series.series import Series
-from graphmamba.tasks.series.figures import saved_figure
+from graphmamba.tasks.figures import saved_figure
 
 PANELS = 4
 Line = tuple[pd.Index, Tensor]

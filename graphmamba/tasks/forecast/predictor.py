@@ -18,9 +18,9 @@ from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Source
 from data_pipelines.tables.table import listed
-from data_pipelines.tables.writing import write_table
 from graphmamba.errors import SettingError
-from graphmamba.tasks.forecast.explaining import TOP, ForecastExplanation, explained, plot_influence
+from graphmamba.tasks.explanations import TOP, wants_explanation
+from graphmamba.tasks.forecast.explaining import ForecastExplanation, explained, write
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.plots import plot_ahead
 from graphmamba.tasks.forecast.serving import forecast_after
@@ -28,12 +28,12 @@ from graphmamba.tasks.forecast.stream import Stream
 from graphmamba.tasks.forecast.tables import (
     check_known,
     forecast_table,
-    with_covariates,
     with_new_nodes,
     without_faults,
 )
 from graphmamba.tasks.predictor import Predictor, Request
 from graphmamba.tasks.series.matching import aligned
+from graphmamba.tasks.series.tables import with_covariates
 
 
 class ForecastPredictor(Predictor):
@@ -122,20 +122,14 @@ class ForecastPredictor(Predictor):
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
         if request.series is None:
             raise SettingError("predict needs series=<the latest readings>.")
-        if request.explain is None and (request.explain_nodes is not None or request.top):
-            raise SettingError("For a forecast, top= or explain_nodes= goes with explain=<file>.")
+        explains = wants_explanation(request)
         model, series, forecast = self._forecast(
             request.series, request.edges, request.known, request.past, request.dataset
         )
         metadata = model.metadata
         times = future_times(series.times[-1], metadata.clock.period, metadata.horizon)
-        if request.explain is not None:
-            found, beside = explained(model, series, request.explain_nodes, request.top or TOP), request.beside_explain
-            write_table(found.influence, request.explain)
-            for name in ("delta", "attention"):
-                if len(table := getattr(found, name)):
-                    write_table(table, beside[name])
-            plot_influence(found.influence, series.times, Path(beside["picture"]).expanduser())
+        if explains:
+            write(explained(model, series, request.explain_nodes, request.top or TOP), request, series.times)
         if request.plot is not None:
             plot_ahead(series, times, forecast[:, :, 0], Path(request.plot).expanduser())
         summary = f"{len(metadata.nodes)} nodes, from {times[0]} to {times[-1]}"
@@ -181,7 +175,7 @@ class ForecastPredictor(Predictor):
         model = with_new_nodes(self.model, series, name)
         series = aligned(series, model.metadata, name).without(self._sentinels)
         if series.known is None or known is not None:
-            series = with_covariates(series, model, known, format, self._sentinels)
+            series = with_covariates(series, model.metadata, known, format, self._sentinels)
         return model, series
 
     def _forecast(

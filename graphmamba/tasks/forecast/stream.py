@@ -25,11 +25,11 @@ from graphmamba.tasks.forecast.serving import forecast_after
 from graphmamba.tasks.forecast.tables import (
     check_known,
     forecast_table,
-    with_covariates,
     with_new_nodes,
     without_faults,
 )
 from graphmamba.tasks.series.matching import aligned
+from graphmamba.tasks.series.tables import with_covariates
 from graphmamba.tasks.stream_state import read_state, with_prefix, write_state
 
 MAX_GAP = 10_000  # steps
@@ -83,7 +83,7 @@ class Stream:
         links = read_edges(edges, model.metadata.nodes, times, self._format, "the model")
         series = self._joined(replace(snapshot.without(self._sentinels), edges=edges_by_step([links])))
         reporting = ~series.values[-metadata.lookback :].isnan().all(2).all(0)
-        series = self._with_earlier_known(with_covariates(series, model, known, self._format, self._sentinels))
+        series = self._with_earlier_known(with_covariates(series, model.metadata, known, self._format, self._sentinels))
         check_known(series, model, reporting)
         return forecast_table(model, series, self._advance(model, series))
 

@@ -1,16 +1,14 @@
 """Between a user's tables and a trained forecaster's order of nodes and variables."""
 
 import warnings
-from collections.abc import Sequence
 
 import pandas as pd
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.series.covariates import Sources, check_horizon, with_known
+from data_pipelines.series.covariates import check_horizon
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import future_times
-from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.table import listed
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.new_nodes import with_nodes
@@ -32,25 +30,6 @@ def with_new_nodes(model: Forecaster, series: Series, name: str) -> Forecaster:
         stacklevel=4,
     )
     return with_nodes(model, new)
-
-
-def with_covariates(
-    series: Series,
-    model: Forecaster,
-    known: Sources | None,
-    format: TableFormat,
-    sentinels: Sequence[float],
-) -> Series:
-    """``series`` with the known values that the model reads."""
-    metadata = model.metadata
-    if not metadata.known:
-        if known is not None:
-            raise DataError("This model was trained without known values. Leave known out.")
-        return series
-    if known is None:
-        names = listed([column.name for column in metadata.known])
-        raise DataError(f"This model reads known values: {names}. Give them through the horizon, with known=<file>.")
-    return with_known(series, known, metadata.horizon, format, sentinels, metadata.known)
 
 
 def check_known(series: Series, model: Forecaster, reporting: Tensor) -> None:

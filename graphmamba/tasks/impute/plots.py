@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from graphmamba.tasks.series.figures import saved_figure
+from graphmamba.tasks.figures import saved_figure
 
 PANELS, STEPS = 4, 300
 

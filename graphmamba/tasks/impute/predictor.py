@@ -13,7 +13,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.series.covariates import Sources, with_known, with_past
+from data_pipelines.series.covariates import Sources, with_past
 from data_pipelines.series.places import node_names, with_places
 from data_pipelines.series.series import Series
 from data_pipelines.series.user_files import read_edges, read_series
@@ -31,7 +31,7 @@ from graphmamba.tasks.predictor import Predictor, Request
 from graphmamba.tasks.series.matching import aligned
 from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.series.screening import screened
-from graphmamba.tasks.series.tables import long_table
+from graphmamba.tasks.series.tables import long_table, with_covariates
 from graphmamba.validation import parse
 
 FAULT_DAYS, FAULT_STEPS, MIN_FAULT_STEPS = 2, 48, 4  # the second, where steps do not divide a day
@@ -185,13 +185,7 @@ class ImputePredictor(Predictor):
         placed = [] if nodes is None else node_names(nodes, format)
         metadata = trained.with_nodes(new := sorted(given.union(placed) - set(trained.nodes)))
         series = aligned(series, metadata, name)
-        if trained.known and known is None:
-            names = listed([column.name for column in trained.known])
-            raise DataError(f"This model reads known values: {names}. Give them with known=<file>.")
-        if known is not None and not trained.known:
-            raise DataError("This model was trained without known values. Leave known out.")
-        if known is not None:
-            series = with_known(series, known, 0, format, sentinels, trained.known)
+        series = with_covariates(series, trained, known, format, sentinels)
 
         places = None if nodes is None else with_places(series, nodes, format, partial=True).places
         links = read_edges(edges, metadata.nodes, series.times, format, name, series.period)

@@ -1,5 +1,6 @@
 """A saved node classifier, as users call it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -8,9 +9,12 @@ from torch import Tensor
 
 from data_pipelines.tables.reading import Source
 from graphmamba.errors import SettingError
+from graphmamba.tasks.explanations import TOP, wants_explanation
+from graphmamba.tasks.node.explaining import NodeExplanation, explained, write
 from graphmamba.tasks.node.model import NodeClassifier
 from graphmamba.tasks.objective import label_table
-from graphmamba.tasks.static.predictor import OneGraphPredictor
+from graphmamba.tasks.predictor import Request
+from graphmamba.tasks.static.predictor import OneGraphPredictor, graph_of
 from graphmamba.tasks.tables import numbered
 
 
@@ -18,7 +22,7 @@ class NodePredictor(OneGraphPredictor):
     """``task=node``."""
 
     model: NodeClassifier
-    options = "nodes", "edges", "embedding"
+    options = "nodes", "edges", "embedding", "explain", "explain_nodes", "top"
 
     @torch.no_grad()
     def predict(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
@@ -43,3 +47,21 @@ class NodePredictor(OneGraphPredictor):
                 self.model(inputs)
                 read[-1] = read[-1][rows]
         return pd.DataFrame({"node": nodes} | numbered("embedding", torch.cat(read)))
+
+    def explain(
+        self,
+        graph: Any,
+        edges: Source | None = None,
+        *,
+        nodes: Sequence[object] | None = None,
+        top: int = TOP,
+        **reading: Any,
+    ) -> NodeExplanation:
+        """The ``top`` features, of any node, that moved the prediction for each of ``nodes`` most; None is all."""
+        return explained(self.model, *self.read(graph, edges, reading), nodes, top)
+
+    def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
+        if wants_explanation(request):
+            options = {"nodes": request.explain_nodes, "top": request.top or TOP, **request.dataset}
+            write(self.explain(*graph_of(request), **options), request)
+        return super().answer(request.model_copy(update={"top": None}))

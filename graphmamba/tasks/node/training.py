@@ -26,10 +26,16 @@ from graphmamba.tasks.regression import Regression, ReportsLabels
 from graphmamba.tasks.sources.graphs import users_split
 from graphmamba.tasks.static.inputs import flat, unread_edge_features
 from graphmamba.tasks.static.metadata import GraphMetadata
-from graphmamba.tasks.static.reader import GraphReader
+from graphmamba.tasks.static.reader import SPARSE_BELOW, GraphReader
 from graphmamba.tasks.training import Scores, Setup, Task
 
 ON_THE_WHOLE_GRAPH = ("drop_edge", "decorr", "consistency")
+WORD_DROPOUT, FEWEST_WORDS = 0.5, 10
+
+
+def _is_bag_of_words(x: Tensor) -> bool:
+    """Sparse, with many entries in an average row. Of other features, each may be the only one to tell something."""
+    return FEWEST_WORDS * len(x) <= int(x.count_nonzero()) < SPARSE_BELOW * x.numel()
 
 
 class NodeTask(ReportsLabels, Task):
@@ -56,6 +62,8 @@ class NodeTask(ReportsLabels, Task):
         self._regularised = [name for name in ON_THE_WHOLE_GRAPH if getattr(settings, name)]
         if self._regularised and settings.batch_size is not None:
             raise SettingError(f"task.{self._regularised[0]} works on the whole graph. Set task.batch_size=null.")
+        if model.get("input_dropout", 0) is None and _is_bag_of_words(data.x):
+            model = {**model, "input_dropout": WORD_DROPOUT}
         nodes, channels = data.x.flatten(1).shape
         self.model = NodeClassifier(
             GraphMetadata.of(data, self.regression.targets if self.regression else None), settings, model

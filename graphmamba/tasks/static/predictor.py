@@ -25,9 +25,8 @@ class OneGraphPredictor(Predictor):
     """A graph is a PyG ``Data``, or a table of nodes with a table of ``edges``, each a file or a DataFrame."""
 
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
-        graph, edges = (request.nodes, request.edges) if request.nodes else training_data(request)
         call = self.embed if request.embedding else self.predict
-        table = call(graph, edges, **request.link_options, **request.dataset)
+        table = call(*graph_of(request), **request.link_options, **request.dataset)
         return table, f"{len(table):,} rows"
 
     def messages(self, graph: LabelledGraph) -> LabelledGraph:
@@ -88,6 +87,10 @@ class OneGraphPredictor(Predictor):
             new = quote(graph.names[(places < 0).argmax()])
             raise DataError(f"The model's gate is a table for its training nodes, and {new} is not one. {way}")
         return torch.from_numpy(places)
+
+
+def graph_of(request: Request) -> tuple[Any, str | list[str] | None]:
+    return (request.nodes, request.edges) if request.nodes else training_data(request)
 
 
 def training_data(request: Request) -> tuple[Any, str | list[str] | None]:

@@ -40,10 +40,13 @@ class GraphReader:
         self.sparse = device.type == "cpu" and network.takes_sparse and x.dim() == 2
         self.edge_attr = data.edge_attr if network.edge_dim else None
         self.sparse &= int(x.count_nonzero()) < SPARSE_BELOW * x.numel()
-        if batch_size is None:
-            self.graph = self._graph(data.edge_index, len(x), slice(None))
-        else:
+        if batch_size is not None:
             self.sample = NeighbourSampler(data.edge_index, len(x), fanouts)
+
+    @cached_property
+    @torch.inference_mode(False)  # a validation pass may come first, and training cannot use its tensors
+    def graph(self) -> Graph:
+        return self._graph(self.data.edge_index, len(self.x), slice(None))
 
     @cached_property
     def whole(self) -> Inputs:

@@ -1,0 +1,108 @@
+"""Which features of which nodes moved a node's prediction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from graphmamba.errors import require_at_least
+from graphmamba.models.explanation import integrated_gradients, watched
+from graphmamba.nn.cells import Edges, Inputs
+from graphmamba.nn.receptive_field import ReceptiveField
+from graphmamba.tasks.explanations import (
+    ExplanationTables,
+    attention_table,
+    largest,
+    places_of,
+    step_size_table,
+    write_explanation,
+)
+from graphmamba.tasks.node.model import NodeClassifier
+from graphmamba.tasks.predictor import Request
+from graphmamba.tasks.static.metadata import GraphMetadata
+from graphmamba.tasks.static.reader import GraphReader
+
+
+@dataclass(frozen=True)
+class NodeExplanation(ExplanationTables):
+    """What a node model's ``explain`` returns. A ``step`` is one of the history, whose last is -1.
+
+    Attributes:
+        influence: ``node, output, source, feature, influence``: the features that moved each prediction most, and how
+            far. ``output`` is the predicted class, or a target of regression. Features with steps add ``step``.
+        delta: ``layer, node, step, delta``: the Mamba blocks' step size, as a mean over the channels.
+        attention: ``layer, node, source, step, weight``, as a mean over the heads. It is empty without attention.
+    """
+
+
+def explained(
+    model: NodeClassifier, reader: GraphReader, known: pd.Index, nodes: Sequence[object] | None, top: int
+) -> NodeExplanation:
+    """On the whole graph, even if the model predicts from sampled neighbourhoods. ``known`` are its first nodes."""
+    require_at_least(1, top=top)
+    metadata, features = model.metadata, _feature_names(model.metadata)
+    chosen, names = places_of(known.tolist(), nodes), np.array(reader.data.names or range(len(reader.x)))
+    x, found = reader.x.to(reader.device), []
+    with torch.no_grad(), watched(model, len(x)) as (delta, attention):
+        logits = model(Inputs(x, Edges(reader.graph), node_id=reader.node_id))
+    for node in chosen:
+        for channel in range(logits.shape[1]) if metadata.targets else [int(logits[node].argmax())]:
+            ids, influence = _influences(model, reader, x, node, channel)
+            (source, *step, feature), values = largest(influence, top)
+            output = (metadata.classes or range(logits.shape[1]))[channel]
+            columns = {
+                "node": names[node],
+                "output": output,
+                "source": names[ids[source]],
+                "feature": features[feature],
+            }
+            columns |= {"step": step[0] - x.shape[1]} if step else {}
+            found.append(pd.DataFrame(columns | {"influence": values}))
+    longest = max([1, *(each.shape[1] for each in delta), *(-int(each.step.min()) for each in attention)])
+    steps = pd.RangeIndex(-longest, 0, name="step")
+    return NodeExplanation(
+        pd.concat(found, ignore_index=True),
+        step_size_table([each[chosen].mean(2) for each in delta], names[chosen].tolist(), steps),
+        attention_table(attention, names, steps, chosen),
+    )
+
+
+def _influences(
+    model: NodeClassifier, reader: GraphReader, x: Tensor, node: int, channel: int
+) -> tuple[np.ndarray, Tensor]:
+    """The nodes that ``node`` can see, and the integrated gradients of their features from those of an average node."""
+    row, graph, ids = node, reader.graph, torch.arange(len(x), device=x.device)
+    field = None if reader.reach is None else ReceptiveField(graph, ids[node, None], reader.reach)
+    if field is not None:
+        row, ids = 0, field.nodes
+
+    def output(x: Tensor) -> Tensor:
+        out = model(Inputs(x, Edges(field or graph), node_id=reader.node_id[ids]))[row]
+        if targets := model.metadata.targets:
+            return out[channel] * targets[channel].deviation
+        return out[channel] - torch.cat([out[:channel], out[channel + 1 :]]).logsumexp(0)
+
+    return ids.cpu().numpy(), integrated_gradients(output, x[ids], x.mean(0))
+
+
+def _feature_names(metadata: GraphMetadata) -> np.ndarray:
+    """The columns of a table, with a name for each category. Other features have their numbers."""
+    names = [
+        column.name if category is None else f"{column.name}={category}"
+        for column in metadata.columns or ()
+        for category in ([None] if column.categories is None else column.categories)
+    ]
+    return np.array(names or range(metadata.in_channels))
+
+
+def write(found: NodeExplanation, request: Request) -> None:
+    table = found.influence
+    bars = table[table["output"] == table.groupby("node")["output"].transform("first")]
+    label = bars["feature"].astype(str) + " of " + bars["source"].astype(str)
+    label += ", step " + bars["step"].astype(str) if "step" in bars else ""
+    bars = bars.assign(label=label, node=bars["node"].astype(str) + ": " + bars["output"].astype(str))
+    unit = "Influence on the log-odds of the predicted class, or on a quantity in its units."
+    write_explanation(found, request, bars, "The features that moved each prediction most", unit)
