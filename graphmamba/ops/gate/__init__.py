@@ -11,5 +11,5 @@ def gated_silu(x: Tensor, shift: Tensor, gate: Tensor, offsets: Tensor, backend:
     require_shape("shift", shift, len(offsets) - 1, x.shape[1])
     require_shape("gate", gate, *shift.shape)
     function = cpu.fused_gate if is_fused(x, backend) else reference.gated_silu
-    y = function(*(as_real(each, working_dtype(x)) for each in (x, shift, gate)), offsets)
-    return like_input_outside_autocast(y, x)
+    real, shift, gate = (as_real(each, working_dtype(x)) for each in (x, shift, gate))
+    return like_input_outside_autocast(function(real, shift, gate, offsets), x)

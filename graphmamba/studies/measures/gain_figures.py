@@ -77,8 +77,8 @@ def _by_level(axes: Axes, row: Any, study: Study, comparison: Comparison, arms: 
                 points.append((place + 0.07 * index, gain.mean / unit, (gain.high - gain.mean) / unit))
         if points:
             look: dict[str, Any] = {"linewidth": 2, "zorder": 3} if name == row["arm"] else {"linewidth": 0.9}
-            colour = colour_of(name, study)
-            lines[name] = axes.errorbar(*zip(*points, strict=True), fmt="o-", markersize=3.5, color=colour, **look)
+            x, y, half = zip(*points, strict=True)
+            lines[name] = axes.errorbar(x, y, half, fmt="o-", markersize=3.5, color=colour_of(name, study), **look)
     axes.set_xticks(range(len(levels)), map(shown, levels))
     name = f"{_gain_name(comparison)}{', %' * relative},\nagainst {shown(against)}"
     axes.set(xlabel=shown(study.level_name_of(case)), ylabel=name, xlim=(-0.3, len(levels) - 0.5))

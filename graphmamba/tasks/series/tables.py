@@ -30,9 +30,7 @@ def with_covariates(
             raise DataError("This model was trained without known values. Leave known out.")
         return series
     if known is None:
-        names, reach = (
-            listed([column.name for column in metadata.known]),
-            " through the horizon," * bool(metadata.horizon),
-        )
+        names = listed([column.name for column in metadata.known])
+        reach = " through the horizon," * bool(metadata.horizon)
         raise DataError(f"This model reads known values: {names}. Give them{reach} with known=<file>.")
     return with_known(series, known, metadata.horizon, format, sentinels, metadata.known)
