@@ -162,7 +162,7 @@ cases:
       dataset=minesweeper model.history=depth model.num_layers=6 model.hidden_channels=16 model.residual=res
       model.aggr=mean model.norm=layer model.self_path=true model.transform=true model.dropout=0
       model.zero_init=false optimizer.weight_decay=0 optimizer.final_lr_ratio=0.5 trainer.max_epochs=150
-      optimizer.update_lr=null
+      optimizer.update_lr=null model.input_dropout=0.0
     levels:
       1: model.history_length=1
       3: model.history_length=3
