@@ -8,6 +8,6 @@ dataset:
 task:
   select_by: average_precision
 
-# For every model alike: what two cores can do in minutes, and far from converged.
+# For every model alike: what two cores can do in minutes. preset=best trains five times as long.
 trainer:
   max_epochs: 8
