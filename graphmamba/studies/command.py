@@ -45,7 +45,7 @@ def run_study(config: dict[str, Any]) -> None:
     arms = {cell: _arm(study, cell, result) for cell in result.records}
     comparisons = {case: _comparison(study, case, arms) for case in study.chosen}
     finding = MEASURES[study.measure](study, comparisons, arms)
-    records = [record for arm in arms.values() for record in arm.records]
+    records = [*{record.folder: record for arm in arms.values() for record in arm.records}.values()]  # arms share runs
     records += [record for record in result.searched if record.metrics is None]
     write_report(shown(folder.name), list(comparisons.values()), records, out, settings.logger, finding.sections)
     table, figure = ("verdicts.csv", "gains.png") if study.measure == "gains" else ("table.csv", "figure.png")
