@@ -1,5 +1,5 @@
 # @package _global_
-# The usual network, trained until its validation score is flat. GraphMamba and GCN train alike.
+# The usual network, trained five times as long. GraphMamba and GCN train alike.
 model:
   hidden_channels: 68
   num_layers: 5
