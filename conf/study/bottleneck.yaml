@@ -207,6 +207,8 @@ cases:
 sizes:
   # No download, and a few minutes.
   quick:
+    # A block that starts as a running mean needs more epochs than these to unlearn it where memory is of no use.
+    settings: preset=none model.d_conv=1
     seeds: 3
     search: [optimizer.lr=0.01]
     run: [control_memory, control_no_memory, generated]
