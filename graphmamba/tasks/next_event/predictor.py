@@ -55,10 +55,9 @@ class NextEventStream:
             return self._scores(read_candidates(pairs, *follower.options(reading), follower.metadata.table.cut.style))
         chosen, names = self._sources(sources), pd.Index(follower.names)
         check_top(top, len(chosen), len(names))
+        exact = exact or len(chosen) <= ASKED  # retrieval itself ranks all targets for so many
         with self._ranker(new_only) as ranker:
-            source, target, rank, score = (ranker.exact if exact or len(chosen) <= ASKED else ranker.retrieved)(
-                chosen, top
-            )
+            source, target, rank, score = (ranker.exact if exact else ranker.retrieved)(chosen, top)
         table = pd.DataFrame({"source": names[source], "target": names[target], "rank": rank, "score": score})
         return table.sort_values(["source", "rank"], ignore_index=True)
 

@@ -52,13 +52,8 @@ def explained(
         for channel in range(logits.shape[1]) if metadata.targets else [int(logits[node].argmax())]:
             ids, influence = _influences(model, reader, x, node, channel)
             (source, *step, feature), values = largest(influence, top)
-            output = (metadata.classes or range(logits.shape[1]))[channel]
-            columns = {
-                "node": names[node],
-                "output": output,
-                "source": names[ids[source]],
-                "feature": features[feature],
-            }
+            columns = {"node": names[node], "output": (metadata.classes or range(logits.shape[1]))[channel]}
+            columns |= {"source": names[ids[source]], "feature": features[feature]}
             columns |= {"step": step[0] - x.shape[1]} if step else {}
             found.append(pd.DataFrame(columns | {"influence": values}))
     longest = max([1, *(each.shape[1] for each in delta), *(-int(each.step.min()) for each in attention)])
