@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from data_pipelines.graphs.collection import offsets_from
 from graphmamba.errors import SettingError
 from graphmamba.models.graph_mamba import GraphMamba
 from graphmamba.models.network import Network
@@ -141,7 +142,7 @@ class PairNetwork(nn.Module):
         hidden.index_add_(0, met, self.pair(torch.cat([pair, pair * way], 1)).float())
         ends.commit()
         pairs.commit()
-        return self.head(gated_silu(hidden, source, gate, F.pad(runs.cumsum(0), (1, 0)))).float()
+        return self.head(gated_silu(hidden, source, gate, offsets_from(runs))).float()
 
     def _scans(self, stacks: nn.ModuleDict, ledger: Ledger, passage: Passage) -> tuple["_Scan", "_Scan"]:
         """In the first, event ``i`` is cell ``2i`` of its source and cell ``2i + 1`` of its target."""

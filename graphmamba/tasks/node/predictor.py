@@ -15,6 +15,7 @@ from graphmamba.tasks.node.model import NodeClassifier
 from graphmamba.tasks.objective import label_table
 from graphmamba.tasks.predictor import Request
 from graphmamba.tasks.static.predictor import OneGraphPredictor, graph_of
+from graphmamba.tasks.static.reader import GraphReader
 from graphmamba.tasks.tables import numbered
 
 
@@ -31,16 +32,20 @@ class NodePredictor(OneGraphPredictor):
         Regression gives ``prediction`` alone, or for several targets ``prediction_<target>``.
         ``reading`` holds options such as ``decimal``, where they differ from those of training.
         """
-        reader, nodes = self.read(graph, edges, reading)
+        return self._labels(*self.read(graph, edges, reading))
+
+    def _labels(self, reader: GraphReader, nodes: pd.Index) -> pd.DataFrame:
         logits = [self.model(inputs)[rows] for inputs, rows in reader.read_all(torch.arange(len(nodes)))]
         return label_table(nodes, torch.cat(logits), self.model.metadata.classes, self.model.metadata.targets)
 
     @torch.no_grad()
     def embed(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
         """A row per node: ``node`` and ``embedding_<channel>``, which is what the classifier's last layer reads."""
+        return self._embeddings(*self.read(graph, edges, reading))
+
+    def _embeddings(self, reader: GraphReader, nodes: pd.Index) -> pd.DataFrame:
         if (head := getattr(self.model.network, "head", None)) is None:
             raise SettingError("A model of your own has no embedding that graphmamba could find.")
-        reader, nodes = self.read(graph, edges, reading)
         read: list[Tensor] = []
         with head.register_forward_pre_hook(lambda _, arguments: read.append(arguments[0])):
             for inputs, rows in reader.read_all(torch.arange(len(nodes))):
@@ -60,8 +65,11 @@ class NodePredictor(OneGraphPredictor):
         """The ``top`` features, of any node, that moved the prediction for each of ``nodes`` most; None is all."""
         return explained(self.model, *self.read(graph, edges, reading), nodes, top)
 
+    @torch.no_grad()
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
-        if wants_explanation(request):
-            options = {"nodes": request.explain_nodes, "top": request.top or TOP, **request.dataset}
-            write(self.explain(*graph_of(request), **options), request)
-        return super().answer(request.model_copy(update={"top": None}))
+        if not wants_explanation(request):
+            return super().answer(request)
+        reader, nodes = self.read(*graph_of(request), request.dataset)
+        write(explained(self.model, reader, nodes, request.explain_nodes, request.top or TOP), request)
+        table = (self._embeddings if request.embedding else self._labels)(reader, nodes)
+        return table, f"{len(table):,} rows"
