@@ -313,19 +313,6 @@ def in_pairs(typing: Any, vectors: Any) -> Any:
     return result(vectors), lambda context, builder, _, given: builder.bitcast(given[0], context.get_value_type(result))
 
 
-@intrinsic
-def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Asks for a place of a matrix to be cached. It may lie past the matrix's end."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data, _, _, stride = cgutils.unpack_tuple(builder, arguments[0])
-        place = builder.gep(data, [builder.add(builder.mul(arguments[1], stride), arguments[2])])
-        place = builder.bitcast(place, ir.IntType(8).as_pointer())
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), place, INT32(0), INT32(2), INT32(1))
-
-    return types.void(matrix, types.int64, types.int64), emit
-
-
 @register_jitable(forceinline=True)
 def add_to(matrix: Matrix, row: int, column: int, vector: Any) -> None:
     store(matrix, row, column, load(matrix, row, column) + vector)

@@ -1,9 +1,6 @@
 """The backward pass of the CPU scan. It recomputes one chunk of one pair of states at a time, from a checkpoint."""
 
-from typing import Any
-
-from numba.extending import register_jitable
-
+from graphmamba.ops.jit.hints import column_at
 from graphmamba.ops.jit.kernel import Indices, Kernel
 from graphmamba.ops.jit.maths import LOG2_E, sigmoid, silu_slope, softplus_and_slope
 from graphmamba.ops.jit.vectors import (
@@ -12,11 +9,8 @@ from graphmamba.ops.jit.vectors import (
     add_dot,
     add_to,
     at,
-    halves,
     in_pairs,
     load,
-    pair,
-    prefetch,
     store,
     take_dots,
     vectors_at,
@@ -25,31 +19,19 @@ from graphmamba.ops.jit.vectors import (
 from graphmamba.ops.scan.cpu_shares import own_cuts, own_sequences, own_tiles
 from graphmamba.ops.scan.cpu_steps import (
     CHUNK,
-    decays,
     is_in_range,
     load_rates,
     load_states,
-    of_states,
+    next_tile,
     raw_steps,
     store_states,
     tile_count,
 )
+from graphmamba.ops.scan.cpu_walks import WORK_VECTORS, Walk, prefetch_spare, walk_back, work_at
 
 
 def scratch_vectors(channels: int, states: int, width: int) -> int:
-    return 13 * CHUNK + states + (3 * states + 1) * tile_count(channels) + CHUNK // 2 * width
-
-
-@register_jitable(forceinline=True)
-def _step_back(
-    d_h: Any, d_out: Any, drive: Any, d_drive: Any, B: Matrix, C: Matrix, row: int, n: int, sums: Any, slot: int
-) -> Any:
-    """Adds one output's gradient to that of a pair of states, and passes the sum on to ``B`` and the drive."""
-    d_h += pair(d_out, d_out) * of_states(C, row, n)
-    even, odd = halves(d_h)
-    add_dot(sums, slot, even, drive)
-    add_dot(sums, slot + 1, odd, drive)
-    return d_h, d_drive + even * at(B, row, n) + odd * at(B, row, n + 1)
+    return WORK_VECTORS + 3 * CHUNK + states + (3 * states + 1) * tile_count(channels) + CHUNK // 2 * width
 
 
 @Kernel
@@ -69,24 +51,22 @@ def scan_backward(
     states, tiles, zero = B.columns, (u.columns + LANES - 1) // LANES, zeros(u)
     rank, width, shared = weight.rows, d_rows.columns, A.rows == 1
     own = block * (A.rows + rank + 2) + A.rows
-    # One vector per step of the chunk:
-    step_size, slope = vectors_at(scratch, block, 0), vectors_at(scratch, block, CHUNK)
-    span, drive = vectors_at(scratch, block, 2 * CHUNK), vectors_at(scratch, block, 3 * CHUNK)
-    out, d_out = vectors_at(scratch, block, 4 * CHUNK), vectors_at(scratch, block, 5 * CHUNK)
-    d_span, d_drive = vectors_at(scratch, block, 6 * CHUNK), vectors_at(scratch, block, 7 * CHUNK)
-    d_silu = vectors_at(scratch, block, 8 * CHUNK)
-    # One pair per step: the decay, and the states before the step.
-    decay, hidden = in_pairs(vectors_at(scratch, block, 9 * CHUNK)), in_pairs(vectors_at(scratch, block, 11 * CHUNK))
-    # One vector per state, three per tile and state, and one per tile:
-    restored, used, size = vectors_at(scratch, block, 13 * CHUNK), 13 * CHUNK + states, tiles * states
-    rates, d_hidden = vectors_at(scratch, block, used), vectors_at(scratch, block, used + size)
-    d_A, largest = vectors_at(scratch, block, used + 2 * size), vectors_at(scratch, block, used + 3 * size)
-    sums = vectors_at(scratch, block, used + 3 * size + tiles)  # the chunk's part of d_rows
+    span, drive, out, d_out, d_span, d_drive, _, _ = work_at(scratch, block)
+    # Three more vectors per step, and one per state:
+    step_size, slope = vectors_at(scratch, block, WORK_VECTORS), vectors_at(scratch, block, WORK_VECTORS + CHUNK)
+    d_silu = vectors_at(scratch, block, WORK_VECTORS + 2 * CHUNK)
+    restored = vectors_at(scratch, block, WORK_VECTORS + 3 * CHUNK)
+    # Where the vectors of each tile and state start, and then one vector per tile:
+    rates, size = WORK_VECTORS + 3 * CHUNK + states, tiles * states
+    d_rates, d_hidden, largest = rates + size, rates + 2 * size, vectors_at(scratch, block, rates + 3 * size)
+    sums = vectors_at(scratch, block, rates + 3 * size + tiles)  # the chunk's part of d_rows
+    d_A = vectors_at(scratch, block, d_rates)
     for i in range(CHUNK // 2 * width):
         sums[i] = zero
     for i in range(size):
         d_A[i] = zero
-    load_rates(rates, largest, A, states, tiles)
+    load_rates(vectors_at(scratch, block, rates), largest, A, states, tiles)
+    wide, d_wide = (delta, d_delta) if not rank else (gate, d_gate) if gate.columns else (u, d_u)
 
     begin, end = own_cuts(shares, block, blocks)
     for sequence in own_sequences(cuts, begin, end):
@@ -95,17 +75,23 @@ def scan_backward(
         if low == high:
             continue
         for tile in range(low, high):
-            load_states(d_hidden, tile * states, d_final, sequence, states, tile * LANES)
+            load_states(vectors_at(scratch, block, d_hidden + tile * states), d_final, sequence, states, tile * LANES)
         for chunk in range((stop - start + CHUNK - 1) // CHUNK - 1, -1, -1):
             first = start + chunk * CHUNK
-            steps, ahead = min(CHUNK, stop - first), -CHUNK if chunk else stop - start
+            steps = min(CHUNK, stop - first)
             before, index = (checkpoints, first // CHUNK) if chunk else (initial, sequence)
-            skipped = 0 if before.columns else 1
-            decay[0] = pair(zero, zero)
             for tile in range(low, high):
                 column, base = tile * LANES, tile * states
-                load_states(restored, 0, before, index, states, column)
+                ahead, across = next_tile(first, first - CHUNK if chunk else stop, tile, low, high)
+                soon = (
+                    column_at(u, ahead, across), column_at(d_y, ahead, across), column_at(wide, ahead, across),
+                    column_at(d_u, ahead, across), column_at(d_wide, ahead, across),
+                    column_at(B, ahead, 0), column_at(C, ahead, 0), column_at(d_rows, first, column % width),
+                )  # fmt: skip
+                if before.columns:
+                    load_states(restored, before, index, states, column)
                 raw_steps(step_size, delta, weight, bias, first, steps, column)
+                prefetch_spare(soon, 2, A, steps)
                 for i in range((steps + 1) // 2 if softplus else 0):
                     in_pairs(step_size)[i], in_pairs(slope)[i] = softplus_and_slope(in_pairs(step_size)[i])
                 skip, longest = load(D, 0, column) if D.columns else zero, zero
@@ -117,54 +103,27 @@ def scan_backward(
                     d_span[t], d_drive[t] = zero, zero
                     if gate.columns:
                         out[t], d_silu[t] = skip * u_t, load(gate, first + t, column)
+                prefetch_spare(soon, 3, A, steps)
                 for i in range((steps + 1) // 2 if gate.columns else 0):
                     z, d_gated = in_pairs(d_silu)[i], in_pairs(d_out)[i]
                     opening = sigmoid(z)
                     in_pairs(d_silu)[i], in_pairs(d_out)[i] = d_gated * silu_slope(z, opening), d_gated * (z * opening)
-                in_range = is_in_range(longest, largest[tile])
 
-                for n in range(0, states, 2):
-                    place = (base + n) // 2
-                    if n == 0 or not shared:
-                        decays(decay, span, in_pairs(rates)[place], skipped, steps, in_range)
-                    h = in_pairs(restored)[n // 2]
-                    for t in range(steps):
-                        hidden[t], d_out_t = h, d_out[t]
-                        h = decay[t] * h + pair(drive[t], drive[t]) * of_states(B, first + t, n)
-                        even, odd = halves(h)
-                        add_dot(sums, t * width + states + n, even, d_out_t)
-                        add_dot(sums, t * width + states + n + 1, odd, d_out_t)
-                        if gate.columns:
-                            out[t] = out[t] + even * at(C, first + t, n) + odd * at(C, first + t, n + 1)
-
-                    d_h = in_pairs(d_hidden)[place]
-                    if shared:  # d_span holds the gradient of the exponent, until all states are in
-                        for t in range(steps - 1, -1, -1):
-                            d_h, d_drive[t] = _step_back(
-                                d_h, d_out[t], drive[t], d_drive[t], B, C, first + t, n, sums, t * width + n
-                            )
-                            d_h *= decay[t]
-                            (even, odd), (h_even, h_odd) = halves(d_h), halves(hidden[t])
-                            d_span[t] = d_span[t] + even * h_even + odd * h_odd
-                    else:
-                        d_rates = in_pairs(d_A)[place]
-                        for t in range(steps - 1, -1, -1):
-                            d_h, d_drive[t] = _step_back(
-                                d_h, d_out[t], drive[t], d_drive[t], B, C, first + t, n, sums, t * width + n
-                            )
-                            d_h *= decay[t]
-                            d_exponent = d_h * hidden[t]
-                            d_rates += d_exponent * pair(span[t], span[t])
-                            even, odd = halves(d_exponent)
-                            d_span[t] = d_span[t] + even * rates[base + n] + odd * rates[base + n + 1]
-                        in_pairs(d_A)[place] = d_rates
-                    in_pairs(d_hidden)[place] = d_h
+                walk = Walk(first, steps, not before.columns, is_in_range(longest, largest[tile]), shared)
+                rate = vectors_at(scratch, block, rates + base)
+                kept = column_at(checkpoints, ahead // CHUNK * states, across) if chunk else column_at(C, first, 0)
+                prefetch_spare(soon, 1, A, steps)
+                walk_back(
+                    scratch, block, walk, B, C, rate, restored, soon, kept, gate.columns > 0,
+                    vectors_at(scratch, block, d_rates + base), vectors_at(scratch, block, d_hidden + base), sums, width,
+                )  # fmt: skip
+                prefetch_spare(soon, 4, A, steps)
 
                 if shared:
                     d_rate = d_A[base]
                     for t in range(steps):
                         d_rate += d_span[t] * span[t]
-                        d_span[t] *= rates[base]
+                        d_span[t] *= rate[0]
                     d_A[base] = d_rate
                 d_D, d_bias = zero, zero
                 for t in range(steps):
@@ -183,11 +142,6 @@ def scan_backward(
                     d_span[t] = d_dt
                     if not rank:
                         store(d_delta, first + t, column, d_dt)
-                    prefetch(u, first + t + ahead, column)
-                    prefetch(d_y, first + t + ahead, column)
-                    prefetch(d_u, first + t + ahead, column)
-                    prefetch(gate if rank else delta, first + t + ahead, column)
-                    prefetch(d_gate if rank else d_delta, first + t + ahead, column)
                 for r in range(rank):
                     weight_r, d_weight = load(weight, r, column), zero
                     for t in range(steps):
@@ -202,7 +156,9 @@ def scan_backward(
             for i in range(0, steps * width, LANES):
                 store(flat, 0, row * width + i, take_dots(sums, i))
         for tile in range(low, high):
-            store_states(d_hidden, tile * states, d_initial, sequence, states, tile * LANES)
+            store_states(
+                vectors_at(scratch, block, d_hidden + tile * states), d_initial, sequence, states, tile * LANES
+            )
     for tile in range(tiles):
         for n in range(A.rows):
             store(d_parameters, own - A.rows + n, tile * LANES, d_A[tile * states + n])

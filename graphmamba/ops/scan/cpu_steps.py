@@ -1,16 +1,16 @@
-"""What both passes of the CPU scan do to one tile of channels over one chunk of steps.
+"""What both passes of the CPU scan do to one tile of channels over one chunk of steps, around its walk.
 
-Channels lie in vector lanes. A pair of states stays in registers while it walks the chunk, and all else that a step
-needs is prepared in scratch space, one vector a step. States are rows ``sequence·states + n`` of a matrix, and ``A``
-and ``weight`` come transposed. An ``A`` of one row is shared by all states.
+Channels lie in vector lanes. All that a step needs is prepared in scratch space, one vector a step.
+States are rows ``sequence·states + n`` of a matrix, and ``A`` and ``weight`` come transposed. An ``A`` of one row
+is shared by all states.
 """
 
 from typing import Any
 
 from numba.extending import register_jitable
 
-from graphmamba.ops.jit.maths import LOG2_E, MAX_POWER, exp2, exp2_in_range
-from graphmamba.ops.jit.vectors import LANES, Matrix, at, load, pair, store, total, zeros
+from graphmamba.ops.jit.maths import LOG2_E, MAX_POWER
+from graphmamba.ops.jit.vectors import LANES, Matrix, at, load, store, total, zeros
 
 CHUNK = 32
 
@@ -30,15 +30,15 @@ def load_rates(rates: Any, largest: Any, A: Matrix, states: int, tiles: int) -> 
 
 
 @register_jitable(forceinline=True)
-def load_states(vectors: Any, first: int, source: Matrix, index: int, states: int, column: int) -> None:
+def load_states(vectors: Any, source: Matrix, index: int, states: int, column: int) -> None:
     for n in range(states):
-        vectors[first + n] = load(source, index * states + n, column) if source.columns else zeros(source)
+        vectors[n] = load(source, index * states + n, column) if source.columns else zeros(source)
 
 
 @register_jitable(forceinline=True)
-def store_states(vectors: Any, first: int, target: Matrix, index: int, states: int, column: int) -> None:
+def store_states(vectors: Any, target: Matrix, index: int, states: int, column: int) -> None:
     for n in range(states if target.columns else 0):
-        store(target, index * states + n, column, vectors[first + n])
+        store(target, index * states + n, column, vectors[n])
 
 
 @register_jitable(forceinline=True)
@@ -60,17 +60,6 @@ def is_in_range(longest: Any, largest: Any) -> bool:
 
 
 @register_jitable(forceinline=True)
-def decays(decay: Any, span: Any, rates: Any, skipped: int, steps: int, in_range: bool) -> None:
-    """The decays of a pair of states, from step ``skipped`` on."""
-    if in_range:
-        for t in range(skipped, steps):
-            decay[t] = exp2_in_range(rates * pair(span[t], span[t]))
-    else:
-        for t in range(skipped, steps):
-            decay[t] = exp2(rates * pair(span[t], span[t]))
-
-
-@register_jitable(forceinline=True)
-def of_states(matrix: Matrix, row: int, n: int) -> Any:
-    """``B`` or ``C`` for the states ``n`` and ``n + 1``."""
-    return pair(at(matrix, row, n), at(matrix, row, n + 1))
+def next_tile(row: int, next_row: int, tile: int, low: int, high: int) -> tuple[int, int]:
+    """The first row and column of the tile that follows: the next in this chunk, or the first in the next chunk."""
+    return (row, (tile + 1) * LANES) if tile + 1 < high else (next_row, low * LANES)
