@@ -28,6 +28,7 @@ Indices = NewType("Indices", list[int])
 """A kernel's view of an int64 vector."""
 
 SERIAL_BELOW = 1 << 15  # numbers; waking the pool costs more than it saves on fewer
+APART = 2048  # numbers between two blocks' own data, or one core would prefetch what the other is writing
 FLUSH_DENORMALS = 0x9FC0  # decaying states reach the denormal range, where many CPUs crawl
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 _body: Any = None
@@ -128,13 +129,12 @@ def require_rows(offsets: Tensor, x: Tensor) -> None:
 
 def scratch(like: Tensor, vectors: int) -> Tensor:
     """Working space for ``vectors_at``, a row per block. torch aligns it to 64 bytes, as vectors need."""
-    return like.new_empty(thread_count(), vectors * LANES)
+    return like.new_empty(thread_count(), vectors * LANES + APART)
 
 
 def partial_sums(like: Tensor, rows: int, columns: int) -> Tensor:
     """``[blocks, rows, columns]`` zeros: each block sums into its own part, so results are repeatable."""
-    # The padding keeps two blocks off one cache line.
-    return like.new_zeros(thread_count(), rows, columns + LANES)[:, :, :columns]
+    return like.new_zeros(thread_count(), rows, columns + max(APART // rows, LANES))[:, :, :columns]
 
 
 class _Operator:

@@ -114,8 +114,9 @@ def scan_backward(
                 kept = column_at(checkpoints, ahead // CHUNK * states, across) if chunk else column_at(C, first, 0)
                 prefetch_spare(soon, 1, A, steps)
                 walk_back(
-                    scratch, block, walk, B, C, rate, restored, soon, kept, gate.columns > 0,
-                    vectors_at(scratch, block, d_rates + base), vectors_at(scratch, block, d_hidden + base), sums, width,
+                    scratch, block, walk, B, C, rate, restored, soon, kept,
+                    gate.columns > 0, vectors_at(scratch, block, d_rates + base),
+                    vectors_at(scratch, block, d_hidden + base), sums, width,
                 )  # fmt: skip
                 prefetch_spare(soon, 4, A, steps)
 
