@@ -94,6 +94,23 @@ def test_the_operations_for_a_gpu_equal_the_references(name, nodes, channels):
     assert any("embedding_bag" in operator.name() for operator in recorder.calls)
 
 
+@pytest.mark.parametrize("width", [1, 2, 4, 7, 60])
+@pytest.mark.parametrize("has_state", [False, True])
+def test_convolution_of_any_width_is_right_on_uneven_sequences(width, has_state):
+    offsets = F.pad(torch.tensor([47, 0, 2, 1, 45, 130, 0, 3, *torch.randint(6, (30,))]).cumsum(0), (1, 0))
+    inputs = [leaf(int(offsets[-1]), 19), leaf(19, width), leaf(19), leaf(len(offsets) - 1, width - 1, 19)]
+    inputs, state = (inputs, inputs[3]) if has_state and width > 1 else (inputs[:3], None)
+    results = (with_gradients(causal_conv(*inputs[:3], offsets, state, x), inputs) for x in ("cpu", "reference"))
+    assert_all_close(*results)
+
+
+def test_convolution_keeps_a_nan_within_its_sequence():
+    x, offsets = torch.randn(100, 5), torch.tensor([0, 47, 50, 100])
+    x[47:50] = torch.nan
+    y = causal_conv(x.requires_grad_(), torch.randn(5, 4), None, offsets, None)
+    assert torch.equal(y.isnan(), x.isnan()) and torch.equal(torch.autograd.grad(y.sum(), x)[0].isnan(), x.isnan())
+
+
 def test_convolution_equals_torchs():
     x, weight, bias = leaf(3, 7, 20), leaf(20, 4), leaf(20)
     ours = causal_conv(x.flatten(0, 1), weight, bias, torch.arange(4) * 7, None).view_as(x)
