@@ -7,7 +7,8 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from graphmamba.ops.attend.reference import SLOPE
-from graphmamba.ops.jit.kernel import Indices, Kernel, operator
+from graphmamba.ops.jit.kernel import Indices, Kernel
+from graphmamba.ops.jit.operators import operator
 from graphmamba.ops.jit.threads import share
 from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, at, load, put, store, total, zeros
 

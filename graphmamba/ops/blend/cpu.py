@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-from graphmamba.ops.jit.kernel import Kernel, operator
+from graphmamba.ops.jit.kernel import Kernel
+from graphmamba.ops.jit.operators import operator
 from graphmamba.ops.jit.threads import even_share
 from graphmamba.ops.jit.vectors import LANES, Matrix, at, load, put, store, total, zeros
 

@@ -10,8 +10,9 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from graphmamba.ops.jit.hints import column_at, prefetch
-from graphmamba.ops.jit.kernel import Indices, Kernel, operator, partial_sums, require_rows, scratch
+from graphmamba.ops.jit.kernel import Indices, Kernel, partial_sums, require_rows, scratch
 from graphmamba.ops.jit.maths import sigmoid, silu_slope
+from graphmamba.ops.jit.operators import operator
 from graphmamba.ops.jit.threads import even_share, segment_of
 from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, at, in_pairs, load, put, store, vectors_at, zeros
 

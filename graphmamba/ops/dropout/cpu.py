@@ -4,8 +4,9 @@ from typing import Any
 
 from torch import Tensor
 
-from graphmamba.ops.jit.kernel import Indices, Kernel, operator
+from graphmamba.ops.jit.kernel import Indices, Kernel
 from graphmamba.ops.jit.maths import uniform
+from graphmamba.ops.jit.operators import operator
 from graphmamba.ops.jit.threads import even_share
 from graphmamba.ops.jit.vectors import LANES, Matrix, load, store
 

@@ -4,8 +4,9 @@ from typing import Any
 
 from torch import Tensor
 
-from graphmamba.ops.jit.kernel import Indices, Kernel, operator, require_rows
+from graphmamba.ops.jit.kernel import Indices, Kernel, require_rows
 from graphmamba.ops.jit.maths import sigmoid, silu_slope
+from graphmamba.ops.jit.operators import operator
 from graphmamba.ops.jit.threads import share
 from graphmamba.ops.jit.vectors import LANES, Matrix, load, store, zeros
 

@@ -1,4 +1,4 @@
-"""Turns annotated functions into cached CPU kernels, and their callers into torch operators."""
+"""Turns annotated functions into cached CPU kernels."""
 
 import ctypes
 import hashlib
@@ -18,11 +18,9 @@ from numba.core.ccallback import CFunc
 from torch import Tensor
 from torch._subclasses import FakeTensor
 
-from graphmamba.ops.backends import refuse_second_derivative
 from graphmamba.ops.jit.cache import keep_on_disk
 from graphmamba.ops.jit.threads import run_blocks, swap_float_mode, thread_count
 from graphmamba.ops.jit.vectors import LANES, Matrix, matrix_type
-from graphmamba.ops.uncompiled import uncompiled
 
 Indices = NewType("Indices", list[int])
 """A kernel's view of an int64 vector."""
@@ -32,7 +30,6 @@ APART = 2048  # numbers between two blocks' own data, or one core would prefetch
 FLUSH_DENORMALS = 0x9FC0  # decaying states reach the denormal range, where many CPUs crawl
 _Entry = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
 _body: Any = None
-_LIBRARY = torch.library.Library("graphmamba", "FRAGMENT")
 
 
 def _entry(block: int, blocks: int, arguments: Any) -> None:
@@ -135,35 +132,3 @@ def scratch(like: Tensor, vectors: int) -> Tensor:
 def partial_sums(like: Tensor, rows: int, columns: int) -> Tensor:
     """``[blocks, rows, columns]`` zeros: each block sums into its own part, so results are repeatable."""
     return like.new_zeros(thread_count(), rows, columns + max(APART // rows, LANES))[:, :, :columns]
-
-
-class _Operator:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        schema = torch.library.infer_schema(function, mutates_args=(), op_name=function.__name__)
-        name = _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-        _LIBRARY.impl(name, uncompiled(function), "CPU")
-        self._call = getattr(torch.ops.graphmamba, name).default
-        torch.library.register_fake(self._call, function, lib=_LIBRARY)
-        self.register_autograd(refuse_second_derivative, lambda ctx, inputs, output: None)
-        torch.library.register_autograd(
-            self._call,
-            lambda ctx, *gradients: self._backward(ctx, *gradients),
-            setup_context=lambda ctx, inputs, output: self._save(ctx, inputs, output),
-            lib=_LIBRARY,
-        )
-
-    def register_autograd(self, backward: Callable[..., Any], setup_context: Callable[..., None]) -> None:
-        self._backward, self._save = backward, setup_context
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self._call(*arguments)
-
-
-def operator(function: Callable[..., Any]) -> Any:
-    """Registers a function that allocates outputs and calls kernels as ``graphmamba::<its name>``.
-
-    Kernels ignore fake tensors, so the same function tells ``torch.compile`` the shapes. The operator refuses to be
-    differentiated until ``register_autograd`` says how, which is never for the operator of a backward pass.
-    ``torch.library.custom_op`` would import the compiler at the first call, and check the outputs at each.
-    """
-    return _Operator(function)

@@ -6,7 +6,8 @@ from typing import Any
 from numba.extending import register_jitable
 from torch import Tensor
 
-from graphmamba.ops.jit.kernel import Kernel, operator, partial_sums
+from graphmamba.ops.jit.kernel import Kernel, partial_sums
+from graphmamba.ops.jit.operators import operator
 from graphmamba.ops.jit.threads import even_share
 from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, load, store, total, within, zeros
 from graphmamba.ops.layer_norm.reference import EPSILON

@@ -5,7 +5,8 @@ from typing import Any
 from numba.extending import register_jitable
 from torch import Tensor
 
-from graphmamba.ops.jit.kernel import Indices, Kernel, operator
+from graphmamba.ops.jit.kernel import Indices, Kernel
+from graphmamba.ops.jit.operators import operator
 from graphmamba.ops.jit.threads import share
 from graphmamba.ops.jit.vectors import LANES, Matrix, at, load, load_whole, store, zeros
 

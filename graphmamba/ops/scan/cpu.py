@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphmamba.ops.jit.kernel import operator, partial_sums, require_rows, scratch
+from graphmamba.ops.jit.kernel import partial_sums, require_rows, scratch
+from graphmamba.ops.jit.operators import operator
 from graphmamba.ops.scan import cpu_backward, cpu_forward
 from graphmamba.ops.scan.cpu_shares import Shares
 from graphmamba.ops.scan.cpu_steps import CHUNK
@@ -58,22 +59,24 @@ def fused_scan_backward(
     u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor | None, initial: Tensor | None,
     elapsed: Tensor | None, gate: Tensor | None, weight: Tensor | None, bias: Tensor | None,
     offsets: Tensor, softplus: bool, checkpoints: Tensor, d_y: Tensor, d_final: Tensor | None,
-) -> list[Tensor]:  # fmt: skip
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
     (cells, channels), states, rank = u.shape, B.shape[1], 0 if weight is None else weight.shape[0]
-    gradients = [u.new_empty(0 if x is None else x.shape) for x in (u, None if rank else delta, initial, gate)]
+    d_u, d_delta, d_initial, d_gate = (
+        u.new_empty(0 if x is None else x.shape) for x in (u, None if rank else delta, initial, gate)
+    )
     shares, width = Shares.of(offsets, channels), 2 * states + rank + (elapsed is not None)
     d_rows, d_joined = u.new_empty(cells, width), u.new_zeros(sum(map(len, shares.joined)), width)
     d_parameters = partial_sums(u, A.shape[0] + rank + 2, channels)
     cpu_backward.scan_backward(
         u, delta, A, B, C, D, initial, elapsed, gate, weight, bias, offsets, shares.cuts, shares.count, softplus,
-        checkpoints, d_y, d_final, *gradients, d_rows, d_joined,
+        checkpoints, d_y, d_final, d_u, d_delta, d_initial, d_gate, d_rows, d_joined,
         d_parameters.flatten(0, 1), scratch(u, cpu_backward.scratch_vectors(channels, states, width)),
     )  # fmt: skip
     first = 0
     for rows in shares.joined:
         d_rows[rows.start : rows.stop] += d_joined[first : first + len(rows)]
         first += len(rows)
-    return [*gradients, d_rows, d_parameters.sum(0)]
+    return d_u, d_delta, d_initial, d_gate, d_rows, d_parameters.sum(0)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:

@@ -5,8 +5,9 @@ from typing import Any
 from numba.extending import register_jitable
 from torch import Tensor
 
-from graphmamba.ops.jit.kernel import Kernel, operator, partial_sums
+from graphmamba.ops.jit.kernel import Kernel, partial_sums
 from graphmamba.ops.jit.maths import sigmoid, silu_slope
+from graphmamba.ops.jit.operators import operator
 from graphmamba.ops.jit.threads import even_share
 from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, load, store
 
