@@ -22,7 +22,7 @@ CROSS_DEVICES = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "expan
 # The host needs a value, or the size of the result, before it can go on.
 WAITS = {
     *("item", "tolist", "__bool__", "__int__", "__float__", "__index__", "cpu", "equal"),
-    *("nonzero", "unique", "unique_consecutive", "bincount", "masked_select"),
+    *("nonzero", "unique", "unique_consecutive", "bincount", "masked_select", "isin"),
 }
 
 
@@ -45,15 +45,32 @@ def moved(x, to_gpu):
     return x if on_gpu(x) == to_gpu else marked(x.clone()) if to_gpu else x.clone()
 
 
+def is_pinned(x):
+    return getattr(x.untyped_storage(), "pinned", False)
+
+
 def waits(name, args, kwargs):
-    """Whether a call reads back from the GPU. A copy to the GPU does not count."""
-    if not (args and isinstance(args[0], Tensor) and on_gpu(args[0])):
+    """Whether the host would wait for the GPU: to read back, or for a copy to it that is not asynchronous."""
+    if name in ("tensor", "as_tensor"):
+        return is_gpu(kwargs.get("device") or CPU) and not (isinstance(args[0], Tensor) and on_gpu(args[0]))
+    if not (args and isinstance(args[0], Tensor)):
         return False
+    if name == "to":
+        places = [x for x in (*args[1:], kwargs.get("device")) if isinstance(x, str | torch.device | Tensor)]
+        is_queued = kwargs.get("non_blocking") and is_pinned(args[0])
+        return any(is_gpu(x) != on_gpu(args[0]) for x in places) and not is_queued
+    if not on_gpu(args[0]):
+        return name == "cuda" or (name in ("copy_", "__setitem__") and is_among(args[1:], on_gpu))
     if name == "repeat_interleave":
         return isinstance(args[:2][-1], Tensor) and "output_size" not in kwargs
-    if name in ("__getitem__", "__setitem__"):
-        return any(isinstance(x, Tensor) and x.dtype == torch.bool and on_gpu(x) for x in tree_leaves(args[1]))
-    return name in WAITS
+    if name in ("__getitem__", "__setitem__", "index_put", "index_put_", "copy_"):
+        masked = name != "copy_" and is_among(args[1], lambda x: x.dtype == torch.bool)
+        return masked or is_among(args[1:], lambda x: x.dim() > 0 and not on_gpu(x))
+    return name in WAITS or name == "new_tensor"
+
+
+def is_among(arguments, test):
+    return any(isinstance(x, Tensor) and test(x) for x in tree_leaves(arguments))
 
 
 class _TwoDevices(TorchFunctionMode):
@@ -65,13 +82,17 @@ class _TwoDevices(TorchFunctionMode):
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = dict(kwargs or {}), getattr(function, "__name__", "")
-        if waits(name, args, kwargs):
+        # Clipping asks C++ for its tensors' device, so it only seems to move them to the CPU.
+        if waits(name, args, kwargs) and not (name == "to" and "clip_grad" in sys._getframe(1).f_globals["__name__"]):
             caller = next(x for x, _ in walk_stack(sys._getframe(1)) if not x.f_globals["__name__"].startswith("torch"))
             self.waited.append(f"{caller.f_globals['__name__']}.{caller.f_code.co_name}")
         if name in ("_parse_to", "device"):
             return function(*args, **kwargs)
         if name == "__get__":
             return self._attribute(function, *args)
+        if name == "pin_memory":
+            (pinned := args[0].clone()).untyped_storage().pinned = True
+            return pinned
         if name in ("cpu", "cuda"):
             return moved(args[0], name == "cuda")
 

@@ -41,16 +41,16 @@ class Graphs:
     def __len__(self) -> int:
         return len(self.node_offsets) - 1
 
-    def batch(self, members: Tensor, device: torch.device) -> GraphBatch:
+    def batch(self, members: Tensor) -> GraphBatch:
         nodes, owner, starts = _ranges(self.node_offsets, members)
         edges, edge_owner, _ = _ranges(self.edge_offsets, members)
         return GraphBatch(
-            self.x[nodes].to(device, torch.float32),
-            (self.edge_index[:, edges] + starts[edge_owner]).to(device),
-            None if self.edge_weight is None else self.edge_weight[edges].to(device),
-            owner.to(device),
-            starts.diff().to(device),
-            None if self.edge_attr is None else self.edge_attr[edges].to(device),
+            self.x[nodes].float(),
+            self.edge_index[:, edges] + starts[edge_owner],
+            None if self.edge_weight is None else self.edge_weight[edges],
+            owner,
+            starts.diff(),
+            None if self.edge_attr is None else self.edge_attr[edges],
         )
 
 

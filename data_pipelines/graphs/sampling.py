@@ -42,3 +42,17 @@ class NeighbourSampler:
         sources = position[self._sources[edges]]
         position[nodes] = -1
         return nodes, torch.stack([sources, targets])[:, sources >= 0], self._order[edges[sources >= 0]]
+
+
+def around(seeds: Tensor, edge_index: Tensor, num_nodes: int, reach: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """All edges into the nodes within ``reach`` of ``seeds``, which thus keep their degrees.
+
+    Returns a mask of their nodes, the edges between the positions of those, a mask of the edges, and the seeds'
+    positions.
+    """
+    near = torch.zeros(num_nodes, dtype=torch.bool).index_fill_(0, seeds, True)
+    for _ in range(reach + 1):
+        kept = near[edge_index[1]]
+        near[edge_index[0, kept]] = True
+    position = near.cumsum(0) - 1
+    return near, position[edge_index[:, kept]], kept, position[seeds]

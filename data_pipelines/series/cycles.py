@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -41,10 +40,6 @@ class Cycles:
     before: Tensor | None
     known: Tensor | None
 
-    def to(self, device: torch.device) -> Self:
-        parts = (getattr(self, field.name) for field in fields(self))
-        return type(self)(*(x if x is None else x.to(device) for x in parts))  # type: ignore[arg-type]
-
 
 @dataclass(frozen=True)
 class History:
@@ -59,9 +54,6 @@ class History:
     ahead: Tensor
     sample: Tensor
     seasons: tuple[Cycles, ...]
-
-    def to(self, device: torch.device) -> Self:
-        return type(self)(self.ahead.to(device), self.sample.to(device), tuple(x.to(device) for x in self.seasons))
 
 
 class CycleReader:

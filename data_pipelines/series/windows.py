@@ -1,11 +1,12 @@
 """Cuts batches of windows from a series."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 from torch import Tensor
 
+from data_pipelines.devices import sent
 from data_pipelines.series.clock import Clock
 from data_pipelines.series.cycles import CycleReader, History
 from data_pipelines.series.disturbances import Disturbances
@@ -47,8 +48,8 @@ class Batch:
         return self.calendar.shape[1]
 
     def to(self, device: torch.device) -> Self:
-        parts = {field.name: getattr(self, field.name) for field in fields(self)}
-        return type(self)(**{name: x.to(device) if isinstance(x, Tensor | History) else x for name, x in parts.items()})  # type: ignore[arg-type]
+        """The edges stay on the CPU, where their graph is laid out."""
+        return replace(sent(replace(self, edges=None), device), edges=self.edges)
 
 
 class Windows:

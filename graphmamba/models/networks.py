@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from data_pipelines.devices import sent
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.conv_stack import ConvStack
 from graphmamba.models.baselines.ggsnn import GGSNN
@@ -46,7 +47,9 @@ class OwnNetwork(Network):
             more = {"edge_attr": edges.index.edge_attr} if self.edge_dim else {}
             out = self.module(x, edges.index.edge_index, edges.index.edge_weight, **more)
         else:
-            out = self.module(x, edges.index, edges.weight, edge_step=edges.step)
+            assert isinstance(edges.index, Tensor)
+            index, weight, step = sent((edges.index, edges.weight, edges.step), edges.device or edges.index.device)
+            out = self.module(x, index, weight, edge_step=step)
         shapes = [
             [*x.shape[:-1], self.out_channels],
             [x.shape[0], *[1] * (len(x.shape) - 2), self.out_channels],

@@ -16,12 +16,13 @@ from graphmamba.ops.uncompiled import uncompiled
 
 @dataclass(frozen=True, eq=False)
 class Edges:
-    """The edge arguments of a model's call."""
+    """The edge arguments of a model's call. With ``device``, they are on the CPU and their graphs are wanted there."""
 
     index: Tensor | Graph | ReceptiveField
     weight: Tensor | None = None
     attr: Tensor | None = None
     step: Tensor | None = None
+    device: torch.device | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.index, Tensor) and any(x is not None for x in (self.weight, self.attr, self.step)):
@@ -29,7 +30,7 @@ class Edges:
 
     def between_nodes(self, nodes: int) -> Graph | ReceptiveField:
         if isinstance(self.index, Tensor):
-            return Graph(self.index, nodes, self.weight, self.attr)
+            return Graph(self.index, nodes, self.weight, self.attr, device=self.device)
         size = len(self.index.nodes) if isinstance(self.index, ReceptiveField) else self.index.num_sources
         if size != nodes:
             raise ValueError(f"The Graph has {size} nodes, but x has {nodes}.")
@@ -41,12 +42,13 @@ class Edges:
             assert isinstance(graph, Graph)
             return [graph] * steps
         assert isinstance(self.index, Tensor) and self.weight is not None
-        return [Graph(self.index[:, self.step == t], nodes, self.weight[self.step == t]) for t in range(steps)]
+        chosen = (self.step == t for t in range(steps))
+        return [Graph(self.index[:, x], nodes, self.weight[x], device=self.device) for x in chosen]
 
     @uncompiled
     def between_cells(self, present: Tensor, skipped: int) -> Graph:
         """Joins the cells that ``present`` ``[nodes, steps]`` marks, which start ``skipped`` steps into the input."""
-        nodes, steps = present.shape
+        (nodes, steps), present = present.shape, present if self.device is None else present.cpu()
         if isinstance(self.index, Tensor):
             check_edges(self.index, nodes, self.weight, self.attr)
             index, weight, attr = self.index.long(), self.weight, self.attr
@@ -69,18 +71,23 @@ class Edges:
             int(present.sum()),
             None if weight is None else weight[edge],
             None if attr is None else attr[edge],
+            device=self.device,
         )
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """The arguments of a model's call. Sparse features have no steps and no mask."""
+    """The arguments of a model's call. Sparse features have no steps and no mask.
+
+    ``checked`` vouches for the values of ``elapsed``, which would otherwise be read back from a GPU.
+    """
 
     x: Tensor | SparseMatrix
     edges: Edges
     mask: Tensor | None = None
     elapsed: Tensor | None = None
     node_id: Tensor | None = None
+    checked: bool = False
 
     def __post_init__(self) -> None:
         shape = list(self.x.shape[:-1])
@@ -172,9 +179,10 @@ def all_cells(inputs: Inputs, waited: Tensor | None) -> Cells:
     """Every step at which a node is present. ``waited`` ``[nodes]`` is how long each had been absent before."""
     (x, present), edges = inputs.with_steps(), inputs.edges
     (nodes, steps), shape = present.shape, tuple(inputs.x.shape[:-1])
-    elapsed = None if inputs.elapsed is None else checked_elapsed(inputs.elapsed, present)
+    elapsed = inputs.elapsed if inputs.elapsed is None or inputs.checked else checked_elapsed(inputs.elapsed, present)
     if inputs.mask is None and waited is None:
-        graph = edges.between_nodes(nodes) if edges.step is None else edges.between_cells(present, 0)
+        everywhere = present if edges.device is None else torch.ones_like(present, device="cpu")
+        graph = edges.between_nodes(nodes) if edges.step is None else edges.between_cells(everywhere, 0)
         return Cells(
             x.flatten(0, 1),
             steps,

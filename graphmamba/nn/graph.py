@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from data_pipelines.devices import sent
 from graphmamba.ops.sparse import Pattern, SparseMatrix, offsets_of
 from graphmamba.ops.uncompiled import uncompiled
 
@@ -53,6 +54,8 @@ class Graph(Adjacency):
         num_nodes: The number of nodes.
         edge_weight: ``[edges]``, finite and not negative.
         edge_attr: ``[edges, edge_dim]``.
+        device: Where the graph is wanted, if not where its edges are. Edges on a GPU are read back to be checked.
+            Those that go from the CPU to a GPU are checked first, so that the host need not wait.
     """
 
     def __init__(
@@ -61,17 +64,20 @@ class Graph(Adjacency):
         num_nodes: int,
         edge_weight: Tensor | None = None,
         edge_attr: Tensor | None = None,
+        *,
+        device: torch.device | str | None = None,
     ) -> None:
         super().__init__(num_nodes, num_nodes)
         _check_shapes(edge_index, edge_weight, edge_attr)
-        self.edge_index, self.edge_attr = edge_index.long(), edge_attr
-        self.edge_weight = torch.ones(edge_index.shape[1], device=edge_index.device)
-        if edge_weight is not None:
-            self.edge_weight = edge_weight.to(torch.promote_types(edge_weight.dtype, torch.float32))
+        edge_index, device = edge_index.long(), edge_index.device if device is None else torch.device(device)
+        if edge_weight is None:
+            edge_weight = torch.ones(edge_index.shape[1], device=edge_index.device)
+        edge_weight = edge_weight.to(torch.promote_types(edge_weight.dtype, torch.float32))
+        self.edge_index, self.edge_weight, self.edge_attr = sent((edge_index, edge_weight, edge_attr), device)
 
         # The number of entries depends on the data, so the compiler must take their making as one operator.
         find = _entries_as_operator if torch.compiler.is_compiling() else _entries
-        rows, columns, offsets, origin = find(self.edge_index, self.edge_weight.detach(), num_nodes)
+        rows, columns, offsets, origin = find(edge_index, edge_weight.detach(), num_nodes, device)
         self._origin: Tensor = origin
         self.pattern = Pattern(rows, columns, offsets, (num_nodes, num_nodes))
         self._weights = F.pad(self.edge_weight, (0, 1), value=1)[self._origin]
@@ -90,7 +96,9 @@ class Graph(Adjacency):
         return cells.flatten(1), self.edge_weight.repeat_interleave(steps)
 
 
-def _entries(edge_index: Tensor, edge_weight: Tensor, nodes: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def _entries(
+    edge_index: Tensor, edge_weight: Tensor, nodes: int, device: torch.device
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """A pattern's rows, columns and offsets, and the edge that each entry is. An added loop is one past the last."""
     _check_values(edge_index, nodes, edge_weight)
     edges = (edge_weight > 0).nonzero()[:, 0]
@@ -98,9 +106,10 @@ def _entries(edge_index: Tensor, edge_weight: Tensor, nodes: int) -> tuple[Tenso
     unlooped = torch.ones(nodes, dtype=torch.bool, device=edge_index.device)
     unlooped[targets[sources == targets]] = False
     loops = unlooped.nonzero()[:, 0]
-    sources, targets = torch.cat([sources, loops]), torch.cat([targets, loops])
-    order = (targets * nodes + sources).argsort(stable=True)
     origin = F.pad(edges, (0, len(loops)), value=len(edge_weight))
+    # From here on every size is known, so the sorting can be left to the device.
+    sources, targets, origin = sent((torch.cat([sources, loops]), torch.cat([targets, loops]), origin), device)
+    order = (targets * nodes + sources).argsort(stable=True)
     return targets[order], sources[order], offsets_of(targets, nodes), origin[order]
 
 
@@ -108,9 +117,9 @@ _entries_as_operator = torch.library.custom_op("graphmamba::entries", _entries, 
 
 
 @_entries_as_operator.register_fake
-def _shapes_of_entries(edge_index: Tensor, edge_weight: Tensor, nodes: int) -> tuple[Tensor, ...]:
+def _shapes_of_entries(edge_index: Tensor, edge_weight: Tensor, nodes: int, device: torch.device) -> tuple[Tensor, ...]:
     count = torch.library.get_ctx().new_dynamic_size()
-    return tuple(edge_index.new_empty(size) for size in (count, count, nodes + 1, count))
+    return tuple(edge_index.new_empty(size, device=device) for size in (count, count, nodes + 1, count))
 
 
 def holds_integers(x: Tensor) -> bool:

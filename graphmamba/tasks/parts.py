@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from data_pipelines.devices import sent
+
 
 @dataclass(frozen=True)
 class Part:
@@ -37,5 +39,6 @@ class Part:
         if self.strategy is None:
             return mean
         start, stop = self._own
-        own = torch.as_tensor(stop - start if terms is None else terms).to(mean, non_blocking=True) * (start < stop)
+        own = torch.as_tensor(stop - start if terms is None else terms, dtype=mean.dtype) * (start < stop)
+        own = sent(own, mean.device)
         return mean * own / self.strategy.reduce(own.clone(), reduce_op="mean").clamp(min=1e-12)

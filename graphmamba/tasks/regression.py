@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from data_pipelines.devices import sent
 from data_pipelines.errors import DataError, and_more
 from data_pipelines.series.faults import is_wild, ordinary_range
 from data_pipelines.tables.table import quote
@@ -67,7 +68,7 @@ class Regression:
 
     def loss(self, outputs: Tensor, rows: Tensor | slice) -> Tensor:
         known = ~self.scaled[rows].isnan().flatten()
-        places, y = (x.to(outputs.device) for x in (known.nonzero()[:, 0], self.scaled[rows].flatten()[known]))
+        places, y = sent((known.nonzero()[:, 0], self.scaled[rows].flatten()[known]), outputs.device)
         return F.huber_loss(outputs.float().flatten()[places], y, "sum", SQUARED_UP_TO) / max(len(y), 1)
 
     def terms(self, rows: Tensor | slice) -> Tensor:

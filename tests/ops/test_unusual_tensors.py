@@ -11,6 +11,7 @@ from graphmamba.ops.attend import attend
 from graphmamba.ops.blend import blend
 from graphmamba.ops.conv import causal_conv
 from graphmamba.ops.dropout import dropout
+from graphmamba.ops.gate import gated_silu
 from graphmamba.ops.hops import blended_hops
 from graphmamba.ops.layer_norm import layer_norm
 from graphmamba.ops.maximum import maximum
@@ -33,6 +34,7 @@ OPERATORS = {
     "conv": (lambda x, w, b, state, **o: causal_conv(x, w, b, OFFSETS, state, **o), [X, (4, 3), (4,), (2, 2, 4)]),
     "attend": (lambda *tensors, **o: attend(MATRIX, *tensors, **o), [X, (5, 2), (5, 2)]),
     "blend": (blend, [X, X, (5,)]),
+    "gate": (lambda *tensors, **o: gated_silu(*tensors, OFFSETS, **o), [X, (2, 4), (2, 4)]),
     "hops": (lambda *tensors, **o: blended_hops([MATRIX] * 2, *tensors, **o), [X, (2, 5)]),
     "layer_norm": (layer_norm, [X, (4,), (4,)]),
     "maximum": (lambda x, **o: maximum(MATRIX, x, **o), [X]),

@@ -1,9 +1,11 @@
 """Which device a run trains on, and a saved model predicts on."""
 
 import shutil
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -16,10 +18,12 @@ from graphmamba.runs.config import compose_training
 from graphmamba.runs.identity import identity
 from graphmamba.runs.settings import TrainerSettings
 from graphmamba.runs.trainer import on_this_machine
+from graphmamba.tasks.static.reader import GraphReader
 from graphmamba.tasks.training import Task
-from tests.commands import command, refusal, train
+from tests.commands import QUICK_SERIES, command, refusal, train
 from tests.pretend_gpu import pretend_gpu
 from tests.tasks.test_contract import COMMON, EXAMPLES, overrides
+from tests.tasks.test_predict import changing_links, wide
 
 FORMAT_2 = Path(__file__).parents[1] / "formats/2"
 
@@ -89,25 +93,105 @@ def assert_trains_on_a_gpu_and_predicts_on_both(example):
     pd.testing.assert_frame_equal(on_gpu[numbers], on_cpu[numbers], rtol=1e-3, atol=1e-4)
 
 
-# Where a step may read back from the GPU: to lay out its batch, and in the loop that stands in for Triton's scan.
-MAY_WAIT = ("ops.scan.reference", "nn.graph", "nn.ordering", "tasks.snapshots", "tasks.continuous")
+@contextmanager
+def around_each_late_step(monkeypatch, watch):
+    """Runs the steps of the second epoch inside ``watch()``, with their backward pass and their optimiser."""
+    optimizer_step, watched = Task.optimizer_step, []
+
+    def step(task, epoch, *arguments):
+        with watch() if epoch else nullcontext():
+            optimizer_step(task, epoch, *arguments)
+        watched.append(epoch)
+
+    monkeypatch.setattr(Task, "optimizer_step", step)
+    yield
+    assert 1 in watched
 
 
-def test_every_task_keeps_its_tensors_on_one_device_and_waits_for_it_only_to_lay_out_a_batch(example, monkeypatch):
-    training_step, waited = Task.training_step, []
+def assert_no_step_waits(monkeypatch, run):
+    waited = set()
 
-    def watched(*arguments):
+    @contextmanager
+    def noted():
         gpu.waited.clear()
-        loss = training_step(*arguments)
-        waited.append({place.removeprefix("graphmamba.") for place in gpu.waited})
-        return loss
+        yield
+        waited.update(gpu.waited)
 
-    monkeypatch.setattr(Task, "training_step", watched)
+    with pretend_gpu() as gpu, around_each_late_step(monkeypatch, noted):
+        run()
+    assert waited == {"graphmamba.ops.scan.reference.scan"}  # the loop that stands in for Triton's scan
+
+
+def test_every_task_keeps_its_tensors_on_one_device_and_no_step_waits_for_it(example, monkeypatch):
     example.settings += " trainer.max_epochs=2"
+    assert_no_step_waits(monkeypatch, lambda: assert_trains_on_a_gpu_and_predicts_on_both(example))
+
+
+@pytest.mark.parametrize(
+    ("example", "settings"),
+    [
+        ("node", "task.batch_size=8"),
+        ("node", "task.drop_edge=0.2 task.node_dropout=0.2 task.decorr=0.1 task.consistency=1"),
+        ("node", "task.objective=regression dataset.label=size dataset.ignore=[label]"),
+        ("link", "task.batch_size=16"),
+        ("forecast", "task.anchor=last_value task.quantiles=[0.1,0.9]"),
+    ],
+    indirect=["example"],
+)
+def test_no_step_waits_for_the_gpu_under_other_settings(example, settings, monkeypatch):
+    example.settings += " trainer.max_epochs=2"
+    assert_no_step_waits(monkeypatch, lambda: train(Path("run"), *overrides(example), *settings.split()))
+
+
+def test_no_step_waits_for_the_gpu_on_uneven_times_and_changing_edges(tmp_path, monkeypatch):
+    times = pd.Index(np.cumsum(np.tile([1.0, 1, 1, 1.7, 0.55], 30)))
+    settings = *QUICK_SERIES, "dataset.lookback=4", "dataset.horizon=2", "plot=false"
+    fit = partial(graphmamba.fit, wide(times), *settings, edges=changing_links(times), run_dir=tmp_path / "run")
+    assert_no_step_waits(monkeypatch, fit)
+
+
+@pytest.mark.gpu
+def test_no_step_waits_for_a_real_gpu(example, monkeypatch):
+    @contextmanager
+    def forbidden():
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            yield
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+    example.settings += " trainer.max_epochs=2"
+    with around_each_late_step(monkeypatch, forbidden):
+        train(Path("run"), *overrides(example))
+
+
+@pytest.mark.parametrize("aggr", ["gcn", "attention"])
+def test_a_process_with_part_of_a_sampled_batch_gets_the_outputs_of_a_cpu(aggr):
+    data, seeds, own = communities(400, 500), torch.arange(0, 400, 5), torch.tensor([3, 4, 9])
+    model = graphmamba.GraphMamba(data.x.shape[1], 8, 1, 2, num_hops=1, aggr=aggr).eval()
+
+    def outputs(device, only):
+        reader = GraphReader(model.to(device), data, torch.device(device), 80, [3, 3, 3])
+        inputs, rows = reader.read(seeds, torch.Generator().manual_seed(0), only)
+        return model.run(inputs)[0][rows].cpu(), len(inputs.node_id)
+
+    expected = outputs("cpu", None)[0]
+    with pretend_gpu():
+        (whole, nodes), (part, fewer) = outputs("cuda", None), outputs("cuda", own)
+    torch.testing.assert_close([whole, part], [expected, expected[own]])
+    assert fewer < nodes / 2
+
+
+def test_a_graph_for_the_gpu_is_checked_on_the_host_and_equals_one_built_there():
+    edges, weight = torch.tensor([[0, 2, 2, 1, 0], [1, 2, 0, 0, 1]]), torch.tensor([1.0, 2, 0, 3, 4])
     with pretend_gpu() as gpu:
-        assert_trains_on_a_gpu_and_predicts_on_both(example)
-    has_one_graph = example.settings.startswith(("task=node", "task=forecast"))
-    assert waited[-1] and all(place.startswith(MAY_WAIT[: 1 if has_one_graph else None]) for place in waited[-1])
+        ours = graphmamba.Graph(edges, 4, weight, device="cuda").matrix("symmetric")
+        with pytest.raises(ValueError, match="names node 2"):
+            graphmamba.Graph(edges, 2, device="cuda")
+        assert not gpu.waited and ours.values.is_cuda and ours.pattern.offsets.is_cuda
+        theirs = graphmamba.Graph(edges.to("cuda"), 4, weight.to("cuda")).matrix("symmetric")
+        assert "graphmamba.nn.graph._entries" in gpu.waited
+        assert torch.equal(ours.values, theirs.values) and torch.equal(ours.pattern.columns, theirs.pattern.columns)
 
 
 @pytest.mark.parametrize("aggr", ["gcn", "max", "attention"])

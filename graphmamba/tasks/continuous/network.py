@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from data_pipelines.devices import sent
 from data_pipelines.graphs.collection import offsets_from
 from graphmamba.errors import SettingError
 from graphmamba.models.graph_mamba import GraphMamba
@@ -75,11 +76,12 @@ class PairNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.metadata, self.settings, hidden = metadata, settings, settings.embedding
+        self.backend = model.get("backend", "auto")
         # An event's few features have layers of their own, whose larger starting weights keep them from being drowned.
         self.features, self.own = nn.Linear(FEATURES, hidden), nn.Linear(own, hidden, bias=False) if own else None
         half = (hidden + 1) // 2
         self.head = nn.Sequential(
-            Dropout(settings.dropout), nn.Linear(hidden, half), nn.SiLU(), nn.Linear(half, outputs)
+            Dropout(settings.dropout, self.backend), nn.Linear(hidden, half), nn.SiLU(), nn.Linear(half, outputs)
         )
         self.register_buffer("floors", _floors(), persistent=False)
         self.register_buffer("mean", torch.zeros(FEATURES))
@@ -112,7 +114,7 @@ class PairNetwork(nn.Module):
 
     def _logarithms(self, answers: Answers) -> Tensor:
         answers = answers.latest_only() if self.settings.latest_only else answers
-        return (answers.features.to(self.floors.device) + self.floors).log_()
+        return (sent(answers.features, self.floors.device) + self.floors).log_()
 
     def _read(self, layer: nn.Linear, answers: Answers) -> Tensor:
         """``layer`` on the scaled features. Scaling its weights instead saves two passes over them."""
@@ -124,11 +126,11 @@ class PairNetwork(nn.Module):
         """``[queries, outputs]``. Moves the states in ``ledger`` on to the end of ``passage``."""
         hidden = self._read(self.features, answers)
         if self.own is not None and own is not None:
-            hidden = hidden + self.own(own.to(hidden))
+            hidden = hidden + self.own(sent(own, hidden.device).to(hidden))
         if self.stacks is None:
             return self.head(F.silu(hidden)).float()
         ends, pairs = self._scans(self.stacks, ledger, passage)
-        rows, cells = answers.places[:, : columns.NOW].to(hidden.device).T.chunk(2)
+        rows, cells = answers.places[:, : columns.NOW].T.chunk(2)
 
         # A source's queries come in runs, and most pairs have not met, so few rows need a product.
         keys, runs = torch.where(cells[0] < 0, -1 - rows[0], cells[0]).unique_consecutive(return_counts=True)
@@ -136,20 +138,21 @@ class PairNetwork(nn.Module):
         met = rows[2].nonzero()[:, 0]
         pair = pairs.latest(rows[2, met], cells[2, met])
         # A pair's output is seen from the source of its latest event, so the query's direction must sign it.
-        way = 2 * answers.features[:, columns.SAME_WAY, None].to(hidden.device)[met] - 1
+        way = 2 * answers.features[met, columns.SAME_WAY, None] - 1
+        way, met, offsets = sent((way, met, offsets_from(runs)), hidden.device)
         with full_precision(hidden):
             hidden.addmm_(ends.latest(rows[1], cells[1]), self.target.weight.T)
         hidden.index_add_(0, met, self.pair(torch.cat([pair, pair * way], 1)).float())
         ends.commit()
         pairs.commit()
-        return self.head(gated_silu(hidden, source, gate, offsets_from(runs))).float()
+        return self.head(gated_silu(hidden, source, gate, offsets, self.backend)).float()
 
     def _scans(self, stacks: nn.ModuleDict, ledger: Ledger, passage: Passage) -> tuple["_Scan", "_Scan"]:
         """In the first, event ``i`` is cell ``2i`` of its source and cell ``2i + 1`` of its target."""
         x, events = self._read(self.cells, passage.before), passage.events
         given = torch.cat([torch.from_numpy(events.count).log()[:, None], torch.from_numpy(events.features)], 1)
-        x = F.silu(x + self.given(given.to(x)))
-        own, elapsed = passage.before.places.to(x.device), passage.elapsed.to(x.device) / ELAPSED_UNIT
+        x = F.silu(x + self.given(sent(given, x.device).to(x)))
+        own, elapsed = passage.before.places, passage.elapsed / ELAPSED_UNIT
         cells = x.view(2 * len(events), x.shape[1] // 2)
         scan = partial(_Scan, limit=self.settings.output_limit or torch.inf)
         ends = scan(ledger.nodes, stacks["nodes"], cells, own[:, :2].flatten(), elapsed[:, :2].flatten(), True)
@@ -166,21 +169,23 @@ class _Scan:
 
     With ``paired``, cells ``2i`` and ``2i + 1`` are neighbours. Outputs are clipped at ``limit``: where a pair that
     has met is nearly always a true one, the loss rewards ever larger outputs, until training diverges.
+    ``owner``, ``elapsed`` and the arguments of ``latest`` are on the CPU, where all rows are found.
     """
 
     def __init__(
         self, store: Store, stack: Any, x: Tensor, owner: Tensor, elapsed: Tensor, paired: bool, limit: float
     ) -> None:
-        self._store, self._order = store, Ordering.by(owner)
+        order = Ordering.by(owner)
+        self._store, self._order = store, sent(order, x.device)
         self.outputs, self._state = x.new_zeros(0, stack.encoder.out_features, dtype=torch.float32), {}
         self._earlier = store.column(OUTPUT, self.outputs)
         if not len(x):
             return
-        index, keys = self._order.index, self._order.keys
-        place = torch.empty_like(index).index_put_((index,), torch.arange(len(x), device=x.device))
+        place = torch.empty_like(order.index).index_put_((order.index,), torch.arange(len(x)))
         neighbours = place.view(-1, 2).T if paired else place.new_zeros(2, 0)
-        graph = Graph(torch.cat([neighbours, neighbours.flip(0)], 1), len(x))
-        packing = Packing(self._order.packing.offsets, None, elapsed[index])
+        graph = Graph(torch.cat([neighbours, neighbours.flip(0)], 1), len(x), device=x.device)
+        index, keys, place = self._order.index, self._order.keys, sent(place, x.device)
+        packing = Packing(self._order.packing.offsets, None, sent(elapsed[order.index], x.device))
         cells = Cells(x.index_select(0, index), 1, graph, (len(x),), None, ragged=packing)
         kept = {key.removeprefix(STATE): rows for key, rows in store.columns.items() if key.startswith(STATE)}
         state = {key: rows.index_select(0, keys) for key, rows in kept.items()}
@@ -190,7 +195,8 @@ class _Scan:
     def latest(self, rows: Tensor, cells: Tensor) -> Tensor:
         """The output of each of ``cells``, or where that is negative what the store has in ``rows``."""
         fresh = (cells >= 0).nonzero()[:, 0]
-        return self._earlier.index_select(0, rows).index_copy_(0, fresh, self.outputs.index_select(0, cells[fresh]))
+        rows, fresh, cells = sent((rows, fresh, cells[fresh]), self.outputs.device)
+        return self._earlier.index_select(0, rows).index_copy_(0, fresh, self.outputs.index_select(0, cells))
 
     @torch.no_grad()
     def commit(self) -> None:

@@ -314,6 +314,7 @@ class Forecaster(nn.Module):
             self._edges(batch),
             elapsed=None if batch.elapsed is None else batch.elapsed.repeat_interleave(nodes, 0),
             node_id=torch.arange(nodes, device=batch.values.device).repeat(size),
+            checked=True,
         )
 
     def _calendar(self, batch: Batch, seasonal: Tensor) -> list[Tensor]:
@@ -345,7 +346,7 @@ class Forecaster(nn.Module):
         if batch.edges is not None:
             edges = batch.edges
             assert edges.step is not None
-            return Edges(edges.index.to(device), edges.weight.to(device), step=edges.step.to(device))
+            return Edges(edges.index, edges.weight, step=edges.step, device=device)
         if (size, device) not in self._graphs:
             copies = self.edge_index[:, None] + nodes * torch.arange(size, device=device)[:, None]
             self._graphs[size, device] = Graph(copies.flatten(1), size * nodes, self.edge_weight.repeat(size))

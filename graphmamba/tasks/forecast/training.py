@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from data_pipelines.devices import sent
 from data_pipelines.series.added_faults import with_added_faults
 from data_pipelines.series.disturbances import Disturbances
 from data_pipelines.series.series import Series
@@ -141,7 +142,7 @@ class ForecastTask(Task):
     def loss(self, step: int) -> Tensor:
         part = self.part(self.model.batch_size)
         batch, drawn = self._training_batch(part.rows)
-        batch, drawn = batch.to(self.device), drawn.to(self.device)
+        batch, drawn = batch.to(self.device), sent(drawn, self.device)
         output = self.model(batch)[0]
         targets = batch.targets[:, :, -output.shape[2] :]
         known = ~targets.isnan()

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 
+from data_pipelines.devices import sent
 from data_pipelines.events.counts import Counts, Kept
 from data_pipelines.events.tally import LONG_AGO
 from data_pipelines.events.timeline import EventTimeline
@@ -79,12 +80,15 @@ class LinkHead(nn.Module):
 
     unseen = -torch.inf
 
-    def __init__(self, metadata: EventMetadata, settings: FutureLinkSettings, node_channels: int) -> None:
+    def __init__(self, metadata: EventMetadata, settings: FutureLinkSettings, node_channels: int, backend: str) -> None:
         super().__init__()
         self.settings, width = settings, settings.embedding
         inputs = node_channels + metadata.activity_channels * settings.activity_features
         self.node = nn.Sequential(
-            nn.Linear(inputs, 2 * width), nn.SiLU(), Dropout(settings.dropout), nn.Linear(2 * width, 4 * width + 1)
+            nn.Linear(inputs, 2 * width),
+            nn.SiLU(),
+            Dropout(settings.dropout, backend),
+            nn.Linear(2 * width, 4 * width + 1),
         )
         self.pair = self.trust = None
         if settings.pair_features:
@@ -103,11 +107,9 @@ class LinkHead(nn.Module):
 
     def embed(self, reading: Reading, counts: Counts, nodes: Tensor, step: int) -> tuple[Tensor, Tensor]:
         """``[nodes, ·]`` as a source, and as a target. The first ``embedding + 1`` channels are multiplied."""
-        nodes, width = nodes.to(reading.memory.last.device), self.settings.embedding
-        inputs = [
-            reading.before(nodes, step),
-            *([activity(counts, nodes, step)] if self.settings.activity_features else []),
-        ]
+        inputs, width = [reading.before(nodes, step)], self.settings.embedding
+        if self.settings.activity_features:
+            inputs.append(sent(activity(counts, nodes, step), inputs[0].device))
         query, own, target = self.node(torch.cat(inputs, 1)).float().split([width, width, 2 * width + 1], 1)
         return torch.cat([F.pad(query * width**-0.5, (0, 1), value=1), own], 1), target
 
@@ -120,9 +122,10 @@ class LinkHead(nn.Module):
         assert self.pair is not None
         (sums, last), width = counts.of_pairs(ends[0], ends[1], step), self.settings.embedding
         lags = (counts.lags(ends[0], ends[1], step).clamp(max=LONGEST_LAG) + SHORTEST_LAG).log() / 3
-        features = torch.cat([scaled(sums).flatten(1), gap_features(last, step), lags], 1).to(sources.device)
+        features = torch.cat([scaled(sums).flatten(1), gap_features(last, step), lags], 1)
+        features, met = sent((features, last != LONG_AGO), sources.device)
         hidden = self.history(features) + sources[:, -width:] + targets[:, -width:]
-        return (self.direct(features) + self.pair(hidden))[:, 0].float() * (last != LONG_AGO).to(sources.device)
+        return (self.direct(features) + self.pair(hidden))[:, 0].float() * met
 
     def of_pairs(self, sources: Tensor, targets: Tensor, counts: Counts, ends: Tensor, step: int) -> Tensor:
         """Scores without their walks, row by row."""
@@ -188,5 +191,7 @@ class FutureLinker(nn.Module):
         network = {"name": HEAD_ALONE} if is_rule else model
         self.tracker = Tracker(network, EventTimeline.channels(len(metadata.columns)), settings.embedding, RULES)
         self.head = (
-            call_with(Rule, model, "model") if is_rule else LinkHead(metadata, settings, self.tracker.out_channels)
+            call_with(Rule, model, "model")
+            if is_rule
+            else LinkHead(metadata, settings, self.tracker.out_channels, model.get("backend", "auto"))
         )

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from data_pipelines.devices import sent
 from data_pipelines.errors import DataError
 from data_pipelines.events.counts import Counts
 from data_pipelines.events.log import EventLog, split_by_time
@@ -81,10 +82,11 @@ class FutureLinkTask(ReplayTask):
         pairs = torch.cat([true, torch.stack([sources[owner[drawn]], partner[drawn]])], 1)
 
         nodes, at = torch.cat([sources, pool, *pairs]).unique(return_inverse=True)
-        at_sources, at_pool, *at_pairs = at.to(self.device).split([len(sources), len(pool), *map(len, pairs)])
+        at, log_weights, barred = sent((at, log_weights, barred), self.device)
+        at_sources, at_pool, *at_pairs = at.split([len(sources), len(pool), *map(len, pairs)])
         as_source, as_target = head.embed(reading, counts, nodes, step)
-        shared = head.product(as_source[at_sources], as_target[at_pool]) + log_weights.to(self.device)
-        shared = shared.masked_fill(barred.to(self.device), -1e9)
+        shared = head.product(as_source[at_sources], as_target[at_pool]) + log_weights
+        shared = shared.masked_fill(barred, -1e9)
         ends = as_source.index_select(0, at_pairs[0]), as_target.index_select(0, at_pairs[1])
         own, known = head.of_pairs(*ends, counts, pairs, step).tensor_split([len(row)])
 
@@ -92,10 +94,11 @@ class FutureLinkTask(ReplayTask):
         if (walks := head.walks(counts, sources, step)) is not None:
             trust = head.trust_of(as_source[at_sources])
             to_pool, to_true = walks.sampled(sources, pool, torch.stack([row, true[1]]))
-            shared = shared + (to_pool.to(trust) * trust[:, None]).sum(2)
-            own = own + ((to_true * is_new[:, None]).to(trust) * trust[row]).sum(1)
+            to_pool, to_true = (sent(x, self.device).to(trust) for x in (to_pool, to_true * is_new[:, None]))
+            shared = shared + (to_pool * trust[:, None]).sum(2)
+            own = own + (to_true * trust[sent(row, self.device)]).sum(1)
 
-        owner, row = owner[drawn].to(self.device), row.to(self.device)
+        owner, row, is_new = sent((owner[drawn], row, is_new), self.device)
         top = shared.amax(1).scatter_reduce(0, owner, known, "amax").detach()
         total = (shared - top[:, None]).exp().sum(1).index_add(0, owner, (known - top[owner]).exp() / share)
         weight = torch.where(is_new, self.settings.new_pair_weight or 1.0, 1.0).to(own)

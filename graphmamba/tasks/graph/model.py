@@ -7,6 +7,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from data_pipelines.devices import sent
 from data_pipelines.graphs.collection import GraphBatch
 from graphmamba.errors import SettingError
 from graphmamba.models.networks import STATIC
@@ -46,15 +47,17 @@ class GraphClassifier(nn.Module):
             raise SettingError("The norm pair would mix the graphs of a batch. Use layer or batch for task=graph.")
         self.network = static_network(model, STATIC, "do task=graph", metadata, out_channels=width)
         self.readout = nn.Sequential(
-            nn.Linear(width + 1, width), nn.SiLU(), Dropout(settings.dropout), nn.Linear(width, metadata.num_classes)
+            nn.Linear(width + 1, width),
+            nn.SiLU(),
+            Dropout(settings.dropout, model.get("backend", "auto")),
+            nn.Linear(width, metadata.num_classes),
         )
 
     def forward(self, batch: GraphBatch) -> Tensor:
-        """``[graphs, classes]`` logits."""
-        attr = batch.edge_attr if self.network.edge_dim else None
-        h = outputs_of(
-            self.network, Inputs(batch.x, Edges(Graph(batch.edge_index, len(batch.x), batch.edge_weight, attr)))
-        )
-        sizes = batch.sizes[:, None].float()
-        mean = sizes.new_zeros(len(sizes), h.shape[1]).index_add(0, batch.owner, h.float()) / sizes
+        """``[graphs, classes]`` logits, of a batch on the CPU."""
+        device, attr = next(self.readout.parameters()).device, batch.edge_attr if self.network.edge_dim else None
+        x, owner, sizes = sent((batch.x, batch.owner, batch.sizes[:, None].float()), device)
+        graph = Graph(batch.edge_index, len(x), batch.edge_weight, attr, device=device)
+        h = outputs_of(self.network, Inputs(x, Edges(graph)))
+        mean = sizes.new_zeros(len(sizes), h.shape[1]).index_add(0, owner, h.float()) / sizes
         return self.readout(torch.cat([mean, sizes.log() - 3], 1))  # 0 for 20 nodes

@@ -33,9 +33,7 @@ class GraphPredictor(Predictor):
         if graphs.x.shape[-1] != model.metadata.in_channels:
             raise DataError(f"x must be [nodes, {model.metadata.in_channels}], and has {graphs.x.shape[-1]} channels.")
         members = torch.arange(len(graphs))
-        logits = torch.cat(
-            [model(graphs.batch(some, self.device)) for some in members.split(model.settings.batch_size)]
-        )
+        logits = torch.cat([model(graphs.batch(some)) for some in members.split(model.settings.batch_size)])
         if model.metadata.several:
             return pd.DataFrame({"graph": members} | numbered("probability", logits.sigmoid()))
         table = label_table(pd.Index(members.numpy()), logits, model.metadata.classes, model.metadata.targets)

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from data_pipelines.devices import sent
 from data_pipelines.graphs.collection import LabelledGraphs
 from graphmamba.tasks.class_counts import ClassCounts
 from graphmamba.tasks.classification import check_monitor, class_scores, flag_scores
@@ -43,7 +44,7 @@ class GraphTask(ReportsLabels, Task):
         self.steps_per_epoch = max(round(len(data.parts["train"]) / settings.batch_size), 1)
 
     def _logits(self, members: Tensor) -> Tensor:
-        return self.model(self.data.graphs.batch(members, self.device))
+        return self.model(self.data.graphs.batch(members))
 
     def loss(self, step: int) -> Tensor:
         if step == 0:
@@ -55,7 +56,7 @@ class GraphTask(ReportsLabels, Task):
         if self.regression is not None:
             return part.weighted(self.regression.loss(logits, members), self.regression.terms(members))
         criterion = F.binary_cross_entropy_with_logits if self.several else F.cross_entropy
-        return part.weighted(criterion(logits, self.data.y[members].to(self.device)))
+        return part.weighted(criterion(logits, sent(self.data.y[members], self.device)))
 
     def warnings(self, refit: bool) -> list[str]:
         return super().warnings(refit) + unread_edge_features(self.model.network, self.model.metadata)

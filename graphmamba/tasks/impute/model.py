@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from data_pipelines.devices import sent
 from data_pipelines.series.statistics import squashed
 from graphmamba.errors import SettingError
 from graphmamba.models.graph_mamba import GraphMamba
@@ -76,10 +77,6 @@ class Batch:
             sensors.edge_weight[kept].repeat(len(steps)),
             None if even else readings.elapsed[steps].float().repeat_interleave(count, 0),
         )
-
-    def to(self, device: torch.device) -> Self:
-        parts = (getattr(self, field.name) for field in fields(self))
-        return type(self)(*(x if x is None else x.to(device) for x in parts))  # type: ignore[arg-type]
 
 
 class Head(nn.Module):
@@ -167,14 +164,15 @@ class Imputer(nn.Module):
 
     def forward(self, batch: Batch, wanted: Tensor) -> Tensor:
         """``[cells, 3]``: ``z`` and its two scales, at the places that ``wanted`` ``[rows, steps, targets]`` marks."""
-        batch = batch.to(self.typical.device)
-        rows, steps, targets = batch.first.shape
-        embedding = self.node_embedding[batch.node] * (batch.node >= 0)[:, None]
-        x = torch.cat([batch.cues.flatten(2).clamp(-4, 4), batch.beside, embedding[:, None].expand(-1, steps, -1)], 2)
-        edges = Edges(Graph(batch.edge_index, rows, batch.edge_weight))
-        stack = self.network.run(Inputs(x, edges, elapsed=batch.elapsed))[0]
+        device, (rows, steps, targets) = self.typical.device, batch.first.shape
+        cues, first, beside, node, elapsed, cells = sent(
+            (batch.cues, batch.first, batch.beside, batch.node, batch.elapsed, wanted.flatten().nonzero()[:, 0]), device
+        )
+        embedding = self.node_embedding[node] * (node >= 0)[:, None]
+        x = torch.cat([cues.flatten(2).clamp(-4, 4), beside, embedding[:, None].expand(-1, steps, -1)], 2)
+        edges = Edges(Graph(batch.edge_index, rows, batch.edge_weight, device=device))
+        stack = self.network.run(Inputs(x, edges, elapsed=elapsed, checked=True))[0]
         if stack.shape[1] != steps:
             raise SettingError("task=impute needs a model with an output at every step.")
-        cells = wanted.flatten().nonzero()[:, 0].to(x.device)
-        chosen = (each.reshape(rows * steps * targets, -1).index_select(0, cells) for each in (stack, batch.cues))
-        return self.head(*chosen, batch.first.flatten()[cells])
+        chosen = (each.reshape(rows * steps * targets, -1).index_select(0, cells) for each in (stack, cues))
+        return self.head(*chosen, first.flatten()[cells])

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from data_pipelines.devices import sent
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.splits import PARTS
 from data_pipelines.series.gaps import GapShapes, WithheldSeries
@@ -118,14 +120,12 @@ class ImputeTask(Task):
         batch, actual, scale, part = next(self._batches)
         wanted = ~actual.isnan()
         row, _, target = wanted.nonzero().T
-        actual, scale, unit = (x.to(self.device) for x in (actual[wanted], scale[row, target], self._unit[target]))
+        actual, scale, unit = sent((actual[wanted], scale[row, target], self._unit[target]), self.device)
         z = self.model(batch, wanted)
         value, slope = restored(z[:, 0], scale)
         error = (actual - value) / unit
         # The scales are learned in units of z, in which a quiet hour counts as much as a busy one.
-        spread = Quantiles.loss(
-            z * torch.tensor([0, 1, 1], device=z.device), ((actual - value) / slope).detach()[:, None]
-        )
+        spread = Quantiles.loss(F.pad(z[:, 1:], (1, 0)), ((actual - value) / slope).detach()[:, None])
         total = (error.abs() if self.settings.loss == "mae" else error.square()).sum() + spread.sum() / 2
         return part.weighted((total / max(len(error), 1)).float(), len(error))
 

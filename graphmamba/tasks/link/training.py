@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from data_pipelines.devices import sent
 from data_pipelines.graphs.labelled import LabelledGraph
 from data_pipelines.graphs.links import linked_pairs, split_links, with_links
 from graphmamba.errors import SettingError
@@ -90,7 +91,7 @@ class LinkTask(Task):
         return flag_scores(logits[:, None].cpu(), linked[:, None].cpu())
 
     def _judged(self, embeddings: Tensor, joined: Tensor, apart: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.model.logits(embeddings, torch.cat([joined, apart], 1).to(self.device))
+        logits = self.model.logits(embeddings, sent(torch.cat([joined, apart], 1), self.device))
         return logits, (torch.arange(len(logits), device=self.device) < joined.shape[1]).float()
 
     def probe(self) -> None:

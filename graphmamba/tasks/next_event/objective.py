@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from data_pipelines.devices import sent
 from data_pipelines.events.sequence import Events, Queries, changes
 from graphmamba.tasks.continuous.ledger import Answers, Ledger
 from graphmamba.tasks.continuous.ledger_kernels import RANKS, RECEIVED, SENT, TARGET_ROW
@@ -72,13 +73,14 @@ class Objective:
 
         kept = usable.flatten().nonzero()[:, 0]
         found = scorer(ledger, passage, answers[kept])[:, 0]
-        scores = found.new_full((usable.numel(),), NEVER).index_copy(0, kept.to(found.device), found).view(usable.shape)
+        weights = self._weights(answers).view(usable.shape)[:, own + 1 :]
+        count = torch.from_numpy(chunk.count).to(found.dtype)
+        kept, weights, count, met = sent((kept, weights, count, passage.before.met), found.device)
+        scores = found.new_full((usable.numel(),), NEVER).index_copy(0, kept, found).view(usable.shape)
         earlier, true, others = scores.split([own, 1, settings.negatives], 1)
-        weights = self._weights(answers).view(usable.shape)[:, own + 1 :].to(found.device)
         wrong = (weights * F.softplus(others)).sum(1) + settings.historical_weight * F.softplus(earlier).sum(1) / 2
         ranked = torch.cat([true, others + (weights * len(self.targets)).log()], 1).logsumexp(1) - true[:, 0]
-        count = torch.from_numpy(chunk.count).to(found)
-        stress = torch.where(passage.before.met, 1.0, settings.new_pair_weight).to(found)
+        stress = torch.where(met, 1.0, settings.new_pair_weight).to(found)
         right = stress * (F.softplus(-true[:, 0]) + settings.ranking_weight * ranked)
         terms = count[part.rows].sum()
         return part.weighted((count * (right + wrong))[part.rows].sum() / terms, terms)

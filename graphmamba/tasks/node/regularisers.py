@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from data_pipelines.devices import sent
 from graphmamba.nn.cells import Inputs
 from graphmamba.tasks.node.model import NodeSettings
 
@@ -73,7 +74,8 @@ class DeCorr(nn.Module):
 
     def forward(self, x: Tensor, layers: list[Tensor]) -> Tensor:
         sample = torch.randperm(len(x))[: max(math.isqrt(len(x)), 2)]
-        own = self.judge(x[sample].to(layers[0].device))
+        features, sample = sent((x[sample], sample), layers[0].device)
+        own = self.judge(features)
         h = torch.stack([layer[sample] for layer in layers]).float()  # [layers, sample, channels]
         centred = h - h.mean(1, keepdim=True)
         covariance = F.normalize((centred.mT @ centred).flatten(1))

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from data_pipelines.devices import sent
 from data_pipelines.graphs.labelled import LabelledGraph
 from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
@@ -118,7 +119,7 @@ class NodeTask(ReportsLabels, Task):
         nodes, settings = self.data.parts["train"], self.settings
         part = Part(len(nodes))
         if self._regularised:
-            inputs, rows = self._with_dropped_edges(), nodes.to(self.device)
+            inputs, rows = self._with_dropped_edges(), sent(nodes, self.device)
         elif settings.batch_size is None:
             ((inputs, rows),) = self._batches("train")
         else:
@@ -141,7 +142,7 @@ class NodeTask(ReportsLabels, Task):
             loss += self.consistency(logits)
         if self.regression is not None:
             return part.weighted(self.regression.loss(logits[rows], nodes), self.regression.terms(nodes)) + loss
-        return part.weighted(F.cross_entropy(logits[rows], self.data.y[nodes].to(self.device))) + loss
+        return part.weighted(F.cross_entropy(logits[rows], sent(self.data.y[nodes], self.device))) + loss
 
     def _with_dropped_edges(self) -> Inputs:
         if not self.settings.drop_edge:

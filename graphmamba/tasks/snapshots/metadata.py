@@ -95,5 +95,5 @@ def scaled(counts: Tensor) -> Tensor:
 
 def activity(counts: Counts, nodes: Tensor, step: Tensor | int) -> Tensor:
     """How much each node has sent and received, and the mean features of that, over several spans of time."""
-    count, sums = counts.of_nodes(nodes.cpu(), step.cpu() if isinstance(step, Tensor) else step).tensor_split([1], 2)
-    return torch.cat([scaled(count), sums / (1 + count)], 2).flatten(1).to(nodes.device)
+    count, sums = counts.of_nodes(nodes, step).tensor_split([1], 2)
+    return torch.cat([scaled(count), sums / (1 + count)], 2).flatten(1)

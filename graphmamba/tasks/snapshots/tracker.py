@@ -8,8 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from data_pipelines.devices import sent
 from data_pipelines.events.tally import LONG_AGO, latest_before, stamped
 from data_pipelines.events.timeline import Chunk
+from data_pipelines.graphs.collection import offsets_from
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.recurrent import EvolveGCN
 from graphmamba.models.network import SHARED
@@ -68,6 +70,7 @@ class Reading:
 
     def before(self, nodes: Tensor, step: Tensor | int) -> Tensor:
         """Each node's last output before ``step``, and how long ago that was."""
+        nodes, step = sent((nodes, step), self.memory.last.device)
         output, last = self.memory.output[nodes], self.memory.last[nodes]
         if len(self.stamps):
             place, found = latest_before(self.stamps, nodes, step)
@@ -117,17 +120,15 @@ class Tracker(nn.Module):
 
     def forward(self, chunk: Chunk, memory: Memory) -> Reading:
         device = memory.last.device
-        node, step, x = chunk.node.to(device), chunk.step.to(device), chunk.x.to(device)
-        nodes, counts = node.unique_consecutive(return_counts=True)
-        offsets = F.pad(counts.cumsum(0), (1, 0))
+        nodes, counts = chunk.node.unique_consecutive(return_counts=True)
+        node, step, x, nodes, offsets = sent((chunk.node, chunk.step, chunk.x, nodes, offsets_from(counts)), device)
         state: State = {}
         outputs = x[:, :0]
         if self.network is not None:
             last = step.roll(1).index_put((offsets[:-1],), memory.last[nodes])
             packing = Packing(offsets, None, (step - last).where(last != LONG_AGO, 1).float())
             attr = chunk.edge_attr if getattr(self.network, "edge_dim", None) else None
-            weight, attr = (None if each is None else each.to(device) for each in (chunk.edge_weight, attr))
-            graph = Graph(chunk.edge_index.to(device), len(x), weight, attr)
+            graph = Graph(chunk.edge_index, len(x), chunk.edge_weight, attr, device=device)
             cells = Cells(torch.cat([x, gap_features(last, step)], 1), 1, graph, (len(x),), None, ragged=packing)
             before = {key: rows if key.startswith(SHARED) else rows[nodes] for key, rows in memory.state.items()}
             outputs, state = self.network.run_cells(cells, step, before)

@@ -7,8 +7,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from data_pipelines.devices import sent
 from data_pipelines.graphs.labelled import LabelledGraph
-from data_pipelines.graphs.sampling import NeighbourSampler
+from data_pipelines.graphs.sampling import NeighbourSampler, around
 from graphmamba.models.network import Network
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.graph import Graph
@@ -71,19 +72,27 @@ class GraphReader:
         """
         if self.batch_size is None:
             if self.reach is None:
-                return self.whole, nodes.to(self.device)
-            ids, graph, rows = torch.arange(len(self.x)), self.graph, nodes.to(self.device)
-        else:
-            ids, edge_index, edges = self.sample(nodes, random)
-            if hidden is not None:
-                shown = ~torch.isin(edges, hidden)
-                edge_index, edges = edge_index[:, shown], edges[shown]
-            graph = self._graph(edge_index, len(ids), edges)
-            rows = (torch.arange(len(nodes)) if only is None else only).to(self.device)
-        field = None if self.reach is None else ReceptiveField(graph, rows, self.reach)
-        if field is not None:
-            ids, rows = ids[field.nodes.cpu()], torch.arange(len(rows), device=self.device)
-        return Inputs(self._features(self.x[ids]), Edges(field or graph), node_id=self.node_id[ids]), rows
+                return self.whole, sent(nodes, self.device)
+            return self._within_reach(torch.arange(len(self.x)), self.graph, sent(nodes, self.device), self.reach)
+        ids, edge_index, edges = self.sample(nodes, random)
+        if hidden is not None:
+            shown = ~torch.isin(edges, hidden)
+            edge_index, edges = edge_index[:, shown], edges[shown]
+        rows = torch.arange(len(nodes)) if only is None else only
+        if self.reach is not None and self.device.type == "cpu":
+            return self._within_reach(ids, self._graph(edge_index, len(ids), edges), rows, self.reach)
+        # A GPU would be waited for at every round of a receptive field. It only spares another process's share.
+        if self.reach is not None and len(rows) < len(nodes):
+            near, edge_index, kept, rows = around(rows, edge_index, len(ids), self.reach)
+            ids, edges = ids[near], edges[kept]
+        return self._inputs(ids, self._graph(edge_index, len(ids), edges)), sent(rows, self.device)
+
+    def _within_reach(self, ids: Tensor, graph: Graph, rows: Tensor, reach: int) -> tuple[Inputs, Tensor]:
+        field = ReceptiveField(graph, rows, reach)
+        return self._inputs(ids[field.nodes.cpu()], field), torch.arange(len(rows), device=self.device)
+
+    def _inputs(self, ids: Tensor, graph: Graph | ReceptiveField) -> Inputs:
+        return Inputs(self._features(self.x[ids]), Edges(graph), node_id=self.node_id[sent(ids, self.device)])
 
     def read_all(self, nodes: Tensor) -> Iterator[tuple[Inputs, Tensor]]:
         """``read`` for each batch of ``nodes``, with the same neighbourhoods every time."""
@@ -91,10 +100,8 @@ class GraphReader:
         return (self.read(batch, random) for batch in nodes.split(self.batch_size or len(nodes)))
 
     def _features(self, x: Tensor) -> Tensor | SparseMatrix:
-        return SparseMatrix.from_dense(x) if self.sparse else x.to(self.device)
+        return SparseMatrix.from_dense(x) if self.sparse else sent(x, self.device)
 
     def _graph(self, edge_index: Tensor, nodes: int, edges: Tensor | slice) -> Graph:
-        weight, attr = (
-            None if x is None else x[edges].to(self.device) for x in (self.data.edge_weight, self.edge_attr)
-        )
-        return Graph(edge_index.to(self.device), nodes, weight, attr)
+        weight, attr = (None if x is None else x[edges] for x in (self.data.edge_weight, self.edge_attr))
+        return Graph(edge_index, nodes, weight, attr, device=self.device)

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from data_pipelines.devices import sent
 from data_pipelines.errors import DataError
 from data_pipelines.events.event_labels import LabelledEvents
 from data_pipelines.events.split_log import PARTS
@@ -62,7 +63,7 @@ class EventLabelTask(ReportsClasses, Task):
         (chunk, labels), ledger = self.chunks[step], self._ledger
         Replay(self.model.scorer, self.training_events[ledger.tick : chunk.start], ledger).advance()
         part = self.part(labels.stop - labels.start)
-        asked, y = self.labelled[labels][part.rows], self.data.y[labels][part.rows].to(self.device)
+        asked, y = self.labelled[labels][part.rows], sent(self.data.y[labels][part.rows], self.device)
         passage, answers = ledger.read(self.training_events[chunk], asked)
         logits = self.model.scorer(ledger, passage, answers, torch.from_numpy(asked.features))
         return part.weighted(F.cross_entropy(logits, y, reduction="sum") / self._labels_per_step * (part.size / len(y)))

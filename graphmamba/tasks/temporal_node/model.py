@@ -7,6 +7,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from data_pipelines.devices import sent
 from data_pipelines.events.counts import Counts
 from data_pipelines.events.log import EventLog
 from data_pipelines.events.timeline import EventTimeline, SeriesTimeline
@@ -75,7 +76,7 @@ class Labeller(nn.Module):
         self.head = nn.Sequential(
             nn.Linear(self.tracker.out_channels + extra, width),
             nn.SiLU(),
-            Dropout(settings.dropout),
+            Dropout(settings.dropout, model.get("backend", "auto")),
             nn.Linear(width, len(metadata.classes)),
         )
 
@@ -86,8 +87,7 @@ class Labeller(nn.Module):
 
     def forward(self, reading: Reading, counts: Counts | None, nodes: Tensor, step: Tensor | int) -> Tensor:
         """``[nodes, classes]`` logits, from the steps before ``step``."""
-        nodes = nodes.to(reading.memory.last.device)
         inputs = [reading.before(nodes, step)]
         if counts is not None and self.settings.activity_features:
-            inputs.append(activity(counts, nodes, step))
+            inputs.append(sent(activity(counts, nodes, step), inputs[0].device))
         return self.head(torch.cat(inputs, 1))

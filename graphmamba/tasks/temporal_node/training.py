@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from data_pipelines.devices import sent
 from data_pipelines.errors import DataError
 from data_pipelines.events.event_labels import LabelledEvents
 from data_pipelines.events.labels import Labelled
@@ -78,8 +79,7 @@ class TemporalNodeTask(ReportsLabels, ReplayTask):
         return torch.arange(*torch.searchsorted(self.data.step, torch.tensor([due[0], due[-1] + 1])).tolist())
 
     def _logits(self, reading: Reading, rows: Tensor) -> Tensor:
-        node, step = (x[rows].to(self.device) for x in (self.data.node, self.data.step))
-        return self.model(reading, self.counts, node, step)
+        return self.model(reading, self.counts, self.data.node[rows], self.data.step[rows])
 
     def loss_of(self, reading: Reading, due: Due) -> Tensor:
         labels = self._labels_of(due)
@@ -88,7 +88,7 @@ class TemporalNodeTask(ReportsLabels, ReplayTask):
         logits = self._logits(reading, rows)
         if self.regression is not None:
             return part.weighted(self.regression.loss(logits, rows), self.regression.terms(rows))
-        return part.weighted(F.cross_entropy(logits, self.data.y[rows].to(self.device)))
+        return part.weighted(F.cross_entropy(logits, sent(self.data.y[rows], self.device)))
 
     def scored_on(self) -> list[Any]:
         return [self.data.node, self.data.step, self.data.y]

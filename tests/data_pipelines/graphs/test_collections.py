@@ -26,13 +26,11 @@ from data_pipelines.graphs.pyg import graphs_like
 from data_pipelines.graphs.splits import fold_split, stratified_split
 from data_pipelines.graphs.tu import tu_graphs
 
-CPU = torch.device("cpu")
-
 
 def test_a_batch_is_pygs_disjoint_union():
     graphs = [Data(x=torch.randn(n, 2), edge_index=torch.randint(n, (2, e))) for n, e in ((5, 7), (1, 0), (9, 4))]
     ours, theirs = (
-        graphs_like(graphs, Encoding()).batch(torch.tensor([2, 1, 0]), CPU),
+        graphs_like(graphs, Encoding()).batch(torch.tensor([2, 1, 0])),
         Batch.from_data_list(graphs[::-1]),
     )
     assert ours.sizes.tolist() == [9, 1, 5]
@@ -77,7 +75,7 @@ def test_molecules_have_pygs_atoms_and_bonds():
     texts = ["N[C@@H](Cc1ccccc1)C(=O)[O-]", "CS", "C"]
     graphs = molecule_graphs(texts)
     for place, theirs in enumerate(map(from_smiles, texts)):
-        ours = graphs.batch(torch.tensor([place]), CPU)
+        ours = graphs.batch(torch.tensor([place]))
         assert sorted(ours.edge_index.T.tolist()) == sorted(theirs.edge_index.T.tolist())
         assert (ours.x[:, :4] @ torch.tensor([6.0, 7, 8, 16])).tolist() == theirs.x[:, 0].tolist()
         assert (ours.x[:, -1] == theirs.x[:, -1]).all()  # in a ring
@@ -120,7 +118,7 @@ def test_cora_full_is_read_from_a_file_of_the_published_form(tmp_path, monkeypat
 @pytest.mark.parametrize(("name", "sizes"), [("MUTAG", (188, 3371, 7442, 7)), ("PROTEINS", (1113, 43471, 162088, 3))])
 def test_tu_sets_have_their_published_sizes(name, sizes):
     data = tu_graphs(name)
-    whole = data.graphs.batch(torch.arange(len(data.y)), CPU)
+    whole = data.graphs.batch(torch.arange(len(data.y)))
     assert (len(data.graphs), len(whole.x), whole.edge_index.shape[1], whole.x.shape[1]) == sizes
     assert torch.equal(*whole.owner[whole.edge_index])
 
