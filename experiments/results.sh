@@ -7,5 +7,5 @@ sweep() { python -m graphmamba.train -m hydra.sweep.dir="$runs" trainer.threads=
 sweep dataset=losloop,montevideo_bus,chickenpox model=last_value,seasonal,ridge
 sweep dataset=chickenpox,montevideo_bus,losloop model=graphmamba,stid,dyngesn,dcrnn,tgcn,evolvegcn seed=0,1,2
 sweep dataset=cora,citeseer,pubmed model=graphmamba,gcn,mlp seed=0,1,2,3,4
-sweep dataset=cora,citeseer,pubmed model.update=none seed=0,1,2,3,4
+sweep dataset=cora,citeseer,pubmed model.update=none,mamba_reset,gru seed=0,1,2,3,4
 python -m graphmamba.compare runs="$runs" out="$runs/report" "baseline='model=graphmamba,model.update=mamba'"

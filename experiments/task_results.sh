@@ -13,7 +13,7 @@ sweep dataset=minesweeper,tolokers model.update=mamba,none $three
 sweep dataset=minesweeper,tolokers,peptides_func model=graphmamba,gcn $three
 sweep dataset=peptides_func preset=best model=graphmamba,gcn
 sweep dataset=peptides_func preset=best model.update=mamba_reset,gru
-sweep dataset=cora,citeseer,pubmed task=link model.update=mamba,none $three
+sweep dataset=cora,citeseer,pubmed task=link model.update=mamba,none,mamba_reset,gru $three
 sweep dataset=cora,citeseer,pubmed task=link model=gcn $three
 sweep dataset=proteins model=gcn,mlp "$ten"
 

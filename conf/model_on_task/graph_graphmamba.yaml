@@ -13,6 +13,7 @@ model:
   transform: true
   d_state: 4
   d_conv: 1
+  shared_decay: true
 
 optimizer:
   update_lr: 0.001

@@ -6,3 +6,4 @@ model:
   gate_mean: 0.5
   dropout: 0.0
   input_dropout: 0.5
+  shared_decay: true

@@ -11,6 +11,7 @@ model:
   input_relu: false
   dropout: 0.0
   aggr_dropout: null
+  shared_decay: null
 
 optimizer:
   lr: 0.01

@@ -13,6 +13,7 @@ model:
   dropout: 0.0
   aggr_dropout: null
   running_mean: true
+  shared_decay: null
 
 task:
   batch_size: 64

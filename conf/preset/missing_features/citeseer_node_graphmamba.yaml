@@ -13,6 +13,7 @@ model:
   dropout: 0.0
   head_dropout: 0.5
   self_path: false
+  shared_decay: null
 
 optimizer:
   lr: 0.02

@@ -14,6 +14,7 @@ model:
   head_dropout: 0.5
   hidden_channels: 16
   self_path: false
+  shared_decay: null
 
 optimizer:
   lr: 0.02
