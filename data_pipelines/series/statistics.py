@@ -51,7 +51,7 @@ def compressed(scaled: Tensor) -> Tensor:
 
 def squashed(x: Tensor) -> Tensor:
     """Nearly ``2x`` for small differences, and a square root for large ones."""
-    return 2 * x * (1 + 2 * x.abs()).rsqrt()
+    return x * x.abs().mul_(0.5).add_(0.25).rsqrt_()
 
 
 def seasonal_means(values: Tensor, times: pd.Index, clock: Clock, unseen: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 
 MOMENTUM = 0.9
 MIN_SIDE = 8  # of a matrix that is worth orthogonalising
 MAX_PADDED = 256  # columns
+ROWS_STEP = 16  # rows are padded no further than to a multiple of this
 
 
 def weight_matrices(model: nn.Module) -> set[nn.Parameter]:
@@ -22,20 +22,23 @@ def weight_matrices(model: nn.Module) -> set[nn.Parameter]:
 def orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
     """Each matrix with its singular values moved near 1, by five Newton-Schulz steps with Jordan's coefficients.
 
-    Small products cost less than their calls, so matrices with the same shorter side go through together. Columns
-    of zeros, which stay zeros, make them equally wide.
+    Small products cost less than their calls, so matrices of about the same shorter side go through together. Rows
+    and columns of zeros, which stay zeros, give them one shape.
     """
     wide = [x.T if x.shape[0] > x.shape[1] else x for x in matrices]
-    kinds = [(len(x), max(x.shape[1], MAX_PADDED)) for x in wide]
+    kinds = [(-(-len(x) // ROWS_STEP), max(x.shape[1], MAX_PADDED)) for x in wide]
     for kind in set(kinds):
         members = [index for index, other in enumerate(kinds) if other == kind]
-        x = pad_sequence([wide[index].T for index in members], batch_first=True).mT.contiguous()
+        shapes = [wide[index].shape for index in members]
+        x = wide[members[0]].new_zeros(len(members), *map(max, zip(*shapes, strict=True)))
+        for index, (rows, columns), padded in zip(members, shapes, x, strict=True):
+            padded[:rows, :columns] = wide[index]
         x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp(min=1e-12)
         for _ in range(5):
             gram = torch.bmm(x, x.mT)
             x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-        for index, result in zip(members, x, strict=True):
-            wide[index] = result[:, : wide[index].shape[1]]
+        for index, (rows, columns), result in zip(members, shapes, x, strict=True):
+            wide[index] = result[:rows, :columns]
     return [y if y.shape == x.shape else y.T for x, y in zip(matrices, wide, strict=True)]
 
 
