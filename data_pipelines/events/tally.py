@@ -38,11 +38,25 @@ class Tally:
         self._times = times.new_full((len(self._stamps), times.shape[1]), -torch.inf)
         self._times.scatter_reduce_(0, owner[:, None].expand_as(times), times, "amax")
         self._starts = torch.searchsorted(self._stamps, torch.arange(len(self.keys) + 1) << 32)
-        rows, ends = self._starts[:-1] + 1, self._starts[1:]
-        while len(rows := rows[going := rows < ends]):  # the n-th rows of all keys at once
-            self._sums[rows] += self._sums[rows - 1] * self._decay(self._steps[rows] - self._steps[rows - 1])
-            self._times[rows] = self._times[rows].maximum(self._times[rows - 1])
-            rows, ends = rows + 1, ends[going]
+        self._accumulate()
+
+    def _accumulate(self) -> None:
+        """Adds each key's earlier rows to its later ones, by a parallel scan (Brent and Kung, 1982)."""
+        counts = self._starts.diff()
+        number = torch.arange(1, len(self._stamps) + 1) - self._starts[:-1].repeat_interleave(counts)
+        rows, span, later = torch.arange(len(number)), 1, []
+        while len(rows):  # the rows whose number within their key is a multiple of span
+            is_even = number[rows] % (2 * span) == 0
+            later.append((rows[~is_even & (number[rows] > span)], span))
+            rows = rows[is_even]
+            self._take_in(rows, span)
+            span *= 2
+        for rows, span in reversed(later):
+            self._take_in(rows, span)
+
+    def _take_in(self, rows: Tensor, back: int) -> None:
+        self._sums[rows] += self._sums[rows - back] * self._decay(self._steps[rows] - self._steps[rows - back])
+        self._times[rows] = self._times[rows].maximum(self._times[rows - back])
 
     def _decay(self, steps: Tensor) -> Tensor:
         return self._rates ** steps[:, None]

@@ -110,6 +110,12 @@ def test_the_snapshots_at_70_and_85_per_cent_of_the_events_end_the_parts():
         split_by_time(step.clamp(max=4), "events")
 
 
+def test_a_tally_of_many_steps_is_a_geometric_series():
+    step, key = torch.cat([torch.arange(1000), torch.arange(37)]), (torch.arange(1037) >= 1000).long()
+    sums = Tally(key, step, torch.ones(1037, 2), torch.tensor([1, 0.9])).before(key, step + 1)[0]
+    torch.testing.assert_close(sums, torch.stack([step + 1.0, (1 - 0.9 ** (step + 1)) / 0.1], 1))
+
+
 @given(entries=st.integers(0, 60), cut=st.integers(-3, 12))
 def test_a_tally_is_its_sum_and_goes_on_from_its_latest(entries, cut):
     key, step, amounts = torch.randint(5, (entries,)) * 10, torch.randint(-3, 12, (entries,)), torch.rand(entries, 2)
