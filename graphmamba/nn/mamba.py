@@ -9,12 +9,13 @@ from torch import Tensor, nn
 
 from graphmamba.errors import SettingError, require_at_least
 from graphmamba.nn.cells import checked_elapsed
-from graphmamba.nn.rotation import Rotation, turned
+from graphmamba.nn.rotation import Rotation
 from graphmamba.ops.backends import check_backend, working_dtype
 from graphmamba.ops.conv import causal_conv, next_state
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.scan import packed_scan
 from graphmamba.ops.scan.inputs import ScanInputs
+from graphmamba.ops.turn import turned, turned_rows
 
 State = dict[str, Tensor]
 
@@ -189,7 +190,7 @@ class Mamba(nn.Module):
         scanned = Packing.equal(len(x), 1, x.device) if reset else packing
         if self.rotation is not None:
             angles, last_angle = self.rotation(u, scanned)
-            B, C = turned(-angles, B, C)
+            B, C = turned_rows(B, C, -angles, self.backend)
         inputs = ScanInputs(
             u,
             delta,

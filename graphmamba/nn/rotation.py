@@ -46,10 +46,3 @@ class Rotation(nn.Module):
         bounds = summed[packing.offsets]
         starts = bounds[:-1].repeat_interleave(packing.offsets.diff(), 0, output_size=len(u))
         return summed[1:] - starts, bounds.diff(dim=0)
-
-
-def turned(angle: Tensor, *vectors: Tensor) -> list[Tensor]:
-    """Each of ``vectors`` ``[..., states]`` with its pairs turned by ``angle`` ``[..., states / 2]``."""
-    angle = angle.remainder(2 * math.pi).to(torch.promote_types(vectors[0].dtype, torch.float32))
-    cos, sin = angle.cos(), angle.sin()
-    return [torch.cat([x * cos - y * sin, x * sin + y * cos], -1) for x, y in (each.chunk(2, -1) for each in vectors)]

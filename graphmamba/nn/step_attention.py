@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from graphmamba.errors import SettingError
 from graphmamba.nn.mamba import State
-from graphmamba.nn.rotation import turned
 from graphmamba.ops.packing import Packing
+from graphmamba.ops.turn import turned
 
 HEAD_CHANNELS = 16
 SLOWEST_TURN = 1e-3  # of the rotary embedding, in radians a step; the fastest is 1

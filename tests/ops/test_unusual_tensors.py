@@ -17,6 +17,7 @@ from graphmamba.ops.layer_norm import layer_norm
 from graphmamba.ops.maximum import maximum
 from graphmamba.ops.propagate import propagate
 from graphmamba.ops.silu import silu_of_sum
+from graphmamba.ops.turn import turned_rows
 from tests.compare import assert_all_close, with_gradients
 
 MATRIX = Graph(torch.tensor([[0, 1, 2, 3, 4], [1, 2, 0, 0, 3]]), 5).matrix("symmetric")
@@ -40,6 +41,7 @@ OPERATORS = {
     "maximum": (lambda x, **o: maximum(MATRIX, x, **o), [X]),
     "propagate": (lambda x, **o: propagate(MATRIX, x, **o), [X]),
     "silu": (silu_of_sum, [X, X, (4,)]),
+    "turn": (lambda *tensors, **o: torch.cat(turned_rows(*tensors, **o)), [X, X, (5, 2)]),
 }
 
 
