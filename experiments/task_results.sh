@@ -6,7 +6,7 @@ export OMP_NUM_THREADS=1
 sweep() { python -m graphmamba.train -m hydra.sweep.dir="$runs" trainer.progress_bar=false plot=false "$@"; }
 three=seed=0,1,2 ten="seed=range(10)"
 
-sweep dataset=cora,citeseer,pubmed preset=best model.update=mamba,none "$ten"
+sweep dataset=cora,citeseer,pubmed preset=best model.update=mamba,none,mamba_reset,gru "$ten"
 sweep dataset=cora,citeseer,pubmed preset=best model=gcn $three
 sweep dataset=cora,citeseer,pubmed model=gesn $three
 sweep dataset=minesweeper,tolokers model.update=mamba,none $three
