@@ -1,26 +1,28 @@
-"""Finds readings that are wild or stuck, by what the training period showed.
+"""The usual range of a series, and the readings that lie far outside it or seem stuck. No model's input is changed.
 
-A *wild* value lies many times the usual range away from all others, as -999 or an overflow does. Heavy tails and rare
-flags are spared: they have values in between, or too few distinct ones to have a range of their own.
+A *far* value is one of a few that lie many times the usual range away from all others, as -999 or an overflow does.
+Heavy tails, recurring peaks and rare flags have none: they have values in between, many distinct ones, or too few to
+have a range of their own.
 """
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
-GAP = 10  # In training, values beyond a gap of so many times the range of those before it are wild.
-MARGIN = 3  # Later, a value is wild so many ranges beyond the ordinary values of training.
+GAP = 10  # In training, values beyond a gap of so many times the range of those before it are far.
+MARGIN = 3  # Later, a value is far so many ranges beyond the ordinary values of training.
 FEW = 10  # distinct values
-CORE = 0.05  # of the distinct values, at each end, may be wild
+TAIL, LEAST_TAIL = 0.01, 2  # the share and the count of the distinct values, at each end, that may be far
 
 
 def _ordinary(column: np.ndarray) -> tuple[float, float, int]:
-    """The lowest and the highest value that is not wild, and the number of distinct values."""
+    """The lowest and the highest value that is not far, and the number of distinct values."""
     distinct = np.unique(column[~np.isnan(column)]).astype(np.float64)
     if len(distinct) < 3:
         return (distinct[0], distinct[-1], len(distinct)) if len(distinct) else (np.nan, np.nan, 0)
     # Distinct values count once, so a marker for an outage stays in the tail however long the outage lasts.
-    tail = int(np.ceil(CORE * len(distinct)))
+    tail = max(int(TAIL * len(distinct)), LEAST_TAIL if len(distinct) >= FEW else 1)
     gap = GAP if len(distinct) >= FEW else GAP**2
 
     def end(values: np.ndarray) -> float:
@@ -34,10 +36,10 @@ def _ordinary(column: np.ndarray) -> tuple[float, float, int]:
 
 
 def ordinary_range(values: Tensor) -> Tensor:
-    """``[2, nodes, variables]``: the ends of the values that are not wild, from ``[steps, nodes, variables]``.
+    """``[2, nodes, variables]``: the ends of the values that are not far, from ``[steps, nodes, variables]``.
 
     A node with few distinct values gets at least a typical node's range, and at least the size of its values. One
-    without readings gets NaN, beside which nothing is wild.
+    without readings gets NaN, beside which nothing is far.
     """
     columns = values.flatten(1).numpy().T
     low, high, distinct = torch.tensor(np.array([_ordinary(x) for x in columns])).T.view(3, *values.shape[1:])
@@ -47,10 +49,34 @@ def ordinary_range(values: Tensor) -> Tensor:
     return torch.stack([low - lacking, high + lacking])
 
 
-def is_wild(values: Tensor, ordinary: Tensor) -> Tensor:
+def is_far(values: Tensor, ordinary: Tensor) -> Tensor:
     """Which values are far outside ``ordinary``, the result of ``ordinary_range``."""
     low, high = ordinary
     return (values < low - MARGIN * (high - low)) | (values > high + MARGIN * (high - low))
+
+
+is_wild = is_far
+
+
+def tempered(values: Tensor, ordinary: Tensor, season: Tensor | None = None) -> Tensor:
+    """What means, deviations and least squares are computed from, since one far value would decide those.
+
+    A far value counts as the nearer end of ``ordinary``. One that is usual for its ``season`` ``[steps]``, such as a
+    daily peak, counts as it is.
+    """
+    far = is_far(values, ordinary)
+    if not far.any():
+        return values
+    values = values.clone()
+    for node, variable in far.any(0).nonzero().tolist():
+        column, (low, high) = values[:, node, variable], ordinary[:, node, variable]
+        usual = low
+        if season is not None:
+            medians = pd.Series(column.numpy()).groupby(season.numpy()).transform("median")
+            usual = torch.tensor(medians.to_numpy())
+        inside = column.clamp(low.fmin(usual), high.fmax(usual)).to(column.dtype)
+        column.copy_(inside.where(far[:, node, variable] & ((column - usual).abs() > high - low), column))
+    return values
 
 
 def continues(values: Tensor, ordinary: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from data_pipelines.influence import softly_bounded
 from data_pipelines.series.clock import FOLDS, Clock
 
 BLOCK = 1 << 22  # numbers at a time, so that float64 copies stay small
@@ -39,14 +40,8 @@ def mean_and_deviation(values: Tensor, per_node: bool, narrow_constants: bool = 
 
 
 def standardised(values: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
-    """Float32, and 0 where missing. A stray value cannot swamp the rest."""
-    return ((values - mean) / deviation).nan_to_num(0).clamp(-CLIP, CLIP).float()
-
-
-def compressed(scaled: Tensor) -> Tensor:
-    """Standardised values as they are up to ``CLIP``, and growing only with their logarithm beyond."""
-    inner = scaled.clamp(-CLIP, CLIP)
-    return inner + (scaled - inner).abs().log1p().copysign(scaled)
+    """Float32, and 0 where missing. Beyond ``CLIP`` deviations a value grows only with its logarithm."""
+    return softly_bounded(((values - mean) / deviation).nan_to_num(0), -CLIP, CLIP).float()
 
 
 def squashed(x: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from data_pipelines.series.cycles import CycleReader
-from data_pipelines.series.statistics import compressed, standardised
+from data_pipelines.series.statistics import standardised
 from data_pipelines.series.windows import Batch
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.dyngesn import DynGESN
@@ -294,10 +294,11 @@ class Forecaster(nn.Module):
         if self.network is None:
             return anchor, None
 
-        readings = ((batch.values[:, :, -batch.steps :] - self.mean) / self.deviation).float()
-        readings = compressed(readings) if self.settings.robust else readings
+        readings = batch.values[:, :, -batch.steps :]
+        scaler = self.mean, self.deviation
+        scaled = standardised(readings, *scaler) if self.settings.robust else (readings - scaler[0]) / scaler[1]
         size, _, steps, _ = readings.shape
-        parts = [readings.nan_to_num(0), readings.isnan(), *calendar, self.static[:, None].expand(size, -1, steps, -1)]
+        parts = [scaled.nan_to_num(0), readings.isnan(), *calendar, self.static[:, None].expand(size, -1, steps, -1)]
         return anchor, self._inputs(batch, [*parts, *self._embeddings(batch)])
 
     def _embeddings(self, batch: Batch) -> list[Tensor]:

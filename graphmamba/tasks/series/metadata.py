@@ -1,6 +1,7 @@
 """What a model keeps of the series that it was trained on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from data_pipelines.series.clock import Clock
-from data_pipelines.series.faults import is_wild, longest_ordinary_repeat, ordinary_range
+from data_pipelines.series.faults import longest_ordinary_repeat, ordinary_range, tempered
 from data_pipelines.series.seasons import Season
 from data_pipelines.series.series import KnownColumn, Series
 from data_pipelines.series.statistics import mean_and_deviation
@@ -27,7 +28,7 @@ class SeriesMetadata(Settings):
         train_steps: How many steps it was trained on.
         seen_until: The last time that had any part in making it, validation included.
         day_first: What the dates of the training table showed, if they did.
-        ordinary: ``[2][nodes][variables]``, the lowest and highest readings that were not wild; None is no limit.
+        ordinary: ``[2][nodes][variables]``, the lowest and highest readings that were not far from the rest; None is no limit.
         known_ordinary: The same for the known values, with one row for all nodes.
         longest_repeat: For each node, how many equal readings in a row are still ordinary.
         counts: For each variable, whether it cannot be negative: it is a count, or piles up at zero as rain does.
@@ -64,17 +65,18 @@ class SeriesMetadata(Settings):
     def of(
         cls, series: Series, train_end: int, seen_end: int, lookback: int, horizon: int, per_node: bool, robust: bool
     ) -> Self:
-        """With ``robust``, wild readings have no part in the scalers."""
+        """With ``robust``, a few far readings do not decide the scalers."""
         seen, last = series.values[:train_end], series.times[min(seen_end, len(series.times)) - 1]
-        ordinary = ordinary_range(seen)
-        seen = seen.masked_fill(is_wild(seen, ordinary), torch.nan) if robust else seen
+        clock, ordinary = Clock.of(series.times, series.period, len(seen)), ordinary_range(seen)
+        repeats = longest_ordinary_repeat(seen[:, :, 0])
+        seen = tempered(seen, ordinary, clock.season(series.times[: len(seen)])) if robust else seen
         mean, deviation = mean_and_deviation(seen, per_node, narrow_constants=robust)
         unseen = seen[..., : series.num_targets].isnan().all(2).all(0)
         known: dict[str, Any] = {}
         if series.known is not None:
             values = series.known.values[:train_end].flatten(0, 1)[:, None]
             known_ordinary = ordinary_range(values)
-            values = values.masked_fill(is_wild(values, known_ordinary), torch.nan) if robust else values
+            values = tempered(values, known_ordinary) if robust else values
             known["known_mean"], known["known_deviation"] = (x[0].tolist() for x in mean_and_deviation(values, False))
             known |= {"known": series.known.columns, "known_ordinary": _as_lists(known_ordinary)}
         return cls(
@@ -84,7 +86,7 @@ class SeriesMetadata(Settings):
             past_targets=series.past_targets,
             lookback=lookback,
             horizon=horizon,
-            clock=Clock.of(series.times, series.period, len(seen)),
+            clock=clock,
             num_edges=len(series.edges.weight) if series.edges.step is None else None,
             mean=mean.tolist(),
             deviation=deviation.tolist(),
@@ -94,7 +96,7 @@ class SeriesMetadata(Settings):
             seen_until=last.isoformat() if isinstance(last, pd.Timestamp) else float(last),
             day_first=series.day_first,
             ordinary=_as_lists(ordinary),
-            longest_repeat=longest_ordinary_repeat(seen[:, :, 0]),
+            longest_repeat=repeats,
             counts=[_cannot_be_negative(variable) for variable in seen.unbind(2)],
             **known,
         )
@@ -112,6 +114,11 @@ class SeriesMetadata(Settings):
 
         known = restored(self.known_ordinary, [self.known_mean], [self.known_deviation])
         return restored(self.ordinary, self.mean, self.deviation), known
+
+    def tempered(self, series: Series) -> Series:
+        """``series`` for fitting means, correlations and least squares, which one far reading would decide."""
+        season = self.clock.season(series.times)
+        return replace(series, values=tempered(series.values, self.ordinary_ranges()[0], season))
 
     def with_nodes(self, names: Sequence[str]) -> Self:
         """With further nodes after its own, of which nothing is known."""
