@@ -1,12 +1,15 @@
-"""What every task promises, checked through the commands, ``fit`` and ``load`` alone.
+"""What every task promises, checked through the commands, ``fit`` and ``load``.
 
 A new task joins by adding a function to ``EXAMPLES``. It writes a tiny data set into the current folder.
 """
 
+import json
+import re
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -17,12 +20,27 @@ from torch_geometric.data import Data
 
 import graphmamba
 from graphmamba.errors import SettingError
+from graphmamba.runs import run
 from graphmamba.tasks.registry import TASKS
 from tests.commands import command, metrics, refusal, train, weights
 
 EPOCHS = 3
 COMMON = f"trainer.max_epochs={EPOCHS} trainer.progress_bar=false model.hidden_channels=8 plot=false"
-NAMES = np.array([f"n{number:02}" for number in range(30)])
+NAMES = np.array([f"n{number:02}" for number in range(40)])
+OPPOSITE = dict(zip(NAMES.tolist(), NAMES[::-1].tolist(), strict=True))  # reverses the names' order, and undoes itself
+ALL = len(NAMES)  # partners
+
+
+def renamed(table):
+    return table.rename(columns=OPPOSITE).replace(OPPOSITE)
+
+
+def with_opposite_names(example, folder):
+    """The nodes get other names, in the data and in a saved model that knows them."""
+    description = folder / "model.json"
+    description.write_text(re.sub(r"\bn\d\d\b", lambda name: OPPOSITE[name[0]], description.read_text()))
+    tables = {key: renamed(table) for key, table in example.tables.items()}
+    return renamed(example.predict(graphmamba.load(folder), tables))
 
 
 @dataclass
@@ -31,12 +49,20 @@ class Example:
 
     settings: str  # for the command and for fit
     files: str  # the overrides that give the command its data
-    fit: Callable  # calls graphmamba.fit with the same data and the given arguments
-    predict: Callable  # calls a loaded model
+    tables: dict  # the same data as the arguments of graphmamba.fit
+    predict: Callable  # calls a loaded model on such tables
     predict_files: str  # asks the predict command for the same table
     columns: list[str]  # of that table
     wrong: str  # one of the task's own settings, with a value that it cannot take
+    parts: Callable  # gives what a built task holds in each part, by names or positions that last as the data grow
+    changed: Callable  # gives the tables with all that can differ in the test part, from those parts
+    grown: dict  # the tables with further nodes, links, graphs or rows
+    rearranged: Callable = with_opposite_names  # predicts with a model folder, after a change that must not count
     patches: dict = field(default_factory=dict)
+
+    def fit(self, *settings, run_dir, tables=None):
+        others = dict(tables or self.tables)
+        return graphmamba.fit(others.pop("data"), *self.settings.split(), *settings, run_dir=run_dir, **others)
 
 
 def saved(table, name):
@@ -45,51 +71,73 @@ def saved(table, name):
 
 
 def graph_tables():
-    random, group = np.random.default_rng(0), np.arange(30) % 2
-    nodes = {"node": NAMES, "label": np.array(["no", "yes"])[group], "size": (group + random.normal(size=30)).round(2)}
-    ends = NAMES[random.integers(30, size=(2, 80))]
-    edges = pd.DataFrame({"source": ends[0], "target": ends[1]})
-    return saved(pd.DataFrame(nodes), "nodes.csv"), saved(edges, "edges.csv")
-
-
-def event_table():
-    random = np.random.default_rng(0)
-    source = random.integers(12, size=200)
-    target = (source + random.integers(1, 4, size=200)) % 12
-    time = pd.date_range("2024-01-01", periods=200, freq="2h")
-    return saved(pd.DataFrame({"source": NAMES[source], "target": NAMES[target], "time": time}), "events.csv")
+    """30 nodes and their edges, and the same among ten more, whose rows and names come before, between and after."""
+    random, group = np.random.default_rng(0), np.arange(40) // 4 % 2
+    nodes = {"node": NAMES, "label": np.array(["no", "yes"])[group], "size": (group + random.normal(size=40)).round(2)}
+    ends, weight = NAMES[random.integers(40, size=(2, 140))], random.integers(1, 4, size=140)
+    nodes, edges = pd.DataFrame(nodes), pd.DataFrame({"source": ends[0], "target": ends[1], "weight": weight})
+    first = np.delete(NAMES, np.s_[::4])
+    among = edges["source"].isin(first) & edges["target"].isin(first)
+    tables = {"data": saved(nodes[nodes["node"].isin(first)], "nodes.csv"), "edges": saved(edges[among], "edges.csv")}
+    return tables, {"data": nodes, "edges": edges}
 
 
 def node():
-    nodes, edges = graph_tables()
+    tables, grown = graph_tables()
+
+    def changed(parts):
+        """The features stay, as a test node sends messages in training too."""
+        nodes = tables["data"]
+        split = nodes["node"].map({name: part for part, names in parts.items() for name in names})
+        label = nodes["label"].mask(split == "test", nodes["label"].map({"no": "yes", "yes": "no"}))
+        return tables | {"data": nodes.assign(label=label, split=split)}
+
     return Example(
         settings="dataset=graph_csv",
         files="dataset.nodes=nodes.csv dataset.edges=edges.csv",
-        fit=lambda *settings, **options: graphmamba.fit(nodes, *settings, edges=edges, **options),
-        predict=lambda model: model.predict(nodes, edges),
+        tables=tables,
+        predict=lambda model, tables: model.predict(tables["data"], tables["edges"]),
         predict_files="nodes=nodes.csv edges=edges.csv",
         columns=["node", "prediction", "probability_no", "probability_yes"],
         wrong="task.drop_edge=2",
+        parts=lambda task: {part: [task.data.names[row] for row in rows] for part, rows in task.data.parts.items()},
+        changed=changed,
+        grown=grown,
     )
 
 
 def link():
-    nodes, edges = graph_tables()
-    return Example(
-        settings="dataset=graph_csv",
-        files="dataset.nodes=nodes.csv dataset.edges=edges.csv",
-        fit=lambda *settings, **options: graphmamba.fit(nodes, *settings, edges=edges, **options),
-        predict=lambda model: model.predict(nodes, edges, top=2),
-        predict_files="nodes=nodes.csv edges=edges.csv top=2",
+    example = node()
+
+    def parts(task):
+        names = np.array(task.data.names)
+        return {part: list(map(frozenset, names[pairs.T.numpy()])) for part, pairs in task.links.joined.items()}
+
+    def changed(parts):
+        """Other links would be split otherwise, so the test links keep their ends."""
+        edges = example.tables["edges"]
+        tested = [frozenset(ends) in parts["test"] for ends in zip(edges["source"], edges["target"], strict=True)]
+        return example.tables | {"edges": edges.assign(weight=edges["weight"].mask(tested, 1000))}
+
+    return replace(
+        example,
+        predict=lambda model, tables: model.predict(tables["data"], tables["edges"], top=ALL),
+        predict_files=f"nodes=nodes.csv edges=edges.csv top={ALL}",
         columns=["source", "target", "rank", "score"],
         wrong="task.hidden_share=2",
+        parts=parts,
+        changed=changed,
     )
 
 
 def graph():
     """The commands read graphs from benchmarks only, so 40 paths of three nodes stand in for MUTAG's files."""
-    types = np.random.default_rng(0).integers(2, size=(40, 3))
-    path, labels = np.array([[0, 1], [1, 0], [1, 2], [2, 1]]), np.arange(40) % 2
+    random = np.random.default_rng(0)
+    types, path, labels = (
+        random.integers(2, size=(40, 3)),
+        np.array([[0, 1], [1, 0], [1, 2], [2, 1]]),
+        np.arange(40) % 2,
+    )
     files = {
         "A": np.concatenate([path + 3 * number + 1 for number in range(40)]),
         "graph_indicator": np.arange(120) // 3 + 1,
@@ -102,108 +150,225 @@ def graph():
         Data(torch.eye(2)[kinds], torch.tensor(path.T), y=torch.tensor([label]))
         for kinds, label in zip(types, labels, strict=True)
     ]
+
+    def stranger(label, size=100):
+        x = torch.tensor(size * random.random((7, 2)), dtype=torch.float32)
+        return Data(x, torch.tensor(random.integers(7, size=(2, 20))), y=torch.tensor([label]))
+
+    def changed(parts):
+        others = [stranger(1 - labels[row]) if row in parts["test"] else graphs[row] for row in range(40)]
+        return {"data": others, "splits": parts}
+
+    def among_strangers(example, folder):
+        """Each graph has its nodes in the opposite order, and other companions in its batch."""
+        turned = [Data(each.x.flip(0), 2 - each.edge_index) for each in graphs]
+        table = graphmamba.load(folder).predict([x for each in turned[::-1] for x in (stranger(0), each)])
+        return table[::-2].assign(graph=range(40))
+
     return Example(
         settings="task.batch_size=16",
         files="dataset=mutag",
-        fit=lambda *settings, **options: graphmamba.fit(graphs, *settings, **options),
-        predict=lambda model: model.predict(graphs),
+        tables={"data": graphs},
+        predict=lambda model, tables: model.predict(tables["data"]),
         predict_files="",
         columns=["graph", "prediction", "probability_0", "probability_1"],
         wrong="task.batch_size=0",
+        parts=lambda task: {part: rows.tolist() for part, rows in task.data.parts.items()},
+        changed=changed,
+        grown={"data": graphs + [stranger(label % 2, 1) for label in range(7)]},
+        rearranged=among_strangers,
         patches={"data_pipelines.graphs.tu.fetch": lambda *_: Path()},
     )
 
 
 def forecast():
-    hours = np.arange(96)[:, None]
-    values = 20 + 5 * np.sin(hours / 4 + np.arange(3)) + np.random.default_rng(0).normal(size=(96, 3))
-    series = pd.DataFrame(values.round(2), columns=NAMES[:3])
-    series.insert(0, "time", pd.date_range("2024-01-01", periods=96, freq="h"))
-    saved(series, "series.csv")
+    hours = np.arange(120)[:, None]
+    values = 20 + 5 * np.sin(hours / 4 + np.arange(3)) + np.random.default_rng(0).normal(size=(120, 3))
+    longer = pd.DataFrame(values.round(2), columns=NAMES[:3])
+    longer.insert(0, "time", pd.date_range("2024-01-01", periods=120, freq="h"))
+    series = saved(longer[:96], "series.csv")
     edges = saved(pd.DataFrame({"source": NAMES[:2], "target": NAMES[1:3]}), "edges.csv")
     return Example(
         settings="dataset.lookback=4 dataset.horizon=2 task.batches_per_epoch=2",
         files="dataset=csv dataset.series=series.csv dataset.edges=edges.csv",
-        fit=lambda *settings, **options: graphmamba.fit(series, *settings, edges=edges, **options),
-        predict=lambda model: model.predict(series),
+        tables={"data": series, "edges": edges},
+        predict=lambda model, tables: model.predict(tables["data"]),
         predict_files="series=series.csv",
         columns=["time", "node", "forecast"],
         wrong="task.loss=hinge",
+        parts=lambda task: task.parts,
+        changed=lambda parts: {"data": with_other_readings(series, parts["test"][0]), "edges": edges},
+        grown={"data": longer, "edges": edges},
     )
+
+
+def with_other_readings(series, start):
+    """From ``start`` on, one node is far higher, one is negative, and one has gaps."""
+    series = series.copy()
+    series.iloc[start:, 1:] *= [1000, -1, 1]
+    series.iloc[start::2, 3] = np.nan
+    return series
 
 
 def impute():
-    example, series = forecast(), pd.read_csv("series.csv", parse_dates=["time"])
-    series.iloc[20:30, 1] = series.iloc[50:52, 2] = np.nan
-    saved(series, "series.csv")
+    example = forecast()
+    longer, edges = example.grown["data"].copy(), example.tables["edges"]
+    longer.iloc[20:30, 1] = longer.iloc[50:52, 2] = np.nan
+    series = saved(longer[:96], "series.csv")
     return replace(
         example,
         settings="task.steps=12 task.batches_per_epoch=2",
-        fit=lambda *settings, **options: graphmamba.fit(series, *settings, edges="edges.csv", **options),
-        predict=lambda model: model.predict(series),
+        tables={"data": series, "edges": edges},
         columns=["time", "node", "value", "filled"],
+        parts=lambda task: {part: np.flatnonzero(steps).tolist() for part, steps in task.parts.items()},
+        changed=lambda parts: {"data": with_other_readings(series, parts["test"][0]), "edges": edges},
+        grown={"data": longer, "edges": edges},
     )
+
+
+def event_tables():
+    """200 events, and the same followed by 60 more, some with new nodes. Three at a time have the same time."""
+    random = np.random.default_rng(0)
+    source = random.integers(12, size=260)
+    target = (source + random.integers(1, 4, size=260)) % 12
+    target[200::5] += 12
+    time = pd.date_range("2024-01-01", periods=87, freq="6h").repeat(3)[:260]
+    log = {
+        "source": NAMES[1 + source],
+        "target": NAMES[1 + target],
+        "time": time,
+        "amount": random.integers(9, size=260),
+    }
+    longer = pd.DataFrame(log)
+    return saved(longer[:200], "events.csv"), longer
+
+
+def with_other_events(events, start):
+    """From row ``start`` on, the amounts are far larger, and most targets are new, one with the first name."""
+    events = events.copy()
+    events.loc[start:, "amount"] = 1000 * events["amount"] + 1000
+    events.loc[start::2, "target"] = np.resize(NAMES[[0, 30, 31, 32, 33]], len(events[start::2]))
+    events.loc[start + 1 :: 4, "target"] = NAMES[34]
+    return events
 
 
 def future_link():
-    events = event_table()
+    events, longer = event_tables()
     return Example(
-        settings="dataset=events dataset.period=1d task.steps=8",
+        settings="dataset=events dataset.features=amount dataset.period=1d task.steps=8",
         files="dataset.events=events.csv",
-        fit=lambda *settings, **options: graphmamba.fit(events, *settings, **options),
-        predict=lambda model: model.predict(events, top=2),
-        predict_files="events=events.csv top=2",
+        tables={"data": events},
+        predict=lambda model, tables: model.predict(tables["data"], top=ALL),
+        predict_files=f"events=events.csv top={ALL}",
         columns=["source", "target", "rank", "score"],
         wrong="task.negatives=0",
-    )
-
-
-def temporal_node():
-    events = event_table()
-    labels = {"node": events["source"], "time": events["time"], "label": np.where(events["source"] < "n04", "a", "b")}
-    saved(pd.DataFrame(labels)[24:], "labels.csv")
-    return Example(
-        settings="dataset=events dataset.period=1d dataset.labels=labels.csv",
-        files="dataset.events=events.csv",
-        fit=lambda *settings, **options: graphmamba.fit(events, *settings, **options),
-        predict=lambda model: model.predict(events),
-        predict_files="events=events.csv",
-        columns=["node", "prediction", "probability_a", "probability_b"],
-        wrong="task.steps=0",
+        parts=lambda task: {
+            x: np.flatnonzero(np.isin(task.data.step, steps)).tolist() for x, steps in task.parts.items()
+        },
+        changed=lambda parts: {"data": with_other_events(events, parts["test"][0])},
+        grown={"data": longer},
     )
 
 
 def next_event():
-    events = event_table()
-    return Example(
-        settings="dataset=events",
-        files="dataset.events=events.csv",
-        fit=lambda *settings, **options: graphmamba.fit(events, *settings, **options),
-        predict=lambda model: model.predict(events, top=2),
-        predict_files="events=events.csv top=2",
-        columns=["source", "target", "rank", "score"],
+    return replace(
+        future_link(),
+        settings="dataset=events dataset.features=amount",
         wrong="task.chunk=0",
+        parts=lambda task: {part: task.data.rows(part).tolist() for part in ("train", "val", "test")},
+    )
+
+
+def labelled_parts(task):
+    """The labels are in the order of their times, and none is repeated."""
+    return {part: np.flatnonzero(rows).tolist() for part, rows in task.rows.items()}
+
+
+def with_other_labels(labels, start):
+    swapped = labels["label"].map({"a": "b", "b": "a"})
+    return labels.assign(label=labels["label"].mask(np.arange(len(labels)) >= start, swapped))
+
+
+def temporal_node():
+    events, longer = event_tables()
+
+    def labels_of(events):
+        labels = events[24:].rename(columns={"source": "node"})[["node", "time"]].drop_duplicates(ignore_index=True)
+        return labels.assign(label=np.where(labels["node"] < "n05", "a", "b"))
+
+    def changed(parts):
+        start = parts["test"][0]
+        others = with_other_events(events, events["time"].searchsorted(labels["time"][start]))
+        return {"data": others, "labels": with_other_labels(labels, start)}
+
+    labels = saved(labels_of(events), "labels.csv")
+    return Example(
+        settings="dataset=events dataset.features=amount dataset.period=1d",
+        files="dataset.events=events.csv dataset.labels=labels.csv",
+        tables={"data": events, "labels": labels},
+        predict=lambda model, tables: model.predict(tables["data"]),
+        predict_files="events=events.csv",
+        columns=["node", "prediction", "probability_a", "probability_b"],
+        wrong="task.steps=0",
+        parts=labelled_parts,
+        changed=changed,
+        grown={"data": longer, "labels": labels_of(longer)},
     )
 
 
 def event_labels():
-    events = event_table()
-    saved(events.assign(label=np.where(events["source"] < "n04", "a", "b"))[60:], "labels.csv")
-    return Example(
-        settings="dataset=events dataset.labels=labels.csv",
-        files="dataset.events=events.csv",
-        fit=lambda *settings, **options: graphmamba.fit(events, *settings, **options),
-        predict=lambda model: model.predict(events),
-        predict_files="events=events.csv",
+    example = temporal_node()
+    events, longer = example.tables["data"], example.grown["data"]
+
+    def labels_of(events):
+        return events.assign(label=np.where(events["source"] < "n05", "a", "b"))[60:]
+
+    def changed(parts):
+        others = with_other_events(events, 60 + parts["test"][0])
+        return {"data": others, "labels": with_other_labels(labels_of(others), parts["test"][0])}
+
+    return replace(
+        example,
+        settings="dataset=events dataset.features=amount",
+        tables={"data": events, "labels": saved(labels_of(events), "labels.csv")},
         columns=["source", "target", "time", "prediction", "probability_a", "probability_b"],
         wrong="task.chunk=0",
+        changed=changed,
+        grown={"data": longer, "labels": labels_of(longer)},
+    )
+
+
+def series_labels():
+    example = forecast()
+    series, longer = example.tables["data"], example.grown["data"]
+
+    def labels_of(series):
+        readings = series[4::3].melt("time", var_name="node").sort_values(["time", "node"], ignore_index=True)
+        return readings.assign(label=np.where(readings.pop("value") < 20, "a", "b"))
+
+    def changed(parts):
+        start = parts["test"][0]
+        others = with_other_readings(series, series["time"].searchsorted(labels["time"][start]))
+        return example.tables | {"data": others, "labels": with_other_labels(labels, start)}
+
+    labels = saved(labels_of(series), "labels.csv")
+    return replace(
+        example,
+        settings="task.steps=32",
+        files=f"{example.files} dataset.labels=labels.csv",
+        tables=example.tables | {"labels": labels},
+        columns=["node", "prediction", "probability_a", "probability_b"],
+        wrong="task.steps=0",
+        parts=labelled_parts,
+        changed=changed,
+        grown=example.grown | {"labels": labels_of(longer)},
     )
 
 
 EXAMPLES = {
     make.__name__: make for make in (node, link, graph, forecast, impute, future_link, temporal_node, next_event)
 }
-VARIANTS = {event_labels: "temporal_node"}  # a task's other kinds of data
+VARIANTS = dict.fromkeys((event_labels, series_labels), "temporal_node")  # a task's other kinds of data
 
 
 @pytest.fixture(scope="module", params=[*TASKS, *VARIANTS])
@@ -219,6 +384,17 @@ def example(request, tmp_path_factory):
             patch.setattr(target, value)
         train(Path("whole"), *overrides(example))
         yield example
+
+
+@pytest.fixture(scope="module")
+def fitted(example):
+    return fit_with_parts(example, run_dir="fitted")
+
+
+def fit_with_parts(example, *settings, **options):
+    """What ``fit`` returns, and how it split the data."""
+    with mock.patch.object(run, "_score", wraps=run._score) as score:
+        return example.fit(*settings, **options), example.parts(score.call_args.args[0])
 
 
 def overrides(example):
@@ -254,7 +430,7 @@ def test_a_stopped_run_resumes_to_the_numbers_of_an_unbroken_one(example):
 
 def test_a_copy_of_the_model_predicts_from_python_what_the_command_writes(example, tmp_path):
     shutil.copytree("whole/model", tmp_path / "copy")
-    table = example.predict(graphmamba.load(tmp_path / "copy"))
+    table = example.predict(graphmamba.load(tmp_path / "copy"), example.tables)
     assert list(table.columns) == example.columns
     assert table.notna().all(axis=None) and table.select_dtypes("floating").nunique().min() > 1
 
@@ -263,19 +439,18 @@ def test_a_copy_of_the_model_predicts_from_python_what_the_command_writes(exampl
     pd.testing.assert_frame_equal(written, table, check_dtype=False, rtol=1e-5)
 
 
-def test_fit_trains_the_model_that_the_command_trains(example):
-    fitted = example.predict(example.fit(*example.settings.split(), run_dir="fitted"))
-    pd.testing.assert_frame_equal(fitted, example.predict(graphmamba.load("fitted")))
+def test_fit_trains_the_model_that_the_command_trains(example, fitted):
+    tables = (example.predict(model, example.tables) for model in (fitted[0], graphmamba.load("fitted")))
+    pd.testing.assert_frame_equal(*tables)
     if "dataset=mutag" not in example.files:  # a benchmark has its own split
         torch.testing.assert_close(weights(Path("fitted")), weights(Path("whole")), atol=0, rtol=0)
         assert metrics(Path("fitted"))["test"] == metrics(Path("whole"))["test"]
 
 
 def test_a_users_update_with_a_nested_state_trains_and_is_served(example):
-    fitted = example.fit(*example.settings.split(), "model.update=examples.mamba2.Mamba2", run_dir="own")
-    table = example.predict(fitted)
+    table = example.predict(example.fit("model.update=examples.mamba2.Mamba2", run_dir="own"), example.tables)
     assert table.select_dtypes("floating").nunique().min() > 1 and metrics(Path("own"))["update_share"] > 0
-    assert not table.equals(example.predict(graphmamba.load("whole")))
+    assert not table.equals(example.predict(graphmamba.load("whole"), example.tables))
 
 
 def test_init_from_starts_with_the_settings_and_the_weights_of_a_saved_model(example):
@@ -285,12 +460,40 @@ def test_init_from_starts_with_the_settings_and_the_weights_of_a_saved_model(exa
     further, whole = map(graphmamba.load, ("further", "whole"))
     running = {key: x for key, x in whole.model.state_dict().items() if ".running_" in key}
     further.model.load_state_dict(running, strict=False)  # a batch norm's statistics move at any learning rate
-    pd.testing.assert_frame_equal(example.predict(further), example.predict(whole), rtol=1e-4)
+    pd.testing.assert_frame_equal(*(example.predict(x, example.tables) for x in (further, whole)), rtol=1e-4)
 
 
 def test_a_wrong_setting_is_refused_by_name_before_anything_is_written(example):
     key = example.wrong.partition("=")[0]
     assert key in refusal("train", *overrides(example), example.wrong, "run_dir=refused")
     with pytest.raises(SettingError, match="no_such_setting"):
-        example.fit(*example.settings.split(), "+task.no_such_setting=1", run_dir="refused")
+        example.fit("+task.no_such_setting=1", run_dir="refused")
     assert not Path("refused").exists()
+
+
+def test_the_test_part_changes_neither_the_weights_nor_the_validation_scores(example, fitted):
+    example.fit(tables=example.changed(fitted[1]), run_dir="changed")
+    before, after = metrics(Path("fitted")), metrics(Path("changed"))
+    assert len({json.loads(Path(name, "run.json").read_text())["details"] for name in ("fitted", "changed")}) == 2
+    assert after["val"] == before["val"] and after["references"]["val"] == before["references"]["val"]
+    learned = [
+        {key: x for key, x in weights(Path(name)).items() if x.is_floating_point()} for name in ("fitted", "changed")
+    ]
+    torch.testing.assert_close(*learned, atol=0, rtol=0, equal_nan=True)
+
+
+def test_init_from_on_grown_data_tests_nothing_that_the_model_has_learned_from(example, fitted):
+    again = "init_from=fitted", "seed=1", "trainer.max_epochs=1"
+    before, after = fitted[1], fit_with_parts(example, *again, tables=example.grown, run_dir="grown")[1]
+    assert sum(map(len, after.values())) > sum(map(len, before.values()))
+    assert set(before["train"]) <= set(after["train"])
+    assert after["test"] and set(after["test"]).isdisjoint([*before["train"], *before["val"]])
+
+
+def test_names_and_companions_change_no_prediction(example, tmp_path):
+    shutil.copytree("whole/model", tmp_path / "copy")
+    tables = example.predict(graphmamba.load("whole"), example.tables), example.rearranged(example, tmp_path / "copy")
+    keys = [key for key in ("time", "graph", "node", "source", "target") if key in example.columns]
+    # Names may decide the ranks of equal scores.
+    tables = (x.drop(columns="rank", errors="ignore").sort_values(keys, ignore_index=True) for x in tables)
+    pd.testing.assert_frame_equal(*tables, rtol=1e-4, atol=1e-5)
