@@ -28,7 +28,7 @@ class SeriesMetadata(Settings):
         train_steps: How many steps it was trained on.
         seen_until: The last time that had any part in making it, validation included.
         day_first: What the dates of the training table showed, if they did.
-        ordinary: ``[2][nodes][variables]``, the lowest and highest readings that were not far from the rest; None is no limit.
+        ordinary: ``[2][nodes][variables]``, the lowest and highest readings that were not far; None is no limit.
         known_ordinary: The same for the known values, with one row for all nodes.
         longest_repeat: For each node, how many equal readings in a row are still ordinary.
         counts: For each variable, whether it cannot be negative: it is a count, or piles up at zero as rain does.
