@@ -8,7 +8,7 @@ task:
   activity_features: true   # the head reads each node's decayed counts
   partners: 10              # with pair_features: the latest partners of each node, along which walks are counted; 0: no walks
   new_pair_weight: 1.0      # the weight in training of a link whose nodes had not met, beside 1 for the others
-  robust: true              # wild values have no part in the mean and deviation that scale the inputs
+  robust: true              # a few far values cannot move the mean and deviation that scale the inputs
   dropout: 0.1              # in the head
   batch_size: 2048          # true links per snapshot, at most, in training
   negatives: 256            # sampled nodes that each true link is ranked against in training

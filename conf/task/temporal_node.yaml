@@ -8,7 +8,7 @@ task:
   output_limit: 10.0        # for labels on events, the scans' outputs are clipped at this size; null: never
   embedding: 32             # channels of a node's output, and of the head
   activity_features: true   # over events, the head reads each node's decayed counts
-  robust: true              # wild values have no part in the mean and deviation that scale the inputs
+  robust: true              # a few far values cannot move the mean and deviation that scale the inputs
   dropout: 0.1              # in the head
 
 optimizer:

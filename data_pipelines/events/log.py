@@ -51,6 +51,7 @@ class Rows:
         time: ``[events]`` float64: if ``dated``, seconds since 1970, and otherwise the user's own numbers.
         features: ``[events, columns]`` numbers; NaN is missing.
         timezone: As in ``TimeStyle``, like ``day_first``.
+        written: The times as the table had them, with digits that float64 cannot hold.
     """
 
     name: str
@@ -64,10 +65,19 @@ class Rows:
     columns: tuple[str, ...] = ()
     timezone: str | None = None
     day_first: bool | None = None
+    written: pd.Index | None = None
+
+    def without(self, codes: Sequence[float] | None) -> Self:
+        """With the features that equal one of ``codes`` as missing. A table may have held them in float32."""
+        if not codes:
+            return self
+        with np.errstate(over="ignore"):
+            is_code = np.isin(self.features, [*codes, *np.array(codes, np.float32)])
+        return replace(self, features=np.where(is_code, np.nan, self.features))
 
     def only(self, kept: np.ndarray) -> Self:
         chosen = {key: getattr(self, key)[kept] for key in ("source", "target", "time", "features")}
-        return replace(self, **chosen)
+        return replace(self, **chosen, written=None if self.written is None else self.written[kept])
 
     def describe(self, row: int, cut: "Cut") -> str:
         """One event, as messages name it."""

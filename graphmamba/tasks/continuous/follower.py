@@ -15,13 +15,12 @@ from data_pipelines.errors import DataError, and_more
 from data_pipelines.events.log import NO_ZONE, Nodes, Rows, build_log, times_of
 from data_pipelines.events.sequence import Events, Records
 from data_pipelines.events.stray_times import after_long_gaps, few_of
-from data_pipelines.events.user_files import read_events
 from data_pipelines.tables.format import TableFormat
 from graphmamba.tasks.continuous.ledger import Ledger
 from graphmamba.tasks.continuous.metadata import LogMetadata
 from graphmamba.tasks.continuous.replay import Replay
 from graphmamba.tasks.predictor import Predictor
-from graphmamba.tasks.snapshots.stream import END_COLUMNS
+from graphmamba.tasks.snapshots.reading import read_later, table_options
 from graphmamba.tasks.stream_state import read_state, with_prefix, write_state
 
 
@@ -60,19 +59,10 @@ class Follower:
         return np.array([self._rows.get((name, side), -1) for name in names], np.int64)
 
     def options(self, reading: Mapping[str, Any]) -> tuple[Any, Any, TableFormat]:
-        """The columns of the sources and the targets, and the format: as in training, unless ``reading`` differs."""
-        source, target = (reading.get(key) or self._predictor.reading.get(key) for key in END_COLUMNS)
-        format = self._predictor.table_format({key: x for key, x in reading.items() if key not in END_COLUMNS})
-        return source, target, format
+        return table_options(self._predictor, reading)
 
     def read(self, events: Any, reading: Mapping[str, Any]) -> Rows:
-        """``events`` is a table, a ``TemporalData``, or a dict that holds one event."""
-        table, (source, target, format) = self.metadata.table, self.options(reading)
-        events = pd.DataFrame([events]) if isinstance(events, dict) else events
-        rows = read_events(events, source, target, table.columns, format, table.cut.style)
-        if len(rows.time) and (found := rows.features.shape[1]) != len(table.columns):
-            raise DataError(f"{rows.name} has {found} features, and the model reads {len(table.columns)}.")
-        return rows
+        return read_later(self._predictor, self.metadata.table, events, reading)
 
     def hold(self, rows: Rows, after_pause: bool) -> tuple[Records, np.ndarray]:
         """Adds events to those that are held back. Returns them in the order of their times, and the row of each.
@@ -92,7 +82,7 @@ class Follower:
         if not after_pause:
             self._refuse_strays(rows, time[order], order)
         if table.columns:
-            for message in table.wild_features(build_log(rows, table.cut, Nodes.none(table.bipartite))):
+            for message in table.far_features(build_log(rows, table.cut, Nodes.none(table.bipartite))):
                 warnings.warn(message, stacklevel=3)
         source = self._enter(rows.source_names, rows.source, False)
         target = self._enter(rows.target_names, rows.target, table.bipartite)

@@ -18,7 +18,8 @@ from graphmamba.tasks.future_link.model import FutureLinker, LinkHead
 from graphmamba.tasks.future_link.retrieval import FEW_TARGETS, retrieved_partners
 from graphmamba.tasks.partners import RECALL_SOURCES, best_partners, partner_table, recall_note, scores_of, spread_over
 from graphmamba.tasks.predictor import Predictor, Request
-from graphmamba.tasks.snapshots.stream import END_COLUMNS, EventStream
+from graphmamba.tasks.snapshots.reading import table_options
+from graphmamba.tasks.snapshots.stream import EventStream
 
 
 class LinkStream(EventStream):
@@ -34,8 +35,7 @@ class LinkStream(EventStream):
         names = pd.Index(nodes.names)
         score = self._model.head.scorer(reading, counts, len(nodes), step)
         if pairs is not None:
-            first, second = (self._predictor.reading.get(key) for key in END_COLUMNS)
-            ends = read_named_pairs(pairs, nodes, first, second, self._predictor.table_format())
+            ends = read_named_pairs(pairs, nodes, *table_options(self._predictor, {}))
             source, target = (names[end.numpy()] for end in ends)
             return pd.DataFrame({"source": source, "target": target, "score": scores_of(score, ends, len(nodes))})
 

@@ -43,7 +43,7 @@ class FutureLinkTask(ReplayTask):
         )
 
     def warnings(self, refit: bool) -> list[str]:
-        return self.model.metadata.wild_features(self.data)
+        return self.model.metadata.far_features(self.data)
 
     def fit_closed_forms(self) -> bool:
         return isinstance(self.model.head, LinkHead)

@@ -18,8 +18,9 @@ def _uncut_events(
     target_column: str | int | None,
     features: list[str | int] | str | int | None,
     bipartite: bool,
+    missing_values: list[float] | None = None,
 ) -> EventLog:
-    return users_events(format, events, *UNCUT, source_column, target_column, features, bipartite)
+    return users_events(format, events, *UNCUT, source_column, target_column, features, bipartite, missing_values)
 
 
 def _split(

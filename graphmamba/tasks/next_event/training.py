@@ -38,7 +38,7 @@ class NextEventTask(Task):
         self._ledger: Ledger | None = None
 
     def warnings(self, refit: bool) -> list[str]:
-        return self.model.metadata.table.wild_features(self.data.log)
+        return self.model.metadata.table.far_features(self.data.log)
 
     def fit_closed_forms(self) -> bool:
         if isinstance(self.model.scorer, PairNetwork):

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
@@ -9,10 +10,8 @@ from torch import Tensor
 from data_pipelines.errors import and_more
 from data_pipelines.events.counts import Counts, Kept
 from data_pipelines.events.log import Cut, EventLog
+from data_pipelines.events.scaling import LINEAR, is_far, standardised, usual_values
 from data_pipelines.events.timeline import EventTimeline
-from data_pipelines.graphs.scaling import ASSUMED_RANGE
-from data_pipelines.series.faults import is_wild, ordinary_range
-from data_pipelines.series.statistics import CLIP, mean_and_deviation, standardised
 from data_pipelines.tables.table import quote
 from graphmamba.validation import Settings
 
@@ -30,8 +29,7 @@ class ChunkSettings(Settings):
 class EventMetadata(Settings):
     """``mean`` and ``deviation`` are those of the ``columns`` in training. No node is named.
 
-    ``ordinary`` holds each column's lowest and highest value that was not wild, or None for no limit. Only models
-    with ``task.robust`` have it; the others scale in float32, and wild values had a part in their scaler.
+    ``ordinary`` holds each column's lowest and highest usual value, which only a warning goes by.
     """
 
     cut: Cut
@@ -43,40 +41,38 @@ class EventMetadata(Settings):
 
     @classmethod
     def of(cls, log: EventLog, train_end: int, robust: bool | None = None) -> Self:
-        seen = torch.cat([log.features[log.step < train_end], torch.full((1, len(log.columns)), torch.nan)])[:, None]
-        ordinary = None
-        if robust and log.columns:
-            ends = ordinary_range(seen)
-            seen = seen.masked_fill(is_wild(seen, ends), torch.nan)
-            ordinary = [tuple(pair.tolist()) if pair.isfinite().all() else None for pair in ends[:, 0].T]
-        mean, deviation = (x[0].tolist() for x in mean_and_deviation(seen if robust else seen.float(), per_node=False))
+        """With ``robust``, a few far values have no part in the scale. They are read like all others."""
+        seen = log.features[log.step < train_end].double().numpy().T
+        usual = [usual_values(x) if robust else np.sort(x[~np.isnan(x)]) for x in seen]
+        ordinary = [(float(x[0]), float(x[-1])) if len(x) and x[0] < x[-1] else None for x in usual]
+        mean = [float(x.mean()) if len(x) else 0.0 for x in usual]
+        deviation = [float(x.std()) if ends else 1.0 for x, ends in zip(usual, ordinary, strict=True)]
         bipartite = log.nodes.is_target is not None
         return cls(
             cut=log.cut, bipartite=bipartite, columns=log.columns, mean=mean, deviation=deviation, ordinary=ordinary
         )
 
     def standardised(self, features: Tensor) -> Tensor:
-        features = features.float() if self.ordinary is None else features
-        return standardised(features, *features.new_tensor([self.mean, self.deviation]))
+        return standardised(features, *torch.tensor([self.mean, self.deviation], dtype=torch.float64))
 
     def timeline(self, log: EventLog) -> EventTimeline:
         return EventTimeline(log, self.standardised(log.features))
 
-    def wild_features(self, log: EventLog) -> list[str]:
+    def far_features(self, log: EventLog) -> list[str]:
         """A warning that names the latest feature of ``log`` that lies far outside those of training, if one does."""
-        mean, reach = torch.tensor([self.mean, self.deviation], dtype=torch.float64)
-        ends = torch.stack([mean - ASSUMED_RANGE * reach, mean + ASSUMED_RANGE * reach])
-        for column, pair in enumerate(self.ordinary or ()):
-            ends[:, column] = ends.new_tensor(pair or (-torch.inf, torch.inf))
-        if not len(places := is_wild(log.features, ends).nonzero()):
+        far = np.zeros(log.features.shape, bool)
+        assumed = [(x - LINEAR * y, x + LINEAR * y) for x, y in zip(self.mean, self.deviation, strict=True)]
+        for column, ends in enumerate(self.ordinary or assumed):
+            far[:, column] = ends is not None and is_far(log.features[:, column].numpy(), *ends)
+        if not len(places := np.argwhere(far)):
             return []
         row, column = places[-1].tolist()
         source, target = (quote(log.nodes.names[end]) for end in log.ends[:, row])
         return [
             f"The event from {source} to {target} at {self.cut.shown(float(log.time[row]))} has "
             f"{float(log.features[row, column]):.10g} for {quote(self.columns[column])}, far outside the usual values "
-            f"of training{and_more(len(places))}. It counts as {CLIP} standard deviations at most. If it is a mistake "
-            "or marks a gap, correct it."
+            f"of training{and_more(len(places))}. It is used as it is. If it marks a gap, name it in "
+            "dataset.missing_values."
         ]
 
     @property

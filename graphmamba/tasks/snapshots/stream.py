@@ -13,13 +13,11 @@ from data_pipelines.events.counts import Counts, Kept
 from data_pipelines.events.log import Nodes, build_log, no_rows, without_strays
 from data_pipelines.events.tally import LONG_AGO
 from data_pipelines.events.timeline import EventTimeline, Timeline
-from data_pipelines.events.user_files import read_events
 from graphmamba.tasks.predictor import Predictor
 from graphmamba.tasks.snapshots.metadata import EventMetadata, head_counts
+from graphmamba.tasks.snapshots.reading import read_later
 from graphmamba.tasks.snapshots.tracker import Memory, Reading
 from graphmamba.tasks.stream_state import read_state, with_prefix, write_state
-
-END_COLUMNS = ("source_column", "target_column")
 
 
 @torch.no_grad()
@@ -52,16 +50,10 @@ class EventStream:
         Names may be new. Events that are refused change nothing.
         """
         metadata = self._metadata
-        source, target = (reading.pop(key, None) or self._predictor.reading.get(key) for key in END_COLUMNS)
-        format = self._predictor.table_format(reading)
-        rows = read_events(events, source, target, metadata.columns, format, metadata.cut.style)
+        rows = read_later(self._predictor, metadata, events, reading)
         if not len(rows.time):
             self._step += len(self._nodes) > 0
             return
-        if rows.features.shape[1] != len(metadata.columns):
-            raise DataError(
-                f"{rows.name} has {rows.features.shape[1]} features, and the model reads {len(metadata.columns)}."
-            )
         rows = without_strays(rows, metadata.cut, self._step if len(self._nodes) else None)
         if not len(rows.time):
             return
@@ -71,7 +63,7 @@ class EventStream:
                 f"{rows.name} has an event at {metadata.cut.shown(float(log.time[0]))}, but the stream has all before "
                 f"{self.next_period}. Give whole periods, each once."
             )
-        for message in metadata.wild_features(log):
+        for message in metadata.far_features(log):
             warnings.warn(message, stacklevel=2)
         timeline = metadata.timeline(log)
         self._kept = self.count(timeline, self._kept).kept()

@@ -15,8 +15,10 @@ def users_events(
     target_column: str | int | None,
     features: list[str | int] | str | int | None,
     bipartite: bool,
+    missing_values: list[float] | None = None,
 ) -> EventLog:
     if events is None:
         raise SettingError("dataset=events needs a log: dataset.events=<file>.")
     listed = [features] if isinstance(features, str | int) else features
-    return new_log(read_events(events, source_column, target_column, listed, format), period, count, bipartite)
+    rows = read_events(events, source_column, target_column, listed, format)
+    return new_log(rows.without(missing_values), period, count, bipartite)

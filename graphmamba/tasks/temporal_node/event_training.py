@@ -51,7 +51,7 @@ class EventLabelTask(ReportsClasses, Task):
         self.steps_per_epoch, self._labels_per_step = len(self.chunks), ends[-1] / len(self.chunks)
 
     def warnings(self, refit: bool) -> list[str]:
-        return super().warnings(refit) + self.model.scorer.metadata.table.wild_features(self.data.history.log)
+        return super().warnings(refit) + self.model.scorer.metadata.table.far_features(self.data.history.log)
 
     def fit_closed_forms(self) -> bool:
         measure(self.model.scorer, self.training_events)

@@ -9,14 +9,12 @@ from torch import Tensor, nn
 
 from data_pipelines.devices import sent
 from data_pipelines.events.counts import Counts
-from data_pipelines.events.log import EventLog
 from data_pipelines.events.timeline import EventTimeline, SeriesTimeline
 from data_pipelines.series.series import Series
 from graphmamba.nn.features import Dropout
 from graphmamba.tasks.continuous.metadata import LogMetadata
 from graphmamba.tasks.objective import Objective, RegressionScore, Target
 from graphmamba.tasks.series.metadata import SeriesMetadata
-from graphmamba.tasks.series.screening import screened
 from graphmamba.tasks.snapshots.metadata import ChunkSettings, EventMetadata, activity
 from graphmamba.tasks.snapshots.tracker import Reading, Tracker
 from graphmamba.validation import Rate, Settings
@@ -43,14 +41,6 @@ class LabellerMetadata(Settings):
     log: LogMetadata | None = None
     own_features: bool | None = None
     targets: tuple[Target, ...] | None = None
-
-    def faults(self, history: EventLog | Series) -> list[str]:
-        """Warnings of wild and stuck values. These are bounded but not hidden, since a label may be about them."""
-        if isinstance(history, EventLog):
-            assert self.events is not None
-            return self.events.wild_features(history)
-        assert self.series is not None
-        return screened(history, self.series, robust=False)[1]
 
 
 class Labeller(nn.Module):

@@ -1,6 +1,5 @@
 """A saved classifier of nodes that change, as users call it."""
 
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from graphmamba.errors import SettingError
 from graphmamba.tasks.objective import label_table
 from graphmamba.tasks.predictor import Predictor, Request
 from graphmamba.tasks.series.matching import aligned
+from graphmamba.tasks.snapshots.reading import MISSING, missing_values
 from graphmamba.tasks.snapshots.stream import EventStream, take_in
 from graphmamba.tasks.snapshots.tracker import Reading
 from graphmamba.tasks.temporal_node.event_model import EventLabeller
@@ -61,7 +61,7 @@ class TemporalNodePredictor(Predictor):
             return stream.predict()
 
         clock = metadata.clock
-        format = self.table_format(reading)
+        format = self.table_format({key: x for key, x in reading.items() if key != MISSING})
         format = replace(format, timezone=format.timezone or clock.timezone)
         series = read_series(
             history,
@@ -71,13 +71,11 @@ class TemporalNodePredictor(Predictor):
             uneven=not clock.even,
             day_first=metadata.day_first,
             inputs=metadata.variables[metadata.num_targets :],
-            missing_values=self.reading.get("missing_values") or (),
+            missing_values=missing_values(self, reading),
         )
         series = aligned(series, metadata, str(history) if isinstance(history, str | Path) else "The series")
-        for message in model.metadata.faults(series):
-            warnings.warn(message, stacklevel=3)
         if metadata.num_edges is not None:
-            series = replace(series, edges=Edges(model.edge_index, model.edge_weight))
+            series = replace(series, edges=Edges(model.edge_index.cpu(), model.edge_weight.cpu()))
         memory = model.tracker.start(0, self.device)
         take_in(model, model.over_series(series), memory)
         logits = model(Reading.of(memory), None, torch.arange(len(metadata.nodes)), len(series.times))

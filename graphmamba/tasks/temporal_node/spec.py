@@ -32,9 +32,10 @@ def _events(
     target_column: str | int | None,
     features: list[str | int] | str | int | None,
     bipartite: bool,
+    missing_values: list[float] | None = None,
 ) -> EventLog:
     cut = UNCUT if period is None and count is None else (period, count)
-    return users_events(format, events, *cut, source_column, target_column, features, bipartite)
+    return users_events(format, events, *cut, source_column, target_column, features, bipartite, missing_values)
 
 
 def _labels(labels: list[str] | str | None) -> list[str] | str:

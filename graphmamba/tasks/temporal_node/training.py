@@ -12,9 +12,9 @@ from data_pipelines.errors import DataError
 from data_pipelines.events.event_labels import LabelledEvents
 from data_pipelines.events.labels import Labelled
 from data_pipelines.events.log import EventLog, split_by_time
+from data_pipelines.events.scaling import standardised
 from data_pipelines.events.tally import Tally
 from data_pipelines.events.timeline import SeriesTimeline, Timeline
-from data_pipelines.series.statistics import standardised
 from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
 from graphmamba.tasks.class_counts import ClassCounts
@@ -73,7 +73,8 @@ class TemporalNodeTask(ReportsLabels, ReplayTask):
         self.rare = torch.arange(len(data.classes)) != data.y[rows["train"]].bincount().argmax()
 
     def warnings(self, refit: bool) -> list[str]:
-        return super().warnings(refit) + self.model.metadata.faults(self.data.history)
+        events, history = self.model.metadata.events, self.data.history
+        return super().warnings(refit) + (events.far_features(history) if events else [])
 
     def _labels_of(self, due: Due) -> Tensor:
         return torch.arange(*torch.searchsorted(self.data.step, torch.tensor([due[0], due[-1] + 1])).tolist())
