@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from data_pipelines.errors import DataError
+from data_pipelines.tables.calendar_periods import names_period, periods_as_dates
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.table import quote
+from data_pipelines.tables.time_zones import zone_of_offsets
 
 Refuse = Callable[[int, str], DataError]
 
@@ -19,19 +21,21 @@ _MONTH_NAME = r"(?i:(jan|febr?)(uary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust
 COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])((0[1-9]|[12]\d|3[01])(T?([01]\d|2[0-3])([0-5]\d){0,2})?)?"
 # Given less than these, pandas takes the rest from today's date, or swaps the day and the month.
 _COMPLETE = (
-    rf"({_YEAR_FIRST}|{COMPACT}Z?|\d{{4}}-?Q[1-4]|\d\d?/\d{{4}}|\d\d?[- ]{_MONTH}[- ]\d\d)([ T,].*)?"
+    rf"({_YEAR_FIRST}|{COMPACT}Z?|\d\d?/\d{{4}}|\d\d?[- ]{_MONTH}[- ]\d\d)([ T,].*)?"
     rf"|.*{_MONTH}.*\b\d{{4}}\b.*|\d{{4}}[- ]{_MONTH}.*"
 )
 _OFFSET = r"\d:?\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])? ?(?:Z|UTC|GMT|[+-]\d\d?(?::?\d\d)?)$"
+_MAX_CHANGES = 40
 
 
 def looks_like_date(text: str) -> bool:
     pattern = rf"\d{{4}}[-/]\d.*|\d+([-/.]) ?\d\d?\1 ?\d+\b.*|.*\b{_MONTH_NAME}\W+\d.*"
-    return re.fullmatch(pattern, text.strip()) is not None
+    pattern += rf"|\d{{4}}\W*{_MONTH_NAME}|{_MONTH_NAME}\d{{4}}|(0?[1-9]|1[0-2])/(19|20)\d\d"
+    return re.fullmatch(pattern, text.strip()) is not None or names_period(text.strip())
 
 
 def read_dates(written: pd.Series, format: TableFormat, refuse: Refuse) -> pd.DatetimeIndex:
-    """Parses texts. If they have offsets, the result has that of the latest, or ``format.timezone``.
+    """Parses texts. If they have offsets, the result is in ``format.timezone``, or else in a zone that has them.
 
     ``refuse(position, cause)`` makes the error for one text.
     """
@@ -47,7 +51,7 @@ def read_dates(written: pd.Series, format: TableFormat, refuse: Refuse) -> pd.Da
         unreadable = f"does not match dataset.date_format={format.date_format}. Correct one of them."
         aware = "%z" in format.date_format.lower()
     else:
-        texts = _year_first(texts, format.day_first, check)
+        texts = _year_first(periods_as_dates(texts), format.day_first, check)
         check(~texts.str.fullmatch(_COMPLETE), unreadable)
         # "GMT+1" would be read in the POSIX way, as one hour west.
         texts = texts.str.replace(r"(?:UTC|GMT)([+-])", r"\1", regex=True)
@@ -64,7 +68,15 @@ def read_dates(written: pd.Series, format: TableFormat, refuse: Refuse) -> pd.Da
     check(np.asarray(dates.isna()), unreadable)
     if not aware:
         return dates.tz_localize(None)
-    return dates.tz_convert(format.timezone or pd.to_datetime(texts.iloc[dates.argmax()], format=pattern).tz)
+    if format.timezone:
+        return dates.tz_convert(format.timezone)
+    # The first and the last time of each stretch that is written with one offset tell all that the others do.
+    order = dates.argsort()
+    endings = texts.str.replace(r"^.*?(Z|[A-Z]{3,}|[+-]\d\d?:?(?:\d\d)?)?$", r"\1", regex=True).to_numpy()[order]
+    changes = np.flatnonzero(endings[1:] != endings[:-1])[-_MAX_CHANGES:]
+    rows = order[np.unique([0, *changes, *(changes + 1), len(order) - 1])]
+    shown = [pd.to_datetime(text, format=pattern) for text in texts.iloc[rows]]
+    return dates.tz_convert(zone_of_offsets(shown) or shown[-1].tz)
 
 
 def day_comes_first(texts: pd.Series) -> bool | None:

@@ -15,7 +15,8 @@ class TableFormat:
     Attributes:
         time_column: The heading of the times, or its position from 1; or a list of the parts of a time, which
             starts with the year or the date and goes on to the smaller ones.
-        node_column: The heading or position of the node names in a long table.
+        node_column: The heading or position of the node names in a long table, or a list of the columns that
+            name a node together.
         date_format: A ``strptime`` pattern; ``unix``, ``unix_ms`` or ``excel`` for dates kept as numbers; or
             ``number`` for times that are not dates.
         day_first: Whether 01/02/2024 is in February.
@@ -28,13 +29,14 @@ class TableFormat:
         node_from_file: Whether each file of a series holds one node, and is named after it.
         step: The length of a series' steps, such as ``1h``, or a number if the times are numbers.
         step_rule: How the rows within one such step are combined; None is ``mean``.
+        absent_rows: What a row that a sum lacks stands for: ``zero``, as in a table of sales, or ``missing``.
         service_calendar: False keeps the hours that never have readings as steps.
         reader_version: 2 for the present rules. Runs and models that name none were made by the first reader, which
             moved no stamp, knew no opening hours and left out words. Their tables are still read in that way.
     """
 
     time_column: str | int | list[str | int] | None = None
-    node_column: str | int | None = None
+    node_column: str | int | list[str | int] | None = None
     date_format: str | None = None
     day_first: bool | None = None
     timezone: str | None = None
@@ -46,6 +48,7 @@ class TableFormat:
     node_from_file: bool | None = None
     step: str | float | None = None
     step_rule: Literal["mean", "sum", "last"] | None = None
+    absent_rows: Literal["zero", "missing"] | None = None
     service_calendar: bool | None = None
     reader_version: Literal[1, 2] | None = None
 
@@ -53,6 +56,16 @@ class TableFormat:
     def time_columns(self) -> list[str | int]:
         given = self.time_column
         return given if isinstance(given, list) else [] if given is None else [given]
+
+    @property
+    def node_columns(self) -> list[str | int]:
+        given = self.node_column
+        return given if isinstance(given, list) else [] if given is None else [given]
+
+    @property
+    def node_heading(self) -> str:
+        """The first heading to look for in a table beside the main one, once several columns are joined."""
+        return self.node_column if isinstance(self.node_column, str) else "node"
 
     @property
     def first_reader(self) -> bool:
@@ -66,6 +79,10 @@ class TableFormat:
     def __post_init__(self) -> None:
         if self.step_rule is not None and self.step is None:
             raise DataError("dataset.step_rule needs the length of a step too, as in dataset.step=1h.")
+        if self.absent_rows is not None and self.step_rule != "sum":
+            raise DataError("dataset.absent_rows is for sums. Add dataset.step and dataset.step_rule=sum.")
+        if len(self.node_columns) < 2:
+            object.__setattr__(self, "node_column", next(iter(self.node_columns), None))
         if len(self.time_columns) > 6:
             raise DataError("dataset.time_column lists at most the year, month, day, hour, minute and second.")
         if self.decimal not in (None, ".", ","):

@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from data_pipelines.tables.calendar_periods import first_days
 from data_pipelines.tables.dates import looks_like_date
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.table import TEXT, Table, quote
+from data_pipelines.tables.table import TEXT, Table, fold, quote
 
 TIME_HEADINGS = ("time", "timestamp", "datetime", "date")
 _STEP_HEADINGS = ("step", "timestep", "t", "ds", "period")
@@ -24,6 +25,12 @@ _PARTS = {
     "minute": (("minute",), 0, 59),
     "second": (("second",), 0, 59),
 }
+_PERIODS = {
+    "week": (("week", "wk", "iso_week", "week_of_year", "week_number", "calendar_week"), 1, 53),
+    "quarter": (("quarter", "qtr"), 1, 4),
+    "half": (("half", "half_year", "semester"), 1, 2),
+}
+_LABEL = r"(?i)(q|qtr|h|s|m|w|week) ?\d\d?"
 _MONTH_NAMES = {
     name.lower(): month for month in range(1, 13) for name in (calendar.month_abbr[month], calendar.month_name[month])
 }
@@ -67,9 +74,40 @@ def _find_parts(table: Table, named: str | None, clock: str | None) -> list[str]
             return None
         dates = table.distinct(named)[1].astype(TEXT)
         return None if dates.str.contains(r"[1-9]\d?:\d|:0?[1-9]").any() else [named, *hours]
+    if year and not (day or hours) and (periods := _find_periods(table, month)):
+        return [year, periods]
     if not (year and month) or table.find(_STEP_HEADINGS) or (not day and (hours or table.find(["week"]))):
         return None
     return [year, month, day, *hours] if day else [year, month]
+
+
+def _find_periods(table: Table, month: str | None) -> str | None:
+    """The column of the weeks, quarters or halves of a year. One that counts on through the years is none."""
+    if _holds_labels(table, named := table.find(["period"])):
+        return named
+    for unit, (headings, _, most) in _PERIODS.items():
+        if (name := table.find(headings)) and (unit == "week" or not month) and not table.find(_STEP_HEADINGS):
+            return None if (pd.to_numeric(table.distinct(name)[1], errors="coerce") > most).any() else name
+    return None
+
+
+def _holds_labels(table: Table, column: str | None) -> bool:
+    return column is not None and re.fullmatch(_LABEL, first_cell(table, column).strip()) is not None
+
+
+def starts_of_periods(table: Table, columns: list[str]) -> pd.Series | None:
+    """From a column of years and one of weeks, quarters or halves; None for other ``columns``."""
+    unit = next((unit for unit, (names, _, _) in _PERIODS.items() if fold(columns[1]) in map(fold, names)), None)
+    if len(columns) > 2 or not (unit or _holds_labels(table, columns[1])) or not starts_with_year(table, columns):
+        return None
+    years = _whole_numbers(table, columns[0], "year")
+    if unit is None or _holds_labels(table, columns[1]):
+        return pd.Series(years).astype(TEXT) + " " + table.columns[columns[1]].astype(TEXT).str.strip()
+    starts = first_days(years, numbers := _whole_numbers(table, columns[1], unit), unit)
+    for row in np.flatnonzero(np.isnat(starts)):
+        cause = f"{years[row]} has no week {numbers[row]} by ISO 8601."
+        raise table.cell_error(row, f"{cause} If the weeks are counted in another way, give their dates.")
+    return pd.Series(starts.astype("datetime64[s]"))
 
 
 def starts_with_year(table: Table, columns: list[str]) -> bool:
@@ -100,7 +138,7 @@ def is_date_and_clock(table: Table, columns: list[str]) -> bool:
 
 
 def _whole_numbers(table: Table, column: str, part: str) -> np.ndarray:
-    (codes, values), (_, least, most) = table.distinct(column), _PARTS[part]
+    (codes, values), (_, least, most) = table.distinct(column), (_PARTS | _PERIODS)[part]
     texts = values.astype(str).str.strip().str.lower()
     numbers = pd.to_numeric(texts, errors="coerce").fillna(texts.map(_MONTH_NAMES if part == "month" else {}))
     for code in np.flatnonzero(~numbers.isin(range(least, most + 1))):

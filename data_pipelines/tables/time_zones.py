@@ -1,9 +1,51 @@
 """Places local times in their zone, across clock changes."""
 
+from collections.abc import Sequence
+from zoneinfo import ZoneInfo, available_timezones
+
 import numpy as np
 import pandas as pd
 
 from data_pipelines.tables.table import Table
+
+# Many zones change their clocks alike. Those that most people live in are tried first.
+_USUAL_ZONES = (
+    *(f"Europe/{city}" for city in ("London", "Berlin", "Athens")),
+    *(f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles", "Anchorage", "Halifax")),
+    *("America/St_Johns", "America/Santiago", "Atlantic/Azores"),
+    *("Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
+)
+
+
+def zone_of_offsets(times: Sequence[pd.Timestamp], any_zone: bool = True) -> str | None:
+    """A zone whose clocks show ``times`` as they are written; None if there is none, or all have one offset."""
+    if len({time.utcoffset() for time in times}) < 2:
+        return None
+    written = [time.to_pydatetime(warn=False) for time in times]
+
+    def fits(zone: str) -> bool:
+        return all(time.astimezone(ZoneInfo(zone)).utcoffset() == time.utcoffset() for time in written)
+
+    usual = next(filter(fits, _USUAL_ZONES), None)
+    return usual or next(filter(fits, sorted(available_timezones()) if any_zone else ()), None)
+
+
+def is_offset(zone: str | None) -> bool:
+    """Whether it is ``UTC`` or such as ``UTC+01:00``, which says nothing of summer time."""
+    return zone is not None and zone.startswith("UTC")
+
+
+def in_followed_zone(times: pd.DatetimeIndex, zone: str, seen: pd.Timestamp | None) -> pd.DatetimeIndex:
+    """``times`` in ``zone``, which earlier data had at the time ``seen``.
+
+    If that is a mere offset, and a clock change explains why ``times`` have another, they keep to their local clock.
+    """
+    if seen is None or not is_offset(zone):
+        return times.tz_convert(zone)
+    seen = seen.tz_convert(zone)
+    if not is_offset(str(times.tz)) and seen.tz_convert(times.tz).utcoffset() == seen.utcoffset():
+        return times
+    return times.tz_convert(zone_of_offsets([seen, times[0], times[-1]], any_zone=False) or zone)
 
 
 def localize(table: Table, local: pd.DatetimeIndex, zone: str, groups: np.ndarray | None) -> pd.DatetimeIndex:

@@ -77,6 +77,8 @@ def _joined(table: Table, columns: list[str], format: TableFormat) -> tuple[pd.S
     """One column for the parts of a time, and the options that read it."""
     if time_columns.is_date_and_clock(table, columns):
         return time_columns.with_time_of_day(table, table.columns[columns[0]], columns[1:]), format
+    if (starts := time_columns.starts_of_periods(table, columns)) is not None:
+        return starts, replace(format, date_format=None)
     if time_columns.starts_with_year(table, columns):
         dates, rest = time_columns.dates_of_parts(table, columns[:3]), columns[3:]
     else:
@@ -95,6 +97,8 @@ def _parse_distinct(table: Table, column: str, format: TableFormat) -> tuple[np.
 
 
 def _parse(table: Table, column: str, values: pd.Series, format: TableFormat) -> pd.Index:
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.to_timestamp()
     if pd.api.types.is_datetime64_any_dtype(values) and not values.hasnans:
         return pd.DatetimeIndex(values)
     texts = values.astype("string").fillna("").str.strip().astype(str)
@@ -117,6 +121,8 @@ def _parse(table: Table, column: str, values: pd.Series, format: TableFormat) ->
     if format.date_format is None and fold(column) in TIME_HEADINGS and serial.all():
         cause = "could be a spreadsheet's date or a count. Set dataset.date_format=excel or number."
         raise table.error(0, f"{quote(texts[0])} {cause}")
+    if origin is None and np.abs(numbers).max() < 2**63 and texts.str.fullmatch("-?[0-9]+").all():
+        return pd.Index(texts.astype(np.int64))  # Nanoseconds have more digits than a float.
     if origin is None:
         whole = (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**63
         return pd.Index(numbers.astype(np.int64) if whole else numbers)
