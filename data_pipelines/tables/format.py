@@ -31,8 +31,8 @@ class TableFormat:
         step_rule: How the rows within one such step are combined; None is ``mean``.
         absent_rows: What a row that a sum lacks stands for: ``zero``, as in a table of sales, or ``missing``.
         service_calendar: False keeps the hours that never have readings as steps.
-        reader_version: 2 for the present rules. Runs and models that name none were made by the first reader, which
-            moved no stamp, knew no opening hours and left out words. Their tables are still read in that way.
+        reader_version: 3 for the present rules; 2 differs in names and categories. Runs and models that name none were
+            made by the first reader, which moved no stamp, knew no opening hours and left out words.
     """
 
     time_column: str | int | list[str | int] | None = None
@@ -50,7 +50,7 @@ class TableFormat:
     step_rule: Literal["mean", "sum", "last"] | None = None
     absent_rows: Literal["zero", "missing"] | None = None
     service_calendar: bool | None = None
-    reader_version: Literal[1, 2] | None = None
+    reader_version: Literal[1, 2, 3] | None = None
 
     @property
     def time_columns(self) -> list[str | int]:
@@ -105,4 +105,4 @@ class TableFormat:
             raise DataError(f"dataset.timezone={self.timezone} is not a zone, such as Europe/Berlin.") from None
 
 
-AS_FOUND = TableFormat(reader_version=2)
+AS_FOUND = TableFormat(reader_version=3)

@@ -48,7 +48,8 @@ def load_with(
             )
     known = {"seed": config["seed"], "format": call_with(TableFormat, reading, "dataset"), **given}
     # A user's own loader may have a config key of either name.
-    ours = {"regression": config.get("task", {}).get("objective") == "regression", "start": start}
+    regression = {"regression": True, "classification": False}.get(config.get("task", {}).get("objective"))
+    ours = {"regression": regression, "start": start, "init_from": config.get("init_from")}
     known |= {} if "." in config.get("task", {}).get("name", "") else ours
     for stage, names in zip(stages, named, strict=True):
         known["data"] = call_with(stage, {key: x for key, x in options.items() if key in names}, "dataset", **known)
