@@ -4,7 +4,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 run_dir: null       # a finished forecasting run
-out: backtest.csv   # CSV or Parquet; the scores and a picture go beside it
+out: backtest.csv   # ends in .csv, .tsv, .csv.gz, .parquet, .xlsx or .json; the scores and a picture go beside it
 start: null         # the first origin, which is the time of the last reading used; null: where the test period starts
 end: null           # the last origin; null: the last with a whole horizon after it
 every: null         # steps between two origins; null: the horizon

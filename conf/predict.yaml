@@ -4,7 +4,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 run_dir: null       # a finished run, or its model folder
-out: null           # CSV or Parquet; null: forecast.csv, filled.csv, or for other tasks predictions.csv
+out: null           # ends in .csv, .tsv, .csv.gz, .parquet, .xlsx or .json; null: forecast.csv, filled.csv, or for other tasks predictions.csv
 trust_code: false   # allow the model to import a class from outside graphmamba
 device: cpu         # where the model runs: cpu, gpu, auto (a GPU if there is one), or one GPU such as cuda:1
 

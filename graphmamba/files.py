@@ -1,4 +1,4 @@
-"""Writing that a kill or a full disk cannot leave half done, and the format version of all that a run writes."""
+"""Writing that a kill or a full disk cannot leave half done, and the names and format version of a run's files."""
 
 import errno
 import hashlib
@@ -9,13 +9,26 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphmamba.errors import RunError, SettingError
+from graphmamba.errors import RunError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 FORMAT = 3  # every key that an earlier format lacks has a default, so its files open as they are
 CHECKSUM = "sha256"
+MODEL_FILES = WEIGHTS, DESCRIPTION = "weights.safetensors", "model.json"
+# All that a run writes in its folder, but for its pictures, which the first of them lists.
+RUN_FILES = (
+    "run.json",
+    "metrics.json",
+    "failure.json",
+    "config.yaml",
+    "train.log",
+    "wandb.json",
+    *(inner + name for inner in ("", "refit/") for name in ("checkpoint.ckpt", "epochs.csv")),
+    *(f"model/{name}" for name in MODEL_FILES),
+)
+FORMER_PICTURES = ("forecast.png", "coverage.png")  # of formats 1 and 2, which listed none
 
 
 class WriteError(OSError):
@@ -102,18 +115,3 @@ def _checksum(tensors: dict[str, "Tensor"], metadata: dict[str, str]) -> str:
         digest.update(f"{name} {x.dtype} {list(x.shape)}".encode())
         digest.update(x.reshape(-1).view(torch.uint8).numpy().data if x.numel() else b"")
     return digest.hexdigest()
-
-
-def keep_inputs(out: str, inputs: list[object], option: str = "out") -> None:
-    """Refuses an output that is one of ``inputs``, each of which may be a path, a glob or a list of them."""
-    from data_pipelines.tables.reading import names_file
-
-    given = [name for each in inputs for name in (each if isinstance(each, list) else [each])]
-    names, path = [str(name) for name in given if isinstance(name, str | Path)], Path(out).expanduser()
-    if any(names_file(name, path) or is_same_file(Path(name).expanduser(), path) for name in names):
-        raise SettingError(f"{option}={out} would overwrite an input, or be read as one. Choose another file.")
-
-
-def is_same_file(first: Path, second: Path) -> bool:
-    """Also through links, and where the file system ignores case. Neither need exist."""
-    return first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()

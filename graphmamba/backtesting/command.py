@@ -19,10 +19,11 @@ from data_pipelines.series.splits import split_by_date, step_at
 from data_pipelines.tables.writing import write_table
 from graphmamba.backtesting.scores import printed, scores_by
 from graphmamba.errors import SettingError
-from graphmamba.files import keep_inputs
+from graphmamba.outputs import Output, beside, check_outputs
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.inheritance import overrides_of
+from graphmamba.runs.inputs import named_files, training_files
 from graphmamba.runs.saved import load
 from graphmamba.tasks.forecast.building import as_time
 from graphmamba.tasks.forecast.model import Forecaster
@@ -70,12 +71,9 @@ def run_backtest(given: dict[str, Any]) -> None:
     if dataset["name"] in USERS_SERIES and not dataset.get("series"):
         raise SettingError("This run was given its data from Python. Name their files: series=<file>.")
     out = Path(settings.out).expanduser()
-    stem = Path(out.name.removesuffix(".gz")).stem
-    beside = {ending: out.with_name(stem + ending) for ending in ("_by_step.csv", "_by_node.csv", ".png")}
-    for path in (out, *beside.values()):
-        keep_inputs(str(path), [dataset.get(key) for key in (*FILES, "nodes")])
-    if beside[".png"].resolve() in [(folder.path / name).resolve() for name in SPEC.pictures]:
-        raise SettingError(f"out={out} would overwrite the run's own {beside['.png'].name}. Choose another name.")
+    further = {ending: beside(out, ending) for ending in ("_by_step.csv", "_by_node.csv", ".png")}
+    outputs = [Output(f"out={out}", out, "table"), *(Output(f"out={out}", path) for path in further.values())]
+    check_outputs(outputs, [*named_files(dataset), *training_files(folder.path)])
 
     model = predictor.model
     if settings.refit_every:
@@ -100,12 +98,12 @@ def run_backtest(given: dict[str, Any]) -> None:
     if not by_step["count"].any():
         raise SettingError("The series has no readings in the period of the backtest.")
     write_table(table.drop(columns="step"), out)
-    write_table(by_step, beside["_by_step.csv"])
-    write_table(by_node, beside["_by_node.csv"])
-    plot_backtest(by_step, by_node, model.quantiles.coverage if model.quantiles else None, beside[".png"])
+    write_table(by_step, further["_by_step.csv"])
+    write_table(by_node, further["_by_node.csv"])
+    plot_backtest(by_step, by_node, model.quantiles.coverage if model.quantiles else None, further[".png"])
     print(f"{len(origins)} origins, from {series.times[int(origins[0])]} to {series.times[int(origins[-1])]}.")
     print(printed(table, by_step, by_node, levels))
-    print(f"Wrote {out}, {', '.join(path.name for path in beside.values())}.")
+    print(f"Wrote {out}, {', '.join(path.name for path in further.values())}.")
 
 
 def _test_start(series: Series, dataset: dict[str, Any]) -> int:

@@ -1,7 +1,6 @@
 """A run's folder: where it is, and whether a run may start in it."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -12,7 +11,7 @@ from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from graphmamba.errors import RunError, SettingError, describe
-from graphmamba.files import replacing, write_json, writing
+from graphmamba.files import RUN_FILES, replacing, write_json, writing
 from graphmamba.runs.identity import ACCELERATOR, essentials, identity
 from graphmamba.runs.recorded import is_same_command, read_record
 
@@ -54,8 +53,11 @@ class RunFolder:
 
     @property
     def files(self) -> list[Path]:
-        """Those that record the run, beside its model."""
-        return [self.record, self.config, self.log, self.epochs, self.checkpoint, self.wandb, self.metrics]
+        """Those that a run may write here, and the pictures of the run that is here now."""
+        pictures = []
+        with suppress(RunError, OSError):
+            pictures = [Path(name).name for name in read_record(self.record)["pictures"]]
+        return [self.path / name for name in (*RUN_FILES, *pictures)]
 
     @property
     def has_work(self) -> bool:
@@ -85,20 +87,16 @@ class RunFolder:
 
     def start(self, config: dict[str, Any], **record: Any) -> None:
         """Clears what an earlier run wrote, and nothing else. ``record`` holds further entries of ``run.json``."""
-        pictures = []
-        with suppress(RunError, OSError):
-            pictures = [self.path / Path(name).name for name in read_record(self.record)["pictures"]]
-        for file in (self.metrics, self.failure, self.checkpoint, self.epochs, self.log, self.wandb, *pictures):
-            file.unlink(missing_ok=True)
+        for file in self.files:
+            if file != self.record:
+                file.unlink(missing_ok=True)
         for inner in (self.model, self.refit):
-            shutil.rmtree(inner, ignore_errors=True)
+            with suppress(OSError):
+                inner.rmdir()
         record |= {"identity": identity(config), "preset": config["applied_preset"], "overrides": config["overrides"]}
         write_json(self.record, {"data": None, "protocol": None} | record | {"settings": essentials(config)})
         with replacing(self.config) as draft:
             OmegaConf.save(OmegaConf.create(config), draft)
-
-    def holds(self, path: Path) -> bool:
-        return path.expanduser().resolve().is_relative_to(self.path.resolve())
 
     def read_config(self) -> dict[str, Any]:
         return OmegaConf.to_container(OmegaConf.load(self.config))  # type: ignore[return-value]

@@ -6,13 +6,13 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from graphmamba.files import read_json
+from graphmamba.files import FORMER_PICTURES, read_json
 from graphmamba.runs.identity import essentials
 
 # What run.json did not hold before format 3.
 BEFORE_FORMAT_3: dict[str, Any] = {
     "overrides": None,
-    "pictures": ["forecast.png", "coverage.png"],
+    "pictures": FORMER_PICTURES,
     "metrics": [
         *([name, True] for name in ("accuracy", "auroc", "average_precision", "mrr", "hits_at_10")),
         *([name, False] for name in ("loss", "mae", "rmse", "mse", "mape", "width", "pinball")),
@@ -64,12 +64,13 @@ FORMER_RECIPES: dict[str, dict[str, Any]] = {
     "best/losloop_forecast_graphmamba": _LOSLOOP
     | {"model.head_blocks": 2, "model.head_dropout": 0.2, "optimizer.final_lr_ratio": 0.02, "trainer.max_epochs": 22},
 }
+BEFORE_FORMAT_4: dict[str, Any] = {"inputs": [], "started_in": None}
 NEVER_A_DEFAULT = ("seed", "dataset.name", "task.name", "model.name")
 
 
 def read_record(path: Path) -> dict[str, Any]:
     """A ``run.json`` of any format, in today's."""
-    return BEFORE_FORMAT_3 | read_json(path)
+    return BEFORE_FORMAT_3 | BEFORE_FORMAT_4 | read_json(path)
 
 
 def changed_defaults(config: Mapping[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,11 +18,13 @@ from graphmamba.files import read_json, write_json
 from graphmamba.models.memory_length import memory_length
 from graphmamba.models.update_share import update_share
 from graphmamba.ops.backends import resolve_backend
+from graphmamba.outputs import Output, check_outputs
 from graphmamba.runs.building import build_task
 from graphmamba.runs.epochs import Epochs, seed_torch
 from graphmamba.runs.fingerprints import data_hashes, fingerprint
 from graphmamba.runs.folder import HANDED_DOWN, RunFolder, choose_folder
 from graphmamba.runs.identity import flatten, identity
+from graphmamba.runs.inputs import as_record, model_files, named_files
 from graphmamba.runs.log import log, logging_to
 from graphmamba.runs.matching import matched
 from graphmamba.runs.recorded import as_recorded, changed_defaults, read_record
@@ -59,9 +61,10 @@ def execute(
     resume = settings.resume or (sweep_dir is not None and not settings.overwrite)
     settings = _placed(settings, folder if resume else None)
     trainer, spec = build_trainer(settings.trainer, folder.path), task_spec(settings.task["name"])
-    leads = _leads(trainer)
+    leads, inputs = _leads(trainer), named_files(settings.dataset | dict(given or {}))
     if leads:
         folder.check(config, {}, resume, settings.overwrite)
+        _keep_inputs(folder, spec.pictures, inputs, settings.init_from)
     seed_torch(settings.seed)
     task = build_task(settings, data, given)
     if settings.match_parameters is not None:
@@ -69,10 +72,6 @@ def execute(
         seed_torch(settings.seed)
         task = build_task(settings, task.data)
 
-    if settings.overwrite and settings.init_from is not None and folder.holds(Path(str(settings.init_from))):
-        raise RunError(
-            "overwrite=true would delete the model of init_from before this run has one. Choose another run_dir."
-        )
     for warning in task.warnings(bool(settings.refit)) if leads else ():
         warnings.warn(warning, stacklevel=1)
 
@@ -86,8 +85,8 @@ def execute(
                 print(summary(task, read_json(folder.metrics), folder.path, "Already finished"))
                 return folder.path
             if not (resume and folder.checkpoint.exists()):
-                protocol = fingerprint(*task.scored_on())
-                folder.start(config, **read, protocol=protocol, metrics=spec.metrics, pictures=spec.pictures)
+                record = read | as_record(inputs, folder) | {"protocol": fingerprint(*task.scored_on())}
+                folder.start(config, **record, metrics=spec.metrics, pictures=spec.pictures)
             stack.enter_context(logging_to(folder))
             group = None if sweep_dir is None else sweep_group(sweep_dir, grid)
             tracker = stack.enter_context(tracked(settings.logger, config, folder.path, group))
@@ -117,6 +116,12 @@ def execute(
             write_json(folder.metrics, metrics)
             print(text)
     return folder.path
+
+
+def _keep_inputs(folder: RunFolder, pictures: Sequence[str], inputs: list[str], start: str | int | None) -> None:
+    files = dict.fromkeys([*folder.files, *(folder.path / name for name in pictures)])
+    saved = [] if start is None else model_files(str(start))
+    check_outputs([Output(f"run_dir={folder.path}", file) for file in files], [*inputs, *saved], folder.path)
 
 
 def _with_recorded_defaults(config: dict[str, Any], folder: RunFolder) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import torch
 from pydantic import ValidationError
 
 from graphmamba.errors import RunError
-from graphmamba.files import read_json, read_tensors, save_tensors, write_json
+from graphmamba.files import DESCRIPTION, WEIGHTS, read_json, read_tensors, save_tensors, write_json
 from graphmamba.models.networks import outside_code
 from graphmamba.ops.backends import GPU_BACKENDS
 from graphmamba.tasks.predictor import Predictor
@@ -16,7 +16,6 @@ from graphmamba.tasks.registry import task_spec
 from graphmamba.tasks.sources.loading import saved_format
 
 READING_KEYS = ("directed", "source_column", "target_column", "missing_values")  # saved beside those of TableFormat
-WEIGHTS, DESCRIPTION = "weights.safetensors", "model.json"
 
 
 def save_model(folder: Path, model: Any, config: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from pydantic import PositiveInt
 from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import SettingError
 from graphmamba.ops.backends import choose_device
+from graphmamba.outputs import Output, beside
 from graphmamba.tasks.sources.loading import split_format
 from graphmamba.validation import Settings, call_with
 
@@ -46,9 +47,17 @@ class Request(Settings):
         """The further files that ``explain`` writes."""
         if not self.explain:
             return {}
-        path = Path(self.explain)
-        endings = {"delta": f"_delta{path.suffix}", "attention": f"_attention{path.suffix}", "picture": ".png"}
-        return {name: str(path.parent / (path.stem + ending)) for name, ending in endings.items()}
+        suffix = Path(self.explain).name.removeprefix(beside(self.explain, "").name)
+        endings = {"delta": f"_delta{suffix}", "attention": f"_attention{suffix}", "picture": ".png"}
+        return {name: str(beside(self.explain, ending)) for name, ending in endings.items()}
+
+    def outputs(self, out: str) -> list[Output]:
+        """All files that the command may write, with ``out`` for its table."""
+        named = {"out": out, "suspects": self.suspects, "explain": self.explain, "plot": self.plot}
+        return [
+            *(Output(f"{key}={x}", x, "picture" if key == "plot" else "table") for key, x in named.items() if x),
+            *(Output(f"explain={self.explain}", name) for name in self.beside_explain.values()),
+        ]
 
     @property
     def link_options(self) -> dict[str, Any]:

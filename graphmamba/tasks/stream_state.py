@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from graphmamba.errors import RunError
-from graphmamba.files import FORMAT, check_format, read_tensors, save_tensors
+from graphmamba.errors import RunError, SettingError
+from graphmamba.files import FORMAT, check_format, read_tensors, save_tensors, writing
+from graphmamba.outputs import Output, check_outputs
 
 
 def _fingerprint(model: nn.Module, described: object) -> str:
@@ -19,13 +22,27 @@ def _fingerprint(model: nn.Module, described: object) -> str:
 
 
 def write_state(
-    path: Path, model: nn.Module, described: object, tensors: dict[str, Tensor], notes: dict[str, str]
+    path: str | Path, model: nn.Module, described: object, tensors: dict[str, Tensor], notes: dict[str, str]
 ) -> None:
     """``described`` is whatever tells the model from others beside its weights."""
+    path = Path(path).expanduser()
+    check_outputs([Output(f"save({str(path)!r})", path, "state")])
+    # A stream does not know which files it was fed from, so it replaces nothing but a state.
+    if path.exists() and path.stat().st_size and not _is_state(path):
+        raise SettingError(f"{path} is not a stream's state, and would be overwritten. Choose another name.")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
     save_tensors(path, tensors, {"format": str(FORMAT), "model": _fingerprint(model, described)} | notes)
 
 
-def read_state(path: Path, model: nn.Module, described: object) -> tuple[dict[str, Tensor], dict[str, str]]:
+def _is_state(path: Path) -> bool:
+    with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:
+        return {"format", "model"} <= (file.metadata() or {}).keys()
+    return False
+
+
+def read_state(path: str | Path, model: nn.Module, described: object) -> tuple[dict[str, Tensor], dict[str, str]]:
+    path = Path(path).expanduser()
     tensors, notes = read_tensors(path)
     try:
         version, owner = int(notes["format"]), notes["model"]

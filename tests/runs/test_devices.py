@@ -88,7 +88,7 @@ def assert_trains_on_a_gpu_and_predicts_on_both(example):
     assert train(Path("run"), *overrides(example))["device"] == "cuda"
     loaded = graphmamba.load("run", device="gpu")
     assert all(x.is_cuda for x in loaded.model.parameters())
-    on_gpu, on_cpu = example.predict(loaded), example.predict(graphmamba.load("run"))
+    on_gpu, on_cpu = (example.predict(model, example.tables) for model in (loaded, graphmamba.load("run")))
     numbers = on_cpu.select_dtypes("floating").columns  # near ties may rank differently
     pd.testing.assert_frame_equal(on_gpu[numbers], on_cpu[numbers], rtol=1e-3, atol=1e-4)
 

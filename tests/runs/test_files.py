@@ -12,7 +12,8 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import graphmamba
 from graphmamba.errors import RunError, SettingError
-from graphmamba.files import keep_inputs, read_tensors, save_tensors
+from graphmamba.files import read_tensors, save_tensors
+from graphmamba.outputs import Output, check_outputs
 from tests.commands import QUICK_SERIES, command, refusal, train, weights
 
 SPEEDS = Path(__file__).parents[2] / "examples/speeds.csv"
@@ -132,21 +133,80 @@ def test_a_full_disk_leaves_earlier_outputs_as_they_were(words, capsys, monkeypa
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("out=a.png plot=./a.png", "out= and plot= both name"),
-        ("plot=speeds.csv", "plot=speeds.csv would overwrite an input"),
-        ("out=run/epochs.csv", "would overwrite"),
-        ("out=run/model/model.json", "would overwrite"),
+        ("predict explain=a.csv plot=./a.png", "plot=./a.png and explain=a.csv both name"),
+        ("predict explain=a.csv.gz out=A_delta.csv.gz", "both name"),
+        ("predict plot=speeds.csv", "plot=speeds.csv would overwrite an input"),
+        ("predict out=run/epochs.csv", "belongs to a run"),
+        ("predict explain=run/forecast.csv", "forecast.png, which belongs to a run"),
+        ("predict out=run", "it is a folder"),
+        ("predict plot=speeds.csv/a.png", "it is a file"),
+        ("predict out=a.xls", "End a table's name in"),
+        ("predict explain=a.parquet.gz", "End a table's name in"),
+        ("predict plot=a.csv", "End a picture's name in"),
+        ("backtest out=run/metrics.json", "belongs to a run"),
+        ("backtest out=run/coverage.csv", "coverage.png, which belongs to a run"),
+        ("backtest out=a.png", "End a table's name in"),
     ],
 )
-def test_no_output_of_predict_takes_the_place_of_another_file(words, message):
+def test_no_output_takes_the_place_of_another_file_or_has_a_misleading_name(words, message):
     before = contents()
-    assert message in refusal(*PREDICT, *words.split())
+    assert message in refusal(*words.split(), *PREDICT[1:])
     assert contents() == before
 
 
-def test_an_input_is_recognised_through_a_glob_and_a_link():
+@pytest.mark.draws
+def test_every_file_that_a_run_writes_is_kept_from_the_outputs_of_other_runs():
+    train(Path("other"), *RUN, "plot=true", "refit=true")
+    shutil.copytree("other/model", "served")
+    Path("link.csv").symlink_to("other/epochs.csv")
+    written = [path for name in ("other", "served") for path in Path(name).rglob("[!.]*") if path.is_file()]
+    assert {"other/refit/epochs.csv", "other/forecast.png"} < {path.as_posix() for path in written}
+    for path in (*written, "link.csv"):
+        with pytest.raises(SettingError, match="belongs to a run"):
+            check_outputs([Output("out", path)], run=Path("run"))
+    check_outputs([Output("out", name) for name in ("other/forecast.csv", "served/epochs.csv", "metrics.json")])
+
+
+def test_the_training_files_are_kept_from_any_working_folder_and_after_a_move(tmp_path, monkeypatch):
+    graphmamba.fit(Path("speeds.csv"), "model=last_value", "plot=false", run_dir="fitted")
+    shutil.copy("speeds.csv", tmp_path / "later.csv")
+    monkeypatch.chdir(tmp_path)
+    Path("copy").rename("moved")
+    for name, run in (("predict", "run"), ("predict", "fitted/model"), ("backtest", "fitted")):
+        assert "overwrite an input" in refusal(name, f"run_dir=moved/{run}", "series=later.csv", "out=moved/speeds.csv")
+
+
+def test_overwriting_a_run_keeps_the_users_files_in_its_folder():
+    shutil.copy("speeds.csv", "run/model/speeds.csv")
+    shutil.copy("speeds.csv", "run/epochs.csv")
+    words, before = ("dataset=csv", "model=last_value", "plot=false", "overwrite=true"), contents()
+    assert "overwrite an input" in refusal("train", *words, "dataset.series=run/epochs.csv", "run_dir=run")
+    assert "be read as one" in refusal("train", *words, "dataset.series=*/*.csv", "run_dir=new")
+    assert "not a run's" in refusal("train", *words, "dataset.series=speeds.csv", "run_dir=run/model")
+    assert contents() == before
+    train(Path("run"), *words, "dataset.series=run/model/speeds.csv")
+    assert Path("run/model/speeds.csv").read_bytes() == Path("speeds.csv").read_bytes()
+    assert not Path("run/checkpoint.ckpt").exists()
+
+
+def test_a_stream_replaces_nothing_but_a_state(monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    model = graphmamba.load("run")
+    stream = model.stream(history="speeds.csv")
+    shutil.copy(WEIGHTS, "weights.bin")
+    before = contents()
+    for name in (WEIGHTS, "run/checkpoint.ckpt", "speeds.csv", "weights.bin", "state.json"):
+        with pytest.raises(SettingError, match=r"Choose another name|End the name"):
+            stream.save(name)
+    assert contents() == before
+    for _ in range(2):
+        stream.save("~/states/today.safetensors")
+    model.stream("states/today.safetensors")
+
+
+def test_an_input_is_recognised_through_a_glob_a_sheet_and_a_link():
     Path("linked.csv").hardlink_to("speeds.csv")
-    for out, given in (("speeds.csv", "sp*.csv"), ("linked.csv", ["other.csv", "speeds.csv"])):
+    for out, given in (("speeds.csv", "sp*.csv"), ("linked.csv", "speeds.csv"), ("a.xlsx", "a.xlsx:May")):
         with pytest.raises(SettingError, match="would overwrite an input"):
-            keep_inputs(out, [None, given])
-    keep_inputs("new.csv", ["speeds.csv"])
+            check_outputs([Output("out", out)], ["other.csv", given])
+    check_outputs([Output("out", "new.csv")], ["speeds.csv"])

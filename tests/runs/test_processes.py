@@ -38,7 +38,7 @@ OWN = {
     "link": "task.batch_size=21 task.fanouts=[2] model.gate=unsampled",
     "graph": "task.batch_size=11 task.dropout=0 model.aggr_dropout=0 model.aggr_norm=layer",
     "forecast": "task.batch_size=3",
-    **dict.fromkeys(("future_link", "temporal_node", "next_event", "event_labels"), "task.dropout=0"),
+    **dict.fromkeys(("future_link", "temporal_node", "next_event", "event_labels", "series_labels"), "task.dropout=0"),
 }
 TASK_OF = {make: name for name, make in EXAMPLES.items()} | VARIANTS
 

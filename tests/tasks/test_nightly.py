@@ -203,7 +203,7 @@ def test_init_from_takes_the_settings_and_matches_the_nodes_by_name(inside):
     )
     assert "another shape" in refusal("train", *words, "model.hidden_channels=5", "run_dir=x")
     assert "same known values" in refusal("train", *words, "dataset.known=null", "run_dir=x")
-    assert "would delete the model" in refusal("train", *words, "run_dir=run", "overwrite=true")
+    assert "would overwrite an input" in refusal("train", *words, "run_dir=run", "overwrite=true")
     readings[:450].to_csv("new.csv")
     with pytest.warns(UserWarning, match="its scores flatter"):
         train(Path("back"), *words, "trainer.max_epochs=1", "task.batches_per_epoch=1")

@@ -3,7 +3,7 @@
 import base64
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -15,6 +15,8 @@ from PIL import Image
 from data_pipelines.tables.writing import write_table
 from graphmamba.errors import RunError
 from graphmamba.files import replacing
+from graphmamba.outputs import Output, check_outputs
+from graphmamba.runs.inputs import training_files
 from graphmamba.runs.tracking import LoggerSettings, shared_group, tracked
 from graphmamba.studies.reports import tables
 from graphmamba.studies.reports.comparison import Comparison, shown
@@ -49,7 +51,7 @@ class Section:
     prose: bool = False
 
 
-def check_out(out: Path) -> None:
+def check_out(out: Path, inputs: Iterable[str] = ()) -> None:
     """An earlier report may be replaced, and nothing else."""
     page = out / WRITTEN[0]
     if out.is_file():
@@ -58,6 +60,7 @@ def check_out(out: Path) -> None:
         for name in WRITTEN:
             if (out / name).exists():
                 raise RunError(f"{out / name} is not part of a report, and would be overwritten. Choose another out.")
+    check_outputs([Output(f"out={out}", out / name) for name in WRITTEN if name != "figures"], inputs)
 
 
 def write_report(
@@ -69,7 +72,7 @@ def write_report(
     lead: Sequence[Section] = (),
 ) -> None:
     """``lead`` comes first, and is then all that is printed beside failures."""
-    check_out(out)
+    check_out(out, {name for record in records for name in training_files(record.folder)})
     failures, body = _failures(comparisons, records), list(map(_section, comparisons))
     sections = [*lead, *failures, *body]
     finished = sum(record.metrics is not None for record in records)
