@@ -9,7 +9,7 @@ size: full       # or one of the study's sizes, such as quick
 cases: null      # a list of the cases to run; null: those of the size
 seeds: null      # null: as the study says
 settings: null   # settings for every run, such as test=false while a study is being designed
-jobs: -1         # runs at once; -1: one per core
+jobs: -1         # runs at once; -1: one per core, or one in all if they take a GPU
 runs: null       # where the runs go; null: runs/<study>, with the size unless it is full
 out: null        # the report's folder; null: report, beside the runs
 

@@ -9,7 +9,13 @@ from omegaconf import DictConfig
 
 from graphmamba.cli.command import run_command
 from graphmamba.cli.startup import lasting_imports
-from graphmamba.cli.sweeps import grid_of, threads_under, with_first_choices, with_search_defaults
+from graphmamba.cli.sweeps import (
+    grid_of,
+    threads_under,
+    with_first_choices,
+    with_one_job_on_a_gpu,
+    with_search_defaults,
+)
 from graphmamba.runs.allocator import keep_freed_memory
 from graphmamba.runs.config import plain, resolve
 from graphmamba.runs.inheritance import with_inherited
@@ -30,7 +36,7 @@ def main(config: DictConfig, grid: Sequence[str] = ()) -> float | None:
 
 
 def _prepared(overrides: list[str]) -> list[str]:
-    return with_first_choices(with_search_defaults(with_inherited(overrides)))
+    return with_first_choices(with_one_job_on_a_gpu(with_search_defaults(with_inherited(overrides))))
 
 
 def command() -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from graphmamba.errors import SettingError
 from graphmamba.runs.config import GROUPS, compose_training, is_fixed, parse_override
 from graphmamba.runs.identity import INCIDENTAL
-from graphmamba.runs.jobs import share_of_cores
+from graphmamba.runs.jobs import jobs_at_once, share_of_cores
 from graphmamba.tasks.metrics import direction, selecting_metric
 from graphmamba.tasks.registry import task_spec
 
@@ -62,6 +62,15 @@ def with_search_defaults(overrides: list[str]) -> list[str]:
     given = {key: value for key, _, value in (item.partition("=") for item in overrides)}
     defaults |= _parallel_trials(given)
     return [*overrides, *(f"{key}={value}" for key, value in defaults.items() if key not in given)]
+
+
+def with_one_job_on_a_gpu(overrides: list[str]) -> list[str]:
+    """joblib would start a process for each core, and each would open the same GPU."""
+    given = {key.lstrip("+"): value for key, _, value in (item.partition("=") for item in overrides)}
+    if given.get("hydra/launcher") != "joblib" or not re.fullmatch("-[0-9]+", given.get(WORKERS, "-1")):
+        return overrides
+    settings = given.get("trainer.accelerator", "auto"), given.get("model.backend")
+    return [*overrides, f"{WORKERS}=1"] if jobs_at_once(-1, [settings]) == 1 else overrides
 
 
 def _parallel_trials(given: Mapping[str, str]) -> dict[str, str]:

@@ -100,8 +100,18 @@ def explain(
     return Explanation(float(out[chosen]), chosen, influence, gradient, delta, attention)
 
 
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    """cuDNN's GRU and LSTM have no gradient in evaluation mode. torch's own, which then take their place, have one."""
+    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = enabled
+
+
 def gradient_of(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    with torch.enable_grad():
+    with torch.enable_grad(), _without_cudnn():
         x = x.detach().requires_grad_()
         return torch.autograd.grad(function(x), x, materialize_grads=True)[0]
 
@@ -118,7 +128,7 @@ def integrated_gradients(
 def watched(
     model: nn.Module, nodes: int, mask: Tensor | None = None
 ) -> Iterator[tuple[list[Tensor], list[AttentionWeights]]]:
-    """Collects an ``Explanation``'s ``delta`` and ``attention`` from every call of the model."""
+    """Collects an ``Explanation``'s ``delta`` and ``attention`` from every call, whose output has a gradient."""
     delta: list[Tensor] = []
     attention: list[AttentionWeights] = []
 
@@ -144,7 +154,7 @@ def watched(
         owner, step = present.nonzero()[(ends + torch.arange(steps, device=x.device)).flatten(1)].unbind(2)
         attention.append(AttentionWeights(owner, step[1] - present.shape[1], weight))
 
-    with ExitStack() as hooks:
+    with ExitStack() as hooks, _without_cudnn():
         for name, part in model.named_modules():
             if isinstance(part, Scan | Attention) and ".backwards." not in name:
                 hooks.enter_context(part.register_forward_hook(on_scan if isinstance(part, Scan) else on_attention))

@@ -3,39 +3,75 @@
 import os
 import re
 import shutil
+import sysconfig
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from graphmamba.errors import SettingError, unknown_choice
+from graphmamba.errors import SettingError, describe, unknown_choice
+from graphmamba.ops.gpus import usable_gpus, without_kernels
 
 GPU_BACKENDS = ("triton", "mamba_ssm")
 BACKENDS = ("auto", "reference", "cpu", *GPU_BACKENDS)
+OTHER_BUILD = "install a build of torch for that card"
+T = TypeVar("T")
+_failed_launches: list[str] = []
 
 
 @cache
 def missing_for_triton() -> str | None:
-    """What Triton lacks here, if anything. It builds a small C module to launch each kernel."""
+    """What Triton lacks here, if anything. It builds a small C module to launch its kernels."""
     if find_spec("triton") is None:
         return "Triton (pip install triton)"
-    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+    if not any(map(shutil.which, [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"])):
         return "a C compiler (gcc, clang, or one that CC names)"
+    # Triton looks where Debian's own scheme does not.
+    scheme = sysconfig.get_default_scheme().replace("posix_local", "posix_prefix")
+    searched = [place for key in ("CPATH", "C_INCLUDE_PATH") for place in os.environ.get(key, "").split(os.pathsep)]
+    if not any(Path(place, "Python.h").is_file() for place in (sysconfig.get_paths(scheme)["include"], *searched)):
+        return "Python's header files (Python.h, which Debian has in python3-dev)"
     return None
 
 
 @cache
 def _gpu_backend() -> str:
-    if (missing := missing_for_triton()) is None:
+    missing = missing_for_triton()
+    if missing is None and not _failed_launches:
         return "triton"
-    warnings.warn(f"The scan runs as a slow torch loop, because its GPU kernel needs {missing}.", stacklevel=1)
+    cause = f"needs {missing}" if missing else f"could not be built or launched ({_failed_launches[0]})"
+    warnings.warn(f"The scan runs as a slow torch loop, because its GPU kernel {cause}.", stacklevel=1)
     return "reference"
+
+
+def triton_or_reference(backend: str, x: Tensor, kernel: Callable[[], T], reference: Callable[[], T]) -> T:
+    """What ``kernel`` returns. If Triton fails on the GPU of ``x``, ``auto`` means the reference from then on.
+
+    Only a launch shows whether the compiler works, the driver's library is found, and Triton knows the card.
+    """
+    if x.is_cuda and (missing := missing_for_triton()):
+        raise SettingError(f"backend=triton needs {missing}. Use backend=auto to run without it.")
+    try:
+        return kernel()
+    except (SettingError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        if not x.is_cuda:
+            raise
+        cause = describe(error)[:300]
+        if backend != "auto":
+            raise SettingError(f"backend=triton could not be built or launched ({cause}). Use backend=auto.") from error
+        _failed_launches.append(cause)
+    _gpu_backend.cache_clear()
+    _gpu_backend()
+    return reference()
 
 
 def gpu_count() -> int:
@@ -45,18 +81,28 @@ def gpu_count() -> int:
 
 def choose_device(name: str | torch.device) -> torch.device:
     """The device that ``cpu``, ``gpu``, ``auto``, ``cuda`` or ``cuda:<number>`` stands for on this machine."""
-    name, gpus = str(name), gpu_count()
-    name = {"auto": "cuda" if gpus else "cpu", "gpu": "cuda"}.get(name, name)
-    if name == "cpu":
+    if (name := str(name)) == "cpu":
         return torch.device(name)
-    if (match := re.fullmatch(r"cuda(?::(0|[1-9][0-9]*))?", name)) is None:
+    if (match := re.fullmatch(r"auto|gpu|cuda(?::(0|[1-9][0-9]*))?", name)) is None:
         raise unknown_choice("device", name, ("auto", "cpu", "gpu"), ", or one GPU, such as cuda:1")
-    if int(match[1] or 0) >= gpus:
+    if int(match[1] or 0) >= (gpus := gpu_count()):
+        if name == "auto":
+            return torch.device("cpu")
         raise SettingError(
             f"There is no device {name}: torch {torch.__version__} finds {gpus} GPU(s). Use device=cpu, or install a "
             "CUDA build of torch."
         )
-    return torch.device(name)
+    if match[1] is not None:
+        if (cause := without_kernels(int(match[1]))) is None:
+            return torch.device(name)
+    else:
+        usable, cause = usable_gpus(gpus)
+        if usable:
+            return torch.device("cuda") if cause is None else torch.device("cuda", usable[0])
+    if name != "auto":
+        raise SettingError(f"{cause}. Use device=cpu, or {OTHER_BUILD}.")
+    warnings.warn(f"{cause}. Using the CPU; for the GPU, {OTHER_BUILD}.", stacklevel=1)
+    return torch.device("cpu")
 
 
 def check_backend(backend: str) -> str:

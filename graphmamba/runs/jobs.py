@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,3 +47,19 @@ def share_of_cores(jobs: int) -> int:
     from joblib import cpu_count, effective_n_jobs
 
     return max(cpu_count() // effective_n_jobs(jobs), 1)
+
+
+def jobs_at_once(jobs: int, settings: Iterable[tuple[str, str | None]]) -> int:
+    """``jobs``, unless that asks for one per core and a run would take the GPU, whose memory they would all share.
+
+    ``settings`` holds the runs' ``trainer.accelerator`` and ``model.backend``.
+    """
+    if jobs > 0 or all(x == "cpu" or (x, backend) == ("auto", "cpu") for x, backend in settings):
+        return jobs
+    from graphmamba.ops.backends import gpu_count
+    from graphmamba.ops.gpus import usable_gpus
+
+    if not usable_gpus(gpu_count())[0]:
+        return jobs
+    print("The runs take the GPU, one at a time. With trainer.accelerator=cpu, one would run on each core.")
+    return 1

@@ -16,30 +16,40 @@ from lightning.pytorch.plugins.environments import (
 from lightning.pytorch.strategies import DDPStrategy
 
 from graphmamba.errors import SettingError
-from graphmamba.ops.backends import gpu_count
+from graphmamba.ops.backends import OTHER_BUILD, gpu_count
+from graphmamba.ops.gpus import usable_gpus
 from graphmamba.runs.epochs import AtomicCheckpoints
 from graphmamba.runs.settings import TrainerSettings
 
 
 def on_this_machine(settings: TrainerSettings, backend: str | None) -> TrainerSettings:
     """The settings with ``accelerator`` and ``threads`` decided. ``backend`` is the model's."""
-    accelerator, gpus = settings.accelerator, gpu_count()
-    if accelerator == "gpu" and gpus < settings.devices:
-        raise SettingError(
-            f"trainer.accelerator=gpu needs {settings.devices} CUDA device(s), and torch {torch.__version__} finds "
-            f"{gpus}. Use trainer.accelerator=cpu, or install a CUDA build of torch."
-        )
-    if accelerator == "auto":
-        usable = gpus > 0 and backend != "cpu"
-        accelerator = "gpu" if usable and gpus >= settings.devices else "cpu"
-        if usable and accelerator == "cpu":
-            warnings.warn(f"trainer.devices={settings.devices} is more than the GPUs: using the CPU.", stacklevel=1)
-
+    accelerator = _accelerator(settings, backend)
     threads = torch.get_num_threads()
     if settings.devices > 1 and "OMP_NUM_THREADS" not in os.environ:
         allotted = int(os.environ.get("SLURM_CPUS_PER_TASK", 0)) if _slurm_tasks() > 1 else 0
         threads = min(allotted, threads) or max(threads // settings.devices, 1)
     return settings.model_copy(update={"accelerator": accelerator, "threads": settings.threads or threads})
+
+
+def _accelerator(settings: TrainerSettings, backend: str | None) -> str:
+    if settings.accelerator == "cpu" or (settings.accelerator == "auto" and backend == "cpu"):
+        return "cpu"
+    usable, cause = usable_gpus(gpu_count())
+    if len(usable) >= settings.devices:
+        return "gpu"
+    if settings.accelerator == "gpu":
+        way = OTHER_BUILD if cause else "install a CUDA build of torch"
+        cause = cause or f"torch {torch.__version__} finds {len(usable)}"
+        raise SettingError(
+            f"trainer.accelerator=gpu needs {settings.devices} CUDA device(s), and {cause}. "
+            f"Use trainer.accelerator=cpu, or {way}."
+        )
+    if cause:
+        warnings.warn(f"{cause}. Using the CPU; for the GPU, {OTHER_BUILD}.", stacklevel=1)
+    elif usable:
+        warnings.warn(f"trainer.devices={settings.devices} is more than the GPUs: using the CPU.", stacklevel=1)
+    return "cpu"
 
 
 def build_trainer(settings: TrainerSettings, folder: Path) -> Trainer:
@@ -50,11 +60,12 @@ def build_trainer(settings: TrainerSettings, folder: Path) -> Trainer:
     torch.set_num_threads(settings.threads or torch.get_num_threads())
 
     cluster = _cluster(settings)
+    usable, passed_over = usable_gpus(gpu_count() if settings.accelerator == "gpu" else 0)
     # Buffers are fitted alike in every process, and some choices leave parameters out of the loss.
     ddp = DDPStrategy(broadcast_buffers=False, find_unused_parameters=True)
     return Trainer(
         accelerator="cuda" if settings.accelerator == "gpu" else "cpu",
-        devices=settings.devices,
+        devices=usable[: settings.devices] if passed_over else settings.devices,
         num_nodes=settings.num_machines,
         strategy="auto" if settings.processes == 1 else ddp,
         precision=settings.precision,

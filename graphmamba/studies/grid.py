@@ -14,7 +14,7 @@ from graphmamba.errors import RunError
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.identity import identity
-from graphmamba.runs.jobs import run_job, share_of_cores
+from graphmamba.runs.jobs import jobs_at_once, run_job, share_of_cores
 from graphmamba.studies.plan import Cell, Study
 from graphmamba.studies.reports.records import Record, read_run
 from graphmamba.tasks.metrics import direction, selecting_metric
@@ -40,6 +40,7 @@ def run_grid(study: Study, common: str, folder: Path, jobs: int, logger: Config)
     configs = {trial: x | {"logger": logger, "plot": False} for trial, x in zip(trials, composed, strict=True)}
     if study.match_parameters:
         configs = _matched(study, configs, jobs)
+    jobs = jobs_at_once(jobs, [(x["trainer"]["accelerator"], x["model"].get("backend")) for x in configs.values()])
 
     search = {
         trial: [config | {"seed": SEARCH_SEED, "test": False}]

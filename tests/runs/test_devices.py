@@ -33,6 +33,7 @@ def gpus(monkeypatch):
     def count(number):
         monkeypatch.setattr("torch.cuda.device_count", lambda: number)
         monkeypatch.setattr("torch.cuda.is_available", lambda: number > 0)
+        monkeypatch.setattr("torch.cuda.get_arch_list", list)
 
     return count
 

@@ -9,6 +9,7 @@ from graphmamba.ops.backends import (
     like_input,
     require_shape,
     resolve_backend,
+    triton_or_reference,
     working_dtype,
 )
 from graphmamba.ops.conv import cpu, reference
@@ -36,9 +37,13 @@ def causal_conv(
     require_shape("state", state, offsets.shape[0] - 1, width - 1, channels)
     bias = weight.new_zeros(channels) if bias is None else bias
     state = None if state is None else as_real(state, dtype)
-    conv = cpu.causal_conv if is_fused(x, backend) else reference.causal_conv
-    if is_on_gpu(x, backend) and resolve_backend(backend, x.device) == "triton":
+    arguments = as_real(x, dtype), as_real(weight, dtype), as_real(bias, dtype), offsets, state
+
+    def kernel() -> Tensor:
         from graphmamba.ops.conv import triton
 
-        conv = triton.causal_conv
-    return like_input(conv(as_real(x, dtype), as_real(weight, dtype), as_real(bias, dtype), offsets, state), x)
+        return triton.causal_conv(*arguments)
+
+    if is_on_gpu(x, backend) and resolve_backend(backend, x.device) == "triton":
+        return like_input(triton_or_reference(backend, x, kernel, lambda: reference.causal_conv(*arguments)), x)
+    return like_input((cpu if is_fused(x, backend) else reference).causal_conv(*arguments), x)

@@ -1,10 +1,20 @@
 """The selective scan of Mamba (Gu and Dao, 2023)."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from graphmamba.errors import SettingError
-from graphmamba.ops.backends import as_real, full_precision, is_transformed, like_input, resolve_backend, working_dtype
+from graphmamba.ops.backends import (
+    as_real,
+    full_precision,
+    is_transformed,
+    like_input,
+    resolve_backend,
+    triton_or_reference,
+    working_dtype,
+)
 from graphmamba.ops.scan import reference
 from graphmamba.ops.scan.inputs import ScanInputs
 from graphmamba.ops.uncompiled import uncompiled
@@ -109,10 +119,7 @@ def packed_scan(inputs: ScanInputs, backend: str) -> tuple[Tensor, Tensor | None
         case "cpu":
             from graphmamba.ops.scan.cpu import scan
         case "triton":
-            try:
-                from graphmamba.ops.scan.triton import scan
-            except ModuleNotFoundError as error:
-                raise SettingError("backend=triton needs Triton: pip install triton") from error
+            scan = partial(_triton_scan, backend=backend)
         case "mamba_ssm":
             from graphmamba.ops.scan.mamba_ssm import scan
         case _:
@@ -120,6 +127,17 @@ def packed_scan(inputs: ScanInputs, backend: str) -> tuple[Tensor, Tensor | None
     with full_precision(u):
         y, state = scan(inputs)
     return like_input(y, u), state
+
+
+def _triton_scan(x: ScanInputs, backend: str) -> tuple[Tensor, Tensor | None]:
+    def kernel() -> tuple[Tensor, Tensor | None]:
+        try:
+            from graphmamba.ops.scan.triton import scan
+        except ModuleNotFoundError as error:
+            raise SettingError("backend=triton needs Triton: pip install triton") from error
+        return scan(x)
+
+    return triton_or_reference(backend, x.u, kernel, lambda: reference.scan(x))
 
 
 @uncompiled

@@ -7,7 +7,7 @@ import triton
 from torch import Tensor
 
 from graphmamba.errors import SettingError
-from graphmamba.ops.backends import missing_for_triton, refuse_second_derivative
+from graphmamba.ops.backends import refuse_second_derivative
 from graphmamba.ops.scan import triton_kernels as kernels
 from graphmamba.ops.scan.inputs import ScanInputs
 
@@ -52,8 +52,6 @@ def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
             "trainer.accelerator=gpu or backend=auto. To debug the kernels on a CPU, start Python with "
             "TRITON_INTERPRET=1."
         )
-    if x.u.is_cuda and (missing := missing_for_triton()):
-        raise SettingError(f"backend=triton needs {missing}.")
     A = x.A.expand(x.state_shape)
     floats = _Floats(x.u, x.projected_delta(), A, x.B, x.C, x.D, x.initial_state, x.elapsed, x.gate, x.delta_bias)
     # Cutting reads the steps twice, which does not pay where equal sequences fill the device already.
