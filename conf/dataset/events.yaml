@@ -7,7 +7,8 @@ dataset:
   events: null       # source,target,time[,…], as a CSV, Parquet or Excel file, a pattern or a list of files
   period: null       # the length of a snapshot, such as 7d, or a number if the times are numbers; null: no snapshots
   count: null        # the number of events in a snapshot, in place of period
-  features: null     # the columns of numbers that describe an event; null: none
+  features: null     # the columns of numbers, words or dates that describe an event; null: none
+  missing_values: null   # numbers that mean a missing feature, such as [-999]
   bipartite: false   # true: a source and a target of one name are two nodes
   split: null        # without snapshots: the last times of training and of validation; null: at 70 and 85 %
   negatives: null    # for task=next_event, source,target,time: the targets to rank each event against; null: all
@@ -27,4 +28,4 @@ dataset:
   separator: null       # the character between cells
   encoding: null        # such as cp1252 or utf-16; null: UTF-8
   header_line: null     # the line of the first table's headings; 0: it has none
-  reader_version: 2     # the rules for reading; runs and models that name none keep those of version 1
+  reader_version: 3     # the rules for reading; a run or a model keeps those that it was made with

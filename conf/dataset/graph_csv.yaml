@@ -7,13 +7,15 @@ features: null    # the columns to read; null: all others
 ignore: null      # columns to pass over
 directed: false   # true: messages go from source to target only
 split: 0          # the seed of the 60/20/20 split, unless the nodes have a column named split
-robust: true      # a wild feature is read as the nearest ordinary value of its column
+robust: true      # a few far values do not decide a feature's scale, and their influence is bounded smoothly
 missing_features: null
 
 # How to read the files; null: as found.
-node_column: null     # the heading or position of the nodes' names
+node_column: null     # the heading or position of the nodes' names, or a list such as [store,item]
+date_format: null     # a strptime pattern for features that are dates
+day_first: null       # true: 01/02/2024 is in February
 decimal: null         # the decimal mark, . or ,
 separator: null       # the character between cells
 encoding: null        # such as cp1252 or utf-16; null: UTF-8
 header_line: null     # the line of the first table's headings; 0: it has none
-reader_version: 2     # the rules for reading; runs and models that name none keep those of version 1
+reader_version: 3     # the rules for reading; a run or a model keeps those that it was made with

@@ -73,6 +73,7 @@ class Rows:
             return self
         with np.errstate(over="ignore"):
             is_code = np.isin(self.features, [*codes, *np.array(codes, np.float32)])
+        is_code[:, ["=" in name for name in self.columns]] = False  # flags and dates were not written as numbers
         return replace(self, features=np.where(is_code, np.nan, self.features))
 
     def only(self, kept: np.ndarray) -> Self:

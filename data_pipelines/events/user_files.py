@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.events.columns import Column, end_columns, read_log
-from data_pipelines.events.log import NO_ZONE, Nodes, Rows, TimeStyle, no_rows
+from data_pipelines.events.features import feature_columns, fit_feature, read_features
+from data_pipelines.events.log import NO_ZONE, Nodes, Rows, TimeStyle, no_rows, times_of
 from data_pipelines.series.user_edges import SOURCES, TARGETS
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.numbers import find_decimal, read_numbers
 from data_pipelines.tables.reading import Sources, is_table, read_table
 from data_pipelines.tables.table import Table, quote, warn_of_twins
 from data_pipelines.tables.times import (
@@ -25,6 +26,8 @@ from data_pipelines.tables.times import (
     shown_day_first,
 )
 
+TRAINING_SHARE = 0.7
+
 
 def read_events(
     events: Any,
@@ -33,29 +36,36 @@ def read_events(
     features: Sequence[Column] | None,
     format: TableFormat,
     like: TimeStyle | None = None,
+    train_until: str | float | None = None,
 ) -> Rows:
     """Only the columns that ``features`` lists are read beside the two names and the time.
 
-    ``like`` is how the times of the training log were written.
+    ``like`` is how the times of the training log were written, and ``features`` are then the model's own. Without it,
+    categories are learned from the events up to the time ``train_until``, or else from the earliest 70 %.
     """
     if not is_table(events) and hasattr(events, "src"):
         return _from_temporal_data(events)
     table, source, target, format = read_log(events, source_column, target_column, format)
-    columns = [table.require(name, "features") for name in features or ()]
-    values = np.zeros((len(table), len(columns)))
+    columns = feature_columns(table, features or (), like is not None)
     if not len(table):
-        return no_rows(columns, table.name)
-    decimal = find_decimal(table, columns, format.decimal)
-    for place, name in enumerate(columns):
-        values[:, place] = read_numbers(table, name, decimal, np.float64)
-    time, style = times_in(table, (source, target, *columns), format, like)
-    ends = *table.names(source), *table.names(target)
+        return no_rows([name for name, _ in columns], table.name)
+    written, style = written_times(table, (source, target, *(column for _, column in columns)), format, like)
+    time, ends = as_numbers(written), (*table.names(source), *table.names(target))
     if like is None:
         warn_of_twins(table, [*ends[1], *ends[3]])
-    names = tuple(
-        name if isinstance(name, str) else column for name, column in zip(features or (), columns, strict=True)
-    )
-    return Rows(table.name, *ends, time, style.dated, values, names, style.timezone, style.day_first)
+        training = partial(_in_training, time, style, train_until)
+        columns = [(name, column) for x, column in columns for name in fit_feature(table, x, column, training)]
+    day_first = like.day_first if like is not None and style.day_first is None else style.day_first
+    values, names = read_features(table, columns, format, day_first), tuple(name for name, _ in columns)
+    return Rows(table.name, *ends, time, style.dated, values, names, style.timezone, style.day_first, written)
+
+
+def _in_training(time: np.ndarray, style: TimeStyle, until: str | float | None) -> np.ndarray:
+    if until is None:
+        return time <= np.quantile(time, TRAINING_SHARE)
+    table = read_table(pd.DataFrame({"time": [str(until)]}), TableFormat(), "dataset.split")
+    end, own = times_in(table, (), TableFormat(), style if style.dated else None)
+    return times_of(time, style.dated, style.dated or own.dated, table.name) <= end[0]
 
 
 def read_named_pairs(
@@ -81,7 +91,15 @@ def read_named_pairs(
 def times_in(
     table: Table, used: Sequence[str], format: TableFormat, like: TimeStyle | None = None
 ) -> tuple[np.ndarray, TimeStyle]:
-    """Each row's time as a number, which for dates counts seconds since 1970, and how the times were written.
+    """``written_times`` as numbers, which for dates count seconds since 1970."""
+    times, style = written_times(table, used, format, like)
+    return as_numbers(times), style
+
+
+def written_times(
+    table: Table, used: Sequence[str], format: TableFormat, like: TimeStyle | None = None
+) -> tuple[pd.Index, TimeStyle]:
+    """Each row's time with all its digits, and how the times were written.
 
     What neither ``format`` nor the table says is taken from ``like``, the style of the data that these times go with.
     """
@@ -99,7 +117,7 @@ def times_in(
     # Each row is its own group: events may share a time, and come in any order.
     codes, times = read_times(table, columns, format, np.arange(len(table)))
     if not isinstance(times, pd.DatetimeIndex):
-        return as_numbers(times)[codes], TimeStyle(False)
+        return times[codes], TimeStyle(False)
     if like is not None and like.timezone == NO_ZONE and times.tz is not None:
         if format.timezone is None:
             raise DataError(
@@ -107,7 +125,7 @@ def times_in(
                 "Name their zone with dataset.timezone, or write these times as those were written."
             )
         times = times.tz_localize(None)
-    return as_numbers(times)[codes], TimeStyle(True, str(times.tz or NO_ZONE), shown)
+    return times[codes], TimeStyle(True, str(times.tz or NO_ZONE), shown)
 
 
 def _from_temporal_data(data: Any) -> Rows:
@@ -118,10 +136,10 @@ def _from_temporal_data(data: Any) -> Rows:
     message = getattr(data, "msg", None)
     values = np.zeros((len(time), 0)) if message is None else message.detach().cpu().numpy()
     values = (values[:, None] if values.ndim == 1 else values).astype(np.float64)
-    time = time.cpu().double().numpy()
+    written, time = pd.Index(time.cpu().numpy()), time.cpu().double().numpy()
     if len(values) != len(time) or np.isinf(values).any() or not np.isfinite(time).all():
         raise DataError("A TemporalData's t must be finite, and its msg must have a row of numbers for each event.")
     ends = [np.unique(end.cpu().numpy(), return_inverse=True) for end in (source, target)]
     (sources, source), (targets, target) = ((list(map(str, names)), codes) for names, codes in ends)
     columns = tuple(f"msg_{channel}" for channel in range(values.shape[1]))
-    return Rows("The TemporalData", source, sources, target, targets, time, False, values, columns)
+    return Rows("The TemporalData", source, sources, target, targets, time, False, values, columns, written=written)

@@ -1,7 +1,7 @@
 """Turns the columns of a user's table of nodes into features, in a way that can be repeated on another table."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,24 +11,14 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.graphs.scaling import Column, fit_numbers, scaled
-from data_pipelines.tables.numbers import find_decimal, holds_words, is_missing, read_numbers
+from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.kinds import categories_of, input_kind, kind_of, read_days
+from data_pipelines.tables.numbers import find_decimal, is_missing, read_numbers
 from data_pipelines.tables.table import MAX_CELLS, TEXT, Table, clean_name, plain_spelling, quote
+from data_pipelines.tables.times import shown_day_first
 
-MAX_CATEGORIES, MAX_CLASSES = 200, 1000
+MAX_CLASSES = 1000
 MissingLabels = list[str | int] | None
-
-
-def categories_of(
-    table: Table,
-    column: str,
-    spelling: Callable[[object], str] = clean_name,
-    is_empty: Callable[[str], bool] = is_missing,
-) -> tuple[np.ndarray, list[str]]:
-    """Each row's position among the column's sorted values, or -1 where it is empty, and those values."""
-    codes, values = table.distinct(column)
-    texts = [None if pd.isna(value) or is_empty(clean_name(value)) else spelling(value) for value in values]
-    positions, names = pd.factorize(np.array(texts, dtype=object), sort=True)
-    return positions[codes], names.tolist()
 
 
 def classes_of(table: Table, column: str, missing: MissingLabels = None) -> tuple[np.ndarray, list[str]]:
@@ -36,8 +26,8 @@ def classes_of(table: Table, column: str, missing: MissingLabels = None) -> tupl
 
     Beside an empty cell, the texts in ``missing`` mean no label. None takes the usual marks, such as NA, and says so.
     """
-    marks = {"", *map(clean_name, missing or ())}
-    codes, classes = categories_of(table, column, is_empty=marks.__contains__)
+    marks = {"", *map(table.without_decimals, missing or ())}
+    codes, classes = categories_of(table, column, is_empty=lambda text: table.without_decimals(text) in marks)
     if missing is None and (found := list(filter(is_missing, classes))):
         written = codes
         codes, classes = categories_of(table, column)
@@ -67,47 +57,48 @@ def quantities_of(
     table: Table, columns: Sequence[str], decimal: str | None, missing: MissingLabels = None
 ) -> np.ndarray:
     """``[rows, columns]`` in float64. NaN stands for an empty cell, and for the texts and numbers in ``missing``."""
+    table = _without_marks(table, columns, missing)
+    try:
+        marks = find_decimal(table, columns, decimal)
+    except DataError:  # Other columns may show the decimal mark.
+        others = [name for name in table.columns if kind_of(table, name) == "number"]
+        marks = find_decimal(table, [*columns, *others], decimal)
+    y = np.stack([read_numbers(table, name, marks) for name in columns], 1)
+    return np.where(np.isin(y, pd.to_numeric(list(map(clean_name, missing or ())), errors="coerce")), np.nan, y)
+
+
+def _without_marks(table: Table, columns: Sequence[str], missing: MissingLabels) -> Table:
     marks = [clean_name(mark) for mark in missing or ()]
-    cells = {name: table.columns[name] for name in columns}
-    blanked = {name: x.mask(x.str.strip().isin(marks), "") for name, x in cells.items() if marks and x.dtype == TEXT}
-    table = replace(table, columns=table.columns | blanked)
-    others = [name for name, x in table.columns.items() if name not in columns and not holds_words(x)]
-    decimal = find_decimal(table, [*columns, *others], decimal)
-    y = np.stack([read_numbers(table, name, decimal) for name in columns], 1)
-    return np.where(np.isin(y, pd.to_numeric(marks, errors="coerce")), np.nan, y)
+
+    def blanked(name: str, cells: pd.Series) -> pd.Series:
+        return cells.mask(cells.str.strip().isin(marks), "") if name in columns and cells.dtype == TEXT else cells
+
+    return table.mapped(lambda own: {name: blanked(name, cells) for name, cells in own.items()}) if marks else table
 
 
-def fit_columns(table: Table, names: Sequence[str], decimal: str | None, robust: bool = False) -> tuple[Column, ...]:
-    words = {name for name in names if holds_words(table.columns[name])}
-    decimal = find_decimal(table, [name for name in names if name not in words], decimal)
-    return tuple(
-        _of_words(table, name)
-        if name in words
-        else fit_numbers(name, read_numbers(table, name, decimal, np.float64), robust)
-        for name in names
-    )
+def fit_columns(table: Table, names: Sequence[str], format: TableFormat, robust: bool = False) -> tuple[Column, ...]:
+    kinds = {name: input_kind(table, name) for name in names}
+    marks = find_decimal(table, [name for name in names if kinds[name] == "number"], format.decimal)
+
+    def fit(name: str) -> Column:
+        if kinds[name] == "number":
+            return fit_numbers(name, read_numbers(table, name, marks), robust)
+        if kinds[name] == "date":
+            column = fit_numbers(name, read_days(table, name, format), robust)
+            return replace(column, dated=True, day_first=shown_day_first(table, name))
+        categories = categories_of(table, name, plain_spelling)[1]
+        if kinds[name] == "text":
+            raise DataError(
+                f"{table.name}: column {quote(name)} holds {len(categories):,} different texts, so it is a name or a "
+                "note and not a category. Leave it out with dataset.ignore=[<columns>], or delete it."
+            )
+        return Column(name, categories=tuple(categories))
+
+    return tuple(map(fit, names))
 
 
-def is_note(table: Table, name: str) -> bool:
-    """Whether a column holds texts that are too many, or too different, to be categories."""
-    if not holds_words(table.columns[name]):
-        return False
-    codes, categories = categories_of(table, name, plain_spelling)
-    return len(categories) > MAX_CATEGORIES or len(categories) == (codes >= 0).sum() > 2
-
-
-def _of_words(table: Table, name: str) -> Column:
-    categories = categories_of(table, name, plain_spelling)[1]
-    if is_note(table, name):
-        raise DataError(
-            f"{table.name}: column {quote(name)} holds {len(categories):,} different texts, so it is a name or a note "
-            "and not a category. Leave it out with dataset.ignore=[<columns>], or delete it."
-        )
-    return Column(name, categories=tuple(categories))
-
-
-def features_of(table: Table, columns: Sequence[Column], decimal: str | None, key: str | None = None) -> Tensor:
-    """``[rows, channels]``. Columns are found by name, and those that are not asked for are passed over.
+def features_of(table: Table, columns: Sequence[Column], format: TableFormat, key: str | None = None) -> Tensor:
+    """``[rows, channels]``. Columns are found by name and read as the type that they had; others are passed over.
 
     ``key`` is the column of the nodes' names, for messages.
     """
@@ -121,7 +112,9 @@ def features_of(table: Table, columns: Sequence[Column], decimal: str | None, ke
     if sum(widths) * len(table) > MAX_CELLS:
         raise DataError(f"{table.name} gives more than the limit of {MAX_CELLS:,} features. Use fewer columns.")
 
-    decimal = find_decimal(table, [found[column.name] for column in columns if column.categories is None], decimal)
+    marks = find_decimal(
+        table, [found[x.name] for x in columns if x.categories is None and not x.dated], format.decimal
+    )
     x = np.zeros((len(table), sum(widths)), np.float32)
     starts = np.cumsum([0, *widths])[:-1]
 
@@ -129,8 +122,12 @@ def features_of(table: Table, columns: Sequence[Column], decimal: str | None, ke
         node = "the node" if key is None else f"node {quote(table.columns[key].iloc[row])}"
         return str(table.error(row, node))
 
+    def read(column: Column) -> np.ndarray:
+        name = found[column.name]
+        return read_days(table, name, format, column.day_first) if column.dated else read_numbers(table, name, marks)
+
     if numbers := [place for place, column in enumerate(columns) if column.categories is None]:
-        values = np.stack([read_numbers(table, found[columns[k].name], decimal, np.float64) for k in numbers], 1)
+        values = np.stack([read(columns[k]) for k in numbers], 1)
         x[:, starts[numbers]] = scaled(torch.from_numpy(values), [columns[k] for k in numbers], describe).numpy()
     for column, start in zip(columns, starts, strict=True):
         if column.categories is None:

@@ -25,6 +25,7 @@ class Column:
     Attributes:
         ordinary: The lowest and the highest value of training that was not wild.
         robust: Whether a wild value is read as the nearer of those two.
+        dated: Whether the values are dates, counted in days. ``day_first`` is the order that those of training showed.
     """
 
     name: str
@@ -34,6 +35,8 @@ class Column:
     # A run's fingerprint covers the repr, which must stay that of the runs from before these fields.
     ordinary: tuple[float, float] | None = field(default=None, repr=False)
     robust: bool = field(default=False, repr=False)
+    dated: bool = field(default=False, repr=False)
+    day_first: bool | None = field(default=None, repr=False)
 
 
 def fit_numbers(name: str, values: np.ndarray, robust: bool) -> Column:

@@ -12,7 +12,6 @@ from torch import Tensor
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.graphs.columns import (
     MissingLabels,
-    categories_of,
     classes_of,
     features_of,
     fit_columns,
@@ -23,7 +22,10 @@ from data_pipelines.graphs.scaling import Column
 from data_pipelines.graphs.splits import PART_NAMES, PARTS, strata, stratified_split
 from data_pipelines.series.user_edges import read_edges
 from data_pipelines.tables.format import AS_FOUND, TableFormat
-from data_pipelines.tables.reading import Sources, read_table
+from data_pipelines.tables.joining import join_tables
+from data_pipelines.tables.kinds import categories_of
+from data_pipelines.tables.node_columns import with_node_column
+from data_pipelines.tables.reading import Sources, read_tables
 from data_pipelines.tables.table import TOTAL, Table, fold, quote
 
 NODE_HEADINGS = ("node", "node_id", "id", "name")
@@ -42,7 +44,7 @@ def read_graph(
     needs_labels: bool = True,
     missing_labels: MissingLabels = None,
     robust: bool = False,
-    regression: bool = False,
+    regression: bool | None = False,
     columns: tuple[Column, ...] | None = None,
 ) -> LabelledGraph:
     """The nodes come in the order of their names, so the order of rows and columns changes nothing.
@@ -58,14 +60,14 @@ def read_graph(
         format: The user's options. Its ``header_line`` is the nodes' alone.
         needs_labels: False passes the labels over.
         missing_labels: The texts that mean no label, beside an empty cell; None for the usual ones, such as NA.
-        robust: Whether a wild feature is read as the nearest ordinary value of its column.
-        regression: Whether the labels are quantities.
+        robust: Whether a few far values are kept from deciding a feature's scale, and bounded smoothly.
+        regression: Whether the labels are quantities; None decides by their values.
         columns: Those of a model that training starts from. They are read as it read them.
     """
     if nodes is None or edges is None:
         raise DataError("dataset=graph_csv needs two tables: dataset.nodes=<file> and dataset.edges=<file>.")
     table, key, names, rows = read_nodes(nodes, format, _listed(label))
-    labels = label_columns(table, label, regression or not needs_labels)
+    labels = label_columns(table, label, regression is not False or not needs_labels)
     parts = table.find(["split"])
     unused = {"", key, *labels, parts, *(table.require(name, "ignore") for name in _listed(ignore))}
     chosen = [name for name in table.columns if name not in unused]
@@ -79,7 +81,7 @@ def read_graph(
             f"it has {quote(', '.join(filter(None, table.columns)))}."
         )
     if columns is None:
-        columns = fit_columns(table, sorted(set(chosen), key=fold), format.decimal, robust)
+        columns = fit_columns(table, sorted(set(chosen), key=fold), format, robust)
     elif read := set(map(fold, labels)) & {fold(column.name) for column in columns}:
         raise DataError(f"The model of init_from reads {quote(min(read))} as a feature, so it cannot be the label.")
     elif new := [name for name in chosen if fold(name) not in {fold(column.name) for column in columns}]:
@@ -115,13 +117,24 @@ def read_graph_like(
 
 
 def read_nodes(
-    source: Sources, format: TableFormat, known: Sequence[str], headings: Sequence[str] = NODE_HEADINGS
+    source: Sources,
+    format: TableFormat,
+    known: Sequence[str],
+    headings: Sequence[str] = NODE_HEADINGS,
+    nodes: Sequence[str] = (),
 ) -> tuple[Table, str, list[str], np.ndarray]:
-    """The table, the heading of its names, the sorted names, and the row of each."""
-    table = read_table(
-        source, format, "nodes", [str(format.node_column or "node"), *headings, *LABEL_HEADINGS, *known], 1
-    )
-    key = table.require(format.node_column, "node_column") if format.node_column else table.find(headings)
+    """The table, the heading of its names, the sorted names, and the row of each.
+
+    ``nodes`` are as in ``with_node_column``.
+    """
+    known = [*map(str, format.node_columns), *headings, *LABEL_HEADINGS, *known]
+    files = read_tables(source, format, "nodes", known, 1)
+    table = join_tables([with_node_column(file, format, nodes) for file in files], known)
+    given = format.node_columns
+    if len(given) > 1 and "node" not in table.columns:
+        for heading in given:
+            table.require(heading, "node_column")
+    key = table.require(given[0], "node_column") if len(given) == 1 else table.find(headings)
     if key is None and "" not in table.columns:
         raise DataError(
             f"{table.name} has no column named node, id or name. Name the one with the nodes' names with "
@@ -153,7 +166,7 @@ def _graph(
 ) -> LabelledGraph:
     links = read_edges(edges, names, None, format, table.name)
     index, weight = (links.index, links.weight) if directed else undirected(links.index, links.weight, len(names))
-    x = features_of(table, columns, format.decimal, key)[rows] if columns else structural_features(index, len(names))
+    x = features_of(table, columns, format, key)[rows] if columns else structural_features(index, len(names))
     y = torch.full((len(names),), -1)
     return LabelledGraph(x, index, y, 0, {}, edge_weight=weight, names=tuple(names), columns=columns)
 

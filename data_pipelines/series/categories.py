@@ -1,6 +1,7 @@
 """Turns a column of words into one variable for each of its categories, such as ``weather=rain``.
 
-A model saves the names of its variables, and with them the categories that it was trained on.
+Where an empty cell is a value, as in a calendar that names only its holidays, ``holiday=*`` marks the rows with any
+word. A model saves the names of its variables, and with them each column's type and categories.
 """
 
 import re
@@ -10,10 +11,11 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from data_pipelines.tables.numbers import is_missing
-from data_pipelines.tables.table import Table, clean_name, fold, plain_spelling, quote
+from data_pipelines.tables.kinds import BLANK_SHARE, categories_of, kind_of
+from data_pipelines.tables.table import Table, fold, listed, plain_spelling, quote
 
-MAX_CATEGORIES = 50
+MAX_FLAGS = 50  # Each costs a number at every step and node, so the rarest of more words share "none of them".
+ANY_WORD = "*"
 
 
 def is_category(variable: str) -> bool:
@@ -21,13 +23,23 @@ def is_category(variable: str) -> bool:
 
 
 def find_categories(table: Table, column: str, training: np.ndarray, nodes: np.ndarray | None) -> list[str]:
-    """The variables for the words in the ``training`` rows; none if they are free text, or never change."""
-    words = _words(table, column)[training]
-    counts = words.value_counts()
-    changes = words.groupby(np.zeros(len(words)) if nodes is None else nodes[training]).nunique().max() > 1
-    if not changes or (counts > 0).sum() > min(MAX_CATEGORIES, counts.sum() / 2):
-        return []
-    return [f"{column}={word}" for word in sorted(counts.index[counts > 0])]
+    """The variables for the words in the ``training`` rows; none if they tell no row of a node from another."""
+    codes, words = categories_of(table, column, _spelling)
+    codes, nodes = codes[training], np.zeros(training.sum()) if nodes is None else nodes[training]
+    counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(words)), words).loc[lambda count: count > 0]
+
+    def changes(values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> bool:
+        return bool(pd.Series(values[rows]).groupby(nodes[rows]).nunique().max() > 1)
+
+    chosen = sorted(counts.nlargest(MAX_FLAGS).index) if changes(codes, codes >= 0) else []
+    if table.reader_version < 3:  # A run that is resumed needs the variables that it began with.
+        return [f"{column}={word}" for word in chosen if len(counts) <= min(MAX_FLAGS, counts.sum() / 2)]
+    rows = np.flatnonzero(training)
+    seen = table.derive({column: table.columns[column][training].reset_index(drop=True)}, lambda row: rows[row])
+    if (kind := kind_of(seen, column)) != "category":
+        chosen = []
+    is_marked = changes(codes >= 0) and kind != "date" and (len(counts) == 1 or (codes < 0).mean() > BLANK_SHARE)
+    return [f"{column}={word}" for word in ([ANY_WORD, *chosen] if is_marked else chosen)]
 
 
 def trained_categories(column: str, variables: Iterable[str]) -> list[str]:
@@ -36,25 +48,27 @@ def trained_categories(column: str, variables: Iterable[str]) -> list[str]:
 
 
 def encode_categories(table: Table, column: str, variables: list[str]) -> dict[str, np.ndarray]:
-    """For each variable, 1 in the rows with its word, NaN in empty ones, and otherwise 0."""
-    words, known = _words(table, column), [name.rpartition("=")[2] for name in variables]
-    if (unseen := words.notna() & ~words.isin(known)).any():
+    """For each variable, 1 in the rows with its word and otherwise 0; NaN in empty rows, unless those are a value."""
+    codes, words = categories_of(table, column, _spelling)
+    known = [name.rpartition("=")[2] for name in variables]
+    channel = np.append(pd.Index(known).get_indexer(pd.Index(words)), -1)[codes]
+    if ANY_WORD in known:
+        is_marked = np.array([*(word in known or word not in ("0", "false") for word in words), False])[codes]
+        flags = [is_marked if word == ANY_WORD else channel == at for at, word in enumerate(known)]
+        return {name: flag.astype(np.float64) for name, flag in zip(variables, flags, strict=True)}
+    if (unseen := (codes >= 0) & (channel < 0)).any():
         row = int(unseen.argmax())
+        cause = "did not occur in the training period" if len(known) < MAX_FLAGS else "is new, or too rare for a flag"
         warnings.warn(
-            f"{table.name}, {table.place(row)}: {quote(table.columns[column][row])} in column {quote(column)} did not "
-            f"occur in the training period. It counts as none of {', '.join(known)} ({unseen.sum():,} such rows).",
+            f"{table.name}, {table.place(row)}: {quote(table.columns[column][row])} in column {quote(column)} {cause}. "
+            f"It counts as none of {listed(known)} ({unseen.sum():,} such rows).",
             stacklevel=3,
         )
-    return {name: np.where(words.isna(), np.nan, words == word) for name, word in zip(variables, known, strict=True)}
-
-
-def _words(table: Table, column: str) -> pd.Series:
-    codes, values = table.distinct(column)
-    spelled = [None if pd.isna(value) or is_missing(clean_name(value)) else _spelling(value) for value in values]
-    return pd.Series(pd.Categorical(spelled)[codes])
+    return {name: np.where(codes < 0, np.nan, channel == at) for at, name in enumerate(variables)}
 
 
 def _spelling(value: object) -> str:
     """Variables are matched without regard to spaces and hyphens, so only a sign, as in ``A-``, is kept apart."""
     word = re.sub(r"[\s_]|(?<=\w)-(?=\w)", "", plain_spelling(value))
+    word = "\N{ASTERISK OPERATOR}" if word == ANY_WORD else word
     return word.replace("-", "\N{MINUS SIGN}").replace("=", "\N{FULLWIDTH EQUALS SIGN}")

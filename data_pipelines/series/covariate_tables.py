@@ -10,7 +10,7 @@ import pandas as pd
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.categories import encode_categories, find_categories, trained_categories
 from data_pipelines.series.grid import FEW, Stamps, snap
-from data_pipelines.series.layouts import NODE_HEADINGS, with_file_names
+from data_pipelines.series.layouts import NODE_HEADINGS
 from data_pipelines.series.period import MONTHLY, parse_period
 from data_pipelines.series.repeats import one_row_each
 from data_pipelines.series.series import Series, is_among
@@ -20,9 +20,11 @@ from data_pipelines.series.user_files import MAX_READINGS
 from data_pipelines.tables.dates import looks_like_date
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.joining import file_names, join_tables
-from data_pipelines.tables.numbers import find_decimal, holds_words, read_numbers
+from data_pipelines.tables.kinds import categories_of, input_kind
+from data_pipelines.tables.node_columns import with_node_column
+from data_pipelines.tables.numbers import find_decimal, read_numbers
 from data_pipelines.tables.reading import Sources, read_tables
-from data_pipelines.tables.table import Table, fold, quote
+from data_pipelines.tables.table import TEXT, Table, fold, quote
 from data_pipelines.tables.time_columns import beside
 from data_pipelines.tables.times import TIME_HEADINGS, as_numbers, expect_numbers, find_times, read_times
 
@@ -74,6 +76,7 @@ class CovariateReader:
         known = [*TIME_HEADINGS, *map(str, self.format.time_columns)]
         alike: dict[frozenset[str], list[Table]] = {}
         for table in read_tables(sources, replace(self.format, header_line=None), self.role, known, narrowest=1):
+            table = with_node_column(table, self.format, self.series.nodes)
             alike.setdefault(frozenset(map(fold, table.columns)) - {""}, []).append(table)
         found = [each for parts in alike.values() for each in self._variables(self._joined(parts))]
         if (twice := pd.Index([fold(each.name) for each in found]).duplicated()).any():
@@ -88,21 +91,26 @@ class CovariateReader:
         wanted = len(parts) > 1 if self.format.node_from_file is None else self.format.node_from_file
         if not wanted or self._node_column(table) or any(part.path is None for part in parts):
             return table
-        return table if set(self.series.nodes).isdisjoint(file_names(parts)) else with_file_names(table, parts)
+        names = file_names(parts, self.format, self.series.nodes)
+        if set(self.series.nodes).isdisjoint(names):
+            return table
+        nodes = pd.Series(names, dtype=TEXT).repeat(list(map(len, parts))).reset_index(drop=True)
+        return replace(table, columns=table.columns | {"node": nodes})
 
     def _node_column(self, table: Table) -> str | None:
-        return table.find([self.format.node_column or "node", *NODE_HEADINGS])
+        return table.find([self.format.node_heading, *NODE_HEADINGS])
 
     def _variables(self, table: Table) -> list[Covariate]:
         stamps, names, others = self._stamps(table)
         places, width = self._places(table, stamps.nodes, names)
         times = self._snapped(stamps)
         steps, distinct = times.factorize(sort=True)
-        words = [name for name in others if holds_words(table.columns[name])]
+        words = [name for name in others if not self._is_number(table, name)]
         are_days = isinstance(stamps.times, pd.DatetimeIndex) and (stamps.times == stamps.times.normalize()).all()
         period = self._period(stamps.times if are_days else distinct, are_days)
         # In a list of holidays, words are the days' names.
-        is_list = are_days and (period is None or (len(words) == len(others) and not _mostly_filled(stamps.times)))
+        is_calendar = are_days and _mostly_filled(stamps.times)
+        is_list = are_days and (period is None or (len(words) == len(others) and not is_calendar))
         categories = self._categories(stamps, others if self.trained else words * (not is_list))
         columns = [name for name in others if name not in words and name not in categories]
         count = len(columns) + sum(map(len, categories.values()))
@@ -119,15 +127,25 @@ class CovariateReader:
         if not numbers and not are_days:
             raise DataError(f"{table.name} has no column of numbers or of categories, and is no list of dates.")
         if not numbers:
-            numbers, period = {HOLIDAY: np.ones(len(table))}, None
+            numbers, period = {HOLIDAY: _listed_days(table, words if is_calendar else [])}, None
         elif notes := sorted(set(words) - set(categories)):
-            warnings.warn(f"{table.name}: left out {quote(', '.join(notes))}: words, not numbers.", stacklevel=4)
+            warnings.warn(
+                f"{table.name}: left out {quote(', '.join(notes))}: free text, dates, or one word.", stacklevel=4
+            )
 
         rule = "mean" if self.format.rule == "sum" else self.format.rule  # A sum of temperatures would mean nothing.
         step, node, rows = one_row_each(stamps, steps[stamps.codes], names, np.stack(list(numbers.values()), 1), rule)
         values, wanted = np.full((len(numbers), len(distinct), width), np.nan), places[node] >= 0
         values[:, step[wanted], places[node[wanted]]] = rows[wanted].T
         return [Covariate(table.name, name, distinct, x, period) for name, x in zip(numbers, values, strict=True)]
+
+    def _is_number(self, table: Table, column: str) -> bool:
+        """A model reads each column as the type that it had in training. ``HOLIDAY`` may come from days' names."""
+        if self.trained is not None and trained_categories(column, self.trained):
+            return False
+        if fold(column) != HOLIDAY and fold(column) in map(fold, self.trained or ()):
+            return True
+        return input_kind(table, column) == "number"
 
     def _stamps(self, table: Table) -> tuple[Stamps, list[str], list[str]]:
         """The rows' times and nodes, the nodes' names, and the headings of the other columns."""
@@ -193,6 +211,12 @@ class CovariateReader:
             columns = [] if self.format.first_reader else columns
             found = {name: find_categories(stamps.table, name, training, stamps.nodes) for name in columns}
         return {name: variables for name, variables in found.items() if variables}
+
+
+def _listed_days(table: Table, words: list[str]) -> np.ndarray:
+    """1 for each row; but a calendar, which has a row for every day, lists only the days that have some ``words``."""
+    marks = [categories_of(table, name)[0] >= 0 for name in words]
+    return np.any([mark for mark in marks if not mark.all()] or [np.ones(len(table))], axis=0).astype(np.float64)
 
 
 def _mostly_filled(days: pd.Index) -> bool:

@@ -74,6 +74,9 @@ def with_known(
     With the columns that a model was ``trained`` on, it gives those, and a few rows need not show their period.
     Without, words get the categories of the first ``train_steps`` steps.
     """
+    if trained is None and horizon > len(series.times):
+        steps = f"{len(series.times):,} steps"
+        raise DataError(f"The series has {steps}: too few to train with dataset.horizon={horizon}. Lower it.")
     names = None if trained is None else [column.name for column in trained]
     reader = CovariateReader(series, "known", format, sentinels, train_steps or training_steps(series.times), names)
     found, step = reader.read(known), period_length(series.period)

@@ -9,11 +9,12 @@ import pandas as pd
 import torch
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.graphs.columns import features_of, fit_columns, is_note
+from data_pipelines.graphs.columns import features_of, fit_columns
 from data_pipelines.graphs.user_files import read_nodes
 from data_pipelines.series.series import Places, Series
 from data_pipelines.series.user_files import NODE_HEADINGS
 from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.kinds import kind_of
 from data_pipelines.tables.numbers import find_decimal, read_numbers
 from data_pipelines.tables.reading import Sources
 from data_pipelines.tables.table import Table, fold, listed, quote
@@ -26,9 +27,11 @@ def node_names(nodes: Sources, format: TableFormat) -> list[str]:
     return _read(nodes, format)[2]
 
 
-def _read(nodes: Sources, format: TableFormat) -> tuple[Table, str, list[str], np.ndarray]:
-    headings = [str(format.node_column or "node"), *NODE_HEADINGS, "name"]
-    return read_nodes(nodes, replace(format, header_line=None, node_column=None), [], headings)
+def _read(source: Sources, format: TableFormat, nodes: Sequence[str] = ()) -> tuple[Table, str, list[str], np.ndarray]:
+    """One heading or position of the series' nodes need not be that of this table, but several must."""
+    several = format.node_column if len(format.node_columns) > 1 else None
+    headings = [format.node_heading, *NODE_HEADINGS, "name"]
+    return read_nodes(source, replace(format, header_line=None, node_column=several), [], headings, nodes)
 
 
 def with_places(series: Series, nodes: Sources, format: TableFormat, partial: bool = False) -> Series:
@@ -36,7 +39,7 @@ def with_places(series: Series, nodes: Sources, format: TableFormat, partial: bo
 
     A ``partial`` table is expected to lack some nodes.
     """
-    table, key, names, rows = _read(nodes, format)
+    table, key, names, rows = _read(nodes, format, series.nodes)
     found = pd.Index(names).get_indexer(pd.Index(series.nodes))
     if (found < 0).all():
         hint = did_you_mean(series.nodes[0], names)
@@ -45,10 +48,10 @@ def with_places(series: Series, nodes: Sources, format: TableFormat, partial: bo
         lacking = listed([name for name, row in zip(series.nodes, found, strict=True) if row < 0])
         warnings.warn(f"{table.name} has no row for {lacking}: they get no features and no place.", stacklevel=2)
 
-    chosen = sorted((name for name in table.columns if name not in ("", key) and not is_note(table, name)), key=fold)
-    columns = fit_columns(table, chosen, format.decimal)
+    chosen = [name for name in table.columns if name not in ("", key) and kind_of(table, name) != "text"]
+    columns = fit_columns(table, sorted(chosen, key=fold), format)
     known, rows = torch.from_numpy(found >= 0)[:, None], rows[found]
-    features = features_of(table, columns, format.decimal)[rows] * known
+    features = features_of(table, columns, format)[rows] * known
     coordinates, on_earth = _coordinates(table, format)
     placed = None if coordinates is None else torch.from_numpy(coordinates[rows]).where(known, torch.nan)
     return replace(series, places=Places(table.name, features, placed, on_earth))

@@ -15,7 +15,8 @@ from data_pipelines.series.grid import snap
 from data_pipelines.series.series import Edges
 from data_pipelines.series.times import grid_steps, is_open
 from data_pipelines.tables.format import AS_FOUND, TableFormat
-from data_pipelines.tables.numbers import find_decimal, holds_notes, read_numbers
+from data_pipelines.tables.node_columns import with_end_columns
+from data_pipelines.tables.numbers import Marks, find_decimal, holds_notes, read_numbers
 from data_pipelines.tables.reading import Sources, read_table
 from data_pipelines.tables.table import Table, fold, quote
 from data_pipelines.tables.time_columns import beside, first_cell
@@ -49,7 +50,7 @@ def read_edges(
         return no_edges()
     table = _without_headings(edges, nodes, format) if format.header_line == 0 else None
     if table is None:
-        table = read_table(edges, replace(format, header_line=None), "edges", [*SOURCES, *TARGETS])
+        table = _read_list(edges, format, "edges")
     known = _Nodes(nodes, series_name)
     ends = [column for column in (table.find(SOURCES), table.find(TARGETS)) if column]
     step = None
@@ -67,6 +68,10 @@ def read_edges(
     return found if step is None else replace(found, step=torch.from_numpy(step[order]))
 
 
+def _read_list(source: Sources, format: TableFormat, role: str) -> Table:
+    return with_end_columns(read_table(source, replace(format, header_line=None), role, [*SOURCES, *TARGETS]), format)
+
+
 def _without_headings(edges: Sources, nodes: Sequence[str], format: TableFormat) -> Table | None:
     """A matrix whose rows and columns are the nodes 1, 2, …, or a list; None if the file has headings after all."""
     table = read_table(edges, format, "edges")
@@ -79,12 +84,12 @@ def _without_headings(edges: Sources, nodes: Sequence[str], format: TableFormat)
         raise DataError(f"{table.name} is a matrix of {len(table):,} nodes, and the data have {len(nodes):,}.")
     if len(table.columns) > 3 or len(table) - 1 == len(nodes) <= len(table.columns):
         return None
-    return replace(table, columns=dict(zip(("source", "target", "weight"), table.columns.values(), strict=False)))
+    return table.mapped(lambda columns: dict(zip(("source", "target", "weight"), columns.values(), strict=False)))
 
 
 def read_pairs(pairs: Sources, nodes: Sequence[str], format: TableFormat, owner: str) -> Tensor:
     """``[2, rows]`` positions among ``nodes``, from the columns ``source`` and ``target``. ``owner`` has the nodes."""
-    table = read_table(pairs, replace(format, header_line=None), "pairs", [*SOURCES, *TARGETS])
+    table = _read_list(pairs, format, "pairs")
     ends = [column for column in (table.find(SOURCES), table.find(TARGETS)) if column]
     if len(ends) < 2 or not len(table):
         raise DataError(f"{table.name} needs the headings source and target, and rows below them.")
@@ -179,6 +184,9 @@ def _read_matrix(table: Table, known: _Nodes, format: TableFormat) -> tuple[np.n
     headings = [name for name in table.columns if name not in unused]
     forms = "a list with the headings source and target, or a square matrix with the nodes' names as headings"
     if not headings or len(headings) != len(table):
+        for row in [0, len(table) - 1] * (len(table) == len(headings) + 1):
+            if table.kind_of_row(row):
+                raise table.cell_error(row, "the matrix has one row too many")
         shape = f"{len(table)} rows below {quote(', '.join(table.columns))}"
         raise DataError(f"{table.name} has {shape}. Edges are {forms}.")
     columns = known.names.get_indexer(pd.Index(headings))
@@ -204,7 +212,7 @@ def _names_rows(table: Table, column: str) -> bool:
     return matches == len(cells) if column == "" else matches > len(cells) / 2
 
 
-def _read_weights(table: Table, column: str, decimal: str) -> np.ndarray:
+def _read_weights(table: Table, column: str, decimal: Marks) -> np.ndarray:
     weights = read_numbers(table, column, decimal, np.float32)
     if (weights < 0).any():
         row = np.argmax(weights < 0)

@@ -22,7 +22,7 @@ from data_pipelines.tables.table import TEXT, TOTAL, Table, check_size, fold, na
 Row = tuple[int, list[str]]  # The line on which a row ends, and its cells.
 SAMPLE_ROWS = 100
 _BLOCK = 8 * 2**20
-_NUMERIC = re.compile(r"[ +-]*\d[\d \xa0\u202f.,:/+TZe-]*")
+_NUMERIC = re.compile(r"[ +($€£¥-]*\d[\d \xa0\u202f.,:/+TZe-]*[$€£¥%)]*")
 
 
 def read_delimited(path: Path, format: TableFormat, known: Iterable[str], narrowest: int) -> Table:
@@ -32,13 +32,15 @@ def read_delimited(path: Path, format: TableFormat, known: Iterable[str], narrow
     def rows(separator: str, after: int, size: int = -1) -> Iterator[Row]:
         """The rows that are not empty. Python's reader is slow, but unlike pyarrow's it counts lines."""
         codec = "utf-8-sig" if encoding == "utf-8" else encoding
-        with io.TextIOWrapper(pa.input_stream(path), codec, "replace", newline="") as text, suppress(csv.Error):
+        text = io.TextIOWrapper(pa.input_stream(path), codec, "surrogateescape", newline="")
+        with text, suppress(csv.Error):
             reader = csv.reader(text if size < 0 else io.StringIO(text.read(size), newline=""), delimiter=separator)
             for cells in reader:
-                if re.search("[\0\N{REPLACEMENT CHARACTER}]", joined := "".join(cells)):
+                if faulty := re.search("[\0\udc80-\udcff]", joined := "".join(cells)):
                     raise DataError(
-                        f"{path}, line {reader.line_num}: this is not {format.encoding or 'UTF-8'} text. Save the "
-                        "file as CSV UTF-8, or name its encoding, such as dataset.encoding=cp1252 or utf-16."
+                        f"{path}, line {reader.line_num}: this is not {format.encoding or 'UTF-8'} text, as it has "
+                        f"the byte {ord(faulty[0]) % 256:#04x}. Save the file as CSV UTF-8, or name its encoding, "
+                        "such as dataset.encoding=cp1252 or utf-16."
                     )
                 if reader.line_num > after and joined.strip():
                     yield reader.line_num, cells

@@ -14,7 +14,8 @@ def read_parquet(path: Path) -> Table:
     with pyarrow.parquet.ParquetFile(path) as file:
         rows, columns = file.metadata.num_rows, file.metadata.num_columns
         check_size(str(path), cells=rows * columns, columns=columns)
-        return read_frame(file.read().to_pandas(split_blocks=True), str(path))  # pandas restores a saved index.
+        frame = file.read().to_pandas(split_blocks=True, integer_object_nulls=True)  # pandas restores a saved index.
+        return read_frame(frame, str(path))
 
 
 def read_frame(frame: pd.DataFrame, name: str) -> Table:
@@ -34,7 +35,9 @@ def typed(cells: pd.Series) -> pd.Series:
         return cells.dt.to_timestamp()
     if cells.dtype == object or isinstance(cells.dtype, pd.CategoricalDtype):
         try:
-            cells = pa.array(cells.astype(object), from_pandas=True).to_pandas()
+            array = pa.array(cells.astype(object), from_pandas=True)
+            # As floats, integers beside a gap would lose their last digits.
+            cells = array.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get if array.null_count else None)
         except (pa.ArrowException, OverflowError):  # Text and numbers in one column.
             cells = cells.astype(TEXT)
     return cells.astype(TEXT).fillna("") if pd.api.types.infer_dtype(cells) == "string" else cells

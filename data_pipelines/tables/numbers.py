@@ -1,4 +1,4 @@
-"""Reads columns of numbers, with a decimal point or a decimal comma."""
+"""Reads columns of numbers, each file with its own decimal mark."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,56 +14,113 @@ from data_pipelines.tables.table import TEXT, Table, quote
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "–", "—")
 _SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 _THOUSANDS = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}
+# The second form of groups is India's: 12,34,567.
 _NUMBER = {
-    mark: rf"[+\-−]?((\d+|[1-9]\d?\d?({thousands}\d\d\d)+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
+    mark: rf"[+-]?(([0-9]+|[1-9][0-9]{{0,2}}({thousands}[0-9]{{3}})+|[1-9][0-9]?({thousands}[0-9]{{2}})+{thousands}"
+    rf"[0-9]{{3}})([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][+-]?[0-9]+)?"
     for mark, thousands in _THOUSANDS.items()
 }
+ANY_NUMBER = f"({'|'.join(_NUMBER.values())})"
+_CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|AUD|CAD|SEK|NOK|DKK|PLN|BRL|MXN|Rs\.?|kr\.?|zł"
+_AMOUNT = (
+    rf"^(?P<sign>[+(-]?)\pZ*(?P<before>{_CURRENCY})?\pZ*(?P<inner>[+(-]?)\pZ*"
+    rf"(?P<digits>[.,]?[0-9](?:[0-9.,{_SPACES}]*[0-9])?\.?(?:[eE][+-]?[0-9]+)?)(?P<end>[)-]?)"
+    rf"(?P<after>\pZ*(?:%|{_CURRENCY}|[\pL°℃℉][\pL/²³]{{0,9}}[23.]?))?(?P<last>[)-]?)$"
+)
+_NO_UNIT = r"st|nd|rd|th|[A-JLN-Z]"  # Right after the digits, these make a rank or a code: 3rd, 12B.
+# East Asian keyboards type these in full width.
+_PLAIN = {ord(plain) + 0xFEE0: plain for plain in "0123456789.,+-%"} | {ord("\N{MINUS SIGN}"): "-"}
+
+Marks = tuple[str, ...]
+"""The decimal mark of each of a table's files."""
 
 
-def find_decimal(table: Table, columns: Sequence[str], given: str | None) -> str:
-    """The decimal mark of ``columns``: that of their first number which can be read in one way only."""
-    doubtful: list[tuple] = []
-    for cells in (table.columns[name] for name in columns if not given and table.columns[name].dtype == TEXT):
-        if not len(marked := cells[cells.str.contains("[.,]")]):
+def find_decimal(table: Table, columns: Sequence[str], given: str | None) -> Marks:
+    """In each file, the mark of the first number of ``columns`` which can be read in one way only."""
+    files = table.parts or (table,)
+    found = [_shown_mark(file, columns, given) for file in files]
+    shown = {(file.separator, mark) for file, (mark, _) in zip(files, found, strict=True)}
+    marks = []
+    for file, (mark, doubts) in zip(files, found, strict=True):
+        for row, text in doubts:
+            # Files that are written alike may vouch for decimals, but never make a number a thousand times larger.
+            mark, other = ",." if "," in text else ".,"
+            if (file.separator, mark) not in shown or (file.separator, other) in shown:
+                way = """Name the decimal mark with dataset.decimal=. or "dataset.decimal=','"."""
+                raise file.error(row, f"the mark in {quote(text)} could set off decimals or thousands. {way}")
+        marks.append(mark or ".")
+    return tuple(marks)
+
+
+def _shown_mark(file: Table, columns: Sequence[str], given: str | None) -> tuple[str | None, list[tuple]]:
+    """The mark that is given or shown; or None, and a row and a number from each column that leaves it in doubt."""
+    # A mark that was given for a spreadsheet's export does not bind a comma-separated file that shows another.
+    if given and not given == file.separator == ",":
+        return given, []
+    doubts: list[tuple] = []
+    for cells in (file.columns[name] for name in columns if name in file.columns):
+        if cells.dtype != TEXT or not len(marked := cells[cells.str.contains("[.,\uff0e\uff0c]")]):
             continue
-        for part in (marked.head(100).str.strip(), marked.str.strip()):  # The first few nearly always settle it.
-            point, comma = (part.str.fullmatch(_NUMBER[mark]) for mark in ".,")
+        for part in (marked.head(100), marked):  # The first few nearly always settle it.
+            digits = amounts(part)["number"]
+            point, comma = (digits.str.fullmatch(_NUMBER[mark]) for mark in ".,")
             if len(clear := point[point != comma]):
-                return "." if clear.iloc[0] else ","
+                return "." if clear.iloc[0] else ",", []
         # Where commas part the cells, nobody writes thousands with a point.
-        doubtful += part[point & part.str.contains("," if table.separator in (",", None) else "")].head(1).items()
-    for row, text in doubtful:
-        way = """Name the decimal mark with dataset.decimal=. or "dataset.decimal=','"."""
-        raise table.error(row, f"the mark in {quote(text)} could set off decimals or thousands. {way}")
-    return given or "."
+        doubts += digits[point & digits.str.contains("," if file.separator in (",", None) else "[.,]")].head(1).items()
+    return (given, []) if given else (None, doubts)
 
 
-def read_numbers(table: Table, column: str, decimal: str, dtype: type = np.float64) -> np.ndarray:
+def read_numbers(table: Table, column: str, marks: Marks, dtype: type = np.float64) -> np.ndarray:
     """A column's numbers, with NaN for empty cells. None is too large for a float32."""
-    cells = table.columns[column]
-    if cells.dtype == TEXT:
-        cells = _from_text(table, column, decimal)
-    elif cells.dtype.kind not in "biuf" and pd.api.types.infer_dtype(cells) not in ("decimal", "boolean", "empty"):
-        raise DataError(f'{table.name}: column "{column}" holds {cells.dtype}, not numbers. Leave it out.')
+    pieces, units = [], []
+    for file, mark in zip(table.parts or (table,), marks, strict=True):
+        cells, unit = file.columns.get(column), ""
+        if cells is None:
+            cells = pd.Series(np.nan, range(len(file)))
+        elif cells.dtype == TEXT:
+            cells, unit = _from_text(file, column, mark)
+        elif cells.dtype.kind not in "biuf" and pd.api.types.infer_dtype(cells) not in ("decimal", "boolean", "empty"):
+            raise DataError(f'{table.name}: column "{column}" holds {cells.dtype}, not numbers. Leave it out.')
+        if (units := units + [unit] * bool(unit)) and units[-1] != units[0]:
+            cause = f'column "{column}" is in {unit}, and in an earlier file in {units[0]}. Convert them to one unit.'
+            raise file.error(0, cause)
+        pieces.append(cells.to_numpy(np.float64, na_value=np.nan))
     with np.errstate(over="ignore"):
-        numbers: np.ndarray = cells.to_numpy(np.float64, na_value=np.nan).astype(dtype)
+        numbers: np.ndarray = np.concatenate(pieces).astype(dtype, copy=False)
     for row in np.flatnonzero(np.abs(numbers) > np.finfo(np.float32).max):
         cause = f'{quote(table.columns[column][row])} in column "{column}" is too large.'
         raise table.error(row, f"{cause} Correct it, or leave it empty.")
     return numbers
 
 
+def amounts(cells: pd.Series) -> pd.DataFrame:
+    """Parts texts such as ``($1,409.50)`` into a signed ``number`` and a ``unit``. Other texts stay as the number."""
+    cells = cells.str.strip()
+    if (unusual := cells.str.contains(f"[{''.join(map(chr, _PLAIN))}]")).any():
+        cells = cells.mask(unusual, cells[unusual].str.translate(_PLAIN))
+    found = pc.extract_regex(pa.array(cells, pa.large_string()), _AMOUNT)
+    sign, before, inner, digits, end, after, last = (
+        pd.Series(pc.struct_field(found, at), cells.index, TEXT).fillna("") for at in range(7)
+    )
+    signs = sign + inner + "0" + end + last
+    valid = (digits != "") & signs.isin(["0", "+0", "-0", "0-", "(0)"]) & ~after.str.fullmatch(_NO_UNIT)
+    number = digits.mask(~signs.isin(["0", "+0"]), "-" + digits).where(valid, cells)
+    unit = (before + after).str.replace(r"\pZ|\.$", "", regex=True).str.replace(r"(\pL{3})s$", r"\1", regex=True)
+    return pd.DataFrame({"number": number, "unit": unit.where(valid, "")})
+
+
+def is_currency(units: pd.Series) -> pd.Series:
+    return units.str.fullmatch(f"({_CURRENCY})")
+
+
 def holds_notes(cells: pd.Series) -> bool:
     """Whether a column has words, and no cell that even starts like a number."""
-    return cells.dtype == TEXT and not cells.str.match(r"\W*\d").any() and len(_filled(cells)) > 0
+    return cells.dtype == TEXT and not cells.str.match(rf"({_CURRENCY})?[^\pL]*\pN").any() and len(filled(cells)) > 0
 
 
 def holds_words(cells: pd.Series) -> bool:
-    """Whether most of a column's filled cells are no numbers. A few among numbers are mistakes."""
-    if cells.dtype != TEXT:
-        return False
-    filled = _filled(cells)
-    return 2 * filled.str.fullmatch(f"({'|'.join(_NUMBER.values())})").sum() < len(filled)
+    return cells.dtype == TEXT and 2 * filled(cells).str.fullmatch(ANY_NUMBER).sum() < len(filled(cells))
 
 
 def is_missing(text: str) -> bool:
@@ -71,21 +128,35 @@ def is_missing(text: str) -> bool:
     return text.lower() in _MISSING and text.lower() != "none"
 
 
-def _filled(cells: pd.Series) -> pd.Series:
+def filled(cells: pd.Series) -> pd.Series:
+    """The cells of a column of text that would be a number or a fault, and no gap."""
     cells = cells.str.strip()
     return cells[~cells.str.lower().isin(_MISSING)]
 
 
-def _from_text(table: Table, column: str, decimal: str) -> pd.Series:
-    plain = pa.array(table.columns[column])
+def _from_text(file: Table, column: str, decimal: str) -> tuple[pd.Series, str]:
+    """The numbers, and the unit that is written beside them. 12 % is 0.12, as it is in a workbook."""
+    plain = pa.array(file.columns[column])
     if decimal == "." or not pc.any(pc.match_substring(plain, ".")).as_py():
         with suppress(pa.ArrowInvalid):  # Plain numbers need none of the patterns below, which are far slower.
             plain = pc.if_else(pc.equal(plain, ""), None, pc.replace_substring(plain, decimal, "."))
-            return plain.cast("float64").to_pandas()
-    cells = _filled(table.columns[column])
-    number = _NUMBER[decimal].replace(r"\d", "[0-9]")  # Arrow reads no other script's digits.
-    for row, text in cells[~cells.str.fullmatch(f"({number}|(?i:[+-]?(nan|inf|infinity)))")].items():
-        cause = f"{quote(text)} in column \"{column}\" is not a number with the decimal mark '{decimal}'."
-        raise table.cell_error(row, f"{cause} Correct it, or leave the cell empty.")
-    cells = cells.str.replace(_THOUSANDS[decimal], "", regex=True).str.replace("−", "-")
-    return cells.str.replace(decimal, ".").astype("float64[pyarrow]").reindex(range(len(table)))
+            return plain.cast("float64").to_pandas(), ""
+    cells, rows = filled(file.columns[column]), range(len(file))
+    if (flags := cells.str.lower()).isin(["true", "false"]).all():
+        return (flags == "true").astype(np.float64).reindex(rows), ""
+    number, units = (part for _, part in amounts(cells).items())
+    for row in cells.index[~number.str.fullmatch(f"({_NUMBER[decimal]}|(?i:[+-]?(nan|inf|infinity)))")]:
+        cause = f"{quote(cells[row])} in column \"{column}\" is not a number with the decimal mark '{decimal}'."
+        raise file.cell_error(row, f"{cause} Correct it, or leave the cell empty.")
+    number = number.str.replace(_THOUSANDS[decimal], "", regex=True).str.replace(decimal, ".")
+    values = number.astype("float64[pyarrow]").astype(np.float64)
+    # Zero is the same in every unit, and a price is often typed without its sign.
+    stated = units[values != 0]
+    if is_currency(stated[stated != ""]).all():
+        stated = stated[stated != ""]
+    unit = str(stated.value_counts(sort=False).idxmax()) if len(stated) else ""
+    for row in stated.index[stated != unit]:
+        usual = quote(cells[(stated == unit).idxmax()])
+        cause = f'{quote(cells[row])} in column "{column}" is not a number in the unit of the others, such as {usual}.'
+        raise file.cell_error(row, f"{cause} Write them all in one unit.")
+    return (values / 100 if unit == "%" else values).reindex(rows), unit

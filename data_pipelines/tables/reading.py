@@ -14,10 +14,10 @@ from data_pipelines.tables.delimited import read_delimited
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.frames import read_frame, read_parquet
 from data_pipelines.tables.joining import join_tables
-from data_pipelines.tables.table import Table, check_size, name_columns, plain_spaces
+from data_pipelines.tables.table import Table, check_size, name_columns
 from data_pipelines.tables.workbooks import WORKBOOK_SUFFIXES, read_workbook
 
-Source: TypeAlias = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame | pd.Series
 Sources: TypeAlias = Source | Sequence[Source]
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -43,7 +43,7 @@ def read_table(source: Sources, format: TableFormat, role: str, known: Iterable[
     """Reads ``source`` without interpreting its cells. The rows of several files follow each other.
 
     Args:
-        source: A DataFrame; a file, whose suffix tells its kind; ``book.xlsx:sheet``; a pattern such as
+        source: A DataFrame or a Series; a file, whose suffix tells its kind; ``book.xlsx:sheet``; a pattern such as
             ``data/*.csv``; or a list of these.
         format: The user's options.
         role: What the table holds, such as ``series``, for messages.
@@ -62,6 +62,8 @@ def read_tables(
         raise DataError(f"The list of {role} files is empty.")
     tables, cells = [], 0
     for number, each in enumerate(sources, 1):
+        if isinstance(each, pd.Series):
+            each = each.to_frame("value" if each.name is None else each.name)
         if isinstance(each, pd.DataFrame):
             found: Iterable[Table] = [read_frame(each, f"The {role} DataFrame" + f" {number}" * (len(sources) > 1))]
         elif isinstance(each, str | Path):
@@ -71,7 +73,7 @@ def read_tables(
             raise DataError(f"The {role} must be a path or a DataFrame, not {type(each).__name__}.")
         for table in found:
             check_size(f"The {role}", cells=(cells := cells + len(table) * len(table.columns)))
-            tables.append(table if format.first_reader else _with_plain_spaces(table))
+            tables.append(_with_clean_headings(replace(table, reader_version=format.reader_version or 1)))
     return tables
 
 
@@ -115,6 +117,5 @@ def _read_file(path: Path, sheet: str | None, format: TableFormat, known: Sequen
     return [replace(table, path=path)]
 
 
-def _with_plain_spaces(table: Table) -> Table:
-    columns = name_columns(table.name, ((plain_spaces(heading), cells) for heading, cells in table.columns.items()))
-    return replace(table, columns=columns, exact_spaces=False)
+def _with_clean_headings(table: Table) -> Table:
+    return table.mapped(lambda columns: name_columns(table.name, ((table.clean(x), columns[x]) for x in columns)))

@@ -20,6 +20,7 @@ TEXT = pd.StringDtype("pyarrow")
 # What a spreadsheet would run as a formula, unless it is a plain number. An apostrophe keeps it text.
 FORMULA = re.compile(r"(?![+-][\d.]+\Z)'*[=+\-@\t\r]")
 TOTAL = re.compile(r"(?i)\W*((grand|sub)\W?)?(totals?|sum|summe|gesamt|average|avg|mean|mittelwert)\W*")
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]*)[.,]00?")
 _DATUM = re.compile(r"^\W*\d[\d\s.,:/+TZEe-]*$|\d{4}|\d:\d\d")
 
 
@@ -35,7 +36,9 @@ class Table:
         separator: The character that stood between the cells; None if the table was not text.
         path: The file that it was read from, if it was one; ``sheet`` is its sheet in a workbook.
         origin: For a table that is made of others, gives the table and the row that a row came from.
-        exact_spaces: Whether names that differ only in the kind of their spaces are different names.
+        parts: For a table that joins files or sheets, those in the order of its rows and under its headings.
+            Numbers and dates are read from them, since each may have a format of its own.
+        reader_version: As in ``TableFormat``. A saved model holds names as its own reader spelled them.
     """
 
     name: str
@@ -45,16 +48,20 @@ class Table:
     path: Path | None = None
     sheet: str | None = None
     origin: Callable[[int], tuple["Table", int]] | None = None
-    exact_spaces: bool = True
+    parts: tuple["Table", ...] = ()
+    reader_version: int = 1
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
     def derive(self, columns: dict[str, pd.Series], row_of: Callable[[int], int] = int) -> "Table":
         """A table of other ``columns``, whose messages point to this one's rows."""
-        return replace(
-            self, columns=columns, place=lambda row: self.place(row_of(row)), origin=lambda row: (self, row_of(row))
-        )
+        place, origin = (lambda row: self.place(row_of(row))), (lambda row: (self, row_of(row)))
+        return replace(self, columns=columns, place=place, origin=origin, parts=())
+
+    def mapped(self, change: Callable[[dict[str, pd.Series]], dict[str, pd.Series]]) -> "Table":
+        """The same rows, with the columns changed alike in the table and in each of its parts."""
+        return replace(self, columns=change(self.columns), parts=tuple(part.mapped(change) for part in self.parts))
 
     def error(self, row: int | np.integer, cause: str) -> DataError:
         return DataError(f"{self.name}, {self.place(int(row))}: {cause}")
@@ -98,7 +105,13 @@ class Table:
 
     def clean(self, value: object) -> str:
         """A cell as a name."""
-        return clean_name(value) if self.exact_spaces else plain_spaces(clean_name(value))
+        name = self.without_decimals(value)
+        return plain_spaces(name) if self.reader_version > 1 else name
+
+    def without_decimals(self, value: object) -> str:
+        """pandas writes a column of whole numbers as ``1002.0`` once it has had a gap. That is still ``1002``."""
+        name = clean_name(value)
+        return found[1] if self.reader_version > 2 and (found := _WHOLE.fullmatch(name)) else name
 
     def distinct(self, column: str) -> tuple[np.ndarray, pd.Series]:
         """Each row's code, and the value of each code in order of appearance. Empty cells have a code too."""
@@ -115,8 +128,20 @@ class Table:
         if "" in texts:
             row = np.argmax(codes == texts.index(""))
             raise self.cell_error(row, f'column "{column}" is empty. Give it a name, or delete the row.')
+        if self.reader_version > 2 and (rounded := _rounded(values)).any():
+            cause = f'the name {quote(values[rounded.argmax()])} in column "{column}" has been rounded to a float.'
+            raise self.error(np.argmax(codes == rounded.argmax()), f"{cause} Export the names as text or as integers.")
         positions, names = pd.factorize(np.array(texts, dtype=object), sort=True)
         return positions.astype(np.int32)[codes], names.tolist()
+
+
+def _rounded(names: pd.Series) -> np.ndarray:
+    """Marks the long numbers that have lost their last digits, so that several nodes may have become one."""
+    if names.dtype == TEXT:
+        return names.str.fullmatch(r"\s*\d[.,]\d+[eE]\+\d\d\s*").to_numpy(bool)
+    if names.dtype.kind != "f":
+        return np.zeros(len(names), bool)
+    return np.spacing(np.abs(names.to_numpy())) > 1
 
 
 def name_columns(name: str, columns: Iterable[tuple[object, pd.Series]]) -> dict[str, pd.Series]:

@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from data_pipelines.errors import DataError
 from data_pipelines.series.covariates import with_known, with_past
 from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import AS_FOUND
 
 DAYS = pd.date_range("2024-01-01", periods=20)
-SKY = ["Dry", "light rain", "dry", None] * 5
-FLAGS = [[1, 0], [0, 1], [1, 0], [-1, -1]] * 5
+SKY = ["Dry", "light rain", "dry", None] + ["dry", "light rain"] * 8
+FLAGS = [[1, 0], [0, 1], [1, 0], [-1, -1]] + [[1, 0], [0, 1]] * 8
 NAMES = ("sky=dry", "sky=lightrain")
 
 
@@ -24,8 +25,7 @@ def series():
 
 
 def test_known_words_become_a_flag_for_each_category(series):
-    with pytest.warns(UserWarning, match="lacks"):
-        known = with_known(series, pd.DataFrame({"date": DAYS, "sky": SKY}), 1, AS_FOUND).known
+    known = with_known(series, pd.DataFrame({"date": DAYS, "sky": SKY}), 1, AS_FOUND).known
     assert tuple(column.name for column in known.columns) == NAMES and shown(known.values[:, 0]) == FLAGS
     # A later table need not show them all, and may have a new one.
     later = pd.DataFrame({"date": DAYS[-2:], "Sky": ["Light_Rain", "hail"]})
@@ -65,3 +65,40 @@ def test_named_runs_of_holidays_stay_one_flag(series):
     days = DAYS[:4].append(DAYS[9:13]).append(DAYS[:4] + pd.Timedelta(days=100))
     known = with_known(series, pd.DataFrame({"date": days, "name": np.repeat(list("xyz"), 4)}), 1, AS_FOUND).known
     assert [column.name for column in known.columns] == ["holiday"] and known.values.sum() == 8
+
+
+@pytest.mark.parametrize("marks", [["x"] * 4, [1] * 4, ["New Year", "Fair", "Carnival", "Easter"]])
+def test_a_calendar_marks_only_the_days_that_have_a_word(series, marks):
+    marked = np.isin(range(20), [0, 4, 9, 19])
+    calendar = pd.DataFrame({"date": DAYS, "holiday": pd.Series(marks, np.flatnonzero(marked)).reindex(range(20))})
+    known = with_known(series, calendar.assign(wind=range(20)), 1, AS_FOUND).known
+    assert [column.name for column in known.columns] == ["holiday=*", "wind"]
+    assert known.values[:, 0, 0].tolist() == marked.tolist()
+    for none in (None, 0):
+        quiet = with_known(series, calendar.assign(holiday=none, wind=1), 1, AS_FOUND, trained=known.columns).known
+        assert quiet.values[:, 0, 0].tolist() == [0] * 20
+    # A model that was trained on a list of dates takes the calendar too, and so does one that saw no holiday.
+    listed = with_known(series, calendar[marked][["date"]], 1, AS_FOUND).known
+    assert with_known(series, calendar, 1, AS_FOUND, trained=listed.columns).known.values.equal(listed.values)
+    assert with_known(series, calendar, 1, AS_FOUND, train_steps=1).known.values.equal(listed.values)
+
+
+def test_words_beside_many_blanks_keep_their_own_flags(series):
+    table = pd.DataFrame({"date": DAYS, "offer": ["", "half", "", "free"] * 5})
+    known = with_known(series, table, 1, AS_FOUND).known
+    assert [column.name for column in known.columns] == ["offer=*", "offer=free", "offer=half"]
+    assert known.values[:4, 0].tolist() == [[0, 0, 0], [1, 0, 1], [0, 0, 0], [1, 1, 0]]
+    with pytest.warns(UserWarning, match="lacks"):  # as the runs of an earlier reader, which must resume
+        assert with_known(series, table, 1, replace(AS_FOUND, reader_version=2)).known.values[0].isnan().all()
+
+
+def test_a_covariate_keeps_the_type_that_it_had_in_training(series):
+    table = pd.DataFrame({"date": DAYS, "lane": ["3", "shut", "shut", "shut"] * 5, "wind": range(20)})
+    trained = with_known(series, table, 1, AS_FOUND).known.columns
+    assert with_known(series, table.assign(lane=3.0), 1, AS_FOUND, trained=trained).known.values[1, 0].tolist() == [
+        1,
+        0,
+        1,
+    ]
+    with pytest.raises(DataError, match='"calm" in column "wind" is not a number'):
+        with_known(series, table.assign(wind="calm"), 1, AS_FOUND, trained=trained)

@@ -123,3 +123,17 @@ def test_large_offsets_cost_no_digits(tmp_path):
     found = with_known(with_past(read_series(meter), meter, AS_FOUND), meter, 1, AS_FOUND)
     assert found.values[:, 0].tolist() == [[1000000001.5] * 2, [1000000002.5] * 2]
     assert found.known.values[:2].flatten().tolist() == [1000000001.5, 1000000002.5]
+
+
+def test_a_horizon_beyond_the_series_is_refused_before_its_times_are_made():
+    with pytest.raises(DataError, match=r"dataset\.horizon=1000000000000\b"):
+        with_known(series(), pd.DataFrame({"date": ["2024-10-27"]}), 10**12, BERLIN)
+
+
+def test_tables_by_store_serve_all_the_items_of_that_store():
+    format = TableFormat(node_column=["store", "item"], reader_version=3)
+    sales = read_series(pd.DataFrame(1.0, [0, 1], ["n/milk", "n/tea", "s/tea"]))
+    staff = pd.DataFrame({"time": [0, 0, 1, 1], "store": list("nsns"), "staff": [1, 2, 3, 4]})
+    assert with_past(sales, staff, format).values[..., 1].tolist() == [[1, 1, 2], [3, 3, 4]]
+    places = with_places(sales, pd.DataFrame({"store": ["s", "n"], "x": [5, 6], "y": 0}), format).places
+    assert places.coordinates[:, 0].tolist() == [6, 6, 5]

@@ -2,11 +2,13 @@ import gzip
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from data_pipelines.errors import DataError
 from data_pipelines.tables import table as limits
-from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.reading import names_file, read_table
 
 CLEAN = "time,Süd\n1,5\n2,6\n"
@@ -89,3 +91,35 @@ def test_tables_beyond_a_limit_are_refused(table_of, monkeypatch, limit):
     for content, name in [(CLEAN, "data.csv"), (pd.DataFrame({"a": [1], "b": 2}).to_parquet(), "data.pq")]:
         with pytest.raises(DataError, match="more than the limit of 1 "):
             table_of(content, name)
+
+
+def test_a_replacement_character_is_valid_text(table_of):
+    assert table_of("time,Z\ufffdrich\n1,\ufffd\n").columns["Z\ufffdrich"].tolist() == ["\ufffd"]
+    with pytest.raises(DataError, match="line 202: this is not UTF-8 text, as it has the byte 0xfc"):
+        table_of(b"time,a\n" + b"1,\xef\xbf\xbd\n" * 200 + b"2,\xfc\n")
+
+
+def test_whole_numbers_are_one_name_however_they_were_stored(table_of):
+    text = "time;1002.0\n" + "".join(f"0;{name}\n" for name in ["7.0", "7", "7,0", "007", "7.5", "7.50", "7.000"])
+    codes, names = table_of(text).names("1002")
+    assert [names[code] for code in codes] == ["7", "7", "7", "007", "7.5", "7.50", "7.000"]
+    # A model of an earlier reader has saved the names as they were written.
+    assert "7.0" in table_of(text, reader_version=2).names("1002.0")[1]
+
+
+def test_long_integers_keep_their_digits(tmp_path):
+    names = [2**53 + 1, 2**53 + 3]
+    gappy = pd.DataFrame({"node": pd.Series([*names, None], dtype=object), "a": 1})
+    pq.write_table(pa.table({"node": [*names, None], "a": [1] * 3}), tmp_path / "a.parquet")
+    whole, floats = pd.DataFrame({"node": names, "a": 1}), pd.DataFrame({"node": [5.0], "a": 1})
+    for source in (gappy, tmp_path / "a.parquet", [whole, floats], [whole, floats[["a"]]]):
+        table = read_table(source, AS_FOUND, "nodes")
+        assert [table.clean(name) for name in table.columns["node"][:2]] == ["9007199254740993", "9007199254740995"]
+    for rounded in (whole.astype(float), whole.assign(node="9.0072E+15"), whole.assign(node=2e7).astype("float32")):
+        with pytest.raises(DataError, match=r"row 1: the name .* has been rounded"):
+            read_table(rounded, AS_FOUND, "nodes").names("node")
+
+
+def test_a_pandas_series_is_a_table():
+    table = read_table(pd.Series([5, 6], pd.Index([1, 2], name="time")), AS_FOUND, "known")
+    assert {name: cells.tolist() for name, cells in table.columns.items()} == {"time": [1, 2], "value": [5, 6]}
