@@ -1,4 +1,7 @@
 # @package _global_
+task:
+  blend: true
+
 model:
   history: time
   aggr: mean

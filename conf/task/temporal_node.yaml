@@ -9,6 +9,7 @@ task:
   embedding: 32             # channels of a node's output, and of the head
   activity_features: true   # over events, the head reads each node's decayed counts
   robust: true              # a few far values cannot move the mean and deviation that scale the inputs
+  blend: null               # true, as for model=graphmamba: where a printed rule beats the network on validation, serve their blend
   dropout: 0.1              # in the head
 
 optimizer:

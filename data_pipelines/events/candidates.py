@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from data_pipelines.errors import DataError
 from data_pipelines.events.columns import Column, end_columns
@@ -23,6 +24,7 @@ class Candidates:
     source: tuple[np.ndarray, list[str]]
     target: tuple[np.ndarray, list[str]]
     time: np.ndarray | None
+    written: pd.Index | None = None
 
 
 def read_candidates(

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from data_pipelines.events.log import EventLog
+from data_pipelines.events.sequence import changes
 from data_pipelines.events.tally import Tally
 
 Kept = dict[str, tuple[Tensor, ...]]
+BESIDE = "beside_"
 
 
 class Counts:
@@ -17,7 +20,7 @@ class Counts:
 
     Args:
         log: The events.
-        rates: From 0 to 1.
+        rates: From 0 to 1. ``latest_partners`` needs a last one of 1.
         features: ``[events, channels]`` to be summed for each node too.
         timed: Whether an event decays from its own time on, and not from the end of its snapshot.
         earlier: What ``kept`` gave for the events before these.
@@ -33,6 +36,7 @@ class Counts:
     ) -> None:
         self._log, self._rates, self._earlier = log, torch.tensor(rates), earlier or {}
         self.nodes = len(log.nodes)
+        self.beside: Counts | None = None  # other counts of the same events, which are kept with these
         self._features = log.features[:, :0].float() if features is None else features
         self._ones = self._rates ** ((1 - log.phase) * timed)[:, None]
 
@@ -83,15 +87,23 @@ class Counts:
         return owner, keys & ((1 << 31) - 1)
 
     def latest_partners(self, nodes: Tensor, step: int, most: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The ``most`` latest partners of each node but itself: the node, the partner, and the snapshots since."""
+        """The ``most`` latest partners of each node but itself: the node, the partner, and the snapshots since.
+
+        Of one time, those with more events come first. Those that are still tied are all kept, or else none of them.
+        """
         owner, partner = self.partners(nodes, step)
+        owner, partner = (x[nodes[owner] != partner] for x in (owner, partner))
         age = step - self._of_pairs.times_before((nodes[owner] << 31) + partner, step).amax(1)
-        order = age.argsort(stable=True)
-        order = order[(nodes[owner] != partner)[order]]
-        owner, by_owner = owner[order].sort(stable=True)
-        kept = torch.arange(len(owner)) - torch.searchsorted(owner, owner) < most
-        order = order[by_owner[kept]]
-        return nodes[owner[kept]], partner[order], age[order]
+        distinct, place = partner.unique(return_inverse=True)
+        events = self.of_nodes(distinct, step)[:, :, 0, -1].sum(1)[place]
+        keys = [x.numpy() for x in (-events, age, owner)]
+        order = np.lexsort(keys)
+        starts = np.flatnonzero(changes(*(key[order] for key in keys)))
+        sizes = np.diff(starts, append=len(order))
+        ahead = np.repeat(starts + sizes, sizes) - np.searchsorted(keys[2][order], keys[2][order])
+        kept = torch.from_numpy(order[ahead <= most])
+        return nodes[owner[kept]], partner[kept], age[kept]
 
     def kept(self) -> Kept:
-        return {"nodes": self._of_nodes.latest, "pairs": self._of_pairs.latest}
+        beside = {} if self.beside is None else {BESIDE + name: x for name, x in self.beside.kept().items()}
+        return {"nodes": self._of_nodes.latest, "pairs": self._of_pairs.latest} | beside

@@ -53,4 +53,4 @@ def _split(table: np.ndarray) -> SplitLog:
     # The published draw is from a Python set, so it depends on the order in which the set was built.
     active = list(set(source[later].tolist()).union(set(target[later].tolist())))
     hidden = random.Random(HIDING_SEED).sample(active, int(HIDDEN_SHARE * len(numbers)))
-    return replace(data, hidden=torch.from_numpy(np.isin(numbers, hidden)), in_seconds=True)
+    return replace(data, hidden=torch.from_numpy(np.isin(numbers, hidden)), in_seconds=True, published=True)

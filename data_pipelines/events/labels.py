@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError, and_more, did_you_mean
 from data_pipelines.events.log import NO_ZONE, EventLog, TimeStyle, times_of
+from data_pipelines.events.ties import by_structure
 from data_pipelines.events.user_files import times_in
 from data_pipelines.graphs.columns import MissingLabels, classes_of, quantities_of
 from data_pipelines.graphs.user_files import label_columns
@@ -44,6 +46,16 @@ class Labelled:
     classes: tuple[str, ...]
     rule: tuple[str, Tensor] | None = None
     unlabelled: int = 0
+
+    def by_structure(self, test_start: int) -> Self:
+        """Over a log, with nodes whose numbers owe nothing to their names, nor to the steps from ``test_start`` on."""
+        if not isinstance(self.history, EventLog):
+            return self
+        moved = by_structure(self.history, int((self.history.step < test_start).sum()))
+        node = moved.node[self.node]
+        order = torch.from_numpy(np.lexsort((node.numpy(), self.step.numpy())))
+        rule = None if self.rule is None else (self.rule[0], self.rule[1][order])
+        return replace(self, history=moved.log, node=node[order], step=self.step[order], y=self.y[order], rule=rule)
 
 
 def label_events(

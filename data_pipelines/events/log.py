@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, and_more
-from data_pipelines.events.stray_times import after_long_gaps, few_of, usual_span
+from data_pipelines.events.stray_times import after_long_gaps, usual_span
 from data_pipelines.tables.table import quote
 
 MAX_EVENTS, MAX_PERIODS = 50_000_000, 1_000_000
@@ -79,6 +79,19 @@ class Rows:
     def only(self, kept: np.ndarray) -> Self:
         chosen = {key: getattr(self, key)[kept] for key in ("source", "target", "time", "features")}
         return replace(self, **chosen, written=None if self.written is None else self.written[kept])
+
+    def __add__(self, later: Self) -> Self:
+        """Both must be ``dated`` alike."""
+        return replace(
+            later,
+            source=np.append(self.source, later.source + len(self.source_names)),
+            source_names=[*self.source_names, *later.source_names],
+            target=np.append(self.target, later.target + len(self.target_names)),
+            target_names=[*self.target_names, *later.target_names],
+            time=np.append(self.time, later.time),
+            features=np.concatenate([self.features, later.features]),
+            written=None,
+        )
 
     def describe(self, row: int, cut: "Cut") -> str:
         """One event, as messages name it."""
@@ -198,6 +211,7 @@ class EventLog:
         step: ``[events]``, the snapshot of each. Some snapshots may have none.
         phase: ``[events]``, how far through its snapshot each is, from 0 to 1.
         features: ``[events, columns]``, in the precision that they came in; NaN is missing.
+        given: ``[events]``, the row that each had in its table.
     """
 
     ends: Tensor
@@ -208,10 +222,14 @@ class EventLog:
     columns: tuple[str, ...]
     nodes: Nodes
     cut: Cut
+    given: np.ndarray | None = field(default=None, compare=False, repr=False)
 
 
-def build_log(rows: Rows, cut: Cut, known: Nodes, first_step: int = 0) -> EventLog:
-    """``known`` are the nodes of earlier events, which keep their positions. The order of the rows changes nothing."""
+def build_log(rows: Rows, cut: Cut, known: Nodes, first_step: int = 0, by_name: bool = False) -> EventLog:
+    """``known`` are the nodes of earlier events, which keep their positions.
+
+    Simultaneous events keep the order of their rows. ``by_name`` gives one log for every order of the rows.
+    """
     if len(rows.time) > MAX_EVENTS:
         raise DataError(f"{rows.name} has more than the limit of {MAX_EVENTS:,} events. Use a part of it.")
     bipartite = known.is_target is not None
@@ -220,7 +238,7 @@ def build_log(rows: Rows, cut: Cut, known: Nodes, first_step: int = 0) -> EventL
     sides = np.arange(len(names)) >= len(rows.source_names)
     codes = 2 * pd.factorize(names, sort=True)[0] + (sides & bipartite)
     ends = np.stack([rows.source, len(rows.source_names) + rows.target])
-    order = np.lexsort((*rows.features.T, *codes[ends][::-1], rows.time))
+    order = np.lexsort((*rows.features.T, *codes[ends][::-1], rows.time) if by_name else (rows.time,))
     ends, time = ends[:, order], times_of(rows.time, rows.dated, cut.dated, rows.name)[order]
 
     position = np.concatenate([known.find(rows.source_names, False), known.find(rows.target_names, True)])
@@ -247,6 +265,7 @@ def build_log(rows: Rows, cut: Cut, known: Nodes, first_step: int = 0) -> EventL
         rows.columns,
         Nodes((*known.names, *names[example]), is_target),
         cut,
+        order,
     )
 
 
@@ -254,7 +273,7 @@ def new_log(rows: Rows, period: str | float | None, count: int | None, bipartite
     if not len(rows.time):
         raise DataError(f"{rows.name} has no events.")
     cut = Cut.of(rows, period, count)
-    log = build_log(rows, cut, Nodes.none(bipartite))
+    log = build_log(rows, cut, Nodes.none(bipartite), by_name=True)
     assert cut.span is not None
     time = times_of(rows.time, rows.dated, cut.dated, rows.name)
     if len(strays := np.flatnonzero((time < cut.span[0]) | (time > cut.span[1]))):
@@ -267,28 +286,20 @@ def new_log(rows: Rows, period: str | float | None, count: int | None, bipartite
     return log
 
 
-def without_strays(rows: Rows, cut: Cut, next_step: int | None) -> Rows:
-    """Leaves out a few events that lie far in the future, since a prediction is for the period after the last one.
+def long_pause(rows: Rows, cut: Cut, reached: float | None) -> str | None:
+    """Names the last event that follows a gap longer than the whole history before it, as 2205 does 2025.
 
-    ``next_step`` is the snapshot after those that were already read, if any were.
+    ``reached`` is where earlier events ended, if there were any.
     """
-    if cut.period is None or not len(rows.time):
-        return rows
+    if cut.span is None and cut.period is None:
+        return None
     order = rows.time.argsort(kind="stable")
     time = times_of(rows.time, rows.dated, cut.dated, rows.name)[order]
-    span = cut.span or (cut.origin, cut.origin + ASSUMED_PERIODS * cut.period)
-    jumps = after_long_gaps(time, span, None if next_step is None else cut.origin + next_step * cut.period)
-    if not len(jumps):
-        return rows
-    end = min(jumps[jumps >= len(time) - few_of(len(time))], default=len(time))
-    first = jumps[-1] if end == len(time) else end
-    result = "The prediction is for the time after it." if end == len(time) else "It is left out."
-    warnings.warn(
-        f"{rows.name}: {rows.describe(order[first], cut)}{and_more(len(time) - first)} follows a gap that is longer "
-        f"than the whole history before it. {result} If its time is a mistake, correct it.",
-        stacklevel=2,
-    )
-    return rows.only(order[:end])
+    span = cut.span or (cut.origin, cut.origin + ASSUMED_PERIODS * (cut.period or 0))
+    if not len(jumps := after_long_gaps(time, span, reached)):
+        return None
+    event = f"{rows.describe(order[jumps[-1]], cut)}{and_more(len(time) - jumps[-1])}"
+    return f"{rows.name}: {event} follows a gap that is longer than the whole history before it."
 
 
 def split_by_time(step: Tensor, what: str) -> dict[str, range]:

@@ -24,8 +24,8 @@ def batches(count: int) -> list[slice]:
 
 
 def random_contest(data: SplitLog, part: str) -> Contest:
-    """Each event's source, with any target of the log. The draws are DyGLib's own."""
-    return _with_random_targets(data, data.rows(part), data.log.ends.numpy(), SEEDS[part])
+    """Each event's source, with any target that is known by the end of its part. The draws are DyGLib's own."""
+    return _with_random_targets(data, data.rows(part), data.known_ends(part), SEEDS[part])
 
 
 def new_node_contest(data: SplitLog, part: str) -> Contest:
@@ -52,7 +52,7 @@ def earlier_pair_contest(data: SplitLog, part: str, inductive: bool) -> Contest:
     """
     (source, target), time, rows = data.log.ends.numpy(), data.log.time.numpy(), data.rows(part)
     nodes, generator = len(data.log.nodes), np.random.default_rng(SEEDS[part])
-    keys, sources, targets = source * nodes + target, np.unique(source), np.unique(target)
+    keys, (sources, targets) = source * nodes + target, map(np.unique, data.known_ends(part))
     firsts = np.sort(np.unique(keys, return_index=True)[1])
     pairs, since = keys[firsts], time[firsts]
     observed = time[data.rows("train" if part == "val" else "val")[-1]]

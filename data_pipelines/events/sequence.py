@@ -1,11 +1,9 @@
 """Events and queries in the order in which a model reads them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -40,11 +38,8 @@ class Events(Records):
     count: np.ndarray
 
     @classmethod
-    def of(cls, records: Records, names: Sequence[str]) -> Self:
-        """Simultaneous events are put in the order of the nodes' ``names``, so that of a file's rows has no effect."""
-        codes, nodes = pd.factorize(np.concatenate([records.source, records.target]))
-        ranks = np.array([names[node] for node in nodes], dtype=object).argsort().argsort()[codes]
-        records = records[np.lexsort((ranks[len(records) :], ranks[: len(records)], records.time))]
+    def of(cls, records: Records) -> Self:
+        records = records[np.lexsort((records.target, records.source, records.time))]
         starts = np.flatnonzero(changes(records.time, records.source, records.target))
         count, distinct = np.diff(starts, append=len(records)), records[starts]
         mean = np.add.reduceat(records.features.astype(np.float64), starts) / count[:, None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.events.log import MAX_EVENTS, Cut, EventLog, Nodes, Rows, times_of
+from data_pipelines.events.ties import by_structure
 from data_pipelines.events.user_files import times_in
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import read_table
@@ -29,12 +31,28 @@ class SplitLog:
         hidden: ``[nodes]``, whether a node's events are kept out of training. They are still history afterwards.
         in_seconds: Whether the times count seconds.
         negatives: ``[2, negatives]``, sorted: an event, and a target to rank it against. None stands for all targets.
+        published: Whether a benchmark's protocol fixes the order of the events, and draws negatives from all parts.
     """
 
     log: EventLog
     hidden: Tensor
     in_seconds: bool
     negatives: Tensor | None = None
+    published: bool = False
+
+    def known_ends(self, part: str) -> np.ndarray:
+        """``[2, events]``, whose nodes may be the negatives of a part. Those of later parts are not known yet."""
+        return self.log.ends[:, : None if self.published else int((self.log.step <= PARTS.index(part)).sum())].numpy()
+
+    def by_structure(self) -> tuple[Self, Tensor]:
+        """With its simultaneous events in an order that owes nothing to names, and where each event then is."""
+        if self.published:
+            return self, torch.arange(len(self.log.time))
+        moved, negatives = by_structure(self.log, self.known_ends("val").shape[1]), self.negatives
+        if negatives is not None:
+            keys = ((moved.event[negatives[0]] << 32) + moved.node[negatives[1]]).sort().values
+            negatives = torch.stack([keys >> 32, keys & 0xFFFFFFFF])
+        return replace(self, log=moved.log, hidden=self.hidden[moved.node.argsort()], negatives=negatives), moved.event
 
     def rows(self, part: str) -> np.ndarray:
         """The events of a part, in their order."""

@@ -27,3 +27,9 @@ def after_long_gaps(time: np.ndarray, span: tuple[float, float], reached: float 
     """
     previous = np.maximum(np.append(time[0] if reached is None else reached, time[:-1]), span[1])
     return np.flatnonzero(time - previous > previous - span[0])
+
+
+def last_certain(time: np.ndarray, pause: float) -> float:
+    """The last of the sorted times, or the one before a ``pause`` that only a few follow, which may be mistyped."""
+    tail = time[-1 - few_of(len(time)) :]
+    return float(tail[np.append(np.diff(tail) > pause, True).argmax()])

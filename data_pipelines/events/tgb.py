@@ -34,4 +34,4 @@ def tgb(benchmark: Name, edge_features: bool = True) -> SplitLog:
             event = (column[row : row + 1] for column in (source, target, time))
             (listed,) = dataset.negative_sampler.query_batch(*event, split_mode=part)
             negatives.append(np.stack([np.full(len(listed), row), np.searchsorted(numbers, listed)]))
-    return replace(data, in_seconds=True, negatives=torch.from_numpy(np.concatenate(negatives, 1)))
+    return replace(data, in_seconds=True, published=True, negatives=torch.from_numpy(np.concatenate(negatives, 1)))

@@ -63,7 +63,7 @@ def test_lags_worked_by_hand():
     """a wrote to b and then to c. b answered, and then heard from c. What happens from step 4 on is not yet known."""
     rows = [("a", "b", 0), ("b", "a", 0.5), ("a", "c", 1.25), ("c", "b", 3.75), *(("a", "b", x) for x in range(4, 20))]
     task = task_on(pd.DataFrame(rows, columns=["source", "target", "time"]).assign(amount=0), "model=head")
-    ends = [torch.tensor(task.data.nodes.find(names, False)) for names in (["a", "c"], ["b", "a"])]
+    ends = [torch.tensor(task.events.nodes.find(names, False)) for names in (["a", "c"], ["b", "a"])]
     assert task.counts.lags(*ends, 4).tolist() == [[1.25, 0.75, 0, 3.25], [np.inf, 2.5, 0, 0]]
 
 
@@ -71,7 +71,7 @@ def test_walks_worked_by_hand():
     """The path a - b - c - d. Long before that, b met e, who is not among its two latest partners."""
     rows = [("b", "e", 0), ("a", "b", 2), ("c", "b", 3), ("c", "d", 1), *(("a", "d", x) for x in range(4, 20))]
     task = task_on(pd.DataFrame(rows, columns=["source", "target", "time"]).assign(amount=0), "model=head")
-    a, c, d, e = map(int, task.data.nodes.find(list("acde"), False))
+    a, c, d, e = map(int, task.events.nodes.find(list("acde"), False))
     found = Walks(task.counts, torch.tensor([a]), 4, 2).of(torch.tensor([a]))
     sums = np.expm1(np.concatenate([x.toarray() for x in found])) * SMALL
     assert sums[:, c] == pytest.approx([2**-0.5, 1 / 3 / 2, 0, 0])
@@ -116,9 +116,8 @@ def test_ranking_in_blocks_equals_ranking_the_served_scores_one_by_one(bipartite
         chosen = chosen[task.queries.ends[0, chosen] < (seen := task.queries.seen_before(step))]
         with torch.no_grad():
             reading, _ = next(task.replay([step]))
-            ranks += task.queries.ranks(
-                chosen, task.model.head.scorer(reading, task.counts, seen, step), -np.inf
-            ).tolist()
+            scorer = task.model.served.scorer(reading, task.model.served.counts(task.timeline), seen, step)
+            ranks += task.queries.ranks(chosen, scorer, -np.inf).tolist()
     assert len(ranks) > 15 and sorted(ranks) == sorted(served)
 
 
@@ -217,7 +216,7 @@ def test_a_stream_fed_period_by_period_and_restored_equals_predict(model, tmp_pa
     )
 
 
-def test_predict_and_a_stream_read_dates_as_training_did_and_leave_out_a_stray_event(tmp_path):
+def test_predict_and_a_stream_read_dates_as_training_did_and_a_mistyped_year_locks_nothing(tmp_path):
     events = table()
     times = pd.Timestamp("2024-03-20") + pd.to_timedelta(events["time"], "D")
     events["time"] = times.dt.strftime("%d/%m/%Y %H:%M")
@@ -228,10 +227,13 @@ def test_predict_and_a_stream_read_dates_as_training_did_and_leave_out_a_stray_e
     stream.update(events[~late])
     with pytest.warns(UserWarning, match='from "nobody" to "n.*" at 2204-04-03 10:00:00'):
         stream.update(stray)
-        whole = trained.predict(pd.concat([events, stray]))
-    stream.update(events[late])  # 02/04 to 04/04, which alone could be in February
+        assert_frame_equal(stream.predict(), trained.predict(pd.concat([events[~late], stray])), atol=1e-5)
+    assert "nobody" in set(stream.predict()["source"])
+    stream.save(tmp_path / "state")
+    stream, whole = trained.stream(tmp_path / "state"), trained.predict(events)
+    with pytest.warns(UserWarning, match="waits until the log reaches it"):
+        stream.update(events[late])  # 02/04 to 04/04, which alone could be in February
     assert stream.next_period.startswith("2024-04-05")
-    assert_frame_equal(whole, trained.predict(events))
     assert stream.predict()["score"].tolist() == pytest.approx(whole["score"].tolist(), abs=1e-5)
 
 

@@ -58,7 +58,7 @@ def run(tmp_path_factory):
 def test_the_ledger_worked_by_hand():
     """0 wrote to 1 twice, 1 to 2, and 3 to 2. At the time of the query, 0 writes to 3, which must not count."""
     source, target, time = np.array([[0, 0, 1, 3, 0], [1, 1, 2, 2, 3], [1, 2, 3, 4, 5]])
-    events = Events.of(Records(source, target, time.astype(float), np.zeros((5, 0))), "abcd")
+    events = Events.of(Records(source, target, time.astype(float), np.zeros((5, 0))))
     asked = Queries(np.array([1, 0, 0]), np.array([0, 2, 3]), np.full(3, 5.0))
     back, two, three = (answers := Ledger([1, 2, 4, 8], (1, 100), False, 5).read(events, asked)[1]).features
     assert answers.met.tolist() == [True, False, False]

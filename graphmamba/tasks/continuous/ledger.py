@@ -1,8 +1,8 @@
 """What is known of each node and pair without any weights: decayed counts, latest times and latest partners."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,15 +14,16 @@ from graphmamba.tasks.continuous import ledger_kernels as kernels
 from graphmamba.tasks.continuous.ledger_kernels import FEATURES, PAIR, PAIR_AGES, PLACES, SCALES
 from graphmamba.tasks.continuous.store import Store
 
-NODE_COLUMNS, PAIR_COLUMNS = ("counts", "marks", "partners", "partner_ticks"), ("counts", "marks")
+NODE_COLUMNS, PAIR_COLUMNS = ("counts", "marks", "partners", "partner_ticks", "partner_counts"), ("counts", "marks")
 
 
 @dataclass(frozen=True)
 class Answers:
-    """``[queries, ·]`` on the CPU, with the columns that ``ledger_kernels`` names."""
+    """``[queries, ·]`` on the CPU, with the columns that ``ledger_kernels`` names. ``beside`` are a rule's answers."""
 
     features: Tensor
     places: Tensor
+    beside: "Answers | None" = None
 
     def __getitem__(self, rows: slice | Tensor) -> Self:
         if isinstance(rows, slice):
@@ -67,7 +68,8 @@ class Passage:
 class Ledger:
     """An event costs a constant time, and an answer reads only the events before its time.
 
-    A network keeps its states in further columns of ``nodes`` and ``pairs``.
+    A network keeps its states in further columns of ``nodes`` and ``pairs``. A rule that is blended with it has
+    a ledger of its own, ``beside`` this one, which takes in the same events.
 
     Args:
         scales: For each of the ``SCALES`` counts, the number of events in the log over which it decays to ``1/e``.
@@ -83,12 +85,15 @@ class Ledger:
         self.nodes.column("marks", torch.zeros(0, kernels.NODE_MARKS, dtype=torch.float64))
         self.nodes.column("partners", torch.zeros(0, partners, dtype=torch.int32))
         self.nodes.column("partner_ticks", torch.zeros(0, partners, dtype=torch.float64))
+        self.nodes.column("partner_counts", torch.zeros(0, partners, dtype=torch.float32))
         self.pairs.column("counts", torch.zeros(0, 2, SCALES, dtype=torch.float32))
         self.pairs.column("marks", torch.zeros(0, kernels.PAIR_MARKS, dtype=torch.float64))
         self.pairs.column("key", torch.zeros(0, dtype=torch.long))
         self.pairs.reserve(1)
         self.pairs.size = 1  # row 0 stays empty, for all the pairs that have not met
         self._table, self._reach = np.zeros((0, 2), np.int64), np.zeros((0, 4), np.float32)
+        self._notes = np.zeros((0, kernels.NOTES))
+        self.beside: Ledger | None = None
 
     def read(self, events: Events, queries: Queries) -> tuple[Passage, Answers]:
         """Takes in ``events``, which must be later than all before, and answers ``queries`` along the way."""
@@ -105,11 +110,12 @@ class Ledger:
         nodes = tuple(self.nodes.columns[name].numpy() for name in NODE_COLUMNS)
         pairs = *(self.pairs.columns[name].numpy() for name in PAIR_COLUMNS), self._table
         kernels.read(
-            nodes, pairs, self._reach, self.clock, self.tick, source, target, time, count, pair_rows,
+            nodes, pairs, self._reach, self._notes, self.clock, self.tick, source, target, time, count, pair_rows,
             answers.features.numpy(), answers.places.numpy(), elapsed.numpy(),
         )  # fmt: skip
         self.tick += count
-        return Passage(events, answers[:count], elapsed), answers[count:]
+        beside = None if self.beside is None else self.beside.read(events, queries)[1]
+        return Passage(events, answers[:count], elapsed), replace(answers[count:], beside=beside)
 
     @contextmanager
     def undoing(self, events: Events) -> Iterator[None]:
@@ -122,7 +128,8 @@ class Ledger:
         ]
         tick = self.tick
         try:
-            yield
+            with nullcontext() if self.beside is None else self.beside.undoing(events):
+                yield
         finally:
             self.tick = tick
             for store, rows, copy in copies:
@@ -130,9 +137,15 @@ class Ledger:
 
     def latest_partners(self, nodes: Tensor, most: int) -> Tensor:
         """``[*nodes.shape, most]`` or fewer, the latest first. -1 is no node, in ``nodes`` too."""
-        partners, degree = self.nodes.columns["partners"][:, :most], self.nodes.columns["marks"][:, kernels.DEGREE]
-        listed = torch.arange(partners.shape[1]) < degree[nodes].where(nodes >= 0, 0)[..., None]
-        return partners[nodes].long().where(listed, -1)
+        partners, ticks = (self.nodes.columns[name][nodes, :most] for name in ("partners", "partner_ticks"))
+        return partners.long().where((ticks > 0) & (nodes >= 0)[..., None], -1)
+
+    def has_seen(self, node: int) -> bool:
+        return node < self.nodes.size and bool(self.nodes.columns["marks"][node, kernels.FIRST_TICK])
+
+    def stores(self) -> dict[str, Store]:
+        beside = {} if self.beside is None else {f"beside_{name}": x for name, x in self.beside.stores().items()}
+        return {"nodes": self.nodes, "pairs": self.pairs} | beside
 
     def pairs_met(self) -> Tensor:
         """``[2, pairs]``, the lower node of each first."""
@@ -151,6 +164,7 @@ class Ledger:
         self.nodes.reserve(self.nodes.size)
         if len(self._reach) < self.nodes.room:
             self._reach = np.zeros((self.nodes.room, 4), np.float32)
+            self._notes = np.zeros((self.nodes.room, kernels.NOTES))
 
     def _pair_rows(self, events: Events) -> np.ndarray:
         pairs, most = self.pairs, self.pairs.size + len(events)

@@ -1,11 +1,11 @@
 """The loops of the ledger, which must take events one at a time.
 
 A *tick* is the number of events so far, so the age of something in ticks is how many events came after it. A tick of
-0 stands for never.
+0 stands for never. Simultaneous events share a tick, and are taken in together: their order changes nothing.
 """
 
 from collections.abc import Callable
-from math import exp, floor, log1p, sqrt
+from math import atanh, exp, floor, log1p, sqrt, tanh
 from typing import Any
 
 import numba
@@ -16,14 +16,18 @@ from graphmamba.ops.jit.cache import keep_on_disk
 Array = np.ndarray
 SCALES = 4  # over which each count decays
 HOUR, DAY = 3600.0, 86_400.0
-COUPLING, SUREST, FIRST_GUESS = 0.4, 0.98, 0.01  # of the two sides; see _take_sides
+COUPLING, SUREST, FIRST_GUESS = 0.4, 0.98, 0.01  # of the two sides; see _lean
+GRAIN = 2.0**-44  # multiples of it add up exactly, and so in any order
 
 # A node's counts, and after them its marks. A pair has counts and marks for each of its two directions.
 SENT, RECEIVED, NEW_PARTNERS = range(3)
 TIME, TICK = range(2)  # of the latest event; a node's marks have both for SENT, and then both for RECEIVED
 CELL, FIRST_TICK, DEGREE, SIDE = range(4, 8)
-DIRECTION = 5  # of a pair's latest event
 NODE_MARKS, PAIR_MARKS = 8, 6
+
+# What is noted of a node while the events of one time are taken in. It is all zeros in between.
+LEANS, LEANING, DROPPED_TICK, DROPPED_COUNT = range(4)
+NOTES = 4
 
 # The columns of a query's features. None is negative.
 NODE_FEATURES = 3 * SCALES + 7
@@ -122,7 +126,25 @@ def _count(counts: Array, marks: Array, row: int, way: int, time: float, tick: i
 
 @_part
 def _listed(nodes: tuple[Array, ...], node: int) -> int:
-    return min(int(nodes[1][node, DEGREE]), nodes[2].shape[1])
+    size = min(int(nodes[1][node, DEGREE]), nodes[2].shape[1])
+    while size and not nodes[3][node, size - 1]:
+        size -= 1
+    return size
+
+
+@_part
+def _rank(nodes: tuple[Array, ...], node: int, partner: int) -> float:
+    """The place of ``partner`` in the node's list, from 1, or else 0. Tied partners share their middle place."""
+    partners, ticks, counts, size = nodes[2], nodes[3], nodes[4], _listed(nodes, node)
+    for rank in range(size):
+        if partners[node, rank] == partner:
+            tick, count, first, last = ticks[node, rank], counts[node, rank], rank, rank
+            while first and ticks[node, first - 1] == tick and counts[node, first - 1] == count:
+                first -= 1
+            while last + 1 < size and ticks[node, last + 1] == tick and counts[node, last + 1] == count:
+                last += 1
+            return (first + last) / 2 + 1
+    return 0.0
 
 
 @_part
@@ -173,7 +195,7 @@ def _answer(
     source: int, target: int, time: float, tick: int, start: int, out: Array, places: Array,
 ) -> None:  # fmt: skip
     """One query's places, and its features but for those of its source. ``reach`` is that of the source."""
-    counts, marks, partners, ticks = nodes
+    counts, marks, partners, ticks, _ = nodes
     pair_counts, pair_marks, table = pairs
     pair = table[_slot(table, (min(source, target) << 32) + max(source, target)), 1]
     longest, second = clock[SCALES - 1], clock[SCALES + 2]
@@ -196,11 +218,10 @@ def _answer(
             sent = pair_marks[pair, 2 * (way ^ side) + TICK]
             out[LAGS + side] = _nearness(sent, sent, marks[node, TICK], 1.0, longest)
             out[LAGS + 2 + side] = _nearness(met, met, _latest(marks, node, TICK), 1.0, longest)
-            for rank in range(_listed(nodes, node)):
-                if partners[node, rank] == source + target - node:
-                    out[RANKS + side] = partners.shape[1] / (rank + 1)
-                    break
-        out[SAME_WAY] = pair_marks[pair, DIRECTION] == way
+            place = _rank(nodes, node, source + target - node)
+            out[RANKS + side] = partners.shape[1] / place if place else 0.0
+        forth, back = pair_marks[pair, 2 * way + TICK], pair_marks[pair, 2 * (1 - way) + TICK]
+        out[SAME_WAY] = 0.5 if forth == back else 1.0 * (forth > back)
         if second:
             age = time - _latest(pair_marks, pair, TIME)
             out[RHYTHMS], out[RHYTHMS + 1] = _rhythm(age, DAY), _rhythm(age, 7 * DAY)
@@ -221,39 +242,93 @@ def _answer(
 
 
 @_part
-def _meet(nodes: tuple[Array, ...], node: int, partner: int, is_new: bool, tick: int) -> None:
-    """Moves ``partner`` to the front of the node's list, which drops its last entry if it is full."""
-    counts, marks, partners, ticks = nodes
-    if not marks[node, FIRST_TICK]:
-        marks[node, FIRST_TICK] = tick
+def _meet(nodes: tuple[Array, ...], node: int, partner: int, tick: int, notes: Array) -> None:
+    """Moves ``partner`` to the front of the node's list, behind the more active partners of the same time.
+
+    A full list drops its last entry, and notes the best one that it dropped.
+    """
+    partners, ticks, counts = nodes[2], nodes[3], nodes[4]
+    count = nodes[0][partner, SENT, SCALES - 1] + nodes[0][partner, RECEIVED, SCALES - 1]
     rank, size = 0, _listed(nodes, node)
     while rank < size and partners[node, rank] != partner:
         rank += 1
-    if is_new:
-        marks[node, DEGREE] += 1
-        for scale in range(SCALES):
-            counts[node, NEW_PARTNERS, scale] += 1
-    for place in range(min(rank, partners.shape[1] - 1), 0, -1):
-        partners[node, place], ticks[node, place] = partners[node, place - 1], ticks[node, place - 1]
-    partners[node, 0], ticks[node, 0] = partner, tick
+    if rank == partners.shape[1]:
+        rank -= 1
+        is_last = ticks[node, rank] == tick and counts[node, rank] >= count
+        then, dropped = ticks[node, rank], count if is_last else counts[node, rank]
+        if (then, dropped) > (notes[node, DROPPED_TICK], notes[node, DROPPED_COUNT]):
+            notes[node, DROPPED_TICK], notes[node, DROPPED_COUNT] = then, dropped
+        if is_last:
+            return
+    while rank and not (ticks[node, rank - 1] == tick and counts[node, rank - 1] >= count):
+        partners[node, rank], ticks[node, rank] = partners[node, rank - 1], ticks[node, rank - 1]
+        counts[node, rank] = counts[node, rank - 1]
+        rank -= 1
+    partners[node, rank], ticks[node, rank], counts[node, rank] = partner, tick, count
 
 
 @_part
-def _take_sides(marks: Array, source: int, target: int) -> None:
+def _drop_ties(nodes: tuple[Array, ...], node: int, notes: Array) -> None:
+    """Partners that nothing tells apart stay in a list together, or leave it together."""
+    ticks, counts, last = nodes[3], nodes[4], nodes[2].shape[1] - 1
+    then, dropped = notes[node, DROPPED_TICK], notes[node, DROPPED_COUNT]
+    while then and last >= 0 and ticks[node, last] == then and counts[node, last] == dropped:
+        ticks[node, last] = 0
+        last -= 1
+    notes[node, DROPPED_TICK] = notes[node, DROPPED_COUNT] = 0
+
+
+@_part
+def _lean(marks: Array, source: int, target: int, notes: Array) -> None:
     """A step of belief propagation, for a log in which new pairs mostly join two sides, such as buyers and sellers.
 
-    A node's side runs from -1 to 1, and 0 is unknown. Beliefs add as the sum of two ``tanh`` does.
+    A node's side runs from -1 to 1, and 0 is unknown. Beliefs add under ``atanh``.
     """
     own, other = marks[source, SIDE], marks[target, SIDE]
-    if not (own or other):
-        own = FIRST_GUESS
-    marks[source, SIDE] = SUREST * (own - COUPLING * other) / (1 - COUPLING * own * other)
-    marks[target, SIDE] = SUREST * (other - COUPLING * own) / (1 - COUPLING * own * other)
+    guess = 0.0 if own or other else FIRST_GUESS
+    if source != target:
+        notes[source, LEANING] += GRAIN * floor(atanh(guess - COUPLING * other) / GRAIN + 0.5)
+    notes[target, LEANING] += GRAIN * floor(atanh(-COUPLING * (own + guess)) / GRAIN + 0.5)
+    notes[source, LEANS] = notes[target, LEANS] = 1
+
+
+@_part
+def _take_in(
+    nodes: tuple[Array, ...], pairs: tuple[Array, ...], notes: Array, clock: Array, start: int,
+    source: Array, target: Array, time: float, first: int, end: int, pair_rows: Array, elapsed: Array,
+) -> None:  # fmt: skip
+    """The events from ``first`` to ``end``, of one time. A node's sending comes before its receiving."""
+    counts, marks, tick = nodes[0], nodes[1], start + end
+    for row in range(first, end):
+        if not pairs[1][pair_rows[row], CELL]:
+            _lean(marks, source[row], target[row], notes)
+    for side in range(2):
+        for row in range(first, end):
+            node = target[row] if side else source[row]
+            elapsed[row, side] = _count(counts, marks, node, side, time, tick, clock)
+            marks[node, CELL] = 2 * (start + row) + side + 1
+            if not marks[node, FIRST_TICK]:
+                marks[node, FIRST_TICK] = tick
+            if notes[node, LEANS]:
+                marks[node, SIDE] = SUREST * tanh(atanh(marks[node, SIDE]) + notes[node, LEANING])
+                notes[node, LEANS] = notes[node, LEANING] = 0
+    for row in range(first, end):
+        ends, pair = (source[row], target[row]), pair_rows[row]
+        elapsed[row, 2] = _count(pairs[0], pairs[1], pair, np.int64(ends[0] > ends[1]), time, tick, clock)
+        for side in range(1 + (ends[0] != ends[1])):
+            if not pairs[1][pair, CELL]:
+                marks[ends[side], DEGREE] += 1
+                for scale in range(SCALES):
+                    counts[ends[side], NEW_PARTNERS, scale] += 1
+            _meet(nodes, ends[side], ends[1 - side], tick, notes)
+        pairs[1][pair, CELL] = start + row + 1
+    for row in range(2 * first, 2 * end):
+        _drop_ties(nodes, target[row // 2] if row % 2 else source[row // 2], notes)
 
 
 @_kernel
 def read(
-    nodes: tuple[Array, ...], pairs: tuple[Array, ...], reach: Array, clock: Array, start: int,
+    nodes: tuple[Array, ...], pairs: tuple[Array, ...], reach: Array, notes: Array, clock: Array, start: int,
     source: Array, target: Array, time: Array, events: int, pair_rows: Array,
     features: Array, places: Array, elapsed: Array,
 ) -> None:  # fmt: skip
@@ -294,17 +369,6 @@ def read(
             described = row
             _answer(nodes, pairs, reach, clock, spread, other, time[row], tick, start, features[row], places[row])
         _erase(nodes, spread, reach)
-
-        for row in range(event, end):
-            ends, pair, tick = (source[row], target[row]), pair_rows[row], start + end
-            is_new, way = not pairs[1][pair, CELL], np.int64(ends[0] > ends[1])
-            elapsed[row, 2] = _count(pairs[0], pairs[1], pair, way, time[row], tick, clock)
-            pairs[1][pair, CELL], pairs[1][pair, DIRECTION] = start + row + 1, way
-            if is_new:
-                _take_sides(nodes[1], ends[0], ends[1])
-            for side in range(2):
-                elapsed[row, side] = _count(nodes[0], nodes[1], ends[side], side, time[row], tick, clock)
-                nodes[1][ends[side], CELL] = 2 * (start + row) + side + 1
-                if not side or ends[0] != ends[1]:
-                    _meet(nodes, ends[side], ends[1 - side], is_new, tick)
+        if event < end:
+            _take_in(nodes, pairs, notes, clock, start, source, target, time[event], event, end, pair_rows, elapsed)
         event = end

@@ -8,12 +8,14 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from data_pipelines.events.log import EventLog
 from data_pipelines.events.sequence import Events, Records
 from data_pipelines.events.split_log import SplitLog
+from data_pipelines.events.stray_times import usual_span
 from graphmamba.tasks.continuous.ledger_kernels import SCALES
 from graphmamba.tasks.snapshots.metadata import EventMetadata
 from graphmamba.validation import Rate, Settings
 
 SHORTEST_SCALE = 32  # events
 RESOLUTION = 8  # ages are told apart down to this part of the usual gap
+LONG_PAUSE = 100  # usual gaps
 
 
 class NetworkSettings(Settings):
@@ -51,7 +53,7 @@ class LogMetadata(Settings):
         log, table = data.log, EventMetadata.of(data.log, 1, robust=True)
         events = events_of(log, table, data.rows("train"))
         gap = float(np.median(np.diff(np.unique(events.time))))
-        span = max(events.time[-1] - (log.cut.span or events.time)[0], gap)
+        span = max(events.time[-1] - usual_span(events.time)[0], gap)
         loops = bool((events.source == events.target).any())
         metadata = cls(
             table=table, gap=gap, span=float(span), events=len(events), in_seconds=data.in_seconds, loops=loops
@@ -66,6 +68,11 @@ class LogMetadata(Settings):
     def times(self) -> tuple[float, float]:
         return self.gap / RESOLUTION, self.span
 
+    @property
+    def pause(self) -> float:
+        """A gap so long that the time after it may be mistyped."""
+        return min(LONG_PAUSE * self.gap, self.span)
+
 
 def records_of(log: EventLog, table: EventMetadata, rows: np.ndarray | slice = slice(None)) -> Records:
     source, target = log.ends.numpy()[:, rows]
@@ -73,4 +80,4 @@ def records_of(log: EventLog, table: EventMetadata, rows: np.ndarray | slice = s
 
 
 def events_of(log: EventLog, table: EventMetadata, rows: np.ndarray | slice = slice(None)) -> Events:
-    return Events.of(records_of(log, table, rows), log.nodes.names)
+    return Events.of(records_of(log, table, rows))

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from data_pipelines.devices import sent
+from data_pipelines.events.sequence import changes
 from data_pipelines.graphs.collection import offsets_from
 from graphmamba.errors import SettingError
 from graphmamba.models.graph_mamba import GraphMamba
@@ -17,7 +18,6 @@ from graphmamba.models.networks import build_network
 from graphmamba.nn.cells import Cells
 from graphmamba.nn.features import Dropout
 from graphmamba.nn.graph import Graph
-from graphmamba.nn.ordering import Ordering
 from graphmamba.ops.backends import full_precision
 from graphmamba.ops.gate import gated_silu
 from graphmamba.ops.packing import Packing
@@ -154,10 +154,12 @@ class PairNetwork(nn.Module):
         x = F.silu(x + self.given(sent(given, x.device).to(x)))
         own, elapsed = passage.before.places, passage.elapsed / ELAPSED_UNIT
         cells = x.view(2 * len(events), x.shape[1] // 2)
+        moment = torch.from_numpy(changes(events.time).cumsum())
+        turn = (2 * moment[:, None] + torch.arange(2)).flatten()  # a node sends, and then receives
         scan = partial(_Scan, limit=self.settings.output_limit or torch.inf)
-        ends = scan(ledger.nodes, stacks["nodes"], cells, own[:, :2].flatten(), elapsed[:, :2].flatten(), True)
+        ends = scan(ledger.nodes, stacks["nodes"], cells, own[:, :2].flatten(), turn, elapsed[:, :2].flatten(), True)
         both = torch.cat([x, ends.outputs.view(x.shape)], 1)
-        return ends, scan(ledger.pairs, stacks["pairs"], both, own[:, columns.PAIR_ROW], elapsed[:, 2], False)
+        return ends, scan(ledger.pairs, stacks["pairs"], both, own[:, columns.PAIR_ROW], moment, elapsed[:, 2], False)
 
 
 def _stack(model: Mapping[str, Any], in_channels: int) -> Network:
@@ -167,30 +169,41 @@ def _stack(model: Mapping[str, Any], in_channels: int) -> Network:
 class _Scan:
     """One stack's pass over some cells, in the order of their ``owner``, which is a row of ``store``.
 
-    With ``paired``, cells ``2i`` and ``2i + 1`` are neighbours. Outputs are clipped at ``limit``: where a pair that
-    has met is nearly always a true one, the loss rewards ever larger outputs, until training diverges.
-    ``owner``, ``elapsed`` and the arguments of ``latest`` are on the CPU, where all rows are found.
+    The cells of one owner and one ``turn`` have no order, so their mean is one step. With ``paired``, cells ``2i`` and
+    ``2i + 1`` are neighbours. Outputs are clipped at ``limit``: where a pair that has met is nearly always a true one,
+    the loss rewards ever larger outputs, until training diverges.
+    ``owner``, ``turn``, ``elapsed`` and the arguments of ``latest`` are on the CPU, where all rows are found.
     """
 
     def __init__(
-        self, store: Store, stack: Any, x: Tensor, owner: Tensor, elapsed: Tensor, paired: bool, limit: float
+        self,
+        store: Store,
+        stack: Any,
+        x: Tensor,
+        owner: Tensor,
+        turn: Tensor,
+        elapsed: Tensor,
+        paired: bool,
+        limit: float,
     ) -> None:
-        order = Ordering.by(owner)
-        self._store, self._order = store, sent(order, x.device)
-        self.outputs, self._state = x.new_zeros(0, stack.encoder.out_features, dtype=torch.float32), {}
-        self._earlier = store.column(OUTPUT, self.outputs)
+        stamps, place, sizes = ((owner << 32) + turn).unique(return_inverse=True, return_counts=True)
+        keys, lengths = (stamps >> 32).unique_consecutive(return_counts=True)
+        self._store, (self._keys, self._offsets) = store, sent((keys, offsets_from(lengths)), x.device)
+        self.outputs = self._of_steps = x.new_zeros(0, stack.encoder.out_features, dtype=torch.float32)
+        self._earlier, self._state = store.column(OUTPUT, self.outputs), {}
         if not len(x):
             return
-        place = torch.empty_like(order.index).index_put_((order.index,), torch.arange(len(x)))
         neighbours = place.view(-1, 2).T if paired else place.new_zeros(2, 0)
-        graph = Graph(torch.cat([neighbours, neighbours.flip(0)], 1), len(x), device=x.device)
-        index, keys, place = self._order.index, self._order.keys, sent(place, x.device)
-        packing = Packing(self._order.packing.offsets, None, sent(elapsed[order.index], x.device))
-        cells = Cells(x.index_select(0, index), 1, graph, (len(x),), None, ragged=packing)
+        graph = Graph(torch.cat([neighbours, neighbours.flip(0)], 1), len(stamps), device=x.device)
+        elapsed = elapsed.new_zeros(len(stamps)).index_add_(0, place, elapsed)  # only one cell of a step has any
+        place, sizes, elapsed, stamps = sent((place, sizes, elapsed, stamps), x.device)
+        mean = x.new_zeros(len(stamps), x.shape[1]).index_add(0, place, x) / sizes[:, None]
+        cells = Cells(mean, 1, graph, (len(mean),), None, ragged=Packing(self._offsets, None, elapsed))
         kept = {key.removeprefix(STATE): rows for key, rows in store.columns.items() if key.startswith(STATE)}
-        state = {key: rows.index_select(0, keys) for key, rows in kept.items()}
-        outputs, self._state = stack.run_cells(cells, index, state)
-        self.outputs = outputs.float().clamp(-limit, limit).index_select(0, place)
+        state = {key: rows.index_select(0, self._keys) for key, rows in kept.items()}
+        outputs, self._state = stack.run_cells(cells, stamps, state)
+        self._of_steps = outputs.float().clamp(-limit, limit)
+        self.outputs = self._of_steps.index_select(0, place)
 
     def latest(self, rows: Tensor, cells: Tensor) -> Tensor:
         """The output of each of ``cells``, or where that is negative what the store has in ``rows``."""
@@ -200,8 +213,6 @@ class _Scan:
 
     @torch.no_grad()
     def commit(self) -> None:
-        order = self._order
-        last = order.index[order.packing.offsets[1:] - 1]
-        self._earlier.index_copy_(0, order.keys, self.outputs.index_select(0, last))
+        self._earlier.index_copy_(0, self._keys, self._of_steps.index_select(0, self._offsets[1:] - 1))
         for key, rows in self._state.items():
-            self._store.column(STATE + key, rows).index_copy_(0, order.keys, rows)
+            self._store.column(STATE + key, rows).index_copy_(0, self._keys, rows)

@@ -40,9 +40,12 @@ class Store:
         return {name: column[: self.size] for name, column in self.columns.items()}
 
     def load(self, columns: dict[str, Tensor], device: torch.device) -> None:
-        """Takes what ``used`` gave. Columns that exist keep their device, and the others go to ``device``."""
-        self.columns = {
+        """Takes what ``used`` gave. Columns that exist keep their device, and the others go to ``device``.
+
+        One that was not saved is zeros.
+        """
+        self.size = self.room = len(next(iter(columns.values())))
+        self.columns = {name: x.new_zeros(self.room, *x.shape[1:]) for name, x in self.columns.items()} | {
             name: column.to(self.columns[name].device if name in self.columns else device, copy=True)
             for name, column in columns.items()
         }
-        self.size = self.room = len(next(iter(columns.values())))

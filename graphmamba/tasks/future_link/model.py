@@ -11,11 +11,12 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from data_pipelines.devices import sent
-from data_pipelines.events.counts import Counts, Kept
+from data_pipelines.events.counts import BESIDE, Counts, Kept
 from data_pipelines.events.tally import LONG_AGO
 from data_pipelines.events.timeline import EventTimeline
 from graphmamba.nn.features import Dropout
 from graphmamba.tasks.future_link.walks import CHANNELS, Walks
+from graphmamba.tasks.snapshots.blends import Blend
 from graphmamba.tasks.snapshots.metadata import RATES, ChunkSettings, EventMetadata, activity, head_counts, scaled
 from graphmamba.tasks.snapshots.tracker import GAP_CHANNELS, HEAD_ALONE, Reading, Tracker, gap_features
 from graphmamba.validation import Rate, call_with
@@ -56,17 +57,23 @@ class Rule:
     def counts(self, timeline: EventTimeline, earlier: Kept | None = None) -> Counts:
         return Counts(timeline.log, [self.decay], earlier=earlier)
 
-    def scorer(self, reading: Reading | None, counts: Counts, nodes: int, step: int) -> Scorer:
+    def of_targets(self, counts: Counts, nodes: int, step: int) -> Tensor:
+        """The part of a score that is the same for all sources."""
         weight = {"edgebank": 0, "activity": 1, "pair_counts": TIE_BREAK}[self.name]
-        active = weight * counts.of_nodes(torch.arange(nodes), step).sum((1, 2, 3))
+        return weight * counts.of_nodes(torch.arange(nodes), step).sum((1, 2, 3))
+
+    def of_partners(self, counts: Counts, sources: Tensor, step: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The rest: the source's place, a partner, and the term."""
+        row, partner = counts.partners(sources[: 0 if self.name == "activity" else None], step)
+        met = counts.of_pairs(sources[row], partner, step)[0].sum((1, 2))
+        return row, partner, torch.ones_like(met) if self.name == "edgebank" else met
+
+    def scorer(self, reading: Reading | None, counts: Counts, nodes: int, step: int) -> Scorer:
+        active = self.of_targets(counts, nodes, step)
 
         def score(sources: Tensor) -> Tensor:
-            scores = active.repeat(len(sources), 1)
-            if self.name != "activity":
-                row, partner = counts.partners(sources, step)
-                met = counts.of_pairs(sources[row], partner, step)[0].sum((1, 2))
-                scores[row, partner] += 1 if self.name == "edgebank" else met
-            return scores
+            row, partner, term = self.of_partners(counts, sources, step)
+            return active.repeat(len(sources), 1).index_put_((row, partner), term, accumulate=True)
 
         return score
 
@@ -183,6 +190,43 @@ class StepScorer:
         return row, target, term
 
 
+class BlendedHead:
+    """Stands in for a head that is served with a rule. Its counts carry those of the rule."""
+
+    unseen = -torch.inf
+
+    def __init__(self, head: LinkHead, blend: Blend) -> None:
+        self.head, self.blend, self.rule = head, blend, Rule(blend.rule)
+
+    def counts(self, timeline: EventTimeline, earlier: Kept | None = None) -> Counts:
+        counts = self.head.counts(timeline, earlier)
+        of_rule = {name.removeprefix(BESIDE): x for name, x in (earlier or {}).items() if name.startswith(BESIDE)}
+        counts.beside = self.rule.counts(timeline, of_rule)
+        return counts
+
+    def scorer(self, reading: Reading | None, counts: Counts, nodes: int, step: int) -> StepScorer:
+        assert reading is not None
+        return BlendedScorer(self, reading, counts, nodes, step)
+
+
+class BlendedScorer(StepScorer):
+    def __init__(self, served: BlendedHead, reading: Reading, counts: Counts, nodes: int, step: int) -> None:
+        super().__init__(served.head, reading, counts, nodes, step)
+        assert counts.beside is not None
+        self._blend, self._rule, self._of_rule = served.blend, served.rule, counts.beside
+        self._active = served.rule.of_targets(counts.beside, nodes, step)
+
+    def product(self, sources: Tensor, targets: Tensor | slice = slice(None)) -> Tensor:
+        return self._blend.of(super().product(sources, targets), self._active[targets])
+
+    def sparse(self, sources: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        row, target, term = super().sparse(sources)
+        owner, partner, met = self._rule.of_partners(self._of_rule, sources, self.step)
+        with_them, without = (self._blend.of(torch.zeros(()), self._active[partner] + x) for x in (met, 0))
+        term = torch.cat([(1 - self._blend.share) * term, with_them - without])
+        return torch.cat([row, owner]), torch.cat([target, partner]), term
+
+
 class FutureLinker(nn.Module):
     def __init__(self, metadata: EventMetadata, settings: FutureLinkSettings, model: Mapping[str, Any]) -> None:
         super().__init__()
@@ -195,3 +239,9 @@ class FutureLinker(nn.Module):
             if is_rule
             else LinkHead(metadata, settings, self.tracker.out_channels, model.get("backend", "auto"))
         )
+
+    @property
+    def served(self) -> Rule | LinkHead | BlendedHead:
+        """The ``head``, or its blend with a rule."""
+        blend = self.metadata.blend
+        return BlendedHead(self.head, blend) if blend and isinstance(self.head, LinkHead) else self.head

@@ -24,7 +24,7 @@ from graphmamba.tasks.snapshots.stream import EventStream
 
 class LinkStream(EventStream):
     def count(self, timeline: EventTimeline, earlier: Kept) -> Counts:
-        return self._model.head.counts(timeline, earlier)
+        return self._model.served.counts(timeline, earlier)
 
     @torch.no_grad()
     def predict(
@@ -33,7 +33,7 @@ class LinkStream(EventStream):
         """For the next period, what the model's own ``predict`` returns."""
         (reading, counts, sources), nodes, step = self.current(), self._nodes, self._step
         names = pd.Index(nodes.names)
-        score = self._model.head.scorer(reading, counts, len(nodes), step)
+        score = self._model.served.scorer(reading, counts, len(nodes), step)
         if pairs is not None:
             ends = read_named_pairs(pairs, nodes, *table_options(self._predictor, {}))
             source, target = (names[end.numpy()] for end in ends)
@@ -53,7 +53,7 @@ class LinkStream(EventStream):
         """The share of the exact ranking's ``top`` that ``predict`` finds, for ``sample`` of the sources."""
         reading, counts, sources = self.current()
         asked = torch.from_numpy(spread_over(sources.numpy(), sample)).sort().values
-        score = self._model.head.scorer(reading, counts, len(self._nodes), self._step)
+        score = self._model.served.scorer(reading, counts, len(self._nodes), self._step)
         exact = self._best(score, counts, asked, top, new_only, True)
         if not (self.retrieves and len(exact["source"])):
             return 1.0

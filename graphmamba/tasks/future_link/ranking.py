@@ -1,7 +1,7 @@
 """The events protocol: where each true link ranks among all that its source could have made."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -49,6 +49,13 @@ class Queries:
         """The queries of ``steps``, or ``most`` of them at random: the same ones for every model and seed."""
         rows = self.within(steps)
         return rows.start + shuffled(rows.stop - rows.start, 0)[:most].sort().values
+
+    def before(self, step: int) -> "Queries":
+        """Without the nodes that first appear from ``step`` on, which are no rivals of earlier links."""
+        nodes = self.seen_before(step)
+        return replace(
+            self, seen=self.seen[:nodes], is_target=None if self.is_target is None else self.is_target[:nodes]
+        )
 
     def seen_before(self, step: int) -> int:
         return int(torch.searchsorted(self.seen, step))

@@ -1,7 +1,7 @@
 """Prediction of the next snapshot's links."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -12,8 +12,10 @@ from data_pipelines.errors import DataError
 from data_pipelines.events.counts import Counts
 from data_pipelines.events.log import EventLog, split_by_time
 from data_pipelines.events.tally import LONG_AGO
-from graphmamba.tasks.future_link.model import RULES, FutureLinker, LinkHead, Rule
+from data_pipelines.events.ties import by_structure
+from graphmamba.tasks.future_link.model import RULES, BlendedHead, FutureLinker, LinkHead, Rule
 from graphmamba.tasks.future_link.ranking import Queries, rank_scores
+from graphmamba.tasks.snapshots.blends import Blend, blend_entry, blend_remarks, choose_blend
 from graphmamba.tasks.snapshots.metadata import EventMetadata
 from graphmamba.tasks.snapshots.replay import Due, ReplayTask
 from graphmamba.tasks.snapshots.tracker import Reading
@@ -21,13 +23,16 @@ from graphmamba.tasks.training import Scores, Setup
 
 RECENT = 4  # times task.negatives: the latest events, whose targets are half of the negatives
 PARTNERS = 32  # earlier partners for each source, on average at most
+Head = Rule | LinkHead | BlendedHead
 
 
 class FutureLinkTask(ReplayTask):
     model: FutureLinker
 
-    def __init__(self, log: EventLog, setup: Setup) -> None:
-        parts, queries = split_by_time(log.step, "events"), Queries.of(log)
+    def __init__(self, data: EventLog, setup: Setup) -> None:
+        parts = split_by_time(data.step, "events")
+        log = by_structure(data, int((data.step < parts["val"].stop).sum())).log
+        queries = Queries.of(log)
         # A target that was not yet seen cannot be told from the others of its kind, so it teaches nothing.
         teaching = queries.step[(queries.seen[queries.ends[1]] < queries.step) & (queries.step < parts["train"].stop)]
         if not len(teaching) or not all(len(queries.sample(part, 1)) for part in parts.values()):
@@ -35,9 +40,12 @@ class FutureLinkTask(ReplayTask):
         metadata = EventMetadata.of(log, parts["train"].stop, setup.task.robust)
         timeline = metadata.timeline(log)
         wanted = {"train": teaching.unique().tolist(), "val": [parts["val"].start]}
-        super().__init__(log, setup, timeline, wanted)
+        super().__init__(data, setup, timeline, wanted)
+        self.events, self._timeline = log, timeline
+        self._alone: Scores = {}  # of the chosen network on validation
         self.model, self.parts, self.queries = FutureLinker(metadata, setup.task, setup.model), parts, queries
         self.counts, self._rule_counts = self.model.head.counts(timeline), Rule(RULES[0]).counts(timeline)
+        self._of_rules = cache(self._rule_scores)
         self._targets = (
             torch.arange(len(log.nodes)) if log.nodes.is_target is None else log.nodes.is_target.nonzero()[:, 0]
         )
@@ -106,7 +114,7 @@ class FutureLinkTask(ReplayTask):
 
     def _negatives(self, step: int, seen: int) -> tuple[Tensor, Tensor]:
         """Sorted targets that were seen before ``step``, and the logarithm of how many each stands for."""
-        count, log = self.settings.negatives, self.data
+        count, log = self.settings.negatives, self.events
         everyone = self._targets[: int(torch.searchsorted(self._targets, seen))]
         if len(everyone) <= count:
             return everyone, torch.zeros(len(everyone))
@@ -120,38 +128,60 @@ class FutureLinkTask(ReplayTask):
     def scored_on(self) -> list[Any]:
         return [self.data.ends, self.data.step, str(self.settings.max_queries)]
 
+    def calibrate(self) -> None:
+        model, head = self.model, self.model.head
+        if self.settings.blend and isinstance(head, LinkHead):
+
+            def scores_of(blends: list[Blend]) -> list[Scores]:
+                return [self._of_head(BlendedHead(head, x), "val", self.settings.max_queries, True) for x in blends]
+
+            self._alone = self.scores("val")
+            blend = choose_blend(self._alone, self._of_rules("val"), {self.settings.select_by: 1}, scores_of)
+            model.metadata = model.metadata.model_copy(update={"blend": blend})
+
+    def described(self) -> dict[str, Any]:
+        return blend_entry(self.model.metadata.blend, self._alone, [self.settings.select_by])
+
     def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
-        return [
+        return blend_remarks(metrics) + [
             f"The {part} scores are of {scores['queries']:,} queries, drawn from {scores['all_queries']:,}."
             for part in ("val", "test")
             if (scores := metrics.get(part)) and scores["queries"] != scores["all_queries"]
         ]
 
     def scores(self, part: str, quick: bool = False) -> Scores:
-        chosen = self.queries.sample(
-            self.parts[part], self.settings.max_val_queries if quick else self.settings.max_queries
-        )
+        if part == "val" and self._alone and self.model.metadata.blend is None:
+            return self._alone
+        most = self.settings.max_val_queries if quick else self.settings.max_queries
+        return self._of_head(self.model.served, part, most, quick)
+
+    def _of_head(self, head: Head, part: str, most: int | None, quick: bool) -> Scores:
+        chosen, rows = self.queries.sample(self.parts[part], most), self.queries.within(self.parts[part])
         readings = self.replay(self.queries.step[chosen].unique().tolist())
-        scores = self._scores(chosen, self.model.head, self.counts, readings, quick)
-        rows = self.queries.within(self.parts[part])
+        counts = self.counts if head is self.model.head else head.counts(self._timeline)
+        scores = self._scores(part, chosen, head, counts, readings, quick)
         share = float(self.queries.repeated[chosen].float().mean())
         sizes = {"queries": len(chosen), "all_queries": rows.stop - rows.start, "share_repeated": share}
         return scores if quick else scores | sizes
 
     def reference_scores(self, part: str) -> dict[str, Scores]:
+        return self._of_rules(part)
+
+    def _rule_scores(self, part: str) -> dict[str, Scores]:
         chosen = self.queries.sample(self.parts[part], self.settings.max_queries)
         due = self.queries.step[chosen].unique().tolist()
-        return {name: self._scores(chosen, Rule(name), self._rule_counts, [(None, due)]) for name in RULES}
+        return {name: self._scores(part, chosen, Rule(name), self._rule_counts, [(None, due)]) for name in RULES}
 
     def _scores(
         self,
+        part: str,
         chosen: Tensor,
-        head: LinkHead | Rule,
+        head: Head,
         counts: Counts,
         readings: Iterable[tuple[Reading | None, Due]],
         quick: bool = False,
     ) -> Scores:
-        queries, ranks, new_ranks = self.queries, [], [torch.zeros(0)]
+        queries, ranks, new_ranks = self.queries.before(self.parts[part].stop), [], [torch.zeros(0)]
         by_step = iter(chosen.split(queries.step[chosen].unique_consecutive(return_counts=True)[1].tolist()))
         for reading, due in readings:
             for step in due:

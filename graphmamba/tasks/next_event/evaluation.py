@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 from scipy.stats import rankdata
 
 from data_pipelines.events.negatives import BATCH, Contest
 from data_pipelines.events.sequence import Queries
-from data_pipelines.events.split_log import SplitLog
+from data_pipelines.events.split_log import PARTS, SplitLog
 from data_pipelines.graphs.splits import shuffled
 from graphmamba.tasks.continuous.replay import Replay
 
@@ -83,11 +82,12 @@ def rank_scores(data: SplitLog, replay: Replay, rows: np.ndarray, loops: bool) -
 def _candidates(data: SplitLog, rows: np.ndarray, loops: bool) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
     """Blocks of events, each with its true target and then its rivals.
 
-    Unless they are given, those are all targets but the source itself and whom it reached at that very time.
+    Unless they are given, those are all known targets but the source itself and whom it reached at that very time.
     """
     log, lists, start, size = data.log, [], 0, 0
     (source, target), time = log.ends.numpy(), log.time.numpy()
-    possible = (torch.ones(len(log.nodes)) if log.nodes.is_target is None else log.nodes.is_target).bool().numpy()
+    known, possible = data.known_ends(PARTS[log.step[rows[-1]]]), np.zeros(len(log.nodes), bool)
+    possible[known if log.nodes.is_target is None else known[1]] = True
     for count, row in enumerate(rows, 1):
         if data.negatives is None:
             tied = slice(np.searchsorted(time, time[row]), np.searchsorted(time, time[row], "right"))

@@ -7,7 +7,7 @@ from torch import nn
 
 from graphmamba.tasks.continuous.metadata import LogMetadata
 from graphmamba.tasks.continuous.network import PairNetwork
-from graphmamba.tasks.next_event.rules import RULES, Rules
+from graphmamba.tasks.next_event.rules import RULES, Blended, Rules
 from graphmamba.tasks.next_event.settings import NextEventSettings
 from graphmamba.validation import call_with
 
@@ -32,3 +32,9 @@ class NextEventModel(nn.Module):
             self.scorer = call_with(tgn.TGN, options, "model", metadata=metadata, partners=settings.partners)
         else:
             self.scorer = PairNetwork(metadata, settings, model, also=(*RULES, TGN))
+
+    @property
+    def served(self) -> Any:
+        """The ``scorer``, or its blend with a rule."""
+        blend = self.metadata.table.blend
+        return self.scorer if blend is None else Blended(self.scorer, [blend])

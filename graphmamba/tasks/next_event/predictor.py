@@ -34,7 +34,8 @@ class NextEventStream:
         """Takes a table of events, or one as a dict. None may be earlier than the latest so far; names may be new.
 
         Events that are refused change nothing. ``after_pause`` accepts a gap longer than the whole history before it,
-        which is otherwise taken for a mistyped time.
+        which is otherwise taken for a mistyped time. After a shorter one, the stream can still go on before a few
+        events, which then wait for their time.
         """
         self._follower.hold(self._follower.read(events, reading), after_pause)
         self._follower.settle()
@@ -82,18 +83,17 @@ class NextEventStream:
     @contextmanager
     def _ranker(self, new_only: bool) -> Iterator[Ranker]:
         follower = self._follower
-        targets = np.array(follower.is_target) == follower.metadata.table.bipartite
-        precedence = np.array(follower.names, dtype=object).argsort(kind="stable").argsort()
+        targets = (np.array(follower.is_target) == follower.metadata.table.bipartite) & follower.present
         with follower.looking_ahead() as replay:
             replay.advance(self._now)
-            yield Ranker(replay, self._now, self._sources(None), targets, precedence, follower.metadata.loops, new_only)
+            yield Ranker(replay, self._now, self._sources(None), targets, follower.metadata.loops, new_only)
 
     def _sources(self, given: Sequence[object] | None) -> np.ndarray:
         follower = self._follower
         if not follower.names:
             raise DataError("There are no events to predict from.")
         if given is None:
-            return np.flatnonzero(~np.array(follower.is_target))
+            return np.flatnonzero(~np.array(follower.is_target) & follower.present)
         if isinstance(given, str) or not len(given):
             raise SettingError("sources must be a list of one name or more.")
         names = list(map(clean_name, given))
@@ -128,7 +128,9 @@ class NextEventStream:
         order, score = np.lexsort((source, time)), np.zeros(len(time), np.float32)
         with follower.looking_ahead() as replay:
             score[order] = replay.ask(Queries(source, target, time)[order])[0][:, 0].numpy()
-        return pd.DataFrame(names | ({} if pairs.time is None else {"time": follower.shown(time)}) | {"score": score})
+        return pd.DataFrame(
+            names | ({} if pairs.time is None else {"time": follower.shown(time, pairs.written)}) | {"score": score}
+        )
 
 
 class NextEventPredictor(Predictor):
@@ -179,7 +181,7 @@ class NextEventPredictor(Predictor):
     def _follower(self, saved: str | Path | None) -> Follower:
         if self.model.name == TGN:
             raise SettingError("model=tgn is a baseline to be scored, and does not predict. Train another model.")
-        return Follower(self, self.model.scorer, saved)
+        return Follower(self, self.model.served, saved)
 
     def _following(self, events: Any, reading: Mapping[str, Any], settled: bool) -> Follower:
         """Unless it is ``settled``, it holds all events back, so that a pair can be scored at any time among them."""
@@ -187,7 +189,7 @@ class NextEventPredictor(Predictor):
         rows = follower.read(events, reading)
         if not len(rows.time):
             raise DataError(f"{rows.name} has no events to predict from.")
-        follower.hold(rows, after_pause=False)
+        follower.hold(rows, after_pause=None)
         if settled:
             follower.settle()
         return follower

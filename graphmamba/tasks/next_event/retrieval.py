@@ -24,28 +24,20 @@ class Ranker:
 
     A source's candidates are all its partners, the nodes two and three steps away along the latest partners, the most
     active targets, and the favourites of a few sources from all over the log. Their number does not grow with the log,
-    but for the partners.
+    but for the partners. Of targets with equal scores, the one that appeared first ranks first.
 
     Args:
         sources: All nodes that can be one.
         targets: ``[nodes]``, whether each can be one.
-        precedence: ``[nodes]``; of targets with equal scores, the one with the lower number ranks first.
         loops: Whether a node can be its own target.
         new_only: Whether to leave out those that a source has met.
     """
 
     def __init__(
-        self,
-        replay: Replay,
-        time: float,
-        sources: np.ndarray,
-        targets: np.ndarray,
-        precedence: np.ndarray,
-        loops: bool,
-        new_only: bool,
+        self, replay: Replay, time: float, sources: np.ndarray, targets: np.ndarray, loops: bool, new_only: bool
     ) -> None:
         self.sources = sources
-        self.replay, self.time, self.precedence, self.loops, self.new_only = replay, time, precedence, loops, new_only
+        self.replay, self.time, self.loops, self.new_only = replay, time, loops, new_only
         self.is_target, self.targets = targets, np.flatnonzero(targets)
 
     def exact(self, sources: np.ndarray, top: int) -> Ranking:
@@ -58,7 +50,7 @@ class Ranker:
         if len(self.targets) <= max(FEW_TARGETS, 4 * top):
             return self.exact(sources, top)
         ledger, nodes = self.replay.ledger, len(self.is_target)
-        targets = torch.from_numpy(self.targets[self.precedence[self.targets].argsort()])
+        targets = torch.from_numpy(self.targets)
         by_activity = ledger.activity(targets).argsort(dim=0, descending=True, stable=True)
         active = torch.cat([targets[by_activity[: ACTIVE + top].flatten()], self._favourites(top)]).unique()
         met = ledger.pairs_met()[:, : 0 if self.new_only else None]
@@ -80,7 +72,7 @@ class Ranker:
 
     def _favourites(self, top: int) -> Tensor:
         """The model judges strangers by more than their activity, but most sources agree on the best of them."""
-        asked = np.sort(spread_over(self.sources[self.precedence[self.sources].argsort()], ASKED))
+        asked = np.sort(spread_over(self.sources, ASKED))
         of_strangers = copy(self)
         of_strangers.new_only = True
         return torch.from_numpy(of_strangers.exact(asked, FAVOURITES + top)[1])
@@ -94,7 +86,7 @@ class Ranker:
         scores, met = (x.numpy() for x in self.replay.ask(Queries(source, target, np.full(len(source), self.time))))
         allowed = (self.loops | (source != target)) & ~(met & self.new_only)
         source, target, score = source[allowed], target[allowed], scores[allowed, 0]
-        order = np.lexsort((self.precedence[target], -score, source))
+        order = np.lexsort((target, -score, source))
         source, target, score = source[order], target[order], score[order]
         rank = 1 + np.arange(len(source)) - np.searchsorted(source, source)
         return _only((source, target, rank, score), rank <= top)

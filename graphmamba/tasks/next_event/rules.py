@@ -1,6 +1,7 @@
 """Simple rules that need no training."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -13,6 +14,8 @@ from data_pipelines.events.split_log import SplitLog
 from graphmamba.tasks.continuous.ledger import Answers, Ledger, Passage
 from graphmamba.tasks.continuous.ledger_kernels import NOW, PAIR_AGES, RECEIVED, SENT
 from graphmamba.tasks.continuous.metadata import LogMetadata
+from graphmamba.tasks.continuous.network import PairNetwork
+from graphmamba.tasks.snapshots.blends import Blend
 
 RULES = ("edgebank", "activity", "pair_counts")
 DECAYS = {"activity": 0.7, "pair_counts": 0.97}  # per DECAY_EVENTS
@@ -48,6 +51,27 @@ class Rules(nn.Module):
             "pair_counts": answers.pair_count(1) + TIE_BREAK * activity,
         }
         return torch.stack([scores[name] for name in self.names], 1)
+
+
+class Blended:
+    """A scorer with a column for each blend of a network and a rule."""
+
+    def __init__(self, network: PairNetwork, blends: Sequence[Blend]) -> None:
+        self.metadata, self.network, self.rules, self.blends = (
+            network.metadata,
+            network,
+            Rules(network.metadata),
+            blends,
+        )
+
+    def start(self) -> Ledger:
+        ledger = self.network.start()
+        ledger.beside = self.rules.start()
+        return ledger
+
+    def __call__(self, ledger: Ledger, passage: Passage, answers: Answers) -> Tensor:
+        own, rules = self.network(ledger, passage, answers)[:, 0].cpu(), self.rules(ledger, passage, answers.beside)
+        return torch.stack([blend.of(own, rules[:, RULES.index(blend.rule)]) for blend in self.blends], 1)
 
 
 def batched_edgebank(data: SplitLog, contest: Contest, window: float | None) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from typing import Self
 
-import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
@@ -10,9 +9,11 @@ from torch import Tensor
 from data_pipelines.errors import and_more
 from data_pipelines.events.counts import Counts, Kept
 from data_pipelines.events.log import Cut, EventLog
-from data_pipelines.events.scaling import LINEAR, is_far, standardised, usual_values
 from data_pipelines.events.timeline import EventTimeline
+from data_pipelines.series.faults import is_far, ordinary_range, tempered
+from data_pipelines.series.statistics import CLIP, mean_and_deviation, standardised
 from data_pipelines.tables.table import quote
+from graphmamba.tasks.snapshots.blends import Blend
 from graphmamba.validation import Settings
 
 RATES = (0.001, 0.2, 0.7, 0.95, 1.0)  # per snapshot: from its last seventh to all time
@@ -24,12 +25,14 @@ class ChunkSettings(Settings):
     embedding: PositiveInt
     activity_features: bool
     robust: bool | None = None
+    blend: bool | None = None
 
 
 class EventMetadata(Settings):
     """``mean`` and ``deviation`` are those of the ``columns`` in training. No node is named.
 
     ``ordinary`` holds each column's lowest and highest usual value, which only a warning goes by.
+    ``blend`` is the rule that a model of links is served with, if any.
     """
 
     cut: Cut
@@ -38,33 +41,36 @@ class EventMetadata(Settings):
     mean: list[float]
     deviation: list[float]
     ordinary: list[tuple[float, float] | None] | None = None
+    blend: Blend | None = None
 
     @classmethod
     def of(cls, log: EventLog, train_end: int, robust: bool | None = None) -> Self:
-        """With ``robust``, a few far values have no part in the scale. They are read like all others."""
-        seen = log.features[log.step < train_end].double().numpy().T
-        usual = [usual_values(x) if robust else np.sort(x[~np.isnan(x)]) for x in seen]
-        ordinary = [(float(x[0]), float(x[-1])) if len(x) and x[0] < x[-1] else None for x in usual]
-        mean = [float(x.mean()) if len(x) else 0.0 for x in usual]
-        deviation = [float(x.std()) if ends else 1.0 for x, ends in zip(usual, ordinary, strict=True)]
+        """With ``robust``, a few far values cannot move the scale. They are read like all others."""
+        seen = torch.cat([log.features[log.step < train_end], torch.full((1, len(log.columns)), torch.nan)])
+        seen, ordinary = seen[:, None].double().sort(0).values, None  # sorted, so that ties in time change no digit
+        if robust and log.columns:
+            ends = ordinary_range(seen)
+            seen = tempered(seen, ends)
+            ordinary = [tuple(pair.tolist()) if pair.isfinite().all() else None for pair in ends[:, 0].T]
+        mean, deviation = (x[0].tolist() for x in mean_and_deviation(seen, per_node=False))
         bipartite = log.nodes.is_target is not None
         return cls(
             cut=log.cut, bipartite=bipartite, columns=log.columns, mean=mean, deviation=deviation, ordinary=ordinary
         )
 
     def standardised(self, features: Tensor) -> Tensor:
-        return standardised(features, *torch.tensor([self.mean, self.deviation], dtype=torch.float64))
+        return standardised(features.double(), *torch.tensor([self.mean, self.deviation], dtype=torch.float64))
 
     def timeline(self, log: EventLog) -> EventTimeline:
         return EventTimeline(log, self.standardised(log.features))
 
     def far_features(self, log: EventLog) -> list[str]:
         """A warning that names the latest feature of ``log`` that lies far outside those of training, if one does."""
-        far = np.zeros(log.features.shape, bool)
-        assumed = [(x - LINEAR * y, x + LINEAR * y) for x, y in zip(self.mean, self.deviation, strict=True)]
-        for column, ends in enumerate(self.ordinary or assumed):
-            far[:, column] = ends is not None and is_far(log.features[:, column].numpy(), *ends)
-        if not len(places := np.argwhere(far)):
+        mean, deviation = torch.tensor([self.mean, self.deviation], dtype=torch.float64)
+        ends = torch.stack([mean - CLIP * deviation, mean + CLIP * deviation])
+        for column, pair in enumerate(self.ordinary or ()):
+            ends[:, column] = ends.new_tensor(pair or (-torch.inf, torch.inf))
+        if not len(places := is_far(log.features, ends).nonzero()):
             return []
         row, column = places[-1].tolist()
         source, target = (quote(log.nodes.names[end]) for end in log.ends[:, row])

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from data_pipelines.devices import sent
@@ -40,14 +39,15 @@ class Memory:
     output: Tensor
     state: State = field(default_factory=dict)
 
-    def grow(self, nodes: int) -> None:
+    def grown(self, nodes: int) -> "Memory":
+        """A copy with rows for so many nodes."""
         more = nodes - len(self.last)
 
-        def grown(x: Tensor) -> Tensor:
-            return torch.cat([x, x.new_zeros(more, *x.shape[1:])])
+        def longer(x: Tensor, value: int = 0) -> Tensor:
+            return torch.cat([x, x.new_full((more, *x.shape[1:]), value)])
 
-        self.last, self.output = F.pad(self.last, (0, more), value=LONG_AGO), grown(self.output)
-        self.state = {key: x if key.startswith(SHARED) else grown(x) for key, x in self.state.items()}
+        state = {key: x if key.startswith(SHARED) else longer(x) for key, x in self.state.items()}
+        return Memory(longer(self.last, LONG_AGO), longer(self.output), state)
 
 
 @dataclass(frozen=True)

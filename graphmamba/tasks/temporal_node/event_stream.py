@@ -1,5 +1,6 @@
 """Classifies events as they arrive."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,17 +24,16 @@ class EventLabelStream:
 
         The columns are ``source, target, time, prediction, probability_<class>``.
         """
+        return self.classified(events, reading, after_pause)
+
+    def classified(self, events: Any, reading: Mapping[str, Any], after_pause: bool | None) -> pd.DataFrame:
         follower = self._follower
-        records, order = follower.hold(follower.read(events, reading), after_pause)
-        logits = torch.zeros(len(order), len(self._classes))
-        if len(order):
-            replay = follower.replay()
-            logits[torch.from_numpy(order)] = replay.ask(records)[0]
-            follower.settle(replay)
-        records = records[order.argsort()]
-        ends = {end: [follower.names[node] for node in getattr(records, end)] for end in ("source", "target")}
-        classes = class_table(pd.RangeIndex(len(order)), logits.softmax(1), self._classes).drop(columns="node")
-        return pd.DataFrame(ends | {"time": follower.shown(records.time)}).join(classes)
+        rows = follower.read(events, reading)
+        records, order = follower.hold(rows, after_pause)
+        logits, back = torch.cat([torch.zeros(0, len(self._classes)), *follower.settle(records)]), order.argsort()
+        ends = {end: [follower.names[node] for node in getattr(records, end)[back]] for end in ("source", "target")}
+        classes = class_table(pd.RangeIndex(len(order)), logits[back].softmax(1), self._classes).drop(columns="node")
+        return pd.DataFrame(ends | {"time": follower.shown(records.time[back], rows.written)}).join(classes)
 
     def save(self, path: str | Path) -> None:
         """Writes the stream's state, for ``trained.stream(path)``."""

@@ -1,5 +1,6 @@
 """Classification of single events."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,10 @@ class EventLabelTask(ReportsClasses, Task):
 
     def __init__(self, data: LabelledEvents, setup: Setup) -> None:
         super().__init__(data, setup)
-        log = data.history.log
+        history, event = data.history.by_structure()
+        rows, order = event[data.rows].sort()
+        self.ordered = data = replace(data, history=history, rows=rows, y=data.y[order])
+        log = history.log
         self.rows = {name: log.step[data.rows] == number for number, name in enumerate(PARTS)}
         if uniform := [name for name in PARTS if len(data.y[self.rows[name]].unique()) < 2]:
             raise DataError(f"The labels of the {uniform[0]} period have fewer than two classes. Add rows.")
@@ -63,7 +67,7 @@ class EventLabelTask(ReportsClasses, Task):
         (chunk, labels), ledger = self.chunks[step], self._ledger
         Replay(self.model.scorer, self.training_events[ledger.tick : chunk.start], ledger).advance()
         part = self.part(labels.stop - labels.start)
-        asked, y = self.labelled[labels][part.rows], sent(self.data.y[labels][part.rows], self.device)
+        asked, y = self.labelled[labels][part.rows], sent(self.ordered.y[labels][part.rows], self.device)
         passage, answers = ledger.read(self.training_events[chunk], asked)
         logits = self.model.scorer(ledger, passage, answers, torch.from_numpy(asked.features))
         return part.weighted(F.cross_entropy(logits, y, reduction="sum") / self._labels_per_step * (part.size / len(y)))
@@ -77,11 +81,11 @@ class EventLabelTask(ReportsClasses, Task):
 
     def scores(self, part: str, quick: bool = False) -> Scores:
         logits = Replay(self.model.scorer, self.events).ask(self.labelled[self.rows[part].numpy()])[0]
-        return rare_class_scores(logits.log_softmax(1), self.data.y[self.rows[part]], self.rare)
+        return rare_class_scores(logits.log_softmax(1), self.ordered.y[self.rows[part]], self.rare)
 
     def reference_scores(self, part: str) -> dict[str, Scores]:
         """Each class's share of the earlier labels of the source, and of the target. The model is given no labels."""
-        y, rows, found = F.one_hot(self.data.y, len(self.rare)), self.rows[part], {}
+        y, rows, found = F.one_hot(self.ordered.y, len(self.rare)), self.rows[part], {}
         moment = torch.from_numpy(self.labelled.time).unique(return_inverse=True)[1]
         for name, nodes in (("source_share", self.labelled.source), ("target_share", self.labelled.target)):
             owner = torch.from_numpy(nodes) << 32
@@ -89,5 +93,5 @@ class EventLabelTask(ReportsClasses, Task):
             sums = F.pad(y[order].cumsum(0), (0, 0, 1, 0))
             earlier = sums[torch.searchsorted(stamps, owner + moment)] - sums[torch.searchsorted(stamps, owner)]
             shares = F.normalize(earlier[rows] + y[self.rows["train"]].float().mean(0), 1)
-            found[name] = rare_class_scores(shares.clamp(min=1e-6).log(), self.data.y[rows], self.rare)
+            found[name] = rare_class_scores(shares.clamp(min=1e-6).log(), self.ordered.y[rows], self.rare)
         return found

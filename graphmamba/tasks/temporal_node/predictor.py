@@ -1,5 +1,6 @@
 """A saved classifier of nodes that change, as users call it."""
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from graphmamba.errors import SettingError
 from graphmamba.tasks.objective import label_table
 from graphmamba.tasks.predictor import Predictor, Request
 from graphmamba.tasks.series.matching import aligned
+from graphmamba.tasks.series.screening import doubts
 from graphmamba.tasks.snapshots.reading import MISSING, missing_values
 from graphmamba.tasks.snapshots.stream import EventStream, take_in
 from graphmamba.tasks.snapshots.tracker import Reading
@@ -53,7 +55,7 @@ class TemporalNodePredictor(Predictor):
         if edges is not None and (metadata is None or metadata.num_edges is not None):
             raise DataError("This model needs no table of edges. Leave edges out.")
         if isinstance(model, EventLabeller):
-            return EventLabelStream(self, None).update(history, **reading)
+            return EventLabelStream(self, None).classified(history, reading, None)
         if metadata is None:
             assert model.metadata.events is not None
             stream = LabelStream(self, model.metadata.events, None)
@@ -74,10 +76,11 @@ class TemporalNodePredictor(Predictor):
             missing_values=missing_values(self, reading),
         )
         series = aligned(series, metadata, str(history) if isinstance(history, str | Path) else "The series")
+        for message in doubts(series, metadata):
+            warnings.warn(message, stacklevel=3)
         if metadata.num_edges is not None:
             series = replace(series, edges=Edges(model.edge_index.cpu(), model.edge_weight.cpu()))
-        memory = model.tracker.start(0, self.device)
-        take_in(model, model.over_series(series), memory)
+        memory = take_in(model, model.over_series(series), model.tracker.start(0, self.device))
         logits = model(Reading.of(memory), None, torch.arange(len(metadata.nodes)), len(series.times))
         return label_table(pd.Index(metadata.nodes), logits, model.metadata.classes, model.metadata.targets)
 

@@ -12,9 +12,9 @@ from data_pipelines.errors import DataError
 from data_pipelines.events.event_labels import LabelledEvents
 from data_pipelines.events.labels import Labelled
 from data_pipelines.events.log import EventLog, split_by_time
-from data_pipelines.events.scaling import standardised
 from data_pipelines.events.tally import Tally
 from data_pipelines.events.timeline import SeriesTimeline, Timeline
+from data_pipelines.series.statistics import standardised
 from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
 from graphmamba.tasks.class_counts import ClassCounts
@@ -22,6 +22,7 @@ from graphmamba.tasks.classification import check_monitor, rare_class_scores
 from graphmamba.tasks.metrics import REGRESSION
 from graphmamba.tasks.regression import Regression, ReportsLabels
 from graphmamba.tasks.series.metadata import SeriesMetadata
+from graphmamba.tasks.series.screening import doubts
 from graphmamba.tasks.snapshots.metadata import EventMetadata, activity, head_counts
 from graphmamba.tasks.snapshots.replay import Due, ReplayTask
 from graphmamba.tasks.snapshots.tracker import Reading
@@ -35,7 +36,9 @@ class TemporalNodeTask(ReportsLabels, ReplayTask):
 
     def __init__(self, data: Labelled, setup: Setup) -> None:
         settings, model = setup.task, setup.model
-        parts, history = split_by_time(data.step, "labels"), data.history
+        given, parts = data, split_by_time(data.step, "labels")
+        self.ordered = data = data.by_structure(parts["val"].stop)
+        history = data.history
         rows = {name: (data.step >= part.start) & (data.step < part.stop) for name, part in parts.items()}
         regression, names = None, history.nodes.names if isinstance(history, EventLog) else history.nodes
         if settings.objective == "regression":
@@ -63,7 +66,7 @@ class TemporalNodeTask(ReportsLabels, ReplayTask):
             timeline, counts = labeller.over_series(history), None
         if not timeline.steps or timeline.steps[0] >= parts["train"].stop - 1:
             raise DataError("The data start after the training labels end. Leave out the labels that come before them.")
-        super().__init__(data, setup, timeline, {x: data.step[rows[x]].unique().tolist() for x in parts})
+        super().__init__(given, setup, timeline, {x: data.step[rows[x]].unique().tolist() for x in parts})
         self.model, self.counts, self.rows, self.regression = labeller, counts, rows, regression
         if regression is not None:
             regression.require_for(self.monitor)
@@ -73,14 +76,18 @@ class TemporalNodeTask(ReportsLabels, ReplayTask):
         self.rare = torch.arange(len(data.classes)) != data.y[rows["train"]].bincount().argmax()
 
     def warnings(self, refit: bool) -> list[str]:
-        events, history = self.model.metadata.events, self.data.history
-        return super().warnings(refit) + (events.far_features(history) if events else [])
+        metadata, history = self.model.metadata, self.ordered.history
+        if isinstance(history, EventLog):
+            assert metadata.events is not None
+            return super().warnings(refit) + metadata.events.far_features(history)
+        assert metadata.series is not None
+        return super().warnings(refit) + doubts(history, metadata.series)
 
     def _labels_of(self, due: Due) -> Tensor:
-        return torch.arange(*torch.searchsorted(self.data.step, torch.tensor([due[0], due[-1] + 1])).tolist())
+        return torch.arange(*torch.searchsorted(self.ordered.step, torch.tensor([due[0], due[-1] + 1])).tolist())
 
     def _logits(self, reading: Reading, rows: Tensor) -> Tensor:
-        return self.model(reading, self.counts, self.data.node[rows], self.data.step[rows])
+        return self.model(reading, self.counts, self.ordered.node[rows], self.ordered.step[rows])
 
     def loss_of(self, reading: Reading, due: Due) -> Tensor:
         labels = self._labels_of(due)
@@ -89,7 +96,7 @@ class TemporalNodeTask(ReportsLabels, ReplayTask):
         logits = self._logits(reading, rows)
         if self.regression is not None:
             return part.weighted(self.regression.loss(logits, rows), self.regression.terms(rows))
-        return part.weighted(F.cross_entropy(logits, sent(self.data.y[rows], self.device)))
+        return part.weighted(F.cross_entropy(logits, sent(self.ordered.y[rows], self.device)))
 
     def scored_on(self) -> list[Any]:
         return [self.data.node, self.data.step, self.data.y]
@@ -104,7 +111,7 @@ class TemporalNodeTask(ReportsLabels, ReplayTask):
         """``label_share`` is each class's share of the node's earlier labels, which the model is not given."""
         if self.regression is not None:
             return self.regression.references(self._latest_inputs(), part)
-        data, rows, classes = self.data, self.rows[part], len(self.data.classes)
+        data, rows, classes = self.ordered, self.rows[part], len(self.ordered.classes)
         earlier = Tally(data.node, data.step, F.one_hot(data.y, classes).float(), torch.ones(classes))
         prior = data.y[self.rows["train"]].bincount(minlength=classes) / self.rows["train"].sum()
         rules = {"label_share": earlier.before(data.node[rows], data.step[rows])[0] + prior}
@@ -113,7 +120,7 @@ class TemporalNodeTask(ReportsLabels, ReplayTask):
 
     def _latest_inputs(self) -> Tensor:
         """What a ridge regression reads for each label: the node's activity, or its latest readings."""
-        node, step, timeline = self.data.node, self.data.step, self.timeline
+        node, step, timeline = self.ordered.node, self.ordered.step, self.timeline
         if self.counts is not None:
             return activity(self.counts, node, step)
         assert isinstance(timeline, SeriesTimeline)
@@ -122,7 +129,7 @@ class TemporalNodeTask(ReportsLabels, ReplayTask):
         return standardised(values, timeline.mean[node, None], timeline.deviation[node, None]).flatten(1)
 
     def _scores(self, log_probabilities: Tensor, part: str) -> Scores:
-        return rare_class_scores(log_probabilities, self.data.y[self.rows[part]], self.rare)
+        return rare_class_scores(log_probabilities, self.ordered.y[self.rows[part]], self.rare)
 
 
 def build(data: Labelled | LabelledEvents, setup: Setup) -> Task:

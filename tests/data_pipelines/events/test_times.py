@@ -1,12 +1,10 @@
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from data_pipelines.errors import DataError
 from data_pipelines.events.labels import label_events, label_series
-from data_pipelines.events.log import new_log, without_strays
+from data_pipelines.events.log import long_pause, new_log
 from data_pipelines.events.user_files import read_events
 from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import AS_FOUND, TableFormat
@@ -67,16 +65,10 @@ def test_training_names_an_event_that_lies_far_from_the_others(year):
         new_log(rows_at(DAYS.insert(7, pd.Timestamp(year, 3, 15))), "7d", None)
 
 
-def test_prediction_leaves_out_a_few_late_events_and_keeps_many():
+def test_only_a_gap_longer_than_the_whole_history_is_named_in_prediction():
     cut = new_log(rows_at(DAYS), "1d", None).cut
-    with pytest.warns(UserWarning, match="2205-03-15 .* left out"):
-        kept = without_strays(rows_at(DAYS.insert(7, pd.Timestamp("2205-03-15"))), cut, None)
-        assert not len(without_strays(rows_at(["2205-03-15"]), cut, 40).time)
-    assert kept.time.tolist() == rows_at(DAYS).time.tolist()
-
+    assert "2205-03-15" in long_pause(rows_at(DAYS.insert(7, pd.Timestamp("2205-03-15"))), cut, None)
     later = DAYS + pd.Timedelta(days=400)
-    with pytest.warns(UserWarning, match="2026-04-14 .* for the time after it"):
-        assert len(without_strays(rows_at(later), cut, 40).time) == 40
-    with warnings.catch_warnings(action="error"):
-        assert len(without_strays(rows_at(later[:2]), cut, None).time) == 2  # a recent log alone has no gap
-        assert len(without_strays(rows_at(DAYS[[0, 30]]), cut, None).time) == 2  # nor has what training covered
+    assert "2026-04-14" in long_pause(rows_at(later), cut, cut.span[1])
+    assert long_pause(rows_at(later[:2]), cut, None) is None  # a recent log alone has no gap
+    assert long_pause(rows_at(DAYS[[0, 30]]), cut, None) is None  # nor has what training covered
