@@ -1,4 +1,4 @@
-"""Scales the features of nodes as they were scaled in training, and finds the values that are wild."""
+"""Scales the features of nodes as they were scaled in training, and bounds the influence of far values."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import and_more
-from data_pipelines.series.faults import is_wild, ordinary_range
+from data_pipelines.influence import softly_bounded
+from data_pipelines.series.faults import MARGIN, is_far, ordinary_range
 from data_pipelines.series.statistics import BLOCK
 from data_pipelines.tables.table import quote
 
@@ -23,8 +24,8 @@ class Column:
     """Numbers become ``(value − mean) / deviation``, and 0 where missing. Text gets a channel for each category.
 
     Attributes:
-        ordinary: The lowest and the highest value of training that was not wild.
-        robust: Whether a wild value is read as the nearer of those two.
+        ordinary: The lowest and the highest value of training, but for any that lie far from all others.
+        robust: Whether values far outside that range are drawn in by ``softly_bounded``. They keep their order.
         dated: Whether the values are dates, counted in days. ``day_first`` is the order that those of training showed.
     """
 
@@ -40,11 +41,11 @@ class Column:
 
 
 def fit_numbers(name: str, values: np.ndarray, robust: bool) -> Column:
-    """With ``robust``, wild values have no part in the mean and the deviation."""
+    """With ``robust``, a few far values do not decide the mean and the deviation."""
     known = np.sort(values[~np.isnan(values)])  # sorted, so that the order of the rows changes no digit
     ends = ordinary_range(torch.from_numpy(known)[:, None, None]).flatten()
     if robust:
-        known = known[~is_wild(torch.from_numpy(known), ends).numpy()]
+        known = known[~is_far(torch.from_numpy(known), ends).numpy()]
     # Of a column of zeros, or an empty one, training shows no range.
     low, high = ends.tolist() if ends.isfinite().all() else (-LARGEST, LARGEST)
     if np.count_nonzero(known) <= SPARSE_BELOW * len(known):  # flags and counts of words stay sparse
@@ -66,27 +67,21 @@ def fit_channels(x: Tensor, name: str = "x") -> tuple[Column, ...]:
 
 
 def scaled(x: Tensor, columns: Sequence[Column], describe: Callable[[int], str]) -> Tensor:
-    """``[rows, columns]`` in float32, with a warning of any wild values. ``describe`` names a row."""
+    """``[rows, columns]`` in float32, with a warning of any far values. ``describe`` names a row."""
     mean, deviation, low, high = torch.tensor([_numbers_of(x) for x in columns], dtype=torch.float64).T
-    robust = torch.tensor([column.robust for column in columns])
+    margin = (MARGIN * (high - low)).where(torch.tensor([column.robust for column in columns]), torch.inf)
+    least, most = (low - margin - mean) / deviation, (high + margin - mean) / deviation
     out, found = torch.empty(x.shape), []
     for rows in torch.arange(len(x)).split(max(BLOCK // len(columns), 1)):
         block = x[rows].double()
-        wild = is_wild(block, torch.stack([low, high]))
-        block = block.clamp(low, high).where(wild & robust, block)
-        out[rows] = ((block - mean) / deviation).nan_to_num(0).float()
-        found.append(wild.nonzero() + torch.tensor([rows[0], 0]))
+        out[rows] = softly_bounded((block - mean) / deviation, least, most).nan_to_num(0).float()
+        found.append(is_far(block, torch.stack([low, high])).nonzero() + torch.tensor([rows[0], 0]))
     if len(places := torch.cat(found)):
         row, place = places[0].tolist()
-        column = columns[place]
-        fate = (
-            f"It is read as {float(x[row, place].double().clamp(low[place], high[place])):.6g}, the end of their range."
-            if column.robust
-            else "It is read as it is, and may move the predictions of its neighbours."
-        )
         warnings.warn(
-            f"{describe(row)} has {float(x[row, place]):.10g} for {quote(column.name)}, far outside the usual values "
-            f"of training{and_more(len(places))}. {fate} If it is a mistake or marks a gap, correct it.",
+            f"{describe(row)} has {float(x[row, place]):.10g} for {quote(columns[place].name)}, far outside the usual "
+            f"values of training{and_more(len(places))}. It is used as it is. If it is a mistake or marks a gap, "
+            "correct it.",
             stacklevel=2,
         )
     return out

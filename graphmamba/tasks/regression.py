@@ -9,7 +9,7 @@ from torch import Tensor
 
 from data_pipelines.devices import sent
 from data_pipelines.errors import DataError, and_more
-from data_pipelines.series.faults import is_wild, ordinary_range
+from data_pipelines.series.faults import is_far, ordinary_range
 from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
 from graphmamba.models.ridge import Ridge
@@ -51,7 +51,7 @@ class Regression:
         for name, counts in self.counts.items():
             if empty := [part for part, count in counts.items() if not count]:
                 raise DataError(f"The {empty[0]} part has no label for {quote(name)}. Add some, or leave it out.")
-        self._wild = is_wild(y, ordinary_range(y[parts["train"]][:, None])[:, 0])
+        self._wild = is_far(y, ordinary_range(y[parts["train"]][:, None])[:, 0])
         usual = y.masked_fill(self._wild, torch.nan)[parts["train"]]
         self.targets = tuple(map(_target, self.counts, usual.T))
         if earlier is not None and [target.name for target in earlier] == list(self.counts):
