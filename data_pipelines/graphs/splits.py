@@ -29,25 +29,39 @@ def strata(y: Tensor) -> Tensor:
     return -y.isnan().all(1).long() if y.dtype == torch.float64 else y.argmax(1)
 
 
-def stratified_split(y: Tensor, seed: int, name: str) -> dict[str, Tensor]:
+def drawn_parts(y: Tensor, seed: int) -> dict[str, Tensor]:
     """60 / 20 / 20 % of each class, leaving out -1. A class of one or two is all in ``train``."""
     order = by_class(y, seed)
     order = order[y[order] >= 0]
     place = (torch.arange(len(order)) - torch.searchsorted(y[order], y[order])) % 5
     parts = {"train": order[(place != 2) & (place != 4)], "val": order[place == 2], "test": order[place == 4]}
-    if not len(parts["test"]):
-        raise DataError(f"{name} has {len(order)} labels, too few to split. It needs five, of one class if it has any.")
     return {part: members.sort().values for part, members in parts.items()}
+
+
+def stratified_split(y: Tensor, seed: int, name: str) -> dict[str, Tensor]:
+    """``drawn_parts``, none of them empty."""
+    if not len((parts := drawn_parts(y, seed))["test"]):
+        count = int((y >= 0).sum())
+        raise DataError(f"{name} has {count} labels, too few to split. It needs five, of one class if it has any.")
+    return parts
+
+
+def with_validation(y: Tensor, train: Tensor, seed: int = 0) -> dict[str, Tensor]:
+    """Cuts a fifth of each class from the rows of ``train``, as ``val``."""
+    parts = drawn_parts(y[train], seed)
+    if not len(parts["val"]):
+        raise DataError("The training part has too few labels to spare any for validation. Give a validation part.")
+    return {"train": train[torch.cat([parts["train"], parts["test"]]).sort().values], "val": train[parts["val"]]}
 
 
 def fold_split(y: Tensor, fold: int, folds: int) -> dict[str, Tensor]:
     """One of the stratified ``folds`` to test on, and a tenth of the others to validate on."""
     order = by_class(y, 0)
     tested = torch.arange(len(y)) % folds == fold
-    return _with_validation(y, order[~tested], 1 + fold) | {"test": order[tested]}
+    return _with_a_tenth(y, order[~tested], 1 + fold) | {"test": order[tested]}
 
 
-def _with_validation(y: Tensor, rows: Tensor, seed: int) -> dict[str, Tensor]:
+def _with_a_tenth(y: Tensor, rows: Tensor, seed: int) -> dict[str, Tensor]:
     rows = rows[by_class(y[rows], seed)]
     validating = torch.arange(len(rows)) % 10 == 0
     return {"train": rows[~validating], "val": rows[validating]}
@@ -107,4 +121,4 @@ def _given(y: Tensor, split: Mapping[Any, Any]) -> dict[str, Tensor]:
         raise DataError("A split needs a train and a test part.")
     if (torch.cat(list(parts.values())).bincount() > 1).any():
         raise DataError("A split names a position twice, so a score could be taken on what was trained or chosen on.")
-    return parts if "val" in parts else parts | _with_validation(y, parts["train"], 0)
+    return parts if "val" in parts else parts | _with_a_tenth(y, parts["train"], 0)

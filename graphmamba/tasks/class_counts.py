@@ -42,11 +42,10 @@ class ClassCounts:
 
     @property
     def look_like_quantities(self) -> bool:
-        """Whether all names are numbers, and have fractions, or are very many, or thin out as counts do."""
-        numbers = pd.to_numeric(pd.Series(list(self.counts)).str.replace(",", "."), errors="coerce")
+        """Whether all names are numbers, and are very many, or thin out. Counts and codes can both look so."""
+        numbers = pd.to_numeric(pd.Series(list(self.counts)), errors="coerce")
         rarest = min(sum(counts.values()) for counts in self.counts.values())
-        is_odd = (numbers % 1).any() or len(numbers) > MANY or (len(numbers) >= SEVERAL and rarest < RARE)
-        return bool(numbers.notna().all() and len(numbers) > 2 and is_odd)
+        return bool(numbers.notna().all() and (len(numbers) > MANY or (len(numbers) >= SEVERAL and rarest < RARE)))
 
     def require_for(self, metric: str) -> None:
         """Refuses a validation score that these labels leave undefined."""

@@ -19,7 +19,7 @@ class Metric(NamedTuple):
 
 
 ACCURACY, AUROC, AVERAGE_PRECISION = (Metric(name, True) for name in ("accuracy", "auroc", "average_precision"))
-CLASSIFICATION = ACCURACY, AUROC, AVERAGE_PRECISION, Metric("loss", False, printed=False)
+CLASSIFICATION = ACCURACY, AUROC, AVERAGE_PRECISION, Metric("macro_f1", True), Metric("loss", False, printed=False)
 REGRESSION = Metric("mae", False), Metric("rmse", False), Metric("r2", True)
 
 
@@ -30,8 +30,13 @@ def direction(metrics: Iterable[Metric], name: str) -> int:
     return 0 if higher is None else 1 if higher else -1
 
 
-def selecting_metric(task: Mapping[str, Any]) -> str:
-    """The validation score by which a config's ``task`` section picks the epoch."""
-    name = task.get("select_by") or task["loss"]
+def selecting_metric(task: Mapping[str, Any], metrics: Mapping[str, Any] | None = None) -> str:
+    """The validation score by which a config's ``task`` section picks the epoch.
+
+    The labels can decide it too, so give the run's ``metrics.json`` where there is one.
+    """
+    if metrics and metrics.get("selected_by"):
+        return metrics["selected_by"]
+    name = task.get("select_by") or task.get("loss") or "accuracy"
     is_of_classes = any(name == metric.name for metric in CLASSIFICATION)
     return "loss" if task.get("objective") == "regression" and is_of_classes else name
