@@ -31,7 +31,7 @@ def main(config: DictConfig, grid: Sequence[str] = ()) -> float | None:
     if hydra.mode == RunMode.MULTIRUN:
         threads = threads_under(plain(hydra.launcher))
         return run_job(resolve(config, hydra), hydra.sweep.dir, hydra.overrides.task, threads, grid)
-    execute(resolve(config, hydra))
+    execute(resolve(config, hydra), grid=grid)
     return None
 
 

@@ -171,7 +171,7 @@ def _refitted(
     """Each refit sees the rows up to its first origin, and nothing of the run's own model."""
     from graphmamba.runs.run import execute
 
-    overrides = overrides_of(config, shlex.split(settings.settings or ""))
+    overrides = overrides_of(config, typed := shlex.split(settings.settings or ""))
     overrides += ["refit=true", "test=false", "plot=false", "++dataset.val_start=null", "++dataset.test_start=null"]
     blocks = origins.split(settings.refit_every or 1)
     for number, block in enumerate(blocks, 1):
@@ -179,7 +179,7 @@ def _refitted(
         with TemporaryDirectory() as place, contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the forecasts repeat those that matter
             own = compose_training(overrides) | {"run_dir": place}
-            predictor = load(execute(own, data=series.until(int(block[0]) + 1)), trust_code=True)
+            predictor = load(execute(own, data=series.until(int(block[0]) + 1), grid=typed), trust_code=True)
         assert isinstance(predictor, ForecastPredictor)
         model, prepared = predictor.prepare(series)
         _refuse_seen(model, series, block, config["dataset"])

@@ -12,6 +12,11 @@ from graphmamba.runs.saved import load
 from graphmamba.tasks.predictor import Request
 from graphmamba.validation import parse
 
+# The options for reading that suit only some tables.
+READ_WITH = {
+    **dict.fromkeys(("step", "step_rule", "node_rows"), ("series",)),
+    **dict.fromkeys(("time_column", "date_format", "day_first", "timezone"), ("series", "events")),
+}
 FOR_EVERY_TASK = ("run_dir", "out", "trust_code", "device", "dataset")
 
 
@@ -35,6 +40,17 @@ def write_predictions(config: dict[str, Any]) -> None:
     tables = {key: value for key, value in config.items() if key in TABLES}
     check_outputs(request.outputs(out), [*named_files(tables), *training_files(folder.path)])
     reading = {key: value for key, value in request.dataset.items() if value is not None}
+    _refuse_unread(reading, request, training)
     table, what = predictor.answer(request.model_copy(update={"training": training, "dataset": reading}))
     write_table(table, out)
     print(f"Wrote {out}: {what}.")
+
+
+def _refuse_unread(reading: dict[str, Any], request: Request, training: dict[str, Any] | None) -> None:
+    tables = {key for key in TABLES if getattr(request, key, None)}
+    if training is not None and training["dataset"].get("name") == "graph_csv":
+        tables.add("nodes")  # which are then read by default
+    for key in reading:
+        if tables.isdisjoint(suited := READ_WITH.get(key, TABLES)):
+            table = " or ".join(f"{name}=" for name in suited) if key in READ_WITH else "a table"
+            raise SettingError(f"dataset.{key} says how to read {table}, and none is given. Leave it out.")

@@ -54,6 +54,10 @@ def fit(
         raise SettingError(
             "fit trains on the data that it is given, in this process. Leave out dataset= and trainer.devices=."
         )
+    given |= {key: data}
+    twice = [f"dataset.{name}" for name in given if config["dataset"].get(name)]
+    if twice := twice + ["run_dir"] * (run_dir is not None and config["run_dir"] is not None):
+        raise SettingError(f"fit has an argument in place of {twice[0]}. Leave that setting out.")
     if run_dir is not None:
         config["run_dir"] = str(run_dir)
-    return load(execute(config, given=given | {key: data}), trust_code=True)
+    return load(execute(config, given=given, grid=settings), trust_code=True)

@@ -10,7 +10,8 @@ from graphmamba.errors import MENDABLE, RunError, describe
 from graphmamba.files import read_json
 from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.identity import identity
-from graphmamba.tasks.metrics import selecting_metric
+from graphmamba.tasks.metrics import direction, selecting_metric
+from graphmamba.tasks.registry import task_spec
 
 
 def run_job(
@@ -39,7 +40,10 @@ def run_job(
         print(message, file=sys.stderr)
         # A plain error, because a user's own kind may not survive the way back from a worker process.
         raise RunError(f"{message} The other jobs were run; graphmamba.compare lists all that failed.") from None
-    return read_json(folder.metrics)["val"][selecting_metric(config["task"])]
+    metrics, known = read_json(folder.metrics), task_spec(config["task"]["name"]).metrics
+    # A search takes its direction from the config, and the labels may have chosen a score that points the other way.
+    own, asked = selecting_metric(config["task"], metrics), selecting_metric(config["task"])
+    return metrics["val"][own] * (direction(known, own) * direction(known, asked) or 1)
 
 
 def share_of_cores(jobs: int) -> int:

@@ -23,6 +23,7 @@ FORMER_DEFAULTS: dict[str, list[Any]] = {
     "task.anchor": ["last_value"],
     "task.batch_size": [4],
     "task.batches_per_epoch": [50],
+    "task.select_by": ["accuracy"],
 }
 # The same for the files of conf/model_on_task and conf/preset, by their names.
 _LOSLOOP = {

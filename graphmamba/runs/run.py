@@ -33,6 +33,7 @@ from graphmamba.runs.settings import RunSettings
 from graphmamba.runs.summary import summary
 from graphmamba.runs.tracking import sweep_group, tracked
 from graphmamba.runs.trainer import build_trainer, on_this_machine
+from graphmamba.runs.typed_keys import refuse_unused
 from graphmamba.tasks.registry import task_spec
 from graphmamba.tasks.training import Task
 from graphmamba.validation import parse
@@ -48,7 +49,7 @@ def execute(
     """Trains, scores and saves. Nothing is written until the settings and the data are known to be good.
 
     ``given`` holds objects in place of the data set's files, and ``data`` takes the place of the whole data set.
-    ``grid`` holds the overrides that tell the run's sweep from others in ``sweep_dir``.
+    ``grid`` holds the overrides that the user typed, which also tell the run's sweep from others in ``sweep_dir``.
     """
     started = time.monotonic()
     settings: RunSettings = parse(RunSettings, config, "")
@@ -72,6 +73,8 @@ def execute(
         seed_torch(settings.seed)
         task = build_task(settings, task.data)
 
+    if leads and not (resume and folder.has_work):
+        refuse_unused(config, grid, given or {})
     for warning in task.warnings(bool(settings.refit)) if leads else ():
         warnings.warn(warning, stacklevel=1)
 

@@ -52,7 +52,7 @@ def run_grid(study: Study, common: str, folder: Path, jobs: int, logger: Config)
     def validation_score(cell: Cell, candidate: str) -> tuple[bool, float]:
         if (cell, candidate) not in searched or (metrics := searched[cell, candidate][0].metrics) is None:
             return False, 0
-        metric = selecting_metric(configs[cell, candidate]["task"])
+        metric = selecting_metric(configs[cell, candidate]["task"], metrics)
         return True, metrics[f"val.{metric}"] * direction(searched[cell, candidate][0].scores, metric)
 
     chosen = {cell: max(study.candidates(cell), key=lambda x: validation_score(cell, x)) for cell in study.cells()}

@@ -31,7 +31,7 @@ for folder, words in json.loads(sys.argv[1]):
     os.chdir(folder)
     execute(compose_training([*words, "trainer.devices=2", "run_dir=two"]))
 """
-WITHOUT_NOISE = "trainer.max_epochs=2 model.dropout=0 model.input_dropout=0 model.head_dropout=0 model.residual=res"
+WITHOUT_NOISE = "trainer.max_epochs=2 model.dropout=0 model.input_dropout=0 model.head_dropout=0"
 # Batches of odd sizes, some of them smaller than the number of processes.
 OWN = {
     "node": "task.batch_size=17 task.fanouts=[2] model.gate=unsampled",

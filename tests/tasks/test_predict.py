@@ -135,7 +135,8 @@ def test_several_variables_and_a_choice_of_targets(tmp_path):
 )
 def test_the_reported_error_is_that_of_the_served_forecasts(words, tmp_path):
     table = wide(HOURS[:50])
-    trained = graphmamba.fit(table, *SMALL, *words.split(), edges=LINKS, run_dir=tmp_path)
+    small = SMALL[:-1] if "dyngesn" in words else SMALL  # it has no learning rate
+    trained = graphmamba.fit(table, *small, *words.split(), edges=LINKS, run_dir=tmp_path)
     forecasts = pd.concat(trained.predict(table[:end]) for end in range(40, 49))
     both = forecasts.merge(table.melt("time", var_name="node"))
     assert (both["forecast"] - both["value"]).abs().mean() == pytest.approx(metrics(tmp_path)["test"]["mae"], rel=1e-4)

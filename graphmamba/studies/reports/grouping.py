@@ -164,11 +164,14 @@ def choose_metric(arms: list[Arm], wanted: str | None) -> str:
     """``wanted`` where the arms have it, and otherwise the score by which most of them picked their epoch."""
     if wanted is not None and any(len(arm.values(f"val.{wanted}")) for arm in arms):
         return wanted
-    tasks = ({key[5:]: x for key, x in arm.settings.items() if key.startswith("task.")} for arm in arms)
-    commonest = Counter(map(selecting_metric, tasks)).most_common(1)[0][0]
-    if commonest != "loss":
+
+    def selecting(arm: Arm) -> str:
+        task = {key.removeprefix("task."): x for key, x in arm.settings.items() if key.startswith("task.")}
+        return selecting_metric(task, next((record.metrics for record in arm.finished), None))
+
+    if (commonest := Counter(map(selecting, arms)).most_common(1)[0][0]) != "loss":
         return commonest
-    return "mae" if arms[0].settings.get("task.objective") == "regression" else "accuracy"
+    return next((x for x in ("mae", "macro_f1") if any(len(arm.values(f"val.{x}")) for arm in arms)), "accuracy")
 
 
 def choose_part(arms: list[Arm], wanted: str | None) -> str:

@@ -1,0 +1,134 @@
+"""The keys of a config that its other choices leave without effect.
+
+Limits on the work, such as ``trainer.max_epochs`` or a batch's size, are not among them: a model that needs less keeps
+them anyway.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from typing import Any
+
+from data_pipelines.tables.format import TableFormat
+from graphmamba.tasks.sources.loading import USERS_TABLES
+
+Unused = Iterator[tuple[str, str]]
+"""A section's name and its keys, parted by spaces, and the choice that leaves them unused."""
+
+STACKS = ("graphmamba", "original")
+CONV_STACKS = ("gcn", "gat", "gatv2", "gin", "mlp")
+FORECAST_RULES = ("last_value", "seasonal", "ridge")
+GAP_RULES = ("interpolation", "neighbours", "autoregression")
+EVENT_RULES = ("edgebank", "activity", "pair_counts")
+WITHOUT_GRADIENTS = (*FORECAST_RULES, *GAP_RULES, *EVENT_RULES, "lightgbm", "gesn", "dyngesn")
+UNREAD_TABLES = {
+    **dict.fromkeys(("last_value", "seasonal", "interpolation"), ("edges", "known", "past", "nodes")),
+    "ridge": ("edges", "nodes"),
+    "stid": ("edges",),
+}
+"""The tables that a baseline does not read. It takes them all the same, so that it is scored on the same data."""
+
+
+def unused_keys(config: Mapping[str, Any]) -> dict[str, str]:
+    """Each such key, as on the command line, with the choice that leaves it unused."""
+    if "." in config["task"]["name"]:  # a user's own task may read any of them
+        return {}
+    found = {"model.hidden_channels": "match_parameters"} if config["match_parameters"] else {}
+    for words, cause in (*_of_model(config["model"]), *_of_task(config), *_of_dataset(config)):
+        section, *keys = words.split()
+        found = {f"{section}.{key}": cause for key in keys} | found
+    return found
+
+
+def _of_model(model: Mapping[str, Any]) -> Unused:
+    name = model["name"]
+    if name in WITHOUT_GRADIENTS:
+        yield "optimizer name lr update_lr gate_lr weight_decay final_lr_ratio", f"model={name}"
+    if name not in STACKS and "." not in name:
+        yield "optimizer update_lr", f"model={name}"
+    if name not in (*STACKS, *CONV_STACKS):
+        return
+
+    residual, history, update = model.get("residual"), model.get("history"), model.get("update")
+    joining = "model.num_layers=1" if model["num_layers"] == 1 else f"model.residual={residual}"
+    if model["num_layers"] == 1:
+        residual = None
+        yield "model residual share_weights", joining
+    if residual != "initial":
+        yield "model alpha", joining
+    if residual != "sdf":
+        yield "model form", joining
+    if residual != "sdf" and history not in ("hops", "flat"):
+        yield "model gate gate_mean gate_std sample_in_eval", joining
+        yield "optimizer gate_lr", joining
+    if name in CONV_STACKS:
+        return
+
+    if history not in ("hops", "flat"):
+        yield "model num_hops", f"model.history={history}"
+    if model["aggr"] != "attention":
+        yield "model heads", f"model.aggr={model['aggr']}"
+    chosen = f"model.update={update}"
+    if update not in ("mamba", "mamba_reset", "mamba_fixed"):
+        yield "model d_state d_conv memory rotate shared_decay running_mean", chosen
+        if update not in ("mlp", "attention"):
+            yield "model expand", chosen
+    if update == "none":
+        yield "model both_ways norm update_dropout skip", chosen
+        yield "optimizer update_lr", chosen
+    if update == "none" or "." in str(update):
+        yield "model zero_init", chosen
+    if not model["skip"]:
+        yield "model zero_init", "model.skip=false"
+
+
+def _of_task(config: Mapping[str, Any]) -> Unused:
+    task, dataset, name = config["task"], config["dataset"], config["model"]["name"]
+    model = f"model={name}"
+    match task["name"]:
+        case "node":
+            if task.get("batch_size") is None:
+                yield "task fanouts", "task.batch_size=null"
+            if not task.get("consistency"):
+                yield "task temperature distance balanced", "task.consistency=null"
+        case "forecast":
+            if name in FORECAST_RULES:
+                yield "task steps serving anchor node_embedding time_embedding", model
+            if name != "graphmamba":
+                yield "task disturbed" + " cycles" * (name != "lightgbm"), model
+            elif task["serving"] == "state":
+                yield "task disturbed cycles", "task.serving=state"
+            elif task["anchor"] not in ("auto", "profiles"):
+                yield "task disturbed cycles", f"task.anchor={task['anchor']}"
+        case "impute" if name in GAP_RULES:
+            yield "task node_embedding hidden_share readings_only", model
+        case "future_link" if name in EVENT_RULES:
+            yield "task embedding pair_features activity_features partners new_pair_weight dropout negatives", model
+        case "next_event":
+            if name in EVENT_RULES:
+                yield "task partners negatives historical_weight new_pair_weight ranking_weight", model
+            if name in (*EVENT_RULES, "tgn"):
+                yield "task embedding latest_only dropout", model
+            if name in (*EVENT_RULES, "tgn", "head"):
+                yield "task pair_channels output_limit", model
+        case "temporal_node":
+            if "series" in dataset:
+                yield "task activity_features output_limit", "labels on a series"
+            elif dataset.get("period") or dataset.get("count"):
+                yield "task output_limit", "labels on snapshots"
+            else:
+                yield "task steps", "labels on events, which take task.chunk"
+
+
+def _of_dataset(config: Mapping[str, Any]) -> Unused:
+    dataset, task = config["dataset"], config["task"]["name"]
+    chosen = f"dataset={dataset['name']}"
+    if task in ("impute", "temporal_node"):
+        yield "dataset lookback horizon mape", f"task={task}, which reads task.steps at a time"
+    if task == "link":
+        yield "dataset split missing_labels", "task=link, which draws its split by the seed and reads no labels"
+    if task == "next_event":
+        yield "dataset period count", "task=next_event, which cuts no snapshots"
+    if dataset["name"] not in USERS_TABLES:
+        yield " ".join(["dataset", *(field.name for field in fields(TableFormat))]), f"{chosen}, which reads no table"
+    if dataset["name"] in ("events", "graph_csv"):
+        yield "dataset step step_rule absent_rows node_rows service_calendar", chosen
