@@ -10,6 +10,8 @@ task:
   left_out: null         # names of nodes whose readings the model never sees, and is scored on as mae_left_out
   loss: mae              # mae or mse; also the validation score that picks the epoch
   quantiles: null        # levels such as [0.1,0.9], calibrated on the validation period for each length of gap
+  bounds: auto           # [lowest,highest] of any filled value, null for no limit; auto: counts are not negative
+  node_order: readings   # a table's nodes are ordered by their training readings, so names change nothing; null: by name
   batch_cells: 6000      # nodes × steps in a batch
   batches_per_epoch: null   # training steps between two validations; null: four passes, from 20 to 100 steps
 

@@ -229,7 +229,8 @@ def test_a_model_goes_on_with_other_nodes_and_a_shorter_file(folder, trained):
     further = graphmamba.fit(table, *SMALL, f"init_from={folder}", "optimizer.lr=1e-12", nodes=places).model
     assert further.metadata.seasons == trained.model.metadata.seasons
     torch.testing.assert_close(further.head.state_dict(), trained.model.head.state_dict())
-    torch.testing.assert_close(further.node_embedding[:5], trained.model.node_embedding[1:])
+    new, old = (x.node_embedding[[x.metadata.nodes.index(name) for name in "bcdef"]] for x in (further, trained.model))
+    torch.testing.assert_close(new, old)
 
 
 def test_mixed_precision_leaves_the_linear_estimates_exact():

@@ -10,13 +10,17 @@ from torch import Tensor
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.graphs.splits import PARTS
 from data_pipelines.series.derived_edges import edges_by_correlation, edges_by_distance, edges_from_nearest
+from data_pipelines.series.faults import is_far
 from data_pipelines.series.gaps import WithheldSeries
 from data_pipelines.series.seasons import MIN_CYCLES, Season, find_seasons
 from data_pipelines.series.series import Edges, Places, Series
 from data_pipelines.series.splits import split_by_date
 from graphmamba.errors import SettingError
+from graphmamba.tasks.impute.departures import Departures
+from graphmamba.tasks.impute.limits import directions
 from graphmamba.tasks.impute.metadata import ImputeMetadata
-from graphmamba.tasks.impute.readings import CYCLES
+from graphmamba.tasks.impute.readings import CYCLES, Brackets, Readings
+from graphmamba.tasks.impute.sensors import Sensors, tempered_to, usual_of
 from graphmamba.tasks.impute.settings import ImputeSettings, Protocol
 from graphmamba.tasks.series.edges import with_derived_edges
 
@@ -93,13 +97,28 @@ def describe(seen: Series, settings: ImputeSettings, train_end: int) -> ImputeMe
     else:
         lengths = [steps for steps in sorted(set(settings.seasons)) if MIN_CYCLES * steps <= train_end]
     mean, deviation = (x.sum(0) for x in metadata.scaler())
-    low = metadata.ordinary_ranges()[0][0]
-    never_negative = ~((seen.values < 0) & (seen.values >= low)).any(0).any(0)
+    never_negative = ~((seen.values < 0) & ~is_far(seen.values, metadata.ordinary_ranges()[0])).any(0).any(0)
+    values, position = seen.values[..., : seen.num_targets].permute(1, 2, 0), torch.arange(train_end).double()
     changes: dict[str, Any] = {
         "seasons": tuple(Season(steps, CYCLES) for steps in lengths),
         "multiplicative": (never_negative & (mean > 0) & (deviation > MIN_VARIATION * mean)).tolist(),
+        "directions": [directions(x, Brackets.of(~x.isnan(), position)).tolist() for x in values],
     }
     if seen.places is not None and seen.places.coordinates is not None:
         coordinates = [x.tolist() if x.isfinite().all() else None for x in seen.places.coordinates]
         changes |= {"coordinates": coordinates, "on_earth": seen.places.on_earth}
     return metadata.model_copy(update=changes)
+
+
+def fitted(
+    readings: Readings, edges: Edges, static: Tensor, metadata: ImputeMetadata, used: int
+) -> tuple[Sensors, Readings]:
+    """The closed forms, and the ordinary part of the readings, which they and the network are fitted to.
+
+    That part depends on the fit, so the first fit is to the winsorised readings.
+    """
+    start = replace(readings, values=tempered_to(readings.values, usual_of(metadata)))
+    sensors = Sensors.fit(start, edges, static, metadata, used)
+    if (ordinary := Departures.of(readings, sensors, used).ordinary) is readings:
+        return sensors, readings
+    return Sensors.fit(ordinary, edges, static, metadata, used), ordinary

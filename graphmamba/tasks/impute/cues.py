@@ -11,6 +11,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from data_pipelines.influence import softly_bounded
 from data_pipelines.series.statistics import squashed
 from graphmamba.tasks.impute.kernels import decayed_sums
 from graphmamba.tasks.impute.readings import Brackets, Readings, bridged
@@ -41,11 +42,13 @@ class Cues:
         first: ``[nodes, targets, steps]``, a first estimate of ``z``.
         rows: ``[cues, nodes, targets, steps]``. The first are the candidates, as ``GAIN·(candidate − first)``.
         beside: ``[channels, nodes, steps]``, the variables that are only read, and where those are missing.
+        linear: What the candidates were made of, if there are any.
     """
 
     first: Tensor
     rows: Tensor
     beside: Tensor
+    linear: "Linear | None"
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Linear:
         regressions: On the peers: of the readings and, if there are seasons, of their distances from the profile.
         smoothed: What the autoregression of each of those gives.
         first: The mix of the latter.
+        profile: That of the longest season, if there is one.
         around: The neighbours' mean.
         heard: The share of the neighbours that have a reading.
         left: The share of the variance that the first regression leaves.
@@ -64,6 +68,7 @@ class Linear:
     regressions: list[Tensor]
     smoothed: list[Tensor]
     first: Tensor
+    profile: list[Tensor]
     around: Tensor
     heard: Tensor
     left: Tensor
@@ -88,7 +93,7 @@ class Linear:
         level = bridged(level, at).where(has_peers, around)
         smooth = sensors.smoothed(LEVELS, x, level, at, fold)
         if not profiles:
-            return cls([level], [smooth], smooth, around, heard, left)
+            return cls([level], [smooth], smooth, [], around, heard, left)
 
         profile = profiles[-1][0]
         anomaly = bridged(sensors.regressed(ANOMALIES, x - profile, fold, used)[0], at)
@@ -99,7 +104,8 @@ class Linear:
         errors = sensors.equations[:, 0, :, 0, -1].clamp(min=1e-9).reciprocal(), sensors.covariance[:, 0, :, -1, -1]
         near, far = ((-SHARPNESS * y.log()).softmax(0)[ANOMALIES].view(-1, targets, 1) for y in errors)
         share = near.lerp(far, blind) * sensors.familiar[:, None, None]
-        return cls([level, second[0]], [smooth, second[1]], smooth.lerp(second[1], share), around, heard, left)
+        first = smooth.lerp(second[1], share)
+        return cls([level, second[0]], [smooth, second[1]], first, [profile[:, :targets]], around, heard, left)
 
 
 @torch.autocast("cpu", enabled=False)  # a solver needs all its digits
@@ -108,11 +114,11 @@ def cues_of(readings: Readings, sensors: Sensors, settings: ImputeSettings, fold
     everything, targets = sensors.encoded(readings.values), sensors.targets
     z, inputs = everything[:, :targets], everything[:, targets:]
     present = ~z.isnan()
-    beside = torch.cat([inputs.nan_to_num(0).clamp(-5, 5), inputs.isnan()], 1).transpose(0, 1)
+    beside = torch.cat([softly_bounded(inputs.nan_to_num(0), -5, 5), inputs.isnan()], 1).transpose(0, 1)
     if settings.readings_only:
-        return Cues(torch.zeros_like(z), torch.stack([z.nan_to_num(0), present]), beside)
+        return Cues(torch.zeros_like(z), torch.stack([z.nan_to_num(0), present]), beside, None)
 
-    profiles, distances = readings.profiles(everything), _Distances(z, readings)
+    profiles, distances = readings.profiles(everything), Distances(z, readings)
     linear = Linear.of(everything, profiles, readings.position, sensors, settings.peers, fold)
     first, seasonal = linear.first, [profile[:, :targets] for profile, _ in profiles]
     guides = [distances.around(x) for x in (*linear.regressions, linear.around, *seasonal, torch.zeros_like(z))]
@@ -132,11 +138,11 @@ def cues_of(readings: Readings, sensors: Sensors, settings: ImputeSettings, fold
     described += [distances.weight / (2 * LONG), sensors.familiar[:, None, None]]
     for row, cue in zip(rows[len(candidates) :], described, strict=True):
         row.copy_(cue)
-    return Cues(first, rows, beside)
+    return Cues(first, rows, beside, linear)
 
 
 @dataclass(frozen=True)
-class _Guide:
+class Guide:
     """The guide itself; plus the distance as interpolated, and as its two running means; and how it moves."""
 
     itself: Tensor
@@ -147,7 +153,7 @@ class _Guide:
     scatter: Tensor
 
 
-class _Distances:
+class Distances:
     """Carries the distance of ``z`` from a guide to every step. A reading has no part in what its own step gets."""
 
     def __init__(self, z: Tensor, readings: Readings) -> None:
@@ -156,7 +162,7 @@ class _Distances:
         self._short, self._long = ((-readings.elapsed / steps).exp() for steps in (SHORT, LONG))
         self.weight = decayed_sums(z, self._long)[1]
 
-    def around(self, guide: Tensor) -> _Guide:
+    def around(self, guide: Tensor) -> Guide:
         distance = self.z - guide
         before, after = (x.nan_to_num_(0).masked_fill_(self._alone, 0) for x in self.brackets.ends(distance))
         long = decayed_sums(distance, self._long)[0] / (self.weight + 1)
@@ -165,4 +171,4 @@ class _Distances:
         scatter = decayed_sums((distance - long).abs(), self._long)[0] / (self.weight + 1)
         line = torch.lerp(before, after, self.brackets.later)
         rise = squashed(after - before)
-        return _Guide(guide, guide + line, guide + short, guide + long, rise, (scatter + 0.02).log() / 2 + 0.7)
+        return Guide(guide, guide + line, guide + short, guide + long, rise, (scatter + 0.02).log() / 2 + 0.7)

@@ -21,13 +21,14 @@ from graphmamba.tasks.impute.metadata import ImputeMetadata
 from graphmamba.tasks.impute.peers import peer_count
 from graphmamba.tasks.impute.readings import Readings
 from graphmamba.tasks.impute.rules import RULES
-from graphmamba.tasks.impute.sensors import REGRESSIONS, Sensors
+from graphmamba.tasks.impute.sensors import REGRESSIONS, Sensors, usual_of
 from graphmamba.tasks.impute.settings import ImputeSettings
 from graphmamba.tasks.series.quantiles import Quantiles
 
 SHORT_GAP, MEDIUM_GAP, LONG_GAP, UNSENSED = KINDS = range(4)  # whose errors are calibrated apart
 MIN_SCALE, ERROR_UNIT = 1e-3, 0.4  # of an error in z
 OUTPUT_GAIN = 0.25  # there are many candidates, and their weights add up
+SAVED = [field.name for field in fields(Sensors) if field.name != "usual"]  # as buffers
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ class Imputer(nn.Module):
     """
 
     typical: Tensor
+    familiar: Tensor
 
     def __init__(self, metadata: ImputeMetadata, settings: ImputeSettings, model: Mapping[str, Any]) -> None:
         super().__init__()
@@ -128,9 +130,10 @@ class Imputer(nn.Module):
             torch.zeros(2, edges, dtype=torch.long),
             torch.zeros(edges),
             torch.zeros(nodes, metadata.static_channels),
+            usual_of(metadata),
         )
-        for field in fields(Sensors):
-            self.register_buffer(field.name, getattr(empty, field.name))
+        for name in SAVED:
+            self.register_buffer(name, getattr(empty, name))
         self.register_buffer("typical", torch.ones(len(KINDS), targets))
         self.quantiles = Quantiles(settings.quantiles, len(KINDS), targets) if settings.quantiles else None
         self.rule = model["name"] if model["name"] in RULES else None
@@ -145,7 +148,7 @@ class Imputer(nn.Module):
             model,
             {"graphmamba": GraphMamba},
             "do task=impute",
-            tuple(RULES),
+            RULES,
             hindsight=True,
             in_channels=channels + metadata.static_channels + settings.node_embedding,
             out_channels=width * targets,
@@ -155,12 +158,12 @@ class Imputer(nn.Module):
 
     @property
     def sensors(self) -> Sensors:
-        return Sensors(*(getattr(self, field.name).cpu() for field in fields(Sensors)))
+        return Sensors(**{name: getattr(self, name).cpu() for name in SAVED}, usual=usual_of(self.metadata))
 
     def keep(self, sensors: Sensors) -> None:
         kept = replace(sensors, covariance=sensors.covariance[:, :1], equations=sensors.equations[:, :1])
-        for field in fields(Sensors):
-            getattr(self, field.name).copy_(getattr(kept, field.name))
+        for name in SAVED:
+            getattr(self, name).copy_(getattr(kept, name))
 
     def forward(self, batch: Batch, wanted: Tensor) -> Tensor:
         """``[cells, 3]``: ``z`` and its two scales, at the places that ``wanted`` ``[rows, steps, targets]`` marks."""

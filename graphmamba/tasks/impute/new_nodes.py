@@ -16,9 +16,16 @@ def linked(sensors: Sensors, metadata: ImputeMetadata, given: Edges, places: Pla
     ``given`` and ``places`` are of all nodes, the new ones last. A new node without given edges gets its nearest.
     """
     old, nodes = len(sensors.scale), len(metadata.nodes)
+    edges = both_ways(given, nodes) if len(given.weight) else no_edges()
+    among = edges.index[:, (edges.index < old).all(0)]
+    if (unknown := ~torch.isin(*(x[0] * nodes + x[1] for x in (among, sensors.edge_index)))).any():
+        source, target = (metadata.nodes[x] for x in among[:, unknown][:, 0])
+        raise DataError(
+            f'The edges link "{source}" and "{target}", which were not linked in training. The model keeps the edges '
+            "between its own nodes: give only those of new nodes, or train again with these."
+        )
     if old == nodes:
         return sensors
-    edges = both_ways(given, nodes) if len(given.weight) else no_edges()
     edges = Edges(edges.index[:, edges.index[1] >= old], edges.weight[edges.index[1] >= old])
     if places is not None and places.coordinates is not None:
         points, on_earth = places.coordinates.clone(), places.on_earth

@@ -20,6 +20,7 @@ from data_pipelines.series.user_files import read_edges, read_series
 from data_pipelines.tables.table import listed
 from data_pipelines.tables.writing import write_table
 from graphmamba.errors import SettingError
+from graphmamba.tasks.impute.metadata import ImputeMetadata
 from graphmamba.tasks.impute.model import Imputer
 from graphmamba.tasks.impute.new_nodes import linked
 from graphmamba.tasks.impute.plots import plot_filled
@@ -29,8 +30,7 @@ from graphmamba.tasks.impute.serving import estimate
 from graphmamba.tasks.impute.suspects import suspicion
 from graphmamba.tasks.predictor import Predictor, Request
 from graphmamba.tasks.series.matching import aligned
-from graphmamba.tasks.series.metadata import SeriesMetadata
-from graphmamba.tasks.series.screening import screened
+from graphmamba.tasks.series.screening import doubts
 from graphmamba.tasks.series.tables import long_table, with_covariates
 from graphmamba.validation import parse
 
@@ -39,9 +39,9 @@ FAULT_DAYS, FAULT_STEPS, MIN_FAULT_STEPS = 2, 48, 4  # the second, where steps d
 
 @dataclass(frozen=True)
 class Prepared:
-    """A user's series in the model's order, as it came; and what the model reads of it, which lacks wild readings."""
+    """A user's series in the model's order, and what the model knows of its nodes."""
 
-    metadata: SeriesMetadata
+    metadata: ImputeMetadata
     series: Series
     readings: Readings
     sensors: Sensors
@@ -53,7 +53,10 @@ class Prepared:
 
     def table(self, columns: Tensor, names: list[str]) -> pd.DataFrame:
         """From ``[nodes, targets, steps, names]``."""
-        return long_table(self.metadata, self.series.times, columns.permute(2, 0, 1, 3), names)
+        nodes = self.metadata.nodes
+        order = [*self.metadata.listed, *range(len(self.metadata.listed), len(nodes))]
+        metadata = self.metadata.model_copy(update={"nodes": [nodes[place] for place in order]})
+        return long_table(metadata, self.series.times, columns[order].permute(2, 0, 1, 3), names)
 
 
 class ImputePredictor(Predictor):
@@ -138,14 +141,13 @@ class ImputePredictor(Predictor):
         found = estimate(self.model, prepared.readings, prepared.sensors, missing)
         estimated = torch.cat([found.value[:, None], found.quantiles(self.model)], 1)
         columns = prepared.actual[..., None].repeat(1, 1, 1, estimated.shape[1])
-        columns[missing] = _rounded(estimated, prepared.sensors, missing)
+        columns[missing] = found.limits(_rounded(estimated, prepared.sensors, missing))
         return columns
 
     def _filled_table(self, prepared: Prepared, columns: Tensor) -> pd.DataFrame:
-        table = prepared.table(columns, ["value", *(self.model.quantiles.names if self.model.quantiles else ())])
-        filled = prepared.actual.isnan().permute(2, 0, 1).flatten().numpy()
-        table.insert(list(table.columns).index("value") + 1, "filled", filled)
-        return table
+        filled, levels = prepared.actual.isnan()[..., None], self.model.quantiles.names if self.model.quantiles else ()
+        columns = torch.cat([columns[..., :1], filled, columns[..., 1:]], 3)
+        return prepared.table(columns, ["value", "filled", *levels]).astype({"filled": bool})
 
     def _suspects(self, prepared: Prepared, fault_steps: int | None) -> pd.DataFrame:
         day, actual = self.model.metadata.clock.steps_per_day, prepared.actual
@@ -190,8 +192,7 @@ class ImputePredictor(Predictor):
         places = None if nodes is None else with_places(series, nodes, format, partial=True).places
         links = read_edges(edges, metadata.nodes, series.times, format, name, series.period)
         sensors = linked(self.model.sensors, metadata, links, places)
-        believed, notes = screened(series, metadata, True)
-        readings = Readings.of(believed, metadata)
+        readings, notes = Readings.of(series, metadata), doubts(series, metadata)
         silent, unlinked = readings.values[:, : trained.num_targets].isnan().all(2).all(1), ~sensors.linked
         every = np.array(metadata.nodes)
         if strangers := [node for node in new if node in given]:

@@ -132,6 +132,11 @@ class Brackets:
     def interpolated(self, x: Tensor) -> Tensor:
         return torch.lerp(*self.ends(x), self.later.to(x.dtype))
 
+    def borne_out(self, x: Tensor, factor: float) -> Tensor:
+        """``x``, cut back to ``factor`` times what the reading before or after has on the same side of 0."""
+        before, after = (end * x.sign() for end in self.ends(x))
+        return x.sign() * x.abs().minimum(factor * before.maximum(after).nan_to_num(0).clamp(min=0))
+
 
 def bridged(x: Tensor, position: Tensor) -> Tensor:
     """``x`` with its gaps filled by linear interpolation. A row without a number becomes 0."""

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 
 from graphmamba.tasks.impute.cues import Linear
+from graphmamba.tasks.impute.departures import Departures
 from graphmamba.tasks.impute.readings import Brackets, Readings
 from graphmamba.tasks.impute.sensors import LEVELS, Sensors
 
 
 def _interpolation(readings: Readings, sensors: Sensors, used: int) -> Tensor:
     values = readings.values[:, : sensors.targets]
-    return sensors.encoded(Brackets.of(~values.isnan(), readings.position).interpolated(values))
+    return sensors.scaled(Brackets.of(~values.isnan(), readings.position).interpolated(values))
 
 
 def _seasonal(readings: Readings, sensors: Sensors, used: int) -> Tensor:
@@ -30,21 +31,23 @@ def _ridge(readings: Readings, sensors: Sensors, used: int) -> Tensor:
     return z.where(~z.isnan(), _neighbours(readings, sensors, used))
 
 
-def _autoregression(readings: Readings, sensors: Sensors, used: int) -> Tensor:
-    z = sensors.encoded(readings.values)
-    return Linear.of(z, readings.profiles(z), readings.position, sensors, used, None).first
-
-
-RULES: dict[str, Callable[[Readings, Sensors, int], Tensor]] = {
+SIMPLE: dict[str, Callable[[Readings, Sensors, int], Tensor]] = {
     "interpolation": _interpolation,
     "seasonal": _seasonal,
     "neighbours": _neighbours,
     "ridge": _ridge,
-    "autoregression": _autoregression,
 }
+RULES = (*SIMPLE, "autoregression")
 
 
-def by_rule(name: str, readings: Readings, sensors: Sensors, used: int) -> Tensor:
-    """A node without any reading gets its mean, which is 0."""
-    z = RULES[name](readings, sensors, used)
-    return z.where(~z.isnan(), _interpolation(readings, sensors, used)).nan_to_num(0)
+def by_rule(name: str, readings: Readings, departures: Departures, sensors: Sensors, used: int) -> Tensor:
+    """By one of ``SIMPLE``. A node without any reading gets its mean, which is 0."""
+    if name == "interpolation":  # it is fitted to nothing, and so reads any value whole
+        return _interpolation(readings, sensors, used).nan_to_num(0)
+    z = SIMPLE[name](departures.ordinary, sensors, used)
+    return z.where(~z.isnan(), _interpolation(departures.ordinary, sensors, used)).nan_to_num(0) + departures.carried
+
+
+def autoregression(readings: Readings, sensors: Sensors, used: int) -> Linear:
+    z = sensors.encoded(readings.values)
+    return Linear.of(z, readings.profiles(z), readings.position, sensors, used, None)

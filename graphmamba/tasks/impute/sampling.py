@@ -11,11 +11,11 @@ from torch import Tensor
 
 from data_pipelines.series.gaps import GapShapes
 from graphmamba.tasks.impute.cues import cues_of
+from graphmamba.tasks.impute.estimates import CHUNK_CELLS
 from graphmamba.tasks.impute.model import Batch, Imputer
 from graphmamba.tasks.impute.peers import fold_of
 from graphmamba.tasks.impute.readings import Readings
 from graphmamba.tasks.impute.sensors import Sensors
-from graphmamba.tasks.impute.serving import CHUNK_CELLS
 from graphmamba.tasks.parts import Part
 
 SILENT, UNSENSED, NEW = 0.01, 0.025, 0.01  # of the nodes: without readings; those and unfamiliar; only unfamiliar

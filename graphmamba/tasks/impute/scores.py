@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from graphmamba.tasks.impute.estimates import Estimates
 from graphmamba.tasks.impute.model import LONG_GAP, MEDIUM_GAP, SHORT_GAP
-from graphmamba.tasks.impute.serving import Estimates
 
 GAPS = {"short": SHORT_GAP, "medium": MEDIUM_GAP, "long": LONG_GAP}
 

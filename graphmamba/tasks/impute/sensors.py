@@ -8,12 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from data_pipelines.influence import softly_bounded
+from data_pipelines.series.faults import ordinary_range, tempered
 from data_pipelines.series.series import Edges
 from data_pipelines.series.statistics import mean_and_deviation
 from graphmamba.tasks.impute.autoregression import fit_equations, smoothed
 from graphmamba.tasks.impute.kernels import regressed
 from graphmamba.tasks.impute.peers import covariances, find_peers
 from graphmamba.tasks.impute.readings import Brackets, Readings, bridged
+from graphmamba.tasks.series.metadata import SeriesMetadata
 
 LEVELS, ANOMALIES = REGRESSIONS = range(2)  # what is regressed: the readings, or their distances from a profile
 NEAR = 2  # steps into a long gap at which the first guess lies halfway between interpolation and regression
@@ -39,6 +42,7 @@ class Sensors:
         edge_index: ``[2, edges]``, without self-loops.
         edge_weight: ``[edges]``.
         static: ``[nodes, channels]``, the features that never change.
+        usual: ``[nodes, variables, 2]``, the ordinary range of the readings, or NaN. The metadata saves it.
     """
 
     scale: Tensor
@@ -49,14 +53,14 @@ class Sensors:
     edge_index: Tensor
     edge_weight: Tensor
     static: Tensor
+    usual: Tensor
 
     @classmethod
-    def fit(
-        cls, readings: Readings, edges: Edges, static: Tensor, multiplicative: list[bool], targets: int, used: int
-    ) -> Self:
+    def fit(cls, readings: Readings, edges: Edges, static: Tensor, metadata: SeriesMetadata, used: int) -> Self:
+        targets, usual = metadata.num_targets, usual_of(metadata)
         familiar = ~readings.values[:, :targets].isnan().all(2).all(1)
-        scale, none = _scale_of(readings.values, torch.tensor(multiplicative)), torch.zeros(0)
-        sensors = cls(scale, familiar, none, none, none, edges.index, edges.weight, static)
+        scale, none = _scale_of(readings.values, torch.tensor(metadata.multiplicative)), torch.zeros(0)
+        sensors = cls(scale, familiar, none, none, none, edges.index, edges.weight, static, usual)
         z = sensors.encoded(readings.values)
         profiles = readings.profiles(z)
         kinds = z, z - profiles[-1][0] if profiles else z
@@ -77,19 +81,33 @@ class Sensors:
         """``[nodes]``, whether an edge leads into each."""
         return torch.zeros_like(self.familiar).index_fill(0, self.edge_index[1], True)
 
-    def encoded(self, values: Tensor) -> Tensor:
-        """``z`` in float32, from ``[nodes, variables or targets, steps]``."""
+    @property
+    def noise(self) -> Tensor:
+        """``[nodes, targets, 1]``: the deviation of the better autoregression's noise, in units of ``z``."""
+        noise = self.equations[:, 0, :, 0, -1].amax(0).clamp(min=1).reciprocal().view(-1, self.targets, 1)
+        return noise.where(self.familiar[:, None, None], 1)
+
+    def scaled(self, values: Tensor) -> Tensor:
+        """``z`` in float64, from ``[nodes, variables or targets, steps]``."""
         knee, centre, spread = self.scale[:, : values.shape[1], :, None].unbind(2)
-        return ((_bent(values, knee) - centre) / spread).clamp(-MAX_Z, MAX_Z).float().contiguous()
+        return (_bent(values, knee) - centre) / spread
+
+    def encoded(self, values: Tensor) -> Tensor:
+        """``z`` as the regressions and the network read it."""
+        z = self.scaled(values)
+        return (softly_bounded(z, -MAX_Z, MAX_Z) if (z.abs() > MAX_Z).any() else z).float().contiguous()
 
     def for_readings(self, values: Tensor) -> Self:
         """Scales each unfamiliar node to its readings among ``values``, or if it has none, like its neighbours."""
         if self.familiar.all():
             return self
         read = (~values.isnan()).sum(2, keepdim=True) >= MIN_READINGS
-        own = _scale_of(values, (self.scale[:, :, 0] > 0).any(0))
-        known = self.familiar[:, None, None] | read
-        return replace(self, scale=self.spread_out(self.scale.where(self.familiar[:, None, None], own), known))
+        known, usual = self.familiar[:, None, None] | read, self.usual.clone()
+        ranges = ordinary_range(values[~self.familiar].permute(2, 0, 1)).permute(1, 2, 0)
+        usual[~self.familiar] = ranges.where(read[~self.familiar], torch.nan)
+        own = _scale_of(tempered_to(values, usual), (self.scale[:, :, 0] > 0).any(0))
+        scale = self.spread_out(self.scale.where(self.familiar[:, None, None], own), known)
+        return replace(self, scale=scale, usual=usual)
 
     def spread_out(self, x: Tensor, known: Tensor) -> Tensor:
         """``x`` ``[nodes, ...]``, with the neighbours' mean where it is not ``known``; or else the mean of all."""
@@ -157,9 +175,19 @@ class Sensors:
             torch.cat([self.edge_index, edges.index], 1),
             torch.cat([self.edge_weight, edges.weight]),
             longer(self.static, 0, count),
+            longer(self.usual, 0, count),
         )
         old = torch.arange(len(grown.scale))[:, None] < len(self.scale)
         return replace(grown, static=grown.spread_out(grown.static, old)) if self.static.shape[1] else grown
+
+
+def usual_of(metadata: SeriesMetadata) -> Tensor:
+    return metadata.ordinary_ranges()[0].permute(1, 2, 0)
+
+
+def tempered_to(values: Tensor, usual: Tensor) -> Tensor:
+    """``values`` ``[nodes, variables, steps]`` as scales are computed from them."""
+    return tempered(values.permute(2, 0, 1), usual.permute(2, 0, 1)).permute(1, 2, 0)
 
 
 def restored(z: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:

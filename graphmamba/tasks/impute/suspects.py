@@ -32,7 +32,8 @@ def suspicion(
             inputs = hidden.new_zeros(len(hidden), readings.values.shape[1] - hidden.shape[1], len(step))
             found = estimate(model, readings.without(torch.cat([hidden, inputs], 1)), sensors, wanted)
             expected[wanted] = found.value
-            score[wanted] = found.scaled_errors(actual[wanted]).abs() / model.typical.cpu()[found.kind, found.target]
+            typical = model.typical.cpu()[found.kind, found.target]
+            score[wanted] = found.scaled_errors(model, actual[wanted]).abs() / typical
         return expected, score
 
     def alone(doubted: Tensor) -> tuple[Tensor, Tensor]:

@@ -17,21 +17,28 @@ from data_pipelines.graphs.splits import PARTS
 from data_pipelines.series.gaps import GapShapes, WithheldSeries
 from data_pipelines.series.series import Series
 from data_pipelines.tables.table import listed
-from graphmamba.tasks.impute.building import describe, graph_of, left_out_nodes, parts_of
-from graphmamba.tasks.impute.model import KINDS, Batch, Imputer
+from graphmamba.errors import SettingError
+from graphmamba.tasks.impute.building import describe, fitted, graph_of, left_out_nodes, parts_of
+from graphmamba.tasks.impute.calibration import best_blend, calibrate
+from graphmamba.tasks.impute.cues import cues_of
+from graphmamba.tasks.impute.departures import Departures
+from graphmamba.tasks.impute.estimates import Estimates
+from graphmamba.tasks.impute.model import Batch, Imputer
+from graphmamba.tasks.impute.node_order import order_by_readings, reordered
 from graphmamba.tasks.impute.plots import plot_filled
 from graphmamba.tasks.impute.readings import Readings
 from graphmamba.tasks.impute.rules import RULES
 from graphmamba.tasks.impute.sampling import Sampler
 from graphmamba.tasks.impute.scores import error_scores, interval_scores
-from graphmamba.tasks.impute.sensors import UNLINKED, Sensors, restored
-from graphmamba.tasks.impute.serving import Estimates, Query, estimate, margin_of, queries
+from graphmamba.tasks.impute.sensors import UNLINKED, Sensors, restored, tempered_to
+from graphmamba.tasks.impute.serving import Query, chunks, estimate, margin_of, queries
 from graphmamba.tasks.impute.settings import Protocol
 from graphmamba.tasks.impute.warm_start import copy_weights, with_inputs_of
 from graphmamba.tasks.parts import Part
 from graphmamba.tasks.series.matching import on_clock
 from graphmamba.tasks.series.quantiles import Quantiles
-from graphmamba.tasks.series.screening import screened
+from graphmamba.tasks.series.screening import doubts
+from graphmamba.tasks.sources.series import USERS_SERIES
 from graphmamba.tasks.training import Scores, Setup, Task
 from graphmamba.validation import parse
 
@@ -39,7 +46,6 @@ SCORED_SHARE = 0.15  # of a part's readings, in each draw of gaps
 SCORED_CELLS, MAX_DRAWS, MAX_TRIES = 250_000, 4, 100  # a small part is cut several times, in different places
 QUICK_CELLS = 150_000  # that the network reads in the validation after an epoch
 UNSENSED_DRAWS = 4  # in each of which every eighth node stands for a place without a sensor
-MIN_CALIBRATED = 50  # errors in a kind of gap, below which those of all kinds serve
 MIN_BATCHES, MAX_BATCHES, PASSES = 20, 100, 4  # in an epoch
 LONGEST_OUTAGE = 14  # days, or else cycles of the shortest season
 
@@ -66,7 +72,16 @@ class ImputeTask(Task):
         protocol = parse(Protocol, {key: x for key, x in setup.dataset.items() if key in keys}, "dataset")
         if (start := setup.init_from) is not None:
             series = replace(on_clock(series, start.metadata.clock, "The series"), period=start.metadata.clock.period)
-        self.parts, self.left_out = parts_of(series, protocol), left_out_nodes(series, settings)
+        self.parts, listed_as = parts_of(series, protocol), []
+        if setup.dataset["name"] in USERS_SERIES:
+            _require_all_read(series, setup)
+            if settings.node_order:
+                seen_values = series.values[self.parts["train"]]
+                order = order_by_readings(
+                    series, seen_values.masked_fill(left_out_nodes(series, settings)[:, None], torch.nan)
+                )
+                series, listed_as = reordered(series, order), order.argsort().tolist()
+        self._true, self.left_out = series.values[..., :targets], left_out_nodes(series, settings)
         self.series = replace(series, values=series.values.masked_fill(self.left_out[:, None], torch.nan))
         for name, part in self.parts.items():
             if self.series.values[part, :, :targets].isnan().all():
@@ -77,17 +92,15 @@ class ImputeTask(Task):
         train_end, seen = int(trained[-1]) + 1, self._within(self.parts["train"] | setup.refit)
         metadata = describe(seen.until(train_end), settings, train_end)
         metadata = metadata if start is None else with_inputs_of(start.metadata, metadata)
-        self._faults = screened(self.series, metadata, True, train_end)[1]
-        seen = screened(seen, metadata, True, train_end)[0].until(train_end)
-        edges = graph_of(seen, protocol)
-        metadata = metadata.model_copy(update={"num_edges": len(edges.weight)})
+        self._faults, seen = doubts(self.series, metadata), seen.until(train_end)
+        edges = graph_of(metadata.tempered(seen), protocol)
+        metadata = metadata.model_copy(update={"num_edges": len(edges.weight), "listed": listed_as})
         self.model = Imputer(metadata, settings, setup.model)
         if start is not None:
             copy_weights(start, self.model)
 
-        readings = Readings.of(seen, metadata).at(trained)
         static = torch.zeros(len(series.nodes), 0) if series.places is None else series.places.features
-        sensors = Sensors.fit(readings, edges, static, metadata.multiplicative, targets, settings.peers)
+        sensors, readings = fitted(Readings.of(seen, metadata).at(trained), edges, static, metadata, settings.peers)
         self.model.keep(sensors)
         missing = readings.values.isnan()
         cycle = metadata.clock.steps_per_day or min(readings.lengths, default=24)
@@ -99,6 +112,7 @@ class ImputeTask(Task):
         passes = PASSES * len(series.nodes) * len(readings) // settings.batch_cells
         self.steps_per_epoch = settings.batches_per_epoch or min(max(passes, MIN_BATCHES), MAX_BATCHES)
         self._batches: Iterator[tuple[Batch, Tensor, Tensor, Part]] = iter(())
+        self._references: dict[tuple[str, str], tuple[Estimates, Tensor]] = {}
 
     def warnings(self, refit: bool) -> list[str]:
         found, sensors, nodes = [*self._faults], self.model.sensors, np.array(self.series.nodes)
@@ -130,15 +144,20 @@ class ImputeTask(Task):
         return part.weighted((total / max(len(error), 1)).float(), len(error))
 
     def _within(self, steps: Tensor) -> Series:
-        return replace(self.series, values=self.series.values.masked_fill(~steps[:, None, None], torch.nan))
+        """The series without the readings and the known values of all other steps."""
+        others, known = ~steps[:, None, None], self.series.known
+        if known is not None:
+            known = replace(known, values=known.values[: len(steps)].masked_fill(others, torch.nan))
+        return replace(self.series, values=self.series.values.masked_fill(others, torch.nan), known=known)
 
     def _trial(self, part: str, hidden: Tensor, actual: Tensor, unfamiliar: Tensor | None = None) -> Trial:
         """``hidden`` broadcasts to the series' values, and ``actual`` has what is to be recovered, or NaN."""
         metadata, sensors = self.model.metadata, self.model.sensors
         series = self.series if part == "test" else self._within(~self.parts["test"])
-        series = screened(replace(series, values=series.values.masked_fill(hidden, torch.nan)), metadata, True)[0]
+        series = replace(series, values=series.values.masked_fill(hidden, torch.nan))
         readings, steps = Readings.of(series, metadata), self.parts[part].nonzero()[:, 0]
-        span = slice(max(int(steps[0]) - margin_of(readings), 0), int(steps[-1]) + 1 + margin_of(readings))
+        end = len(readings) if part == "test" else int((~self.parts["test"]).nonzero()[-1]) + 1
+        span = slice(max(int(steps[0]) - margin_of(readings), 0), min(int(steps[-1]) + 1 + margin_of(readings), end))
         if unfamiliar is not None:
             sensors = replace(sensors, familiar=sensors.familiar & ~unfamiliar)
         actual = actual.masked_fill(~self.parts[part][:, None, None], torch.nan)[span].permute(1, 2, 0).double()
@@ -164,24 +183,38 @@ class ImputeTask(Task):
                     return
 
     def _left_out_trial(self, part: str) -> Trial:
-        actual = self.data.values[..., : self.series.num_targets].masked_fill(~self.left_out[:, None], torch.nan)
+        actual = self._true.masked_fill(~self.left_out[:, None], torch.nan)
         return self._trial(part, torch.tensor(False), actual)
 
     def _estimated(self, trials: Iterator[Trial], rule: str | None = None) -> tuple[Estimates, Tensor]:
         found = [(estimate(self.model, x.readings, x.sensors, x.wanted, rule), x.actual) for x in trials]
         return Estimates.joined([estimates for estimates, _ in found]), torch.cat([actual for _, actual in found])
 
+    def _of_part(self, part: str, rule: str | None) -> tuple[Estimates, Tensor]:
+        if (rule := rule or self.model.rule) is None:
+            return self._estimated(self._trials(part))
+        if (part, rule) not in self._references:
+            self._references[part, rule] = self._estimated(self._trials(part), rule)
+        return self._references[part, rule]
+
     @cached_property
     def _quick(self) -> list[tuple[Query, Tensor, Tensor]]:
         """A sample of the validation windows, each with its cells' true values and scales."""
         found, cells = [], 0
         for trial in self._trials("val"):
+            sensors = trial.sensors
             actual = torch.zeros(trial.wanted.shape, dtype=torch.float64).masked_scatter(trial.wanted, trial.actual)
-            scale = trial.sensors.scale[:, : self.series.num_targets].flatten(0, 1)
-            for query in queries(self.model, trial.readings, trial.sensors, trial.wanted):
-                found.append((query, actual.flatten()[query.places], scale[query.places // actual.shape[2]]))
-                if (cells := cells + query.batch.first.numel()) >= QUICK_CELLS:
-                    return found
+            actual = tempered_to(actual.where(trial.wanted, torch.nan), sensors.usual[:, : sensors.targets])
+            scale = sensors.scale[:, : sensors.targets].flatten(0, 1)
+            for span, own in chunks(trial.readings, trial.wanted):
+                readings, true = (
+                    Departures.of(trial.readings.at(span), sensors, self.settings.peers).ordinary,
+                    actual[..., span].flatten(),
+                )
+                for query in queries(self.model, cues_of(readings, sensors, self.settings), readings, sensors, own):
+                    found.append((query, true[query.places], scale[query.places // len(readings)]))
+                    if (cells := cells + query.batch.first.numel()) >= QUICK_CELLS:
+                        return found
         return found
 
     def scores(self, part: str, quick: bool = False) -> Scores:
@@ -192,62 +225,64 @@ class ImputeTask(Task):
         return self._scores(part, None)
 
     def _scores(self, part: str, rule: str | None) -> Scores:
-        def of(trials: Iterator[Trial]) -> Scores:
-            estimates, actual = self._estimated(trials, rule)
+        def of(estimates: Estimates, actual: Tensor) -> Scores:
             scores = error_scores(estimates, actual, self.series.variables[: self.series.num_targets])
             if rule is None and self.model.quantiles is not None:
                 scores |= interval_scores(estimates, actual, estimates.quantiles(self.model))
             return scores
 
-        scores = of(self._trials(part))
-        unsensed = of(iter([self._left_out_trial(part)])) if self.left_out.any() else {}
+        scores = of(*self._of_part(part, rule))
+        unsensed = of(*self._estimated(iter([self._left_out_trial(part)]), rule)) if self.left_out.any() else {}
         return scores | {f"{name}_left_out": unsensed[name] for name in ("mae", "coverage") if name in unsensed}
 
     def reference_scores(self, part: str) -> dict[str, Scores]:
         return {rule: self._scores(part, rule) for rule in RULES}
 
     def calibrate(self) -> None:
-        model, targets = self.model, self.series.num_targets
+        model = self.model
+        model.metadata = model.metadata.model_copy(update={"blend": [], "ratios": []})
+        estimates, actual = self._of_part("val", None)
+        if model.rule is None and not self.settings.readings_only:
+            rules = {rule: self._of_part("val", rule)[0] for rule in RULES}
+            blend = best_blend(estimates, rules, actual, self.settings.loss)
+            model.metadata, estimates = (
+                model.metadata.model_copy(update={"blend": blend}),
+                estimates.blended(blend, rules),
+            )
 
-        def trials() -> Iterator[Trial]:
-            yield from self._trials("val")
-            for turn in range(min(UNSENSED_DRAWS, len(self.left_out) - 1) if model.quantiles else 0):
-                nodes = torch.arange(len(self.left_out)) % (2 * UNSENSED_DRAWS) == 2 * turn
-                actual = self.series.values[..., :targets].masked_fill(~nodes[:, None], torch.nan)
-                yield self._trial("val", nodes[:, None], actual, nodes)
-
-        estimates, actual = self._estimated(trials())
-        errors = estimates.scaled_errors(actual).float()
-        for target in range(targets):
-            own = estimates.target == target
-            for kind in KINDS:
-                choices = (errors[own & (estimates.kind == kind)], errors[own])
-                chosen = next((x for x in choices if len(x) >= MIN_CALIBRATED), errors).numpy()
-                # The few readings that are themselves wrong must not set what counts as an ordinary error.
-                model.typical[kind, target] = max(float(np.abs(chosen).clip(max=10).mean()), 1e-6)
-                if model.quantiles is not None:
-                    model.quantiles.z[kind, target] = torch.from_numpy(np.quantile(chosen, model.quantiles.levels))
+        found = [(estimates, actual)]
+        for turn in range(min(UNSENSED_DRAWS, len(self.left_out) - 1) if model.quantiles else 0):
+            nodes = torch.arange(len(self.left_out)) % (2 * UNSENSED_DRAWS) == 2 * turn
+            actual = self.series.values[..., : self.series.num_targets].masked_fill(~nodes[:, None], torch.nan)
+            found.append(self._estimated(iter([self._trial("val", nodes[:, None], actual, nodes)])))
+        calibrate(model, Estimates.joined([x for x, _ in found]), torch.cat([x for _, x in found]))
 
     def adopt_calibration(self, chosen: Task) -> None:
         self.model.quantiles, self.model.typical = chosen.model.quantiles, chosen.model.typical
+        kept = {key: getattr(chosen.model.metadata, key) for key in ("blend", "ratios")}
+        self.model.metadata = self.model.metadata.model_copy(update=kept)
 
     def scored_on(self) -> list[Any]:
         withheld = [self.data.withheld] if isinstance(self.data, WithheldSeries) else []
-        values = self.data.values[..., : self.data.num_targets].float()
-        return [values, self.data.times, *self.parts.values(), self.left_out, *withheld]
+        return [self._true.float(), self.data.times, *self.parts.values(), self.left_out, *withheld]
 
     def described(self) -> dict[str, Any]:
         missing = self.series.values[..., : self.series.num_targets].isnan().double().mean()
-        return {"seasons": [asdict(season) for season in self.model.metadata.seasons], "missing": float(missing)}
+        seasons, blend = [asdict(x) for x in self.model.metadata.seasons], self.model.metadata.blend
+        shares = {
+            name: {"rule": x, "share": y} for name, (x, y) in zip(self.series.variables, blend, strict=False) if y
+        }
+        return {"seasons": seasons, "missing": float(missing), "blend": shares}
 
     def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
         seasons = " and ".join(str(season["steps"]) for season in metrics["seasons"])
         lines = [
             f"{metrics['missing']:.1%} of the readings are missing." + f" Seasons: {seasons} steps." * bool(seasons)
         ]
-        own, references = metrics["val"][self.monitor], metrics["references"]["val"]
-        if self.model.rule is None and (better := [name for name, x in references.items() if x[self.monitor] < own]):
-            lines.append(f"Warning: this run's validation {self.monitor} of {own:#.4g} loses to {', '.join(better)}.")
+        for name, blend in metrics.get("blend", {}).items():
+            rule, share, of = blend["rule"], blend["share"], f" of {name}" * (self.series.num_targets > 1)
+            served = f"by {rule} alone" if share == 1 else f"{share:.0%} {rule} and {1 - share:.0%} the network"
+            lines.append(f"The network alone lost to a rule on validation, so the fills{of} are {served}.")
         return lines
 
     def probe(self) -> None:
@@ -268,3 +303,16 @@ class ImputeTask(Task):
         )
         shown = trial.readings.values[:, 0], filled[:, 0], actual[:, 0]
         plot_filled(self.series.nodes, times, *shown, title, folder / "filled.png")
+
+
+def _require_all_read(series: Series, setup: Setup) -> None:
+    """A rule reads less than the network does."""
+    if (rule := setup.model["name"]) not in RULES:
+        return
+    unread = {
+        "dataset.known": series.known is not None,
+        "dataset.past": setup.dataset.get("past") and rule not in ("ridge", "autoregression"),
+        "task.readings_only": setup.task.readings_only,
+    }
+    if keys := [key for key, given in unread.items() if given]:
+        raise SettingError(f"model={rule} does not read {' or '.join(keys)}. Leave that out, or use model=graphmamba.")
