@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import torch.nn.functional as F
 
 import graphmamba
 from data_pipelines.series.gaps import WithheldSeries
@@ -145,7 +146,7 @@ def test_the_true_value_of_a_hidden_reading_changes_no_output_and_no_weight(monk
 
     def recorded(task, trials, rule=None):
         trials = list(trials)
-        asked.append(trials[0].wanted.permute(2, 0, 1))
+        asked.append(F.pad(trials[0].wanted, (0, 200 - len(trials[0].readings))).permute(2, 0, 1))
         outputs.append((found := estimated(task, iter(trials), rule))[0].output)
         return found
 
