@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.graphs.encoding import Encoding
+from data_pipelines.graphs.split_record import SplitRecord
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class LabelledGraphs:
 
     For regression it is ``[graphs, targets]`` float64. ``classes`` are what the user calls the classes or targets,
     where that is not their number. With ``own_split``, the settings do not say what the parts are.
+    ``record`` is the split as a saved model keeps it.
     """
 
     graphs: Graphs
@@ -69,6 +71,7 @@ class LabelledGraphs:
     classes: tuple[int, ...] | None = None
     encoding: Encoding = field(default_factory=Encoding)
     own_split: bool = False
+    record: SplitRecord | None = None
 
 
 def offsets_from(counts: Tensor) -> Tensor:

@@ -16,6 +16,23 @@ class Types:
 
 
 @dataclass(frozen=True)
+class Attribute:
+    """A tensor that is read beside ``x`` or ``edge_attr``. One of ``categories`` becomes a flag for each."""
+
+    name: str
+    width: int
+    node_type: str | None = None
+    categories: tuple[int, ...] | None = None
+
+    @property
+    def of_edges(self) -> bool:
+        return self.name == "edge_type"
+
+
+DEGREES = Attribute("degrees", 3)  # in place of a missing x
+
+
+@dataclass(frozen=True)
 class Encoding:
     """What a saved model keeps of it.
 
@@ -24,9 +41,11 @@ class Encoding:
         edge_channels: How ``edge_attr`` is scaled; None if it is not read.
         steps: The length of the time axis of ``x``, if it has one.
         types: None unless the graphs are ``HeteroData``.
+        attributes: Those whose channels follow ``x``, or come before ``edge_attr``.
     """
 
     channels: Channels = None
     edge_channels: Channels = None
     steps: int | None = None
     types: Types | None = None
+    attributes: tuple[Attribute, ...] = ()

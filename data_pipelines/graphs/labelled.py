@@ -6,8 +6,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from data_pipelines.graphs.encoding import Encoding
+from data_pipelines.graphs.encoding import DEGREES, Encoding
 from data_pipelines.graphs.scaling import Column
+from data_pipelines.graphs.split_record import SplitRecord
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class LabelledGraph:
         columns: How ``x`` was made from the columns of a user's table.
         encoding: How it was made from a PyG ``Data``. ``columns`` is empty if ``x`` holds the degrees.
         edge_attr: ``[edges, channels]`` float32.
+        owner: ``[nodes]``, ascending: each node's graph, if this is the union of many.
+        record: The split, as a saved model keeps it. For ``task=link``, that of the model which training starts from.
     """
 
     x: Tensor
@@ -40,6 +43,13 @@ class LabelledGraph:
     columns: tuple[Column, ...] | None = None
     encoding: Encoding = field(default_factory=Encoding)
     edge_attr: Tensor | None = None
+    owner: Tensor | None = None
+    record: SplitRecord | None = None
+
+    @property
+    def has_degrees(self) -> bool:
+        """Whether ``x`` starts with ``structural_features``."""
+        return self.columns == () or self.encoding.channels == () or DEGREES in self.encoding.attributes
 
     def scaled_features(self) -> Tensor:
         """``x`` as a model reads it, with ``unit_rows`` applied."""

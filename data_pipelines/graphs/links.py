@@ -1,12 +1,14 @@
 """Holds out a graph's edges, for link prediction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError
-from data_pipelines.graphs.labelled import LabelledGraph
+from data_pipelines.graphs.labelled import LabelledGraph, structural_features
+from data_pipelines.graphs.split_record import kept_places, places_in
 from data_pipelines.graphs.splits import PARTS, shuffled
 
 MIN_LINKS = 20
@@ -18,7 +20,8 @@ class Links:
 
     Attributes:
         joined: 85 / 5 / 10 % of the linked pairs, by part.
-        apart: For ``val`` and ``test``, as many pairs that have no edge.
+        apart: For ``val`` and ``test``, as many pairs that have no edge. Those of ``val`` are drawn without a look
+            at the links of ``test``.
         weight: The weight of each training pair.
     """
 
@@ -52,7 +55,27 @@ def with_links(graph: LabelledGraph, pairs: Tensor, weight: Tensor) -> LabelledG
     return replace(graph, edge_index=torch.cat([pairs, pairs.flip(0)], 1), edge_weight=weight.repeat(2), edge_attr=attr)
 
 
-def split_links(edge_index: Tensor, edge_weight: Tensor | None, nodes: int, seed: int) -> Links:
+def edges_along(edge_index: Tensor, pairs: Tensor, nodes: int) -> Tensor:
+    """Which edges join one of ``pairs``, or are self-loops."""
+    return torch.isin(pair_keys(edge_index, nodes), pair_keys(pairs, nodes)) | (edge_index[0] == edge_index[1])
+
+
+def features_given(graph: LabelledGraph, pairs: Tensor) -> Tensor:
+    """``x``, in which degrees count the edges along ``pairs`` alone."""
+    if not graph.has_degrees:
+        return graph.x
+    degrees = structural_features(graph.edge_index[:, edges_along(graph.edge_index, pairs, len(graph.x))], len(graph.x))
+    return torch.cat([degrees, graph.x[:, degrees.shape[1] :]], 1)
+
+
+def split_links(
+    edge_index: Tensor,
+    edge_weight: Tensor | None,
+    nodes: int,
+    seed: int,
+    earlier: Callable[[Tensor], Tensor] | None = None,
+) -> Links:
+    """``earlier`` gives the places that pairs had in an earlier split. They keep those."""
     linked, weight = linked_pairs(edge_index, edge_weight, nodes)
     keys = pair_keys(linked, nodes)
     count = len(keys)
@@ -63,19 +86,30 @@ def split_links(edge_index: Tensor, edge_weight: Tensor | None, nodes: int, seed
         )
     held, val = count // 20 + count // 10, count // 20
     members = dict(zip(PARTS, shuffled(count, seed).tensor_split([count - held, count - held + val]), strict=True))
-
-    random, apart = torch.Generator().manual_seed(seed), keys[:0]
-    while len(apart) < held:
-        drawn = torch.randint(nodes, (2, 2 * held), generator=random)
-        drawn = pair_keys(drawn[:, drawn[0] != drawn[1]], nodes)
-        apart = torch.cat([apart, drawn[~torch.isin(drawn, keys)]]).unique()
-    apart = apart[torch.randperm(len(apart), generator=random)]
+    if earlier is not None:
+        places = kept_places(places_in(members, count), earlier(linked), is_drawn=True)
+        members = {part: (places == place).nonzero()[:, 0] for place, part in enumerate(PARTS)}
+        if empty := [part for part, some in members.items() if not len(some)]:
+            raise DataError(f"Once the links that init_from has met keep their parts, none is left for {empty[0]}.")
+        val, held = len(members["val"]), count - len(members["train"])
 
     def pairs(some: Tensor) -> Tensor:
         return torch.stack([some // nodes, some % nodes])
 
+    seen = keys[torch.cat([members["train"], members["val"]])]
+    apart = {"val": _unlinked(seen, val, nodes, ~seed), "test": _unlinked(keys, held, nodes, seed)[val:]}
     return Links(
         {part: pairs(keys[some]) for part, some in members.items()},
-        {"val": pairs(apart[:val]), "test": pairs(apart[val:held])},
+        {part: pairs(some) for part, some in apart.items()},
         weight[members["train"]],
     )
+
+
+def _unlinked(keys: Tensor, count: int, nodes: int, seed: int) -> Tensor:
+    """The keys of ``count`` random pairs that are not among ``keys``."""
+    random, apart = torch.Generator().manual_seed(seed), keys[:0]
+    while len(apart) < count:
+        drawn = torch.randint(nodes, (2, 2 * count), generator=random)
+        drawn = pair_keys(drawn[:, drawn[0] != drawn[1]], nodes)
+        apart = torch.cat([apart, drawn[~torch.isin(drawn, keys)]]).unique()
+    return apart[torch.randperm(len(apart), generator=random)][:count]

@@ -34,18 +34,30 @@ STATIC: dict[str, Callable[..., Network]] = {
 
 
 class OwnNetwork(Network):
-    """Calls a user's model as ``model(x, edge_index, edge_weight)``, and passes ``edge_step`` if edges change."""
+    """Calls a user's model as ``model(x, edge_index, edge_weight)``, and passes ``edge_step`` if edges change.
+
+    On a static graph, it gets ``edge_attr`` and ``batch`` if it names them, also in place of the weights.
+    """
 
     def __init__(self, module: nn.Module, out_channels: int) -> None:
         super().__init__()
         self.module, self.out_channels = module, out_channels
-        self.takes_edge_attr = "edge_attr" in inspect.signature(module.forward).parameters
+        parameters = inspect.signature(module.forward).parameters
+        self.takes_edge_attr, self.takes_batch = "edge_attr" in parameters, "batch" in parameters
+        self.needs_batch = self.takes_batch and parameters["batch"].default is inspect.Parameter.empty
+        self.third, self.names_weights = [*parameters, "", "", ""][2], "edge_weight" in parameters
 
     def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         x, edges = inputs.x, inputs.edges
-        if isinstance(edges.index, Graph):
-            more = {"edge_attr": edges.index.edge_attr} if self.edge_dim else {}
-            out = self.module(x, edges.index.edge_index, edges.index.edge_weight, **more)
+        if isinstance(graph := edges.index, Graph):
+            more = {"edge_attr": graph.edge_attr} if self.edge_dim else {}
+            if self.takes_batch and (graph.batch is not None or self.needs_batch):
+                more["batch"] = graph.edge_index.new_zeros(graph.num_sources) if graph.batch is None else graph.batch
+            if self.third == "batch" or self.third in more:
+                more |= {"edge_weight": graph.edge_weight} if self.names_weights else {}
+                out = self.module(x, graph.edge_index, **more)
+            else:
+                out = self.module(x, graph.edge_index, graph.edge_weight, **more)
         else:
             assert isinstance(edges.index, Tensor)
             index, weight, step = sent((edges.index, edges.weight, edges.step), edges.device or edges.index.device)

@@ -50,6 +50,7 @@ class EdgeListAggregate(nn.Module):
 
     A user's ``forward`` gets the weights as its third argument, whatever it calls that, unless it is ``edge_attr``
     and there are edge features. One of PyG's that needs edge features gets the weights if there are none.
+    ``batch`` numbers each step of each graph, in ascending order.
     """
 
     def __init__(self, module: nn.Module, edge_dim: int | None = None) -> None:
@@ -57,6 +58,7 @@ class EdgeListAggregate(nn.Module):
         self.module, self._warned, self._by_name = module, False, _is_pygs(module.forward)
         parameters = dict(list(inspect.signature(module.forward).parameters.items())[1:])
         needed = {name for name, x in parameters.items() if x.default is x.empty}
+        self.takes_batch, self.needs_batch = parameters.pop("batch", None) is not None, "batch" in needed
         self.named = {"edge_weight", "edge_type", "x_0"} & parameters.keys()
         self.named |= {"edge_attr"} & parameters.keys() if edge_dim else set()
         self.weights_as = "edge_weight" if "edge_weight" in self.named else None
@@ -71,14 +73,21 @@ class EdgeListAggregate(nn.Module):
                 )
         else:
             self.named &= {"edge_attr"}
-            third = list(parameters)[1:2]
+            third = [name for name in list(inspect.signature(module.forward).parameters)[2:3] if name != "batch"]
             self.weights_as = "third" if third and third[0] not in self.named else self.weights_as
 
     def forward(self, x: Tensor, graph: Graph) -> Tensor:
         steps = len(x) // max(graph.num_sources, 1)
         index, weight = graph.over_steps(steps)
         attr = None if graph.edge_attr is None else graph.edge_attr.repeat_interleave(steps, 0)
-        named = {name: self._argument(name, x, weight, attr) for name in sorted(self.named)}
+        back, batch = None, {}
+        if self.takes_batch and (graph.batch is not None or self.needs_batch):
+            # Layers such as GPSConv need each graph's rows to follow one another.
+            owner = index.new_zeros(graph.num_sources) if graph.batch is None else graph.batch
+            groups, order = (owner[:, None] * steps + torch.arange(steps, device=x.device)).flatten().sort(stable=True)
+            back = order.argsort()
+            x, index, batch = x[order], back[index], {"batch": groups}
+        named = {name: self._argument(name, x, weight, attr) for name in sorted(self.named)} | batch
         if self.weights_as in ("edge_weight", "edge_attr"):
             named[self.weights_as] = weight[:, None] if self.weights_as == "edge_attr" else weight
         named |= {"edge_index": index} if self._by_name else {}
@@ -90,7 +99,7 @@ class EdgeListAggregate(nn.Module):
             y = self.module(*given, **named)
         if y.shape != x.shape:
             raise SettingError(f"{type(self.module).__name__} must return {list(x.shape)}, not {list(y.shape)}.")
-        return y
+        return y if back is None else y[back]
 
     def _argument(self, name: str, x: Tensor, weight: Tensor, attr: Tensor | None) -> Tensor | None:
         if name == "edge_type" and attr is not None:

@@ -54,6 +54,7 @@ class Graph(Adjacency):
         num_nodes: The number of nodes.
         edge_weight: ``[edges]``, finite and not negative.
         edge_attr: ``[edges, edge_dim]``.
+        batch: ``[nodes]``, the graph that each node belongs to, if this is the union of many.
         device: Where the graph is wanted, if not where its edges are. Edges on a GPU are read back to be checked.
             Those that go from the CPU to a GPU are checked first, so that the host need not wait.
     """
@@ -65,6 +66,7 @@ class Graph(Adjacency):
         edge_weight: Tensor | None = None,
         edge_attr: Tensor | None = None,
         *,
+        batch: Tensor | None = None,
         device: torch.device | str | None = None,
     ) -> None:
         super().__init__(num_nodes, num_nodes)
@@ -74,6 +76,9 @@ class Graph(Adjacency):
             edge_weight = torch.ones(edge_index.shape[1], device=edge_index.device)
         edge_weight = edge_weight.to(torch.promote_types(edge_weight.dtype, torch.float32))
         self.edge_index, self.edge_weight, self.edge_attr = sent((edge_index, edge_weight, edge_attr), device)
+        if batch is not None and batch.shape != (num_nodes,):
+            raise ValueError(f"batch must be [{num_nodes}], one per node, not {list(batch.shape)}.")
+        self.batch = None if batch is None else sent(batch, device)
 
         # The number of entries depends on the data, so the compiler must take their making as one operator.
         find = _entries_as_operator if torch.compiler.is_compiling() else _entries

@@ -141,7 +141,11 @@ def test_any_pyg_data_trains(tmp_path):
     with pytest.raises(DataError, match="masks overlap"):
         graphmamba.fit(graph, run_dir=tmp_path / "b")
     with pytest.raises(DataError, match="whole numbers"):
-        graphmamba.fit(Data(x=torch.ones(40), edge_index=graph.edge_index, y=torch.rand(40)), run_dir=tmp_path / "b")
+        graphmamba.fit(
+            Data(x=torch.ones(40), edge_index=graph.edge_index, y=torch.rand(40)),
+            "task.objective=classification",
+            run_dir=tmp_path / "b",
+        )
 
 
 def test_a_row_of_totals_and_digits_of_another_script_are_named():

@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 import torch
 from torch_geometric.data import Data, HeteroData
+from torch_geometric.nn import global_mean_pool
 
 import graphmamba
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.pyg import Options, from_data, from_graphs
 from graphmamba.errors import RunError, SettingError
 from tests.commands import QUICK, metrics, weights
+from tests.tasks.test_static import task_of
 
 LEARN = "trainer.progress_bar=false", "trainer.max_epochs=40", "model.dropout=0", "model.hidden_channels=16"
 NODES = 150
@@ -102,6 +104,9 @@ def test_a_class_is_read_through_the_types_of_the_edges(tmp_path):
     relational = "model.aggr=torch_geometric.nn.RGCNConv", "+model.aggr_options.num_relations=2"
     fitted = graphmamba.fit(data, *LEARN, *relational, "model.history=single", run_dir="run")
     assert accuracy(tmp_path) == 1 and fitted.predict(data)["prediction"].tolist() == data["user"].y.tolist()
+    first = fitted.explain(data, nodes=[3]).influence.iloc[0]
+    items = [int(store.edge_index[0, 3]) for store in data.edge_stores]
+    assert (first["source_type"], first["feature"]) == ("item", 0) and first["source"] in items
     data["shop"].num_nodes = 1
     with pytest.raises(DataError, match="type 'shop', which the model was not trained on"):
         fitted.predict(data)
@@ -176,3 +181,40 @@ def test_a_batch_may_be_one_graph_of_one_node(tmp_path):
     atoms = [Data(torch.eye(2)[[k % 2]], torch.zeros(2, 0).long(), y=torch.tensor([k % 2])) for k in range(20)]
     trained = graphmamba.fit(atoms, *QUICK, "task.batch_size=1", run_dir=tmp_path)
     assert trained.predict(atoms)["prediction"].tolist() == [0, 1] * 10
+
+
+class Pooled(torch.nn.Module):
+    """Gives each node the mean of its graph."""
+
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.linear = torch.nn.Linear(in_channels, out_channels)
+
+    def forward(self, x, edge_index, batch):
+        return self.linear(global_mean_pool(x, batch)[batch])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "model=tests.tasks.test_pyg.Pooled",
+        "model.aggr=torch_geometric.nn.GPSConv +model.aggr_options.conv=null model.history=hops",
+    ],
+)
+def test_a_layer_that_takes_batch_keeps_the_graphs_of_a_batch_apart(model):
+    data = from_graphs(small_graphs(10), Options())
+    classifier = task_of("dataset=pyg", "task=graph", *model.split(), data=data).model.eval()
+    alone = torch.cat([classifier(data.graphs.batch(member)) for member in torch.arange(10).split(1)])
+    torch.testing.assert_close(classifier(data.graphs.batch(torch.arange(10))), alone)
+
+
+def test_the_nodes_of_many_graphs_are_labelled_by_their_own_classes(tmp_path):
+    features = [torch.randn(4 + k % 3, 1) for k in range(30)]
+    graphs = [Data(x, torch.tensor([[0], [1]]), y=torch.where(x[:, 0] > 0, 7, 3)) for x in features]
+    trained = graphmamba.fit(graphs, *LEARN, "trainer.max_epochs=25", "model=mlp", run_dir="run")
+    table = trained.predict(graphs[:2])
+    assert list(table) == ["graph", "node", "prediction", "probability_3", "probability_7"]
+    assert table[["graph", "node"]].to_numpy().T.tolist() == [[0] * 4 + [1] * 5, [*range(4), *range(5)]]
+    assert accuracy(tmp_path) > 0.85
+    trained.model.may_mix = True
+    pd.testing.assert_frame_equal(trained.predict(graphs[:2]), table, atol=1e-6)

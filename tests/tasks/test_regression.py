@@ -8,7 +8,7 @@ from torch_geometric.data import Data
 from torchmetrics.functional import r2_score
 
 import graphmamba
-from graphmamba.errors import DataError, SettingError
+from graphmamba.errors import SettingError
 from tests.commands import QUICK, TINY, command, metrics, refusal, train
 
 REGRESSION = "task.objective=regression", "trainer.progress_bar=false"
@@ -54,7 +54,7 @@ def test_two_targets_come_back_in_their_units_beside_the_baselines(town, tmp_pat
     assert result["targets"]["rent"] == {"train": 108, "val": 36, "test": 36}
 
 
-def test_a_wild_label_is_named_and_a_listed_one_is_unknown(town, tmp_path):
+def test_a_far_label_is_named_and_a_listed_one_is_unknown(town, tmp_path):
     houses, streets = town
     houses.loc[30, "price"] = -999
     settings = "dataset=graph_csv", "dataset.label=price", "task.select_by=r2", *REGRESSION, *QUICK
@@ -79,17 +79,13 @@ def test_a_graphs_quantity_is_learned_and_compared(tmp_path, monkeypatch):
     assert pd.read_csv("report/summary.csv").loc[0, ["metric", "better"]].tolist() == ["mae", "lower"]
 
 
-def test_quantities_do_not_become_classes_in_silence(tmp_path, monkeypatch, recwarn):
+def test_the_labels_decide_the_objective_unless_it_is_set(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    data = Data(torch.randn(200, 2), torch.randint(200, (2, 300)), y=torch.poisson(torch.full((200,), 2.0)))
-    for settings, warned in (([], True), (["task.objective=classification"], False)):
-        recwarn.clear()
-        graphmamba.fit(data, *QUICK, *settings)
-        assert any("set task.objective=regression" in str(x.message) for x in recwarn) == warned
-    data.y = torch.randn(200)
-    with pytest.raises(DataError, match=r"set task\.objective=regression"):
-        graphmamba.fit(data, *QUICK)
-    assert graphmamba.fit(data, *REGRESSION, *QUICK, "task.batch_size=64").predict(data)["prediction"].nunique() > 100
+    data = Data(torch.randn(200, 2), torch.randint(200, (2, 300)), y=torch.randint(1000, 1040, (200,)))
+    assert graphmamba.fit(data, *QUICK, "task.objective=classification").predict(data).shape[1] > 30
+    table = graphmamba.fit(data, *QUICK, "task.batch_size=64", run_dir="run").predict(data)
+    assert list(table) == ["node", "prediction"] and table["prediction"].between(1000, 1040).all()
+    assert metrics(tmp_path / "run")["selected_by"] == "loss"
     with pytest.raises(SettingError, match="are for classes"):
         graphmamba.fit(data, *REGRESSION, "task.consistency=1")
     assert "are classes" in refusal("train", *TINY, "task.objective=regression")

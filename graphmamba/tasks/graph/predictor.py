@@ -8,7 +8,7 @@ import torch
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.collection import Graphs
 from data_pipelines.graphs.pyg import graphs_like
-from graphmamba.tasks.graph.model import GraphClassifier
+from graphmamba.tasks.graph.model import GraphClassifier, ridge_features
 from graphmamba.tasks.objective import label_table
 from graphmamba.tasks.predictor import Predictor, Request
 from graphmamba.tasks.static.predictor import training_data
@@ -24,7 +24,7 @@ class GraphPredictor(Predictor):
     def predict(self, graphs: Any) -> pd.DataFrame:
         """A row for each of a list of PyG ``Data``: ``graph`` and ``probability_<class>``.
 
-        Where a graph has one class, ``prediction`` is the likeliest. Regression gives ``prediction`` alone, or for
+        Where a graph has one class, ``prediction`` names it. Regression gives ``prediction`` alone, or for
         several targets ``prediction_<target>``.
         """
         model = self.model
@@ -33,10 +33,11 @@ class GraphPredictor(Predictor):
         if graphs.x.shape[-1] != model.metadata.in_channels:
             raise DataError(f"x must be [nodes, {model.metadata.in_channels}], and has {graphs.x.shape[-1]} channels.")
         members = torch.arange(len(graphs))
-        logits = torch.cat([model(graphs.batch(some)) for some in members.split(model.settings.batch_size)])
+        serving = model.metadata.serving
+        logits = serving.blended(model.logits(graphs, members), lambda: ridge_features(graphs))
         if model.metadata.several:
             return pd.DataFrame({"graph": members} | numbered("probability", logits.sigmoid()))
-        table = label_table(pd.Index(members.numpy()), logits, model.metadata.classes, model.metadata.targets)
+        table = label_table(pd.Index(members.numpy()), logits, model.metadata.classes, model.metadata.targets, serving)
         return table.rename(columns={"node": "graph"})
 
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:

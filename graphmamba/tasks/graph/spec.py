@@ -11,7 +11,7 @@ from graphmamba.errors import SettingError
 from graphmamba.tasks.graph.model import CollectionMetadata, GraphClassifier, GraphSettings
 from graphmamba.tasks.graph.predictor import GraphPredictor
 from graphmamba.tasks.metrics import CLASSIFICATION, REGRESSION
-from graphmamba.tasks.sources.graphs import NOT_FROM_PYTHON, pyg_options
+from graphmamba.tasks.sources.graphs import NOT_FROM_PYTHON, published_split, pyg_options, users_graphs
 from graphmamba.tasks.spec import TaskSpec
 
 
@@ -24,9 +24,9 @@ def _pyg(data: Options, graph: Any = None, graphs: Any = None) -> LabelledGraphs
 SPEC = TaskSpec(
     settings=GraphSettings,
     datasets={
-        "pyg": (pyg_options, _pyg),
-        **{name.lower(): partial(tu_graphs, name) for name in ("MUTAG", "PROTEINS")},
-        "peptides_func": peptides_func,
+        "pyg": (pyg_options, _pyg, users_graphs),
+        **{name.lower(): (partial(tu_graphs, name), published_split) for name in ("MUTAG", "PROTEINS")},
+        "peptides_func": (peptides_func, published_split),
     },
     metadata=CollectionMetadata,
     model=GraphClassifier,

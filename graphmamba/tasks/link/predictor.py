@@ -40,10 +40,12 @@ class LinkPredictor(OneGraphPredictor):
             return pd.DataFrame({"source": nodes[ends[0].numpy()], "target": nodes[ends[1].numpy()], "score": scores})
         left, right = self.model.factors(embeddings)
         linked, everyone = reader.data.edge_index, torch.arange(len(nodes))
-        return partner_table(nodes, best_partners(lambda some: left[some] @ right.T, everyone, len(nodes), linked, top))
+        best = best_partners(lambda some: left[some] @ right.T, everyone, len(nodes), linked, top)
+        return self.by_name(partner_table(nodes, best), reader)
 
     @torch.no_grad()
     def embed(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
         """A row per node: ``node`` and ``embedding_<channel>``. Nodes that should link have a large dot product."""
         reader, nodes = self.read(graph, edges, reading)
-        return pd.DataFrame({"node": nodes} | numbered("embedding", self.model.embeddings(reader)[:, :-1]))
+        columns = {"node": nodes} | numbered("embedding", self.model.embeddings(reader)[:, :-1])
+        return self.by_name(pd.DataFrame(columns), reader)

@@ -1,7 +1,9 @@
 """Link prediction on a static graph."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,11 +12,13 @@ from torch import Tensor
 
 from data_pipelines.devices import sent
 from data_pipelines.graphs.labelled import LabelledGraph
-from data_pipelines.graphs.links import linked_pairs, split_links, with_links
+from data_pipelines.graphs.links import features_given, linked_pairs, split_links, with_links
+from data_pipelines.graphs.split_record import SplitRecord
 from graphmamba.errors import SettingError
 from graphmamba.tasks.classification import flag_scores
 from graphmamba.tasks.link.model import Linker
-from graphmamba.tasks.static.inputs import unread_edge_features
+from graphmamba.tasks.static.inputs import attribute_remarks, unread_edge_features
+from graphmamba.tasks.static.kept_split import node_keys
 from graphmamba.tasks.static.metadata import GraphMetadata
 from graphmamba.tasks.static.reader import GraphReader
 from graphmamba.tasks.training import Scores, Setup, Task
@@ -23,7 +27,7 @@ QUICK_LINKS = 10_000  # in the validation after an epoch of batches
 
 
 class LinkTask(Task):
-    """Only training links ever carry messages. The seed draws the split."""
+    """Only training links ever carry messages, or count in a degree. The seed draws the split."""
 
     model: Linker
 
@@ -32,11 +36,15 @@ class LinkTask(Task):
         settings = setup.task
         if settings.batch_size is None and (settings.batches_per_epoch or settings.fanouts is not None):
             raise SettingError("task.batches_per_epoch and task.fanouts are for batches. Set task.batch_size too.")
-        self.links = split_links(data.edge_index, data.edge_weight, len(data.x), setup.seed)
+        record, rows = (data.record or SplitRecord()).meeting(node_keys(data), by_position=True)
+        earlier = None if data.record is None else partial(record.places_of_links, rows)
+        self.links = split_links(data.edge_index, data.edge_weight, len(data.x), setup.seed, earlier)
+        data = replace(data, record=record.with_links(rows, self.links.joined))
         if settings.batch_size is not None:  # a sample depends on the order of the edges, which prediction sorts
             joined, weight = linked_pairs(self.links.joined["train"], self.links.weight, len(data.x))
             self.links = replace(self.links, joined=self.links.joined | {"train": joined}, weight=weight)
         data = replace(data, unit_rows=False)  # such small inputs learn slowly
+        data = replace(data, x=features_given(data, self.links.joined["train"]))
         self.shown = with_links(data, self.links.joined["train"], self.links.weight)
         self.model = Linker(GraphMetadata.of(data), setup.task, setup.model)
         self._reader: GraphReader | None = None
@@ -57,7 +65,8 @@ class LinkTask(Task):
         if share := self.model.settings.hidden_share:
             # A link that is scored later sends no message, so the links that are scored here should not either.
             hidden, shown = torch.randperm(joined.shape[1]).tensor_split([max(int(share * joined.shape[1]), 1)])
-            inputs = self.reader.with_edges(torch.cat([shown, shown + joined.shape[1]]))
+            x = features_given(self.data, joined[:, shown]) if self.data.has_degrees else None
+            inputs = self.reader.with_edges(torch.cat([shown, shown + joined.shape[1]]), x)
             joined = joined[:, hidden]
         # Random pairs, unchecked: checking them against held-out links would tell the model of those.
         apart = torch.randint(len(self.data.x), joined.shape)
@@ -79,6 +88,9 @@ class LinkTask(Task):
 
     def warnings(self, refit: bool) -> list[str]:
         return unread_edge_features(self.model.network, self.model.metadata)
+
+    def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
+        return attribute_remarks(self.model.metadata)
 
     def scored_on(self) -> list[Any]:
         return [self.data.edge_index, "link"]

@@ -10,11 +10,13 @@ from torch import Tensor, nn
 
 from data_pipelines.graphs.labelled import LabelledGraph
 from graphmamba.models.baselines.gesn import GESN
-from graphmamba.models.networks import STATIC
+from graphmamba.models.networks import STATIC, outside_code
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.features import FeatureWeights
+from graphmamba.nn.graph import Graph
+from graphmamba.ops.propagate import propagate
 from graphmamba.tasks.objective import Objective, RegressionScore
-from graphmamba.tasks.static.inputs import outputs_of, static_network
+from graphmamba.tasks.static.inputs import outputs_of, require_separate_graphs, static_network
 from graphmamba.tasks.static.metadata import GraphMetadata
 from graphmamba.tasks.static.reader import GraphReader
 from graphmamba.validation import Rate, Settings
@@ -22,7 +24,7 @@ from graphmamba.validation import Rate, Settings
 
 class NodeSettings(Settings):
     name: Literal["node"]
-    select_by: Literal["accuracy", "auroc", "loss", RegressionScore]
+    select_by: Literal["accuracy", "auroc", "loss", RegressionScore] | None
     batch_size: PositiveInt | None
     fanouts: list[PositiveInt]
     drop_edge: Rate | None = None
@@ -34,12 +36,19 @@ class NodeSettings(Settings):
     balanced: bool | None = None
     feature_weights: bool | None = None
     objective: Objective = None
+    calibrate: bool | None = None
 
 
 class NodeClassifier(nn.Module):
     def __init__(self, metadata: GraphMetadata, settings: NodeSettings, model: Mapping[str, Any]) -> None:
         super().__init__()
         self.metadata, self.settings = metadata, settings
+        if metadata.many_graphs:
+            require_separate_graphs(model)
+        self.may_mix = bool(outside_code(model) or settings.batch_size) or "pair" in (
+            model.get("norm"),
+            model.get("aggr_norm"),
+        )
         self.network = static_network(
             model,
             STATIC | {"gesn": GESN},
@@ -58,3 +67,9 @@ class NodeClassifier(nn.Module):
 
     def reader(self, data: LabelledGraph, device: torch.device, node_id: Tensor | None = None) -> GraphReader:
         return GraphReader(self.network, data, device, self.settings.batch_size, self.settings.fanouts, node_id)
+
+
+def ridge_features(x: Tensor, graph: LabelledGraph) -> Tensor:
+    """Each node's features ``x``, and their mean over it and its neighbours."""
+    mean = Graph(graph.edge_index, len(x), graph.edge_weight, device=x.device).matrix("mean")
+    return torch.cat([x.flatten(1), propagate(mean, x.flatten(1))], 1)

@@ -1,6 +1,6 @@
 """A saved node classifier, as users call it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,9 +9,10 @@ from torch import Tensor
 
 from data_pipelines.tables.reading import Source
 from graphmamba.errors import SettingError
+from graphmamba.nn.cells import Inputs
 from graphmamba.tasks.explanations import TOP, wants_explanation
 from graphmamba.tasks.node.explaining import NodeExplanation, explained, write
-from graphmamba.tasks.node.model import NodeClassifier
+from graphmamba.tasks.node.model import NodeClassifier, ridge_features
 from graphmamba.tasks.objective import label_table
 from graphmamba.tasks.predictor import Request
 from graphmamba.tasks.static.predictor import OneGraphPredictor, graph_of
@@ -24,19 +25,29 @@ class NodePredictor(OneGraphPredictor):
 
     model: NodeClassifier
     options = "nodes", "edges", "embedding", "explain", "explain_nodes", "top"
+    takes_lists = True
 
     @torch.no_grad()
     def predict(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
         """A row per node: ``node``, ``prediction`` and ``probability_<class>``.
 
-        Regression gives ``prediction`` alone, or for several targets ``prediction_<target>``.
+        Regression gives ``prediction`` alone, or for several targets ``prediction_<target>``. A list of graphs
+        adds the column ``graph``.
+
         ``reading`` holds options such as ``decimal``, where they differ from those of training.
         """
         return self._labels(*self.read(graph, edges, reading))
 
+    def _batches(self, reader: GraphReader, nodes: pd.Index) -> Iterator[tuple[Inputs, Tensor]]:
+        if reader.data.owner is not None and self.model.may_mix:
+            return reader.read_each_graph()
+        return reader.read_all(torch.arange(len(nodes)))
+
     def _labels(self, reader: GraphReader, nodes: pd.Index) -> pd.DataFrame:
-        logits = [self.model(inputs)[rows] for inputs, rows in reader.read_all(torch.arange(len(nodes)))]
-        return label_table(nodes, torch.cat(logits), self.model.metadata.classes, self.model.metadata.targets)
+        metadata = self.model.metadata
+        outputs = torch.cat([self.model(inputs)[rows] for inputs, rows in self._batches(reader, nodes)])
+        outputs = metadata.serving.blended(outputs, lambda: ridge_features(reader.x, reader.data)[: len(nodes)])
+        return self.by_name(label_table(nodes, outputs, metadata.classes, metadata.targets, metadata.serving), reader)
 
     @torch.no_grad()
     def embed(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
@@ -48,10 +59,10 @@ class NodePredictor(OneGraphPredictor):
             raise SettingError("A model of your own has no embedding that graphmamba could find.")
         read: list[Tensor] = []
         with head.register_forward_pre_hook(lambda _, arguments: read.append(arguments[0])):
-            for inputs, rows in reader.read_all(torch.arange(len(nodes))):
+            for inputs, rows in self._batches(reader, nodes):
                 self.model(inputs)
                 read[-1] = read[-1][rows]
-        return pd.DataFrame({"node": nodes} | numbered("embedding", torch.cat(read)))
+        return self.by_name(pd.DataFrame({"node": nodes} | numbered("embedding", torch.cat(read))), reader)
 
     def explain(
         self,

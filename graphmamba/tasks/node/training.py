@@ -16,19 +16,15 @@ from graphmamba.errors import SettingError
 from graphmamba.models.baselines.gesn import GESN
 from graphmamba.models.watching import layer_outputs, taps_of
 from graphmamba.nn.cells import Inputs
-from graphmamba.nn.graph import Graph
-from graphmamba.ops.propagate import propagate
-from graphmamba.tasks.class_counts import ClassCounts
-from graphmamba.tasks.classification import check_monitor, class_scores
-from graphmamba.tasks.node.model import NodeClassifier, NodeSettings
+from graphmamba.tasks.node.model import NodeClassifier, NodeSettings, ridge_features
 from graphmamba.tasks.node.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
 from graphmamba.tasks.parts import Part
-from graphmamba.tasks.regression import Regression, ReportsLabels
 from graphmamba.tasks.sources.graphs import users_split
 from graphmamba.tasks.static.inputs import flat, unread_edge_features
+from graphmamba.tasks.static.labels import LabelTask
 from graphmamba.tasks.static.metadata import GraphMetadata
 from graphmamba.tasks.static.reader import SPARSE_BELOW, GraphReader
-from graphmamba.tasks.training import Scores, Setup, Task
+from graphmamba.tasks.training import Setup
 
 ON_THE_WHOLE_GRAPH = ("drop_edge", "decorr", "consistency")
 WORD_DROPOUT, FEWEST_WORDS = 0.5, 10
@@ -39,27 +35,20 @@ def _is_bag_of_words(x: Tensor) -> bool:
     return FEWEST_WORDS * len(x) <= int(x.count_nonzero()) < SPARSE_BELOW * x.numel()
 
 
-class NodeTask(ReportsLabels, Task):
+class NodeTask(LabelTask):
     model: NodeClassifier
     data: LabelledGraph
     settings: NodeSettings
 
     def __init__(self, data: LabelledGraph, setup: Setup) -> None:
-        super().__init__(data, setup)
         settings, model = setup.task, setup.model
         if start := setup.init_from and setup.init_from.metadata:
-            data = self.data = replace(data, unit_rows=start.unit_rows)
+            data = replace(data, unit_rows=start.unit_rows)
         if not data.parts:
             raise SettingError("task=node needs labels. Name their column with dataset.label, or use task=link.")
-        if settings.objective == "regression":
-            if settings.consistency or model["name"] == "gesn":
-                raise SettingError("task.consistency and model=gesn are for classes, and not for regression.")
-            self.regression = Regression(data.y, data.parts, data.classes, self._named, start and start.targets)
-            self.regression.require_for(self.monitor)
-        else:
-            check_monitor(settings.select_by, data.num_classes)
-            self.class_counts = ClassCounts.of(data.y, data.parts, data.classes or range(data.num_classes))
-            self.class_counts.require_for(self.monitor)
+        super().__init__(data, setup, self._named)
+        if self.regression is not None and (settings.consistency or model["name"] == "gesn"):
+            raise SettingError("task.consistency and model=gesn are for classes, and not for regression.")
         self._regularised = [name for name in ON_THE_WHOLE_GRAPH if getattr(settings, name)]
         if self._regularised and settings.batch_size is not None:
             raise SettingError(f"task.{self._regularised[0]} works on the whole graph. Set task.batch_size=null.")
@@ -149,7 +138,7 @@ class NodeTask(ReportsLabels, Task):
             return self.reader.whole
         return self.reader.with_edges(kept_edges(self.data.edge_index, len(self.data.x), self.settings.drop_edge))
 
-    def logits(self, part: str) -> Tensor:
+    def logits(self, part: str, quick: bool = False) -> Tensor:
         return torch.cat([self.model(inputs)[rows] for inputs, rows in self._batches(part)]).cpu()
 
     def warnings(self, refit: bool) -> list[str]:
@@ -159,18 +148,8 @@ class NodeTask(ReportsLabels, Task):
         dataset = self.run_setup.dataset
         return [self.data.y, str(dataset.get("split")), *users_split(self.data, dataset["name"])]
 
-    def scores(self, part: str, quick: bool = False) -> Scores:
-        if self.regression is not None:
-            return self.regression.scores(self.logits(part), part)
-        return class_scores(self.logits(part), self._labels(part))
-
-    def reference_scores(self, part: str) -> dict[str, Scores]:
-        """The ridge regression reads a node's features, and their mean over it and its neighbours."""
-        if self.regression is None:
-            return {}
-        x = self.data.scaled_features().flatten(1)
-        mean = Graph(self.data.edge_index, len(x), self.data.edge_weight).matrix("mean")
-        return self.regression.references(torch.cat([x, propagate(mean, x)], 1), part)
+    def ridge_features(self) -> Tensor:
+        return ridge_features(self.data.scaled_features(), self.data)
 
     def probe(self) -> None:
         self.model(next(iter(self._batches("val")))[0])

@@ -6,25 +6,31 @@ from typing import Any
 
 from torch import Tensor
 
-from data_pipelines.graphs.encoding import Channels, Encoding, Types
+from data_pipelines.graphs.encoding import Attribute, Channels, Encoding, Types
+from data_pipelines.graphs.split_record import SplitRecord
+from graphmamba.errors import SettingError
 from graphmamba.models.network import Network
 from graphmamba.models.networks import OwnNetwork, build_network
 from graphmamba.nn.cells import Inputs
+from graphmamba.tasks.objective import AS_IT_IS, Serving
 from graphmamba.validation import Settings
 
 
 class Encoded(Settings):
-    """The fields of an ``Encoding``, in a model's metadata."""
+    """The fields of an ``Encoding``, in a model's metadata, with its ``split`` and what it serves."""
 
     in_channels: int
     channels: Channels = None
     edge_channels: Channels = None
     steps: int | None = None
     types: Types | None = None
+    attributes: tuple[Attribute, ...] = ()
+    serving: Serving = AS_IT_IS
+    split: SplitRecord | None = None
 
     @property
     def encoding(self) -> Encoding:
-        return Encoding(self.channels, self.edge_channels, self.steps, self.types)
+        return Encoding(self.channels, self.edge_channels, self.steps, self.types, self.attributes)
 
 
 def static_network(
@@ -40,6 +46,16 @@ def static_network(
     if isinstance(network, OwnNetwork) and network.takes_edge_attr:
         network.edge_dim = sizes.get("edge_dim")
     return network
+
+
+def require_separate_graphs(model: Mapping[str, Any]) -> None:
+    if "pair" in (model.get("norm"), model.get("aggr_norm")):
+        raise SettingError("The norm pair would mix the graphs of a batch. Use layer or batch for many graphs.")
+
+
+def attribute_remarks(metadata: Encoded) -> list[str]:
+    names = dict.fromkeys(attribute.name for attribute in metadata.attributes)
+    return [f"The features include {', '.join(names)}."] * bool(names)
 
 
 def flat(inputs: Inputs) -> Inputs:

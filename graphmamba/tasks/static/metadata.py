@@ -18,6 +18,7 @@ class GraphMetadata(Encoded):
     num_classes: int
     unit_rows: bool
     weighted: bool = False
+    many_graphs: bool = False
     names: tuple[str, ...] | None = None
     classes: tuple[str, ...] | tuple[int, ...] | None = None
     columns: tuple[Column, ...] | None = None
@@ -27,6 +28,7 @@ class GraphMetadata(Encoded):
     def of(cls, data: LabelledGraph, targets: tuple[Target, ...] | None = None) -> Self:
         keys = "num_classes", "unit_rows", "names", "classes", "columns"
         kept: dict[str, Any] = {key: getattr(data, key) for key in keys} | vars(data.encoding) | {"targets": targets}
+        kept |= {"split": data.record, "many_graphs": data.owner is not None}
         return cls(
             num_nodes=data.x.shape[0], in_channels=data.x.shape[-1], weighted=data.edge_weight is not None, **kept
         )

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.labelled import LabelledGraph
-from data_pipelines.graphs.pyg import graph_like
+from data_pipelines.graphs.node_order import in_content_order
+from data_pipelines.graphs.pyg import graph_like, is_list
 from data_pipelines.graphs.user_files import read_graph_like
 from data_pipelines.tables.reading import Source, is_table
 from data_pipelines.tables.table import quote
@@ -23,6 +24,8 @@ from graphmamba.tasks.static.reader import GraphReader
 
 class OneGraphPredictor(Predictor):
     """A graph is a PyG ``Data``, or a table of nodes with a table of ``edges``, each a file or a DataFrame."""
+
+    takes_lists = False
 
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
         call = self.embed if request.embedding else self.predict
@@ -46,14 +49,31 @@ class OneGraphPredictor(Predictor):
         elif edges is not None:
             raise DataError("A PyG Data has its own edges. Leave edges out.")
         elif not isinstance(graph, LabelledGraph):
+            if is_list(graph) and (metadata.types or not self.takes_lists):
+                raise DataError("This model takes one graph, and not a list of them.")
             graph = self._from_pyg(graph)
         if graph.x.shape[-1] != metadata.in_channels:
             raise DataError(f"x must be [nodes, {metadata.in_channels}] finite numbers; it is {list(graph.x.shape)}.")
         weight = graph.edge_weight if metadata.weighted else None
         graph = self.messages(replace(graph, edge_weight=weight, unit_rows=metadata.unit_rows))
+        if self._reorders(graph):
+            graph = in_content_order(graph)
         reader = self.model.reader(graph, self.device, self._places(graph))
         count = given[metadata.types.nodes[0][0]].num_nodes if metadata.types else len(graph.x)
         return reader, pd.Index(graph.names or range(count))
+
+    def _reorders(self, graph: LabelledGraph) -> bool:
+        """Sampled neighbourhoods follow the order of the nodes, which then must not be that of their names."""
+        return graph.names is not None and self.model.settings.batch_size is not None
+
+    def by_name(self, table: pd.DataFrame, reader: GraphReader) -> pd.DataFrame:
+        """A table whose first column holds nodes, in the order of their names, or by graph if there are many."""
+        if (owner := reader.data.owner) is not None:
+            table = table.assign(node=(torch.arange(len(owner)) - torch.searchsorted(owner, owner)).numpy())
+            return pd.concat([pd.DataFrame({"graph": owner.numpy()}), table], axis=1)
+        if self._reorders(reader.data):
+            return table.sort_values(table.columns[0], key=lambda x: x.astype(str), kind="stable", ignore_index=True)
+        return table
 
     def _from_pyg(self, data: Any) -> LabelledGraph:
         metadata = self.model.metadata

@@ -47,16 +47,17 @@ class GraphReader:
     @cached_property
     @torch.inference_mode(False)  # a validation pass may come first, and training cannot use its tensors
     def graph(self) -> Graph:
-        return self._graph(self.data.edge_index, len(self.x), slice(None))
+        return self._graph(self.data.edge_index, None, slice(None))
 
     @cached_property
     def whole(self) -> Inputs:
         """The inputs that give an output for every node, in order."""
         return Inputs(self._features(self.x), Edges(self.graph), node_id=self.node_id)
 
-    def with_edges(self, kept: Tensor) -> Inputs:
-        """``whole``, with only those of the edges that ``kept`` picks."""
-        return replace(self.whole, edges=Edges(self._graph(self.data.edge_index[:, kept], len(self.x), kept)))
+    def with_edges(self, kept: Tensor, x: Tensor | None = None) -> Inputs:
+        """``whole``, with only those of the edges that ``kept`` picks, and perhaps with other features."""
+        inputs = replace(self.whole, edges=Edges(self._graph(self.data.edge_index[:, kept], None, kept)))
+        return inputs if x is None else replace(inputs, x=self._features(x))
 
     def read(
         self,
@@ -80,12 +81,12 @@ class GraphReader:
             edge_index, edges = edge_index[:, shown], edges[shown]
         rows = torch.arange(len(nodes)) if only is None else only
         if self.reach is not None and self.device.type == "cpu":
-            return self._within_reach(ids, self._graph(edge_index, len(ids), edges), rows, self.reach)
+            return self._within_reach(ids, self._graph(edge_index, ids, edges), rows, self.reach)
         # A GPU would be waited for at every round of a receptive field. It only spares another process's share.
         if self.reach is not None and len(rows) < len(nodes):
             near, edge_index, kept, rows = around(rows, edge_index, len(ids), self.reach)
             ids, edges = ids[near], edges[kept]
-        return self._inputs(ids, self._graph(edge_index, len(ids), edges)), sent(rows, self.device)
+        return self._inputs(ids, self._graph(edge_index, ids, edges)), sent(rows, self.device)
 
     def _within_reach(self, ids: Tensor, graph: Graph, rows: Tensor, reach: int) -> tuple[Inputs, Tensor]:
         field = ReceptiveField(graph, rows, reach)
@@ -99,9 +100,24 @@ class GraphReader:
         random = torch.Generator().manual_seed(0)
         return (self.read(batch, random) for batch in nodes.split(self.batch_size or len(nodes)))
 
+    def read_each_graph(self) -> Iterator[tuple[Inputs, Tensor]]:
+        """The whole of each graph of a union, one after the other."""
+        data, owner = self.data, self.data.owner
+        assert owner is not None
+        sizes = owner.bincount()
+        edges = torch.arange(data.edge_index.shape[1]).split(
+            owner[data.edge_index[0]].bincount(minlength=len(sizes)).tolist()
+        )
+        for nodes, own in zip(torch.arange(len(owner)).split(sizes.tolist()), edges, strict=True):
+            graph = self._graph(data.edge_index[:, own] - nodes[0], nodes, own)
+            yield self._inputs(nodes, graph), sent(nodes - nodes[0], self.device)
+
     def _features(self, x: Tensor) -> Tensor | SparseMatrix:
         return SparseMatrix.from_dense(x) if self.sparse else sent(x, self.device)
 
-    def _graph(self, edge_index: Tensor, nodes: int, edges: Tensor | slice) -> Graph:
+    def _graph(self, edge_index: Tensor, ids: Tensor | None, edges: Tensor | slice) -> Graph:
+        """Among the nodes ``ids``, or all."""
+        owner = self.data.owner if ids is None or self.data.owner is None else self.data.owner[ids]
         weight, attr = (None if x is None else x[edges] for x in (self.data.edge_weight, self.edge_attr))
-        return Graph(edge_index, nodes, weight, attr, device=self.device)
+        owner = None if owner is None else owner.unique(return_inverse=True)[1]
+        return Graph(edge_index, len(self.x if ids is None else ids), weight, attr, batch=owner, device=self.device)

@@ -12,9 +12,11 @@ from data_pipelines.graphs.user_files import read_graph
 EDGE = torch.tensor([[0], [0]])
 
 
-def nodes_labelled(labels, **masks):
+def nodes_labelled(labels, missing=None, **masks):
     y = torch.tensor(labels).repeat(5)
-    return from_data(SimpleNamespace(x=torch.ones(len(y), 1), edge_index=EDGE, y=y, **masks), Options())
+    return from_data(
+        SimpleNamespace(x=torch.ones(len(y), 1), edge_index=EDGE, y=y, **masks), Options(missing_labels=missing)
+    )
 
 
 def graphs_labelled(labels):
@@ -25,21 +27,26 @@ def graphs_labelled(labels):
 def test_minus_one_and_one_are_two_classes_and_one_class_is_refused(read):
     data = read([1, -1, torch.nan])
     assert (data.y[:3].tolist(), data.classes, data.num_classes) == ([1, 0, -1], (-1, 1), 2)
-    for labels in ([1, torch.nan], [2, -1], [0, -1]):
-        with pytest.raises(DataError, match="two classes or more"):
-            read(labels)
+    with pytest.raises(DataError, match="two classes or more"):
+        read([1, torch.nan])
 
 
-def test_negative_labels_that_could_be_a_class_are_not_left_out_in_silence():
-    with pytest.warns(UserWarning, match="5 graphs have a negative y"):
-        graphs_labelled([-1, 0, 1])
-    with pytest.warns(UserWarning, match="10 nodes have a negative y"):
-        nodes_labelled([-2, -1, 0, 1])
+@pytest.mark.parametrize("read", [nodes_labelled, graphs_labelled])
+@pytest.mark.parametrize("labels", [[1, 2], [0, 5, 9], [10_115, 80_331], [-2, -1, 0, 1]])
+def test_classes_keep_their_numbers(read, labels):
+    data = read(labels)
+    assert (data.y[: len(labels)].tolist(), data.classes) == ([*range(len(labels))], tuple(labels))
+
+
+def test_one_negative_number_marks_a_node_without_a_label_unless_the_user_says_otherwise():
+    assert graphs_labelled([-1, 0, 1]).classes == (-1, 0, 1)
     masks = {f"{part}_mask": torch.arange(15) // 5 == k for k, part in enumerate(("train", "val", "test"))}
     with pytest.warns(UserWarning, match="masks mark 5 nodes"):
         nodes_labelled([-1, 0, 1], **masks)
     with warnings.catch_warnings(action="error"):
         assert nodes_labelled([-1, 0, 1]).y[:3].tolist() == [-1, 0, 1]
+    assert nodes_labelled([-1, 0, 1], []).classes == (-1, 0, 1)
+    assert nodes_labelled([99, 0, 1], [99]).y[:3].tolist() == [-1, 0, 1]
 
 
 def test_a_label_such_as_na_is_reported_and_can_be_declared_a_class():
