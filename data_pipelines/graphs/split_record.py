@@ -49,14 +49,14 @@ class SplitRecord:
     Attributes:
         places: The earliest part that each row has been in.
         edges: The smallest of ``Keys.edges``.
-        links: For each part of ``task=link``, its pairs of rows.
+        links: For each part of ``task=link``, its pairs of rows. Commas set the parts apart.
     """
 
     ids: str = ""
     contents: str = ""
     places: str = ""
     edges: str = ""
-    links: tuple[str, str, str] = ("", "", "")
+    links: str = ",,"
 
     def meeting(self, keys: Keys, by_position: bool) -> tuple[Self, np.ndarray]:
         """The record with a row for each of ``keys``, and which rows those are.
@@ -92,17 +92,16 @@ class SplitRecord:
     def places_of_links(self, rows: np.ndarray, pairs: Tensor) -> Tensor:
         keys, places = _pair_keys(rows, pairs), np.full(pairs.shape[1], UNUSED)
         for place in reversed(range(len(PARTS))):
-            places[np.isin(keys, _unpacked(self.links[place]).cumsum())] = place
+            places[np.isin(keys, _unpacked(self.links.split(",")[place]).cumsum())] = place
         return torch.from_numpy(places)
 
     def with_links(self, rows: np.ndarray, joined: Mapping[str, Tensor]) -> Self:
         """Sorted keys are kept as their differences, which pack into a few bytes each."""
         keys = (
             np.union1d(_unpacked(then).cumsum(), _pair_keys(rows, joined[part]))
-            for part, then in zip(PARTS, self.links, strict=True)
+            for part, then in zip(PARTS, self.links.split(","), strict=True)
         )
-        train, val, test = (_packed(np.diff(x, prepend=np.uint64(0))) for x in keys)
-        return replace(self, links=(train, val, test))
+        return replace(self, links=",".join(_packed(np.diff(x, prepend=np.uint64(0))) for x in keys))
 
 
 def places_in(parts: Mapping[str, Tensor], count: int) -> Tensor:

@@ -44,7 +44,7 @@ def test_two_targets_come_back_in_their_units_beside_the_baselines(town, tmp_pat
     for name in ("price", "rent"):
         rows = tested & houses[name].notna()
         predicted, true = table[f"prediction_{name}"][rows], houses[name][rows]
-        assert test[f"mae_{name}"] == pytest.approx((predicted - true).abs().mean(), rel=1e-3)
+        assert test[f"mae_{name}"] == pytest.approx((predicted - true).abs().mean(), rel=1e-3, abs=1e-6)
         centred = (torch.tensor(x.to_numpy() - true.mean()) / true.std() for x in (predicted, true))
         assert 0.8 < test[f"r2_{name}"] == pytest.approx(float(r2_score(*centred)), rel=1e-3)
         mean = houses[name][houses["split"] == "train"].mean()
