@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.graphs.quantities import MAX_CLASSES, are_quantities
 from data_pipelines.graphs.scaling import Column, fit_numbers, scaled
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.kinds import categories_of, input_kind, kind_of, read_days
-from data_pipelines.tables.numbers import find_decimal, is_missing, read_numbers
+from data_pipelines.tables.numbers import amounts, filled, find_decimal, is_missing, read_numbers
 from data_pipelines.tables.table import MAX_CELLS, TEXT, Table, clean_name, plain_spelling, quote
 from data_pipelines.tables.times import shown_day_first
 
-MAX_CLASSES = 1000
 MissingLabels = list[str | int] | None
 
 
@@ -51,6 +51,20 @@ def classes_of(table: Table, column: str, missing: MissingLabels = None) -> tupl
         cause = f"the labels {quote(one)} and {quote(other)} are one word, typed in two ways. Write them alike."
         raise table.error(np.argmax(codes == twice.argmax()), cause)
     return codes, classes
+
+
+def holds_quantities(table: Table, column: str, decimal: str | None, missing: MissingLabels = None) -> bool:
+    """Whether labels are amounts, and not the names of classes. ``007`` is a name, and ``$7`` an amount."""
+    table = _without_marks(table, [column], missing)
+    if kind_of(table, column) != "number":
+        return False
+    if (cells := table.columns[column]).dtype == TEXT:
+        texts = filled(pd.Series(cells.unique()))
+        if texts.str.match(r"0\d").any():
+            return False
+        if (amounts(texts)["unit"] != "").any() and len(texts) > 2:
+            return True
+    return are_quantities(quantities_of(table, [column], decimal, missing)[:, 0])
 
 
 def quantities_of(

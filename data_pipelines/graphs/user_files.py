@@ -15,11 +15,12 @@ from data_pipelines.graphs.columns import (
     classes_of,
     features_of,
     fit_columns,
+    holds_quantities,
     quantities_of,
 )
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
 from data_pipelines.graphs.scaling import Column
-from data_pipelines.graphs.splits import PART_NAMES, PARTS, strata, stratified_split
+from data_pipelines.graphs.splits import PART_NAMES, PARTS, strata, stratified_split, with_validation
 from data_pipelines.series.user_edges import read_edges
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.joining import join_tables
@@ -90,6 +91,8 @@ def read_graph(
     if not needs_labels:
         return graph
 
+    if regression is None:
+        regression = len(labels) > 1 or holds_quantities(table, labels[0], format.decimal, missing_labels)
     if regression:
         y, classes = torch.from_numpy(quantities_of(table, labels, format.decimal, missing_labels)[rows]), labels
     else:
@@ -188,6 +191,8 @@ def _given_parts(table: Table, column: str, rows: np.ndarray, y: Tensor) -> dict
             raise table.error(np.argmax(codes == code), cause)
     place = torch.tensor([*(PART_NAMES[fold(name)] for name in names), -1])[codes[rows]]
     parts = {part: ((place == index) & (y >= 0)).nonzero()[:, 0] for index, part in enumerate(PARTS)}
+    if len(parts["train"]) > 1 and not len(parts["val"]):
+        parts |= with_validation(y, parts["train"])
     if empty := [part for part in PARTS if not len(parts[part])]:
         raise DataError(
             f"{table.name}: column {quote(column)} puts no labelled node in {empty[0]}. Add some, or delete it."

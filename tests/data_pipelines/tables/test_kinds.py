@@ -68,6 +68,23 @@ def test_a_table_of_nodes_is_read_later_by_the_types_of_training():
         later(joined=45360)
 
 
+@pytest.mark.parametrize(
+    ("labels", "are_quantities"),
+    [
+        ([231.7, 199.2, 305.0], True),
+        (["$200", "$310", "$95"], True),
+        (["1,5", "2,25", "?", "3"], True),
+        (["0.0", "1.0", "2.0"], False),
+        (["007", "0.5", "1.5"], False),
+        (["low", "mid", "high"], False),
+    ],
+)
+def test_labels_are_quantities_or_classes_by_their_values(labels, are_quantities):
+    nodes = pd.DataFrame({"label": labels * 6}).rename_axis("node")
+    graph = read_graph(nodes, NO_EDGES, regression=None, missing_labels=["?"])
+    assert graph.y.is_floating_point() == are_quantities
+
+
 def test_a_log_takes_words_and_dates_and_is_read_later_by_the_names_of_its_features():
     log = pd.DataFrame({"source": "a", "target": "b", "time": range(10), "paid": "$2", "due": "1970-01-03"})
     log = log.assign(via=["web", "7", "Web", "web"] * 2 + ["web", "post"], note=["", "late"] + [""] * 8)
