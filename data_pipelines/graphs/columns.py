@@ -62,7 +62,7 @@ def holds_quantities(table: Table, column: str, decimal: str | None, missing: Mi
         texts = filled(pd.Series(cells.unique()))
         if texts.str.match(r"0\d").any():
             return False
-        if (amounts(texts)["unit"] != "").any() and len(texts) > 2:
+        if (amounts(texts)[1] != "").any() and len(texts) > 2:
             return True
     return are_quantities(quantities_of(table, [column], decimal, missing)[:, 0])
 

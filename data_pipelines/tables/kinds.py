@@ -11,7 +11,7 @@ import pandas as pd
 from data_pipelines.errors import DataError
 from data_pipelines.tables.dates import looks_like_date
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.numbers import ANY_NUMBER, amounts, filled, is_currency, is_missing
+from data_pipelines.tables.numbers import ANY_NUMBER, amounts, filled, is_currency, is_missing, plain_numbers
 from data_pipelines.tables.table import TEXT, Table, clean_name, plain_spelling, quote
 from data_pipelines.tables.times import as_numbers, read_times, with_day_first
 
@@ -32,10 +32,17 @@ def kind_of(table: Table, column: str) -> Kind:
     if cells.dtype != TEXT:
         is_dated = cells.dtype.kind in "mM" or pd.api.types.infer_dtype(cells) in ("date", "datetime", "time")
         return "date" if is_dated else "number"
-    if _holds_numbers(counts := _sample(cells)):
+    if plain_numbers(cells) is not None:
         return "number"
-    if 2 * sum(map(_is_date, (first := counts.index[:50]))) > len(first):
-        return "date"
+    texts = filled(cells)
+    if 2 * texts.str.fullmatch(ANY_NUMBER).sum() >= len(texts):
+        return "number"
+    if table.reader_version > 2:  # A run that is resumed needs the features that it began with.
+        counts = _sample(texts)
+        if _holds_amounts(counts):
+            return "number"
+        if 2 * sum(map(_is_date, (first := counts.index[:: len(counts) // 20 + 1]))) > len(first):
+            return "date"
     codes, words = categories_of(table, column, plain_spelling)
     return "text" if len(words) > MAX_CATEGORIES or len(words) == (codes >= 0).sum() > 2 else "category"
 
@@ -43,23 +50,21 @@ def kind_of(table: Table, column: str) -> Kind:
 def input_kind(table: Table, column: str) -> Kind:
     """``kind_of``, for a column that is not predicted. There, a 1 in some rows and nothing in the rest is a tick."""
     kind = kind_of(table, column)
-    if kind != "number" or table.reader_version < 3 or table.columns[column].nunique() > 2:
+    if kind != "number" or table.reader_version < 3 or table.columns[column].head(_SAMPLE).nunique() > 2:
         return kind
     codes, words = categories_of(table, column, plain_spelling)
     return "category" if words in (["1"], ["true"]) and (codes < 0).mean() > BLANK_SHARE else kind
 
 
-def _sample(cells: pd.Series) -> pd.Series:
+def _sample(texts: pd.Series) -> pd.Series:
     """How often each text occurs. Of many texts, an even sample in their sorted order stands for all."""
-    counts = filled(cells).value_counts(sort=False).sort_index()
+    counts = texts.value_counts(sort=False).sort_index()
     return counts.iloc[:: len(counts) // _SAMPLE + 1]
 
 
-def _holds_numbers(counts: pd.Series) -> bool:
+def _holds_amounts(counts: pd.Series) -> bool:
     texts = pd.Series(counts.index, dtype=TEXT)
-    if texts.str.fullmatch(ANY_NUMBER).all():
-        return True
-    number, unit = (part for _, part in amounts(texts).items())
+    number, unit = amounts(texts)
     # "12 kg" is a quantity where most values have that unit, and "1 low" beside "2 high" is a category.
     is_usual = (2 * unit.map(unit.value_counts()) > len(unit)) & (len(unit) > 1)
     is_number = (number.str.fullmatch(ANY_NUMBER) & (unit.isin(["", "%"]) | is_currency(unit) | is_usual)).to_numpy(

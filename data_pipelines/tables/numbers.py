@@ -57,17 +57,21 @@ def _shown_mark(file: Table, columns: Sequence[str], given: str | None) -> tuple
     # A mark that was given for a spreadsheet's export does not bind a comma-separated file that shows another.
     if given and not given == file.separator == ",":
         return given, []
+    texts = [file.columns[name] for name in columns if name in file.columns and file.columns[name].dtype == TEXT]
+    # Where commas part the cells, nobody writes thousands with a point.
+    doubtful = "[,\uff0c]" if file.separator in (",", None) else "[.,\uff0e\uff0c]"
+    if not given and not any(cells.str.contains(doubtful).any() for cells in texts):
+        return None, []
     doubts: list[tuple] = []
-    for cells in (file.columns[name] for name in columns if name in file.columns):
-        if cells.dtype != TEXT or not len(marked := cells[cells.str.contains("[.,\uff0e\uff0c]")]):
+    for cells in texts:
+        if not len(marked := cells[cells.str.contains("[.,\uff0e\uff0c]")]):
             continue
         for part in (marked.head(100), marked):  # The first few nearly always settle it.
-            digits = amounts(part)["number"]
+            digits = amounts(part)[0]
             point, comma = (digits.str.fullmatch(_NUMBER[mark]) for mark in ".,")
             if len(clear := point[point != comma]):
                 return "." if clear.iloc[0] else ",", []
-        # Where commas part the cells, nobody writes thousands with a point.
-        doubts += digits[point & digits.str.contains("," if file.separator in (",", None) else "[.,]")].head(1).items()
+        doubts += digits[point & digits.str.contains(doubtful)].head(1).items()
     return (given, []) if given else (None, doubts)
 
 
@@ -94,20 +98,22 @@ def read_numbers(table: Table, column: str, marks: Marks, dtype: type = np.float
     return numbers
 
 
-def amounts(cells: pd.Series) -> pd.DataFrame:
-    """Parts texts such as ``($1,409.50)`` into a signed ``number`` and a ``unit``. Other texts stay as the number."""
-    cells = cells.str.strip()
-    if (unusual := cells.str.contains(f"[{''.join(map(chr, _PLAIN))}]")).any():
-        cells = cells.mask(unusual, cells[unusual].str.translate(_PLAIN))
-    found = pc.extract_regex(pa.array(cells, pa.large_string()), _AMOUNT)
+def amounts(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Parts texts such as ``($1,409.50)`` into signed numbers and units. Other texts stay as they are."""
+    numbers, units = cells.str.strip(), pd.Series("", cells.index, TEXT)
+    if not len(rest := numbers[~numbers.str.fullmatch(ANY_NUMBER)]):
+        return numbers, units
+    if (unusual := rest.str.contains(f"[{''.join(map(chr, _PLAIN))}]")).any():
+        rest = rest.mask(unusual, rest[unusual].str.translate(_PLAIN))
+    found = pc.extract_regex(pa.array(rest, pa.large_string()), _AMOUNT)
     sign, before, inner, digits, end, after, last = (
-        pd.Series(pc.struct_field(found, at), cells.index, TEXT).fillna("") for at in range(7)
+        pd.Series(pc.struct_field(found, at), rest.index, TEXT).fillna("") for at in range(7)
     )
     signs = sign + inner + "0" + end + last
     valid = (digits != "") & signs.isin(["0", "+0", "-0", "0-", "(0)"]) & ~after.str.fullmatch(_NO_UNIT)
-    number = digits.mask(~signs.isin(["0", "+0"]), "-" + digits).where(valid, cells)
-    unit = (before + after).str.replace(r"\pZ|\.$", "", regex=True).str.replace(r"(\pL{3})s$", r"\1", regex=True)
-    return pd.DataFrame({"number": number, "unit": unit.where(valid, "")})
+    number = digits.mask(~signs.isin(["0", "+0"]), "-" + digits)[valid]
+    unit = (before + after)[valid].str.replace(r"\pZ|\.$", "", regex=True).str.replace(r"(\pL{3})s$", r"\1", regex=True)
+    return number.reindex(cells.index).fillna(numbers), unit.reindex(cells.index).fillna("")
 
 
 def is_currency(units: pd.Series) -> pd.Series:
@@ -134,22 +140,31 @@ def filled(cells: pd.Series) -> pd.Series:
     return cells[~cells.str.lower().isin(_MISSING)]
 
 
+def plain_numbers(cells: pd.Series, decimal: str = ".") -> pd.Series | None:
+    """None unless all cells are bare numbers or gaps. Those need no patterns, which are far slower."""
+    plain = pa.array(cells)
+    if decimal == "." or not pc.any(pc.match_substring(plain, ".")).as_py():
+        with suppress(pa.ArrowInvalid):
+            is_gap = pc.is_in(pc.ascii_lower(plain), pa.array(_MISSING))
+            return pc.if_else(is_gap, None, pc.replace_substring(plain, decimal, ".")).cast("float64").to_pandas()
+    return None
+
+
 def _from_text(file: Table, column: str, decimal: str) -> tuple[pd.Series, str]:
     """The numbers, and the unit that is written beside them. 12 % is 0.12, as it is in a workbook."""
-    plain = pa.array(file.columns[column])
-    if decimal == "." or not pc.any(pc.match_substring(plain, ".")).as_py():
-        with suppress(pa.ArrowInvalid):  # Plain numbers need none of the patterns below, which are far slower.
-            plain = pc.if_else(pc.equal(plain, ""), None, pc.replace_substring(plain, decimal, "."))
-            return plain.cast("float64").to_pandas(), ""
+    if (plain := plain_numbers(file.columns[column], decimal)) is not None:
+        return plain, ""
     cells, rows = filled(file.columns[column]), range(len(file))
-    if (flags := cells.str.lower()).isin(["true", "false"]).all():
-        return (flags == "true").astype(np.float64).reindex(rows), ""
-    number, units = (part for _, part in amounts(cells).items())
+    if cells.str.fullmatch("(?i:true|false)").all():
+        return (cells.str.lower() == "true").astype(np.float64).reindex(rows), ""
+    number, units = amounts(cells)
     for row in cells.index[~number.str.fullmatch(f"({_NUMBER[decimal]}|(?i:[+-]?(nan|inf|infinity)))")]:
         cause = f"{quote(cells[row])} in column \"{column}\" is not a number with the decimal mark '{decimal}'."
         raise file.cell_error(row, f"{cause} Correct it, or leave the cell empty.")
     number = number.str.replace(_THOUSANDS[decimal], "", regex=True).str.replace(decimal, ".")
     values = number.astype("float64[pyarrow]").astype(np.float64)
+    if (units == "").all():
+        return values.reindex(rows), ""
     # Zero is the same in every unit, and a price is often typed without its sign.
     stated = units[values != 0]
     if is_currency(stated[stated != ""]).all():
