@@ -20,6 +20,7 @@ dataset:
   # The grid of times.
   step: null               # the length of a step, such as 15min, 1h, 1d, 1w or 1mo; null: as the rows show
   step_rule: null          # mean, sum or last, for the rows within one such step; null: mean
+  absent_rows: null        # in a sum, zero (as in a table of sales) or missing (as from a meter); null: as the rows show
   service_calendar: null   # false: hours that never have readings stay steps; null: they are closed hours
 
   # Further tables.
@@ -34,7 +35,7 @@ dataset:
 
   # How to read the files; null: as found.
   time_column: null     # its heading or position, or a list such as [year,month,day,hour]
-  node_column: null     # the heading or position of the nodes' names in a long table
+  node_column: null     # the heading or position of the nodes' names in a long table, or a list such as [store,item]
   node_rows: null       # true: the table has a row for each node and a column for each time
   node_from_file: null  # true: each file holds one node and is named after it
   date_format: null     # a strptime pattern; unix, unix_ms or excel for dates kept as numbers; number for times that are not dates

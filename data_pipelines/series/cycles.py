@@ -87,6 +87,13 @@ class CycleReader:
         With ``train_end``, a cycle from before the series' start is borrowed from the end of the training period.
         A short series would otherwise never show a model as many cycles as it is later served with.
         """
+        usual, origins = series.in_usual_hours(origins)
+        if usual is not series:  # Each step in closed hours would put all earlier cycles out of phase.
+            train_end = train_end and int(series.in_usual_hours(torch.tensor(train_end - 1))[1]) + 1
+            if changes is not None:
+                moved = (series.in_usual_hours(x)[1].minimum(x) for x in (changes.first, changes.start, changes.stop))
+                changes = Disturbances(*moved, factor=changes.factor, offset=changes.offset)
+        series = usual
         values, now = series.values[..., : series.num_targets], origins[:, None]
         earliest = torch.zeros_like(now) if changes is None else changes.first[:, None]
 

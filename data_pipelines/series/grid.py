@@ -1,7 +1,8 @@
 """Finds the grid of times that a table's rows belong to, and gives each row its step."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,73 +12,28 @@ from data_pipelines.series.period import Period, frequency_of, parse_period, sta
 from data_pipelines.series.service_calendar import DAY, ServiceCalendar
 from data_pipelines.series.snapping import STRAYS, intended_times, shift_of, to_nearest_step, to_step_start
 from data_pipelines.series.splits import training_steps
+from data_pipelines.series.stamps import Grid, Stamps
 from data_pipelines.series.times import (
     fill_grid,
     find_monthly_period,
     find_period,
-    future_times,
     grid_steps,
     is_open,
-    on_grid,
     period_length,
+    steps_around,
+    with_new_hours,
 )
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.table import Table
 from data_pipelines.tables.times import as_numbers
+
+__all__ = ["FEW", "MAX_STEPS", "Stamps", "check_step", "fit_grid", "learn_grid", "place", "snap"]
 
 MAX_STEPS = 5_000_000
 FEW = 10  # Fewer times than this cannot be trained on, so no part of them is held out.
 
 
-@dataclass(frozen=True)
-class Stamps:
-    """The times of a table's rows, as they were written.
-
-    Attributes:
-        codes: Each row's position among ``times``, which are distinct and rising.
-        nodes: A code for each row's node; None in a wide table.
-        filled: Whether each row holds a reading.
-    """
-
-    table: Table
-    codes: np.ndarray
-    times: pd.Index
-    nodes: np.ndarray | None
-    filled: np.ndarray
-
-    def gaps(self, stop: int | None = None) -> np.ndarray:
-        """The gaps between a node's rows, among the first ``stop`` times."""
-        times = as_numbers(self.times[:stop])
-        if self.nodes is None:
-            return np.diff(times)
-        rows = (self.codes < len(times)) & (self.nodes % (self.nodes.max() // 50 + 1) == 0)  # 50 nodes tell enough.
-        nodes, codes = np.divmod(np.unique(self.nodes[rows] * np.int64(len(times)) + self.codes[rows]), len(times))
-        return np.diff(times[codes])[np.diff(nodes) == 0]
-
-    def usual_gap(self, stop: int | None = None) -> float:
-        """Their median; infinite if no node has two rows."""
-        return float(np.median(gaps)) if len(gaps := self.gaps(stop)) else np.inf
-
-    def have_readings(self) -> np.ndarray:
-        """For each of ``times``."""
-        return np.bincount(self.codes[self.filled], minlength=len(self.times)) > 0
-
-    def first_row(self, marked: np.ndarray) -> int:
-        """The first row with a reading at one of the ``marked`` times."""
-        return int(np.argmax(marked[self.codes] & self.filled))
-
-
-@dataclass(frozen=True)
-class Grid:
-    """``times`` are those of all steps, holes included. ``steps`` has each row's step, or -1 if it is left out."""
-
-    period: str | float
-    times: pd.Index
-    steps: np.ndarray
-
-
 def learn_grid(stamps: Stamps, format: TableFormat, val_start: object = None, test_start: object = None) -> Grid:
-    """The grid of a series to train on. It is learned from the training period, and later rows have to fit it."""
+    """The grid of a series to train on. It is learned from the training period, and later rows may add hours."""
     times, table = stamps.times, stamps.table
     if len(times) < 2:
         raise DataError(f"{table.name} has only one time, {times[0]}. A series needs rows for more.")
@@ -89,15 +45,14 @@ def learn_grid(stamps: Stamps, format: TableFormat, val_start: object = None, te
 
     # Where training ends depends on the grid's holes, so a first grid is learned from what is surely before that.
     stop = judged(training_steps(times, val_start, test_start))
-    period, snapped, kept = _learn(stamps, format, stop)
-    end = (grid := _filled(stamps, snapped, kept, period)).times
-    end = end[min(training_steps(end, val_start, test_start), len(end) - 1)]
+    snapped, grid = _learn(stamps, format, stop)
+    end = grid.times[min(training_steps(grid.times, val_start, test_start), len(grid.times) - 1)]
     if (exact := judged(int(np.sum(snapped < end)))) != stop:
-        period, snapped, kept = _learn(stamps, format, exact)
-        grid = _filled(stamps, snapped, kept, period)
-    _report_left_out(stamps, snapped, kept, period, format, may_drop=True)
+        grid = _learn(stamps, format, exact)[1]
+    period = grid.period
     if format.step is not None:
-        check_step(snapped[kept].unique(), period, True, table.name, "Give a longer dataset.step.")
+        if format.absent_rows != "zero":
+            check_step(_written(grid), period, True, table.name, "Give a longer dataset.step.")
     elif len(gaps := stamps.gaps(exact)) >= FEW and grid_steps(grid.times, period) is None:
         usual = float(np.median(gaps))
         if np.mean(np.abs(gaps / usual - 1) < 0.25) > 0.8:
@@ -112,8 +67,8 @@ def learn_grid(stamps: Stamps, format: TableFormat, val_start: object = None, te
     return grid
 
 
-def fit_grid(stamps: Stamps, format: TableFormat, period: str | float, even: bool) -> Grid:
-    """The grid of a table that is given to a model, which was trained on steps of ``period``."""
+def fit_grid(stamps: Stamps, format: TableFormat, period: str | float, even: bool, step: object = None) -> Grid:
+    """The grid of a table that is given to a model, which was trained on steps of ``period`` with one at ``step``."""
     times, table = stamps.times, stamps.table
     if isinstance(period, str) != isinstance(times, pd.DatetimeIndex):
         kind = "dates" if isinstance(period, str) else "numbers"
@@ -124,13 +79,30 @@ def fit_grid(stamps: Stamps, format: TableFormat, period: str | float, even: boo
     frequency = parse_period(period).frequency if isinstance(period, str) else period
     if format.step is not None and stated_period(format.step, isinstance(period, str)) != frequency:
         raise DataError(f"dataset.step={format.step} is not the step that the model was trained on, {frequency}.")
-    snapped = snap(times, period, format)
-    kept = _usable(stamps, snapped, period, format, snapped[stamps.have_readings().argmax()])
     if format.step is None and len(times) > 2 and stamps.usual_gap() < period_length(period) * 0.8:
         check_step(times, period, True, table.name)
-    _report_left_out(stamps, snapped, kept, period, format, may_drop=False)
-    check_step(snapped[kept].unique(), period, True, table.name)
-    return _filled(stamps, snapped, kept, period)
+    grid = place(stamps, format, period, step)
+    if format.absent_rows != "zero":
+        check_step(_written(grid), grid.period, True, table.name)
+    closed = ~is_open(seen := grid.times[np.unique(grid.steps[stamps.filled])], period)
+    if 2 * closed.sum() > len(seen):
+        cause = f'most times, such as {seen[closed][0]}, are outside the hours of the training period, "{period}".'
+        warnings.warn(f"{table.name}: {cause} They are used as they are. Check the time zone.", stacklevel=4)
+    return grid
+
+
+def place(stamps: Stamps, format: TableFormat, period: str | float, step: object, strict: bool = False) -> Grid:
+    """Gives every reading a step of ``period``, on the grid that has a ``step`` at that time.
+
+    Unless that is ``strict``, rows that all keep to another such grid stay on it.
+    """
+    snapped = snap(stamps.times, period, format)
+    if step is None or not strict:
+        if format.step is not None or grid_steps(snapped.unique(), period) is not None:
+            return _with_hours(stamps, snapped, period, goes_on=True)
+        candidates = [*([] if step is None else [step]), *snapped[:3]]
+        step = max(candidates, key=lambda x: (steps_around(snapped, period, x) == snapped).sum())
+    return _with_strays(stamps, snapped, period, step, goes_on=True)
 
 
 def snap(times: pd.Index, period: str | float, format: TableFormat) -> pd.Index:
@@ -158,8 +130,8 @@ def check_step(times: pd.Index, period: str | float, even: bool, name: str, way:
         raise DataError(f"{name} has a step every {find_period(times)}, not every {period}. {way}")
 
 
-def _learn(stamps: Stamps, format: TableFormat, stop: int) -> tuple[str | float, pd.Index, np.ndarray]:
-    """The period of the first ``stop`` times; and for all times, where they belong and whether they are kept."""
+def _learn(stamps: Stamps, format: TableFormat, stop: int) -> tuple[pd.Index, Grid]:
+    """Where all times belong, and their grid, by the period of the first ``stop`` times."""
     times = stamps.times
     dated = isinstance(times, pd.DatetimeIndex)
     if format.step is not None:
@@ -179,14 +151,16 @@ def _learn(stamps: Stamps, format: TableFormat, stop: int) -> tuple[str | float,
             period = str(replace(grid, shift=shift_of(regular[0], grid)))
         snapped = to_nearest_step(times, period)
     calendar = None
-    if dated and format.service_calendar is not False:
+    if dated and format.service_calendar is not False and format.absent_rows != "zero":
         seen = snapped[:stop][stamps.have_readings()[:stop]]
         calendar = _learn_calendar(regular, seen, parse_period(str(period)), needs_most=not even)
     if calendar is not None:
         period = str(replace(parse_period(str(period)), calendar=calendar))
     elif not even:
-        return find_period(times[:stop]), times, np.ones(len(times), bool)
-    return period, snapped, _usable(stamps, snapped, period, format, regular[0])
+        return times, _filled(stamps, times, np.ones(len(times), bool), find_period(times[:stop]))
+    if grid_steps(snapped.unique(), period) is not None:
+        return snapped, _with_hours(stamps, snapped, period, goes_on=False)
+    return snapped, _with_strays(stamps, snapped, period, regular[0], goes_on=False)
 
 
 def _follows_summer_time(times: pd.Index, grid: Period) -> bool:
@@ -224,49 +198,23 @@ def _learn_calendar(regular: pd.Index, seen: pd.Index, grid: Period, needs_most:
     return calendar
 
 
-def _usable(stamps: Stamps, snapped: pd.Index, period: str | float, format: TableFormat, step: object) -> np.ndarray:
-    """Which times lie on the grid that has a ``step`` at that time, in open hours, and in a complete step."""
-    kept = on_grid(snapped, period, step) & is_open(snapped, period)
-    if format.step is not None and len(starts := snapped.unique()) > 1:
-        stamped = pd.Series(as_numbers(stamps.times)).groupby(starts.get_indexer(snapped))
-        frequency = parse_period(period).frequency if isinstance(period, str) else period
-        ends = as_numbers(pd.Index([future_times(start, frequency, 1)[0] for start in starts[-50:]]))
-        before, after = (stamped.min().to_numpy() - as_numbers(starts))[:50], ends - stamped.max().to_numpy()[-50:]
-        if (gap := stamps.usual_gap()) < period_length(period) / 1.5:
-            for start, unseen in ((starts[0], before), (starts[-1], after[::-1])):
-                middle, high = np.quantile(unseen[1:], [0.5, 0.9])
-                kept &= (snapped != start) | (unseen[0] <= high + 2 * (high - middle) + gap / 2)
-    return kept
+def _with_strays(stamps: Stamps, snapped: pd.Index, period: str | float, step: Any, goes_on: bool) -> Grid:
+    starts = steps_around(snapped, period, step)
+    between = np.asarray(starts != snapped)[stamps.codes] & stamps.filled
+    return replace(_with_hours(stamps, starts, period, goes_on), between=between if between.any() else None)
 
 
-def _report_left_out(
-    stamps: Stamps, snapped: pd.Index, kept: np.ndarray, period: str | float, format: TableFormat, may_drop: bool
-) -> None:
-    """Warns of the readings that have no step, or refuses the table if they are more than strays."""
-    lost, table = ~kept & stamps.have_readings(), stamps.table
-    closed = lost & ~is_open(snapped, period)
-    off = lost & ~closed
-    if closed.any() or not kept.any():
-        row = stamps.first_row(closed)
-        cause = f'{stamps.times[stamps.codes[row]]} is outside the hours of the training period, "{period}".'
-        way = "To use all hours, train with dataset.service_calendar=false."
-        if getattr(snapped, "tz", None) is not None and format.timezone is None:
-            way += " If the hours follow summer time, name their zone, as in dataset.timezone=Europe/Berlin."
-        if closed.sum() > kept.sum() or not kept.any():
-            raise table.error(row, f"{cause} So are most other times. Check the time zone. {way}")
-        left_out = f"The readings of {closed.sum():,} such times are left out."
-        warnings.warn(f"{table.name}, {table.place(row)}: {cause} {left_out} {way}", stacklevel=4)
-    if off.any() and format.step is not None:
-        steps = " and ".join(map(str, snapped[off].unique()))
-        warnings.warn(f"{table.name}: left out the step at {steps}, which its rows cover only in part.", stacklevel=4)
-    elif off.any():
-        row = stamps.first_row(off)
-        cause = f"{stamps.times[stamps.codes[row]]} lies between two steps of the training period's grid, {period}."
-        way = "or train with a stated grid, such as dataset.step=1h, which combines the rows within a step."
-        if not may_drop or off.mean() > STRAYS:
-            raise table.error(row, f"{cause} Correct the time, {way}")
-        left_out = f"The readings of {off.sum():,} such times are left out."
-        warnings.warn(f"{table.name}, {table.place(row)}: {cause} {left_out} Correct them, {way}", stacklevel=4)
+def _with_hours(stamps: Stamps, snapped: pd.Index, period: str | float, goes_on: bool) -> Grid:
+    """A time in closed hours is a step if it has a reading. ``goes_on`` is as in ``with_new_hours``."""
+    has_readings = stamps.have_readings()
+    period = with_new_hours(period, snapped[has_readings], goes_on)
+    kept = has_readings | is_open(snapped, period)
+    return _filled(stamps, snapped, kept if kept.any() else ~kept, period)
+
+
+def _written(grid: Grid) -> pd.Index:
+    """The steps that have rows."""
+    return grid.times[np.bincount(grid.steps[grid.steps >= 0], minlength=len(grid.times)) > 0]
 
 
 def _filled(stamps: Stamps, snapped: pd.Index, kept: np.ndarray, period: str | float) -> Grid:

@@ -5,30 +5,48 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from data_pipelines.errors import DataError
 from data_pipelines.tables.dates import looks_like_date
-from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.format import AS_FOUND, TableFormat
+from data_pipelines.tables.frames import read_frame
 from data_pipelines.tables.joining import end_to_end, file_names, join_tables
-from data_pipelines.tables.numbers import holds_words
+from data_pipelines.tables.kinds import kind_of
+from data_pipelines.tables.node_columns import holds_integers, joined_columns
 from data_pipelines.tables.reading import Sources, read_tables
-from data_pipelines.tables.table import TEXT, Table, quote
+from data_pipelines.tables.table import TEXT, Table, fold, quote
 from data_pipelines.tables.time_columns import COUNT_HEADINGS, TIME_HEADINGS, find_times, first_cell
 from data_pipelines.tables.times import read_times, with_day_first
 
 NODE_HEADINGS = ("node", "node_id", "sensor", "sensor_id", "station", "station_id", "unique_id", "id")
 
 
-def read_readings(source: Sources, format: TableFormat, day_first: bool | None) -> tuple[Table, TableFormat]:
-    """One wide or long table, and the options that find its columns. ``day_first`` is as in ``read_series``."""
-    given = [name for name in (*format.time_columns, format.node_column) if isinstance(name, str)]
+def read_readings(
+    source: Sources,
+    format: TableFormat,
+    day_first: bool | None,
+    nodes: Sequence[str] = (),
+    variables: Sequence[str] = (),
+) -> tuple[Table, TableFormat, dict[str, bool]]:
+    """One wide or long table, the options that find its columns, and what ``Series.node_columns`` holds.
+
+    ``day_first`` is as in ``read_series``. ``nodes`` and ``variables`` are those of the model that it is for.
+    """
+    given = [name for name in (*format.time_columns, *format.node_columns) if isinstance(name, str)]
     known = given or [*TIME_HEADINGS, *COUNT_HEADINGS, *NODE_HEADINGS]
+    source = [as_frame(part) for part in source] if isinstance(source, list | tuple) else as_frame(source)
     tables = read_tables(source, format, "series", known)
+    node_columns: dict[str, bool] = {}
+    if len(format.node_columns) > 1:
+        tables, node_columns = _with_node_column(tables, format)
+        format = replace(format, node_column="node")
     if all(_has_node_rows(table, format) for table in tables):
-        return join_tables([_stacked(x, format) for x in tables]), replace(format, time_column=None, node_column=None)
+        stacked = join_tables([_stacked(x, format) for x in tables])
+        return stacked, replace(format, time_column=None, node_column=None), node_columns
     table = join_tables(tables, known)
     if format.header_line == 0 and not find_times(table, format):
         _warn_of_counter(table, "times", "time_column")
@@ -38,18 +56,71 @@ def read_readings(source: Sources, format: TableFormat, day_first: bool | None) 
                 f"{table.name} is read as {shape}. If each row is a node, set dataset.node_rows=true.", stacklevel=2
             )
         table = replace(table, columns={"step": pd.Series(range(1, len(table) + 1)), **table.columns})
-    if (
-        format.node_column is None
-        and not table.find(NODE_HEADINGS)
-        and _has_node_files(table, tables, format, day_first)
-    ):
-        table = with_file_names(table, tables)
-    return table, format
+    if format.node_column is None and not table.find(NODE_HEADINGS):
+        if _names_variables(table, format, nodes, variables):
+            table = _with_trained_node(table, tables, format, nodes)
+        elif _has_node_files(table, tables, format, day_first):
+            table = with_file_names(table, tables, format, nodes)
+    return table, format, node_columns
 
 
-def with_file_names(table: Table, parts: Sequence[Table]) -> Table:
+def as_frame(source: Any) -> Any:
+    """A pandas Series as a DataFrame, and the levels of a MultiIndex with names. Anything else stays as it is."""
+    if isinstance(source, pd.Series):
+        source = source.to_frame("value" if source.name is None else str(source.name))
+    if not isinstance(source, pd.DataFrame) or source.index.nlevels == 1 or None not in source.index.names:
+        return source
+    names, index = list(source.index.names), source.index
+    unnamed = [at for at, name in enumerate(names) if name is None]
+    headings = {fold(str(name)) for name in (*names, *source.columns)}
+    dated = [at for at in range(len(names)) if len(index) and looks_like_date(str(index[0][at]))]
+    # Without dates, the steps come first, as pandas' stack leaves them.
+    time = [*dated, unnamed[0] if headings.isdisjoint([*TIME_HEADINGS, *COUNT_HEADINGS]) else -1][0]
+    for at in unnamed:
+        names[at] = "time" if at == time else "node" if len(names) == 2 else f"level_{at}"
+    return source.rename_axis(names)
+
+
+def index_nodes(source: Any) -> list[str]:
+    """The levels of a MultiIndex that name the nodes, unless a usual heading does."""
+    if not isinstance(frame := as_frame(source), pd.DataFrame) or frame.index.nlevels == 1:
+        return []
+    table = read_frame(frame.iloc[:1000], "The series DataFrame")
+    times = find_times(table, AS_FOUND)
+    levels = [name for name in map(table.clean, frame.index.names) if name not in times]
+    return levels if times and (len(levels) > 1 or not table.find(NODE_HEADINGS)) else []
+
+
+def _with_node_column(tables: list[Table], format: TableFormat) -> tuple[list[Table], dict[str, bool]]:
+    """Names that are joined already, as in a forecast, are taken as they are."""
+    joined, node_columns = [], {}
+    for table in tables:
+        if "node" not in table.columns or table.find(format.node_columns):
+            columns = [table.require(heading, "node_column") for heading in format.node_columns]
+            node_columns = {name: holds_integers(table, name) for name in columns}
+            table = joined_columns(table, columns, "node")
+        joined.append(table)
+    return joined, node_columns
+
+
+def _names_variables(table: Table, format: TableFormat, nodes: Sequence[str], variables: Sequence[str]) -> bool:
+    """Whether the headings are those of a model's variables, so that they are no new nodes."""
+    usable = variables and format.node_from_file is not False and table.columns.keys().isdisjoint(nodes)
+    return bool(usable and table.find([*variables, *["value"] * (len(nodes) == 1)]))
+
+
+def _with_trained_node(table: Table, parts: Sequence[Table], format: TableFormat, nodes: Sequence[str]) -> Table:
+    """The rows are those of a model's only node, or else of the nodes that their files are named after."""
+    if len(nodes) == len(parts) == 1 and not (format.node_from_file and parts[0].path):
+        return replace(table, columns={**table.columns, "node": pd.Series([*nodes] * len(table), dtype=TEXT)})
+    return with_file_names(table, parts, format, nodes)
+
+
+def with_file_names(
+    table: Table, parts: Sequence[Table], format: TableFormat = AS_FOUND, known: Sequence[str] = ()
+) -> Table:
     """Adds the column ``node`` to the ``table`` that joins ``parts``."""
-    names = pd.Series(file_names(parts), dtype=TEXT).repeat(list(map(len, parts)))
+    names = pd.Series(file_names(parts, format, known), dtype=TEXT).repeat(list(map(len, parts)))
     return replace(table, columns={**table.columns, "node": names.reset_index(drop=True)})
 
 
@@ -83,9 +154,9 @@ def _stacked(table: Table, format: TableFormat) -> Table:
     """The long form of a matrix with a row for each node. Its headings are dates, or end in the step's number."""
     key = table.find([*NODE_HEADINGS, "name"])
     if format.node_column is not None:
-        key = table.require(format.node_column, "node_column")
+        key = table.require(format.node_columns[0], "node_column")
     elif key is None:
-        leading = [name for name in islice(table.columns, 10) if holds_words(table.columns[name])]
+        leading = [name for name in islice(table.columns, 10) if kind_of(table, name) != "number"]
         is_index = "" in table.columns and not table.columns[""].equals(pd.Series(range(len(table))))
         key = leading[0] if leading and not is_index else table.find([""])
     others = [name for name in table.columns if name not in ("", key)]

@@ -1,12 +1,11 @@
 """Makes one row of those that share a step and a node."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from data_pipelines.series.grid import Stamps
+from data_pipelines.series.stamps import Grid, Stamps
 from data_pipelines.tables.table import quote
 
 
@@ -16,7 +15,6 @@ def one_row_each(
     nodes: Sequence[str],
     numbers: np.ndarray,
     rule: str | None,
-    notes: Sequence[str] = (),
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The step, the node and the ``numbers`` ``[rows, columns]`` of rows that no longer share a step and a node.
 
@@ -25,8 +23,8 @@ def one_row_each(
         steps: Each row's step, or -1 to leave it out.
         nodes: The nodes' names.
         numbers: NaN is missing.
-        rule: ``mean``, ``sum`` or ``last``. With None, rows may repeat or complete each other, but not disagree.
-        notes: Further columns of the table, which tell apart rows that have the same numbers.
+        rule: ``mean``, ``sum`` or ``last``, of all rows. With None, rows may repeat or complete each other, but
+            not disagree.
     """
     width = 1 if stamps.nodes is None else len(nodes)
     cells = steps * np.int64(width) + (0 if stamps.nodes is None else stamps.nodes)
@@ -39,16 +37,24 @@ def one_row_each(
             other = np.argmax((cells == cells[row]) & ~np.isnan(numbers[:, differs.loc[row].argmax()]))
             raise stamps.table.error(row, _disagreement(stamps, nodes, row, int(other)))
     else:
-        labels = {"cell": cells, "stamp": stamps.codes} | {f"note {name}": stamps.table.columns[name] for name in notes}
-        repeated = rows.join(pd.DataFrame(labels)).duplicated()
-        if rule == "sum" and repeated.any():
-            place = f"{stamps.table.name}, {stamps.table.place(int(repeated.idxmax()))}"
-            cause = f"this row repeats an earlier one exactly, and {repeated.sum():,} such rows are not added again."
-            warnings.warn(f"{place}: {cause} If they are distinct, add a column that numbers them.", stacklevel=3)
-        rows = rows[~repeated].sort_index(key=lambda index: stamps.codes[index], kind="stable")
+        rows = rows.sort_index(key=lambda index: stamps.codes[index], kind="stable")
     groups = rows.groupby(cells[rows.index])
     rows = groups.sum(min_count=1) if rule == "sum" else groups.agg(rule or "first")
     return *np.divmod(rows.index.to_numpy(), width), rows.to_numpy()
+
+
+def mean_of_each_step(
+    stamps: Stamps, grid: Grid, nodes: Sequence[str], numbers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As ``one_row_each`` without a rule, where a row between two steps is another reading, and no disagreement."""
+    assert grid.between is not None
+    count, strays = len(grid.times), np.flatnonzero(grid.between)
+    apart, steps = grid.steps.astype(np.int64), np.arange(count)
+    _, first, own = np.unique(stamps.codes[strays], return_index=True, return_inverse=True)
+    apart[strays], steps = count + own, np.append(steps, grid.steps[strays[first]])
+    each, places, numbers = one_row_each(stamps, apart, nodes, numbers, None)
+    rows = pd.DataFrame(numbers).groupby([steps[each], places]).mean()
+    return rows.index.get_level_values(0).to_numpy(), rows.index.get_level_values(1).to_numpy(), rows.to_numpy()
 
 
 def _disagreement(stamps: Stamps, nodes: Sequence[str], row: int, other: int) -> str:

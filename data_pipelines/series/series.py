@@ -1,13 +1,16 @@
 """The one form that every source of readings is brought into."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
+
+from data_pipelines.series.times import is_open
 
 READINGS = torch.float64  # The type in which users' readings and covariates are kept.
 
@@ -54,6 +57,25 @@ class Places:
 
 
 @dataclass(frozen=True)
+class RowPattern:
+    """How the rows of a training table came within its stated steps. Lengths are in seconds, or units of time.
+
+    Attributes:
+        margins: The longest that a whole step goes without rows at its start and at its end; None if it has one row.
+        absent_is_zero: Whether the rows are transactions that are summed, so that there is none where nothing happened.
+        gap: Between the rows of the fastest meter, if those are summed.
+        hours: The ``ServiceCalendar`` of such rows, if they have one.
+        summed: How many of the series' variables are sums of its rows. The rest came from further tables.
+    """
+
+    margins: tuple[float, float] | None = None
+    absent_is_zero: bool = False
+    gap: float | None = None
+    hours: str | None = None
+    summed: int | None = None
+
+
+@dataclass(frozen=True)
 class Series:
     """Readings on named nodes over time.
 
@@ -69,6 +91,12 @@ class Series:
         known: What is known ahead.
         places: What never changes about each node.
         day_first: Whether its table's dates had the day before the month, if any of them showed that.
+        node_columns: If several columns named a node, their headings, and whether each held integers.
+        pattern: How its rows came, if they were combined into stated steps.
+        unfinished: Whether the rows of its last step stop short of that step's end.
+        tail: In a table for a trained model, the rows of the last steps that have readings, as they were written: a
+            column for each variable, under an index of ``step``, ``time`` and ``node``.
+        strays: The same for the rows that were averaged because one of them lay between two steps.
     """
 
     values: Tensor
@@ -82,6 +110,38 @@ class Series:
     known: Known | None = None
     places: Places | None = None
     day_first: bool | None = None
+    node_columns: dict[str, bool] = field(default_factory=dict)
+    pattern: RowPattern | None = None
+    unfinished: bool = False
+    tail: pd.DataFrame | None = None
+    strays: pd.DataFrame | None = None
+
+    def up_to_last_reading(self) -> Self:
+        """Without the steps at its end that are still to be forecast: empty ones, and one that is not over."""
+        readings = self.values[
+            : len(self.times) - self.unfinished, :, : self.num_targets if self.past_targets else None
+        ]
+        steps = (~readings.isnan()).flatten(1).any(1).nonzero()
+        if not len(steps) or (stop := int(steps[-1]) + 1) == len(self.times):
+            return self
+        return replace(self.until(stop), unfinished=False)
+
+    def in_usual_hours(self, steps: Tensor) -> tuple["Series", Tensor]:
+        """The series without its steps in closed hours, so that a week always has as many; and ``steps`` in that."""
+        if self._usual is None:
+            return self, steps
+        series, position = self._usual
+        return series, position[steps.clamp(0, len(position) - 1)]
+
+    @cached_property
+    def _usual(self) -> tuple["Series", Tensor] | None:
+        if (usual := is_open(self.times, self.period)).all() or not usual.any():
+            return None
+        kept, known = torch.from_numpy(usual), self.known
+        if known is not None:
+            known = replace(known, values=torch.cat([known.values[: len(kept)][kept], known.values[len(kept) :]]))
+        series = replace(self, values=self.values[kept], times=self.times[usual], known=known)
+        return series, (kept.cumsum(0) - 1).clamp(min=0)
 
     def without(self, sentinels: Sequence[float]) -> Self:
         """Counts these values as missing. 0 does so in the targets alone."""

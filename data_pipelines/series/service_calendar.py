@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 DAY = 86_400
+WEEK = 7 * DAY
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 ALL_DAY = ((0, DAY - 1),)
 RARE = 0.1  # A closed hour has readings on at most this share of its days.
 SIGNIFICANCE = 0.05
+LATELY = 3  # So many weeks, or days of one kind, tell whether new hours have become the rule.
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class ServiceCalendar:
         return "; ".join(parts)
 
     def is_open(self, times: pd.Index) -> np.ndarray:
-        weekday, second = _weekday_and_second(times)
+        return self._is_open(*_weekday_and_second(times))
+
+    def _is_open(self, weekday: np.ndarray, second: np.ndarray) -> np.ndarray:
         # Open stretches start at the even places of this list, and end at the odd ones.
         bounds = [day * DAY + x for day, hours in enumerate(self.hours) for a, b in hours for x in (a, b + 1)]
         return np.searchsorted(bounds, weekday * DAY + second, side="right") % 2 == 1
@@ -70,6 +74,38 @@ class ServiceCalendar:
         clocks = np.unique(second)
         closed = np.isin(np.arange(7)[:, None] * DAY + clocks, closed_pairs) | np.isin(clocks, closed_clocks)
         closed[closed_days] = True
+        return cls._without(closed, clocks)
+
+    def widened(self, seen: pd.Index, step: float, goes_on: bool) -> Self | None:
+        """With the hours that have lately become the rule among the rising times ``seen``; None if that is all hours.
+
+        Those had readings in two of the last three weeks, or on each of the last three days that have the same hours.
+        With ``goes_on``, a closed day whose readings have just begun gets the usual hours too.
+        """
+        weekday, second = _weekday_and_second(seen)
+        local = pd.DatetimeIndex(seen).tz_localize(None).as_unit("us").asi8 // 10**6
+        new = (local > local[-1] - LATELY * WEEK) & ~self._is_open(weekday, second)
+        if not new.any():
+            return self
+        clocks = np.unique([np.arange(0, DAY, int(step)) + phase for phase in np.unique(second % int(step))])
+        days = np.arange(7)[:, None]
+        is_open = self._is_open(days, clocks)
+        # For each time of the week, when it came last and the weeks before that.
+        ago = (weekday[-1] * DAY + second[-1] - days * DAY - clocks) % WEEK + WEEK * np.arange(LATELY)[:, None, None]
+        had = np.isin(local[-1] - ago, local[new])
+        opened = had.sum(0) >= 2
+        for hours in set(filter(None, self.hours)):
+            alike = [day for day in range(7) if self.hours[day] == hours]
+            latest = ago[:, alike].reshape(-1, len(clocks)).argsort(0)[:LATELY]
+            opened[alike] |= np.take_along_axis(had[:, alike].reshape(-1, len(clocks)), latest, 0).all(0)
+        usual = is_open[is_open.sum(1).argmax()]
+        if goes_on and not (is_open | opened)[weekday[-1]].any() and second[-1] in clocks[usual][:-1]:
+            opened[weekday[-1]] = usual
+        return self._without(~(is_open | opened), clocks) if opened.any() else self
+
+    @classmethod
+    def _without(cls, closed: np.ndarray, clocks: np.ndarray) -> Self | None:
+        """From the ``closed`` ones among ``[days, clocks]``."""
         if closed.all() or not closed.any():
             return None
         changes = (np.flatnonzero(np.diff(day, prepend=True, append=True)) for day in closed)

@@ -35,8 +35,8 @@ def to_nearest_step(times: pd.Index, period: str | float) -> pd.Index:
 def to_step_start(times: pd.Index, period: str | float, judged: int | None = None) -> pd.Index:
     """Moves each stamp back to the start of the step that it lies in. Weeks start on Monday.
 
-    If the first ``judged`` stamps, or all, are those of a logger that aims at the steps, one that is a few seconds
-    early goes to the step that it was meant for.
+    If the first ``judged`` stamps, or all, are those of a logger that aims at the steps, or at full five minutes
+    within them, one that is a few seconds early goes to the step that it was meant for.
     """
     if not isinstance(period, str):
         starts = np.floor(np.round(times.to_numpy(np.float64) / period, 9)) * period
@@ -44,7 +44,9 @@ def to_step_start(times: pd.Index, period: str | float, judged: int | None = Non
     grid, dates = parse_period(period), pd.DatetimeIndex(times)
     slack = tolerance(_unit(grid))
     meant = _floor(dates + min(slack, 30 * SECOND), grid)
-    return meant if np.mean((dates - meant)[:judged] > slack) <= STRAYS else _floor(dates, grid)
+    late = (dates - meant)[:judged]
+    aims = np.mean(late > slack) <= STRAYS or np.mean((late + 30 * SECOND) % (300 * SECOND) > 60 * SECOND) <= STRAYS
+    return meant if aims else _floor(dates, grid)
 
 
 def intended_times(times: pd.DatetimeIndex, gap: float) -> pd.DatetimeIndex:

@@ -1,5 +1,6 @@
 """The steps of a series in time: their period, their holes, and the steps to come."""
 
+import math
 from dataclasses import replace
 from datetime import tzinfo
 
@@ -9,13 +10,14 @@ from pandas.tseries.frequencies import to_offset
 from pandas.tseries.offsets import Tick
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.period import MONTHLY, parse_period
-from data_pipelines.series.service_calendar import DAY
+from data_pipelines.series.period import MONTHLY, Period, parse_period
+from data_pipelines.series.service_calendar import DAY, LATELY, ServiceCalendar
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.reading import read_table
 from data_pipelines.tables.times import as_numbers, expect_numbers, read_times
 
 _LONGEST_WALK = 20_000_000  # Steps that are listed to count the open ones.
+_WORKING_DAYS = ServiceCalendar.parse("Mon-Fri")
 
 
 def find_period(times: pd.Index) -> str | float:
@@ -69,18 +71,22 @@ def steps_per_day_and_week(period: str | float) -> tuple[int | None, int | None]
 
 
 def grid_steps(times: pd.Index, period: str | float) -> np.ndarray | None:
-    """How many steps each of the rising ``times`` lies after the first; None if they are off that grid."""
+    """How many steps each of the rising ``times`` lies after the first; None if they are off that grid.
+
+    In closed hours, the ``times`` themselves are the only steps.
+    """
     if not isinstance(period, str):
         return _steps(times.to_numpy(np.float64), period)
     grid = parse_period(period)
-    if grid.calendar is not None:
-        steps = grid_steps(times, grid.frequency)
-        if steps is None or not grid.calendar.is_open(times).all():
+    if (hours := with_hours(period)) is not None and (grid.calendar or not is_open(times, period).all()):
+        grid, calendar = hours
+        if (steps := grid_steps(times, grid.frequency)) is None:
             return None
         if steps[-1] > _LONGEST_WALK:  # Too many for any caller, with or without the closed ones.
             return steps
-        is_open = grid.calendar.is_open(future_times(times[0], grid.frequency, int(steps[-1])))
-        return np.append(0, is_open.cumsum())[steps]
+        counted = calendar.is_open(future_times(times[0], grid.frequency, int(steps[-1])))
+        counted[steps[1:] - 1] = True
+        return np.append(0, counted.cumsum())[steps]
     if grid.day is not None:
         starts = _month_starts(pd.DatetimeIndex(times), grid.day)
         return None if starts is None else grid_steps(starts, grid.frequency)
@@ -90,30 +96,67 @@ def grid_steps(times: pd.Index, period: str | float) -> np.ndarray | None:
     return _steps(counts, grid.offset.n) if unit == grid.offset.rule_code else None
 
 
-def is_open(times: pd.Index, period: str | float) -> np.ndarray:
-    calendar = parse_period(period).calendar if isinstance(period, str) else None
-    return np.ones(len(times), bool) if calendar is None else calendar.is_open(times)
-
-
-def on_grid(times: pd.Index, period: str | float, step: pd.Timestamp | float) -> np.ndarray:
-    """Which of ``times`` lie on the grid that has a ``step`` at that time, be it in open or in closed hours."""
-    if isinstance(period, str):
-        period = str(grid := replace(parse_period(period), calendar=None))
-    if grid_steps(times.unique(), period) is not None:
-        return np.ones(len(times), bool)
+def with_hours(period: str | float) -> tuple[Period, ServiceCalendar] | None:
+    """A grid that has closed hours as one without them, and its calendar. Working days are closed at the weekend."""
     if not isinstance(period, str):
-        return np.abs(((times.to_numpy(np.float64) - step) / period + 0.5) % 1 - 0.5) < 1e-3
+        return None
+    if (grid := parse_period(period)).frequency == "B":
+        return replace(grid, frequency="D"), _WORKING_DAYS
+    return None if grid.calendar is None else (replace(grid, calendar=None), grid.calendar)
+
+
+def is_open(times: pd.Index, period: str | float) -> np.ndarray:
+    return np.ones(len(times), bool) if (hours := with_hours(period)) is None else hours[1].is_open(times)
+
+
+def with_new_hours(period: str | float, seen: pd.Index, goes_on: bool = True) -> str | float:
+    """``period`` with the hours that ``ServiceCalendar.widened`` adds for the times that have readings."""
+    if (hours := with_hours(period)) is None or not len(seen):
+        return period
+    grid, calendar = hours
+    widened = calendar.widened(seen, period_length(grid.frequency), goes_on)
+    return period if widened is calendar else str(replace(grid, calendar=widened))
+
+
+def not_yet_open(times: pd.Index, has_readings: np.ndarray, period: str | float) -> np.ndarray:
+    """Marks the steps at a time of the week that had no reading in three weeks or more, before its first one."""
+    if with_hours(period) is None:
+        return np.zeros(len(times), bool)
+    local = pd.DatetimeIndex(times).tz_localize(None)
+    slot = np.asarray((local - local[0]) % pd.Timedelta(weeks=1))
+    # Weeks in which nothing at all was read are an outage.
+    began = np.maximum.accumulate(has_readings)
+    early = ~pd.Series(has_readings).groupby(slot).cummax().to_numpy(bool)
+    counts = pd.DataFrame({"early": early & began, "read": has_readings}).groupby(slot).transform("sum")
+    return early & (counts["early"].to_numpy() >= LATELY) & (counts["read"].to_numpy() > 0)
+
+
+def steps_around(times: pd.Index, period: str | float, step: pd.Timestamp | float) -> pd.Index:
+    """The step of each of ``times`` on the grid that has a ``step`` at that time, be it in open or in closed hours.
+
+    A time belongs to the step that it lies in, or in that step's last quarter to the next.
+    """
+    if not isinstance(period, str):
+        counts = (times.to_numpy(np.float64) - step) / period
+        starts = np.where(np.abs(counts - counts.round()) < 1e-3, times, step + np.floor(counts + 1 / 4) * period)
+        return pd.Index(starts.astype(np.int64) if (starts % 1 == 0).all() else starts)
+    grid = parse_period(period) if (hours := with_hours(period)) is None else hours[0]
+    length, step = pd.Timedelta(period_length(str(grid)), "s").as_unit("us"), pd.Timestamp(step)
+    later = pd.DatetimeIndex(times) + length / 4
     if not grid.by_date:
-        return np.asarray((times - step) % pd.Timedelta(grid.offset.nanos).as_unit("us") == pd.Timedelta(0))
-    if grid_steps(pd.Index([step]), period) is None:
-        return np.asarray(times != step)
-    count = int((times.max() - step).total_seconds() / period_length(period)) + 2
-    return times.isin([step]) | times.isin(future_times(step, period, count))
+        return later - (later - step) % length
+    back = math.ceil(1.1 * ((step - later[0]) / length)) + 2 if step > later[0] else 2
+    local = step.tz_localize(None)
+    first = in_zone(pd.DatetimeIndex([(local.replace(day=1) if grid.day else local) - back * grid.offset]), step.tz)
+    starts = future_times(first[0], str(grid), math.ceil(1.1 * ((later[-1] - first[0]) / length)) + 2)
+    return starts[starts.searchsorted(later, "right") - 1]
 
 
 def fill_grid(times: pd.Index, steps: np.ndarray, period: str | float) -> pd.Index:
     """``times`` together with those of the holes between their ``steps``."""
     grid = times[:1].append(future_times(times[0], period, int(steps[-1])))
+    if with_hours(period) is not None:
+        return times.union(grid[grid < times[-1]])
     # The times that were given are kept as they are, where the grid has rounded them.
     return times.append(grid.delete(steps)).sort_values()
 
@@ -151,10 +194,13 @@ def in_zone(local: pd.DatetimeIndex, zone: tzinfo | None) -> pd.DatetimeIndex:
     return local if zone is None else local.tz_localize(zone, np.ones(len(local), bool), "shift_forward")
 
 
-def parse_time(value: object, like: pd.Timestamp | float, format: TableFormat = AS_FOUND) -> pd.Timestamp | float:
+def parse_time(
+    value: object, like: pd.Timestamp | float, format: TableFormat = AS_FOUND, own_zone: bool = False
+) -> pd.Timestamp | float:
     """One time, read as a table's are, of the same kind and in the same zone as the earlier time ``like``.
 
-    A local time in a repeated hour is the first pass, unless that is not after ``like``.
+    A local time in a repeated hour is the first pass, unless that is not after ``like``. With ``own_zone``, a time
+    that states its offset keeps it.
     """
     table = read_table(pd.DataFrame({"time": [value]}), format, "snapshot")
     time = read_times(
@@ -171,7 +217,7 @@ def parse_time(value: object, like: pd.Timestamp | float, format: TableFormat = 
         return passes[0] if passes[0] > like else passes[1]
     if like.tz is None:
         raise DataError(f'The time "{value}" has an offset, and {like} has none. Give it as a local time.')
-    return time.tz_convert(like.tz)
+    return time if own_zone else time.tz_convert(like.tz)
 
 
 def _month_starts(times: pd.DatetimeIndex, day: int) -> pd.DatetimeIndex | None:

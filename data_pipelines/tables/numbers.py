@@ -125,10 +125,6 @@ def holds_notes(cells: pd.Series) -> bool:
     return cells.dtype == TEXT and not cells.str.match(rf"({_CURRENCY})?[^\pL]*\pN").any() and len(filled(cells)) > 0
 
 
-def holds_words(cells: pd.Series) -> bool:
-    return cells.dtype == TEXT and 2 * filled(cells).str.fullmatch(ANY_NUMBER).sum() < len(filled(cells))
-
-
 def is_missing(text: str) -> bool:
     """Whether a cell of text stands for no value. As a category, "none" is one."""
     return text.lower() in _MISSING and text.lower() != "none"

@@ -35,12 +35,12 @@ def is_offset(zone: str | None) -> bool:
     return zone is not None and zone.startswith("UTC")
 
 
-def in_followed_zone(times: pd.DatetimeIndex, zone: str, seen: pd.Timestamp | None) -> pd.DatetimeIndex:
+def in_followed_zone(times: pd.DatetimeIndex, zone: str, seen: object) -> pd.DatetimeIndex:
     """``times`` in ``zone``, which earlier data had at the time ``seen``.
 
     If that is a mere offset, and a clock change explains why ``times`` have another, they keep to their local clock.
     """
-    if seen is None or not is_offset(zone):
+    if not isinstance(seen, pd.Timestamp) or not is_offset(zone):
         return times.tz_convert(zone)
     seen = seen.tz_convert(zone)
     if not is_offset(str(times.tz)) and seen.tz_convert(times.tz).utcoffset() == seen.utcoffset():

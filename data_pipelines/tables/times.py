@@ -1,5 +1,6 @@
 """Reads a table's times, as dates or as numbers."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.numbers import find_decimal, read_numbers
 from data_pipelines.tables.table import TEXT, Table, fold, quote
 from data_pipelines.tables.time_columns import COUNT_HEADINGS, TIME_HEADINGS, find_times
-from data_pipelines.tables.time_zones import localize
+from data_pipelines.tables.time_zones import localize, zone_of_offsets
 
 __all__ = [
     "COUNT_HEADINGS",
@@ -40,6 +41,8 @@ def read_times(
         format: The user's options.
         groups: A code for each row, such as its node's, within which a time is not expected to repeat.
     """
+    if len(spellings := _spellings(table, columns[0], format)) > 1:
+        return _read_each(table, columns, spellings, groups)
     if len(columns) > 1:
         joined, format = _joined(table, columns, format)
         table = table.derive({columns[0]: joined})
@@ -71,6 +74,50 @@ def with_day_first(table: Table, column: str, format: TableFormat, remembered: b
     """The ``remembered`` order of day and month counts where neither the user nor any date tells it."""
     unknown = format.day_first is None and remembered is not None and shown_day_first(table, column) is None
     return replace(format, day_first=remembered) if unknown else format
+
+
+def _spellings(table: Table, column: str, format: TableFormat) -> list[tuple[np.ndarray, TableFormat]]:
+    """The rows of the files that write their times alike, each with the options that read them.
+
+    A file whose dates do not show the order of day and month takes it from those that look the same.
+    """
+    files: dict[tuple[str, bool | None], list[np.ndarray]] = {}
+    for part, stop in zip(table.parts, np.cumsum(list(map(len, table.parts))), strict=True):
+        text = time_columns.first_cell(part, column) if column in part.columns else ""
+        shape = re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", text))
+        has_order = re.match(r"\s*\d\d?[-/.]", text) and format.day_first is None
+        key = shape, shown_day_first(part, column) if has_order else format.day_first
+        if len(part):
+            files.setdefault(key, []).append(np.arange(stop - len(part), stop))
+    found = []
+    for (shape, day_first), rows in files.items():
+        alike = {shown for other, shown in files if _date_part(other) == _date_part(shape)} - {None}
+        day_first = alike.pop() if day_first is None and len(alike) == 1 else day_first
+        found.append((np.concatenate(rows), replace(format, day_first=day_first)))
+    return found
+
+
+def _date_part(shape: str) -> str:
+    return shape.strip()[:4]
+
+
+def _read_each(
+    table: Table, columns: list[str], spellings: list[tuple[np.ndarray, TableFormat]], groups: np.ndarray | None
+) -> tuple[np.ndarray, pd.Index]:
+    codes, found = np.empty(len(table), np.int64), []
+    for rows, format in spellings:
+        own = table.derive({name: table.columns[name].take(rows).reset_index(drop=True) for name in columns}, rows.item)
+        own_codes, times = read_times(own, columns, format, None if groups is None else groups[rows])
+        codes[rows] = own_codes + sum(map(len, found))
+        found.append(times)
+        if len({(type(x) is pd.DatetimeIndex, getattr(x, "tz", None) is None) for x in (found[0], times)}) > 1:
+            cause = f"{times[own_codes[0]]} is not written like {found[0][0]} of an earlier file."
+            raise own.error(0, f"{cause} Give dates in all, and offsets in all or else dataset.timezone.")
+    if dated := [x for x in found if isinstance(x, pd.DatetimeIndex) and x.tz is not None]:
+        zone = zone_of_offsets([x[end] for x in dated for end in (0, -1)]) if not spellings[0][1].timezone else None
+        found = [x.tz_convert(zone or max(dated, key=lambda x: x[-1]).tz) for x in dated]
+    positions, rising = found[0].append(found[1:]).factorize(sort=True)
+    return positions.astype(np.int32)[codes], pd.Index(rising).rename(None)
 
 
 def _joined(table: Table, columns: list[str], format: TableFormat) -> tuple[pd.Series, TableFormat]:

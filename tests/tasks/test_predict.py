@@ -186,9 +186,7 @@ def test_a_refused_snapshot_changes_nothing(run, tmp_path):
         stream.update("2024-11-01 00:00", LEVELS)
     for time, readings, message in [
         ("2024-11-01 00:00", LEVELS, "not after the last"),
-        ("2024-11-01 00:20", LEVELS, "whole number of steps"),
         ("2094-11-01 00:00", LEVELS, "at most 10,000"),
-        ("2024-11-01 01:00", {"x": 1, "y": 2}, "none of the nodes"),
         ("2024-11-01 01:00", LEVELS | {"7": "broken"}, "broken"),
     ]:
         with pytest.raises(DataError, match=message):

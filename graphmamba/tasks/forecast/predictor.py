@@ -14,7 +14,6 @@ from data_pipelines.series.covariates import Sources, with_past
 from data_pipelines.series.series import Series
 from data_pipelines.series.signals import from_signal
 from data_pipelines.series.times import future_times
-from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Source
 from data_pipelines.tables.table import listed
@@ -22,6 +21,7 @@ from graphmamba.errors import SettingError
 from graphmamba.tasks.explanations import TOP, wants_explanation
 from graphmamba.tasks.forecast.explaining import ForecastExplanation, explained, write
 from graphmamba.tasks.forecast.model import Forecaster
+from graphmamba.tasks.forecast.new_hours import with_period
 from graphmamba.tasks.forecast.plots import plot_ahead
 from graphmamba.tasks.forecast.serving import forecast_after
 from graphmamba.tasks.forecast.stream import Stream
@@ -32,7 +32,7 @@ from graphmamba.tasks.forecast.tables import (
     without_faults,
 )
 from graphmamba.tasks.predictor import Predictor, Request
-from graphmamba.tasks.series.matching import aligned
+from graphmamba.tasks.series.matching import aligned, read_for
 from graphmamba.tasks.series.tables import with_covariates
 
 
@@ -44,7 +44,7 @@ class ForecastPredictor(Predictor):
     default_out = "forecast.csv"
 
     def __init__(self, model: Forecaster, reading: Mapping[str, Any]) -> None:
-        super().__init__(model, {**reading, "timezone": reading["timezone"] or model.metadata.clock.timezone})
+        super().__init__(model, reading)
         self._sentinels = reading.get("missing_values") or ()
 
     @property
@@ -61,7 +61,7 @@ class ForecastPredictor(Predictor):
         past: Sources | None = None,
         **reading: Any,
     ) -> pd.DataFrame:
-        """The forecast after the last row: ``time, node, forecast``, and a column such as ``q0.9`` for each quantile.
+        """The forecast after the last reading: ``time, node, forecast``, and a column like ``q0.9`` for each quantile.
 
         ``variable`` is a column too if several are forecast.
 
@@ -158,22 +158,14 @@ class ForecastPredictor(Predictor):
         if not isinstance(series := source, Series):
             if edges is not None and metadata.num_edges is not None:
                 raise DataError("This model keeps the fixed edges that it was trained on. Leave edges out.")
-            series = read_series(
-                source,
-                edges,
-                format=super().table_format(reading),
-                period=metadata.clock.period,
-                uneven=not metadata.clock.even,
-                day_first=metadata.day_first,
-                inputs=inputs,
-                missing_values=self._sentinels,
-            )
+            series = read_for(metadata, source, edges, super().table_format(reading), self._sentinels)
             if series.day_first is not None:
                 format = replace(format, day_first=series.day_first)
         if past is not None:
             series = with_past(series, past, format, self._sentinels, inputs)
         model = with_new_nodes(self.model, series, name)
-        series = aligned(series, model.metadata, name).without(self._sentinels)
+        series = aligned(series, model.metadata, name)
+        model, series = with_period(model, series.period), series.without(self._sentinels)
         if series.known is None or known is not None:
             series = with_covariates(series, model.metadata, known, format, self._sentinels)
         return model, series
@@ -186,6 +178,8 @@ class ForecastPredictor(Predictor):
             source = source if isinstance(source, Series) else from_signal(source, self.model.metadata.past_targets)
             source = replace(source, values=source.values[:-1], times=source.times[:-1])
         (model, series), name = self.prepare(source, edges, known, past, reading), _name_of(source)
+        if not isinstance(source, Series):
+            series = _up_to_last_reading(series, name)
         metadata, steps = model.metadata, len(series.times)
         if steps < metadata.lookback:
             raise DataError(f"{name} spans {steps} steps, but the model reads {metadata.lookback}. Add earlier rows.")
@@ -205,6 +199,14 @@ class ForecastPredictor(Predictor):
         check_known(series, model, reporting)
         series = without_faults(series, model, 0 if model.carries_state else steps - metadata.lookback)
         return model, series, forecast_after(model, series)
+
+
+def _up_to_last_reading(series: Series, name: str) -> Series:
+    read = series.up_to_last_reading()
+    if len(read.times) < len(series.times):
+        cause = "no whole step" if series.unfinished or series.pattern else "no readings"
+        warnings.warn(f"{name} has {cause} after {read.times[-1]}, so the forecast starts there.", stacklevel=4)
+    return read
 
 
 def _name_of(source: object) -> str:

@@ -5,7 +5,7 @@ import warnings
 import pandas as pd
 from torch import Tensor
 
-from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.errors import did_you_mean
 from data_pipelines.series.covariates import check_horizon
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import future_times
@@ -22,8 +22,6 @@ def with_new_nodes(model: Forecaster, series: Series, name: str) -> Forecaster:
     if not (new := [node for node in series.nodes if node not in nodes]):
         return model
     hint = did_you_mean(new[0], nodes - given)
-    if len(new) == len(given) > 1:
-        raise DataError(f'{name} has none of the nodes that the model was trained on, but "{new[0]}".{hint}')
     warnings.warn(
         f"{name} has {listed(new)}, which the model was not trained on.{hint} A new node is forecast as a typical one, "
         "scaled to its own readings.",

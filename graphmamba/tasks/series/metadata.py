@@ -12,7 +12,7 @@ from torch import Tensor
 from data_pipelines.series.clock import Clock
 from data_pipelines.series.faults import longest_ordinary_repeat, ordinary_range, tempered
 from data_pipelines.series.seasons import Season
-from data_pipelines.series.series import KnownColumn, Series
+from data_pipelines.series.series import KnownColumn, RowPattern, Series
 from data_pipelines.series.statistics import mean_and_deviation
 from graphmamba.validation import Settings
 
@@ -28,6 +28,7 @@ class SeriesMetadata(Settings):
         train_steps: How many steps it was trained on.
         seen_until: The last time that had any part in making it, validation included.
         day_first: What the dates of the training table showed, if they did.
+        node_columns: As in ``Series``, like ``pattern``.
         ordinary: ``[2][nodes][variables]``, the lowest and highest readings that were not far; None is no limit.
         known_ordinary: The same for the known values, with one row for all nodes.
         longest_repeat: For each node, how many equal readings in a row are still ordinary.
@@ -54,6 +55,8 @@ class SeriesMetadata(Settings):
     train_steps: int | None = None
     seen_until: str | float | None = None
     day_first: bool | None = None
+    node_columns: dict[str, bool] = {}
+    pattern: RowPattern | None = None
     ordinary: list[list[list[float | None]]] | None = None
     known_ordinary: list[list[list[float | None]]] | None = None
     longest_repeat: list[int] = []
@@ -95,6 +98,8 @@ class SeriesMetadata(Settings):
             train_steps=len(seen),
             seen_until=last.isoformat() if isinstance(last, pd.Timestamp) else float(last),
             day_first=series.day_first,
+            node_columns=series.node_columns,
+            pattern=series.pattern,
             ordinary=_as_lists(ordinary),
             longest_repeat=repeats,
             counts=[_cannot_be_negative(variable) for variable in seen.unbind(2)],

@@ -1,8 +1,10 @@
 """Tells which data set an object that was given to ``fit`` stands for."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
+from data_pipelines.series.layouts import as_frame, index_nodes
 from data_pipelines.series.series import Series
 from data_pipelines.series.signals import from_signal
 from data_pipelines.tables.reading import is_table
@@ -12,9 +14,12 @@ TABLE_KEYS = {"csv": "series", "graph_csv": "nodes", "events": "events"}
 
 def recognise(data: Any, overrides: Sequence[str]) -> tuple[list[str], str, Any]:
     """The overrides that choose the data set, the argument under which its loader takes the data, and the data."""
+    data = [as_frame(part) for part in data] if isinstance(data, list) else as_frame(data)
     if is_table(data):
         name = next((name for name in TABLE_KEYS if f"dataset={name}" in overrides), "python")
-        return [f"dataset={name}"], TABLE_KEYS.get(name, "series"), data
+        levels = index_nodes(data[0] if isinstance(data, list | tuple) else data) if name in ("csv", "python") else []
+        named = [f"dataset.node_column={json.dumps(levels, ensure_ascii=False)}"] * bool(levels)
+        return [f"dataset={name}", *named], TABLE_KEYS.get(name, "series"), data
 
     from torch_geometric.data import Data, Dataset, HeteroData, TemporalData
 

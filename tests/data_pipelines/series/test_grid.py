@@ -4,13 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from data_pipelines.errors import DataError
 from data_pipelines.events.labels import label_series
 from data_pipelines.series.clock import Clock
 from data_pipelines.series.covariates import with_known, with_past
+from data_pipelines.series.cycles import CycleReader
 from data_pipelines.series.period import parse_period
-from data_pipelines.series.snapshot import snapshot_time
+from data_pipelines.series.seasons import Season
 from data_pipelines.series.times import future_times
 from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import AS_FOUND
@@ -51,9 +53,8 @@ def test_late_stamps_give_the_series_of_punctual_ones(times, least, most, period
     series = read(table)
     assert series.period == period and list(series.times) == list(times)
     assert series.values[:, :, 0].T.tolist() == [list(range(len(times)))] * 30
-    # The period alone puts a single later row, or a snapshot, on the same grid.
+    # The period alone puts a single later row on the same grid.
     assert list(read(table[-1:], period).times) == [times[-1]]
-    assert snapshot_time(table.time.iloc[-1], times[0], Clock.of(times, period, 9), AS_FOUND)[0] == times[-1]
 
 
 def test_the_tables_beside_a_series_are_moved_as_it_is():
@@ -65,21 +66,33 @@ def test_the_tables_beside_a_series_are_moved_as_it_is():
     assert read_series(counted(HOURS[:30]), edges).edges.step.tolist() == [3, 7]
 
 
-def test_a_stray_row_is_left_out_with_a_warning_and_is_refused_by_a_model():
-    table = counted(HOURS[:100].insert(100, HOURS[20] + pd.Timedelta("37min")))
-    with pytest.warns(UserWarning, match=r"row 101: 2024-01-01 20:37:00 lies between two steps.* 1 such"):
-        assert read(table).values.flatten().tolist() == list(range(100))
-    with pytest.raises(DataError, match=r"row 101: .*between two steps"):
-        read(table, "h")
+@pytest.mark.parametrize("period", [None, "h"])
+def test_a_reading_between_steps_counts_to_the_step_that_it_lies_in_or_is_about_to_begin(period):
+    strays = HOURS[[20, 30]] + pd.to_timedelta([37, 50], "min")
+    table = counted(HOURS[:200].append(strays)).drop(31)
+    with pytest.warns(UserWarning, match=r"row 200: 2024-01-01 20:37:00 lies between two steps.*2 such"):
+        values = read(table, period).values.flatten().tolist()
+    assert values == [*range(20), (20 + 200) / 2, *range(21, 31), 201, *range(32, 200)]
 
 
+@pytest.mark.parametrize("period", ["7D", "MS", "3MS day 15", "ME", 2.5])
+def test_a_model_of_any_step_takes_a_reading_between_two(period):
+    times = future_times(0 if period == 2.5 else pd.Timestamp("2024-01-01"), period, 9)
+    strays = pd.Index([time + (times[1] - times[0]) * share for time, share in ((times[0], -0.6), (times[4], 0.4))])
+    with pytest.warns(UserWarning, match="between two steps"):
+        series = read(counted(times.append(strays)), period)
+    assert list(series.times[1:]) == list(times)
+    assert series.values.flatten().tolist() == [9, 0, 1, 2, 3, (4 + 10) / 2, 5, 6, 7, 8]
+
+
+@pytest.mark.filterwarnings("ignore:.*cover only a part")
 @pytest.mark.parametrize("rule", ["mean", "sum", "last"])
 @pytest.mark.parametrize(("step", "rows", "frequency"), [("1h", "10min", "h"), ("1d", "3h", "D"), ("1mo", "D", "MS")])
 def test_a_stated_step_combines_rows_as_pandas_resamples_them(rule, step, rows, frequency):
     starts = pd.date_range("2024-03-01", periods=33, freq=frequency, tz="Europe/Berlin")
     table = counted(pd.date_range(starts[0], starts[-1], freq=rows, inclusive="left")).set_index("time")
     table.iloc[[5, 11]] = np.nan
-    expected = table.resample(frequency).agg(rule)
+    expected = table.resample(frequency).agg(rule, **({"skipna": False} if rule == "sum" else {}))
     shuffled = table.fillna(-999).sample(frac=1, random_state=0)
     format = replace(AS_FOUND, step=step, step_rule=rule)
     for period in (None, frequency):
@@ -92,12 +105,6 @@ def test_a_stated_step_for_numbers_and_for_early_stamps():
     series = read(counted([0, 30, 65, 90, 120, 150]), step=60, step_rule="sum")
     assert (series.times.tolist(), series.values.flatten().tolist()) == ([0, 60, 120], [1, 5, 9])
     assert list(read(counted(late(HOURS[:20], -9, 9)), step="1h").times) == list(HOURS[:20])
-
-
-def test_a_step_that_is_not_over_is_not_summed():
-    with pytest.warns(UserWarning, match="left out the step at 2024-01-04 00:00:00"):
-        series = read(counted(HOURS[:80]).assign(a=1), "D", step="1d", step_rule="sum")
-    assert series.values.flatten().tolist() == [24, 24, 24]
 
 
 def test_finer_covariates_are_averaged_over_a_stated_step():
@@ -119,11 +126,9 @@ def test_a_model_takes_finer_rows_if_the_step_is_stated():
         read(rows, "h", step="2h")
 
 
-def test_exact_repeats_are_one_row():
+def test_without_a_rule_exact_repeats_are_one_row():
     twice = pd.concat([counted(HOURS[:24]), counted(HOURS[:24])[-5:]], ignore_index=True)
     assert read(twice).values.flatten().tolist() == list(range(24))
-    with pytest.warns(UserWarning, match="row 25: this row repeats an earlier one exactly, and 5"):
-        assert read(twice, step="12h", step_rule="sum").values.flatten().tolist() == [66, 210]
 
 
 QUARTERS = pd.date_range("2016-02-29", periods=96 * 35, freq="15min")
@@ -177,13 +182,45 @@ def test_random_holes_are_not_taken_for_closed_hours(missing, days):
         assert read(counted(HOURS[: 24 * days][kept])).period == "h"
 
 
-def test_a_reading_in_closed_hours_is_reported():
-    table = counted(OFFICE.insert(0, pd.Timestamp("2024-03-02 10:00")))
-    for period in (None, "h open Mon-Fri 09:00-17:00"):
-        with pytest.warns(UserWarning, match=r"row 1: 2024-03-02 10:00:00 is outside.*service_calendar=false"):
-            assert list(read(table, period).times) == list(OFFICE)
-    with pytest.raises(DataError, match="So are most other times"):
-        read(counted(OFFICE + pd.Timedelta("8h")), "h open Mon-Fri 09:00-17:00")
+@pytest.mark.parametrize("trained", [None, "h open Mon-Fri 09:00-17:00"])
+@pytest.mark.parametrize(
+    ("new", "hours"),
+    [
+        (pd.to_datetime(["2024-02-17 10:00", "2024-02-29 03:00"]), "Mon-Fri 09:00-17:00"),
+        (
+            HOURS[-14 * 24 :][(HOURS[:336].day_of_week == 5) & HOURS[:336].hour.isin([9, 10])],
+            "Mon-Fri 09:00-17:00; Sat 09:00-10:00",
+        ),
+        (pd.date_range("2024-03-06 18:00", periods=3), "Mon-Fri 09:00-18:00"),
+        (
+            pd.date_range("2024-02-29 18:00", periods=2, freq="7D"),
+            "Mon-Wed 09:00-17:00; Thu 09:00-18:00; Fri 09:00-17:00",
+        ),
+    ],
+)
+def test_a_reading_in_closed_hours_is_a_step_and_opens_them_once_it_recurs(trained, new, hours):
+    table = counted(OFFICE.union(new))
+    series = read(table, trained)
+    assert series.period == f"h open {hours}" and Clock.of(series.times, series.period, 9).even
+    assert pd.Series(series.values.flatten(), series.times).dropna().to_dict() == table.set_index("time").a.to_dict()
+
+
+def test_working_days_gain_a_saturday_and_a_day_that_has_begun_goes_on():
+    days = DAYS[(DAYS.day_of_week < 5) | ((DAYS.day_of_week == 5) & (DAYS > "2024-03"))]
+    assert read(counted(days)).period == read(counted(days), "B").period == "D open Mon-Sat"
+    assert list(read(counted(days[:-1]), "B").times) == list(days[:-1])
+    series = read(counted(OFFICE.union([pd.Timestamp("2024-03-09 09:00")])), "h open Mon-Fri 09:00-17:00")
+    assert future_times(series.times[-1], series.period, 1)[0] == pd.Timestamp("2024-03-09 10:00")
+    with pytest.warns(UserWarning, match="Check the time zone"):
+        assert read(counted(OFFICE + pd.Timedelta("8h")), "h open Mon-Fri 09:00-17:00").values.isfinite().sum() == 450
+
+
+def test_a_step_in_closed_hours_leaves_earlier_cycles_in_phase():
+    times = OFFICE.union([pd.Timestamp("2024-03-02 10:00")])
+    series = read(counted(times).assign(a=100.0 * times.day_of_week + times.hour))
+    reader = CycleReader(Clock.of(times, series.period, 9), [Season(45, 3)], 4, 1)
+    cycles = reader.read(series, torch.tensor([len(times) - 2]), torch.zeros(1, 1).long(), None, None).seasons[0]
+    assert cycles.values[0, :, 4].flatten().tolist() == [417] * 3
 
 
 def test_monthly_covariates_hold_to_the_end_of_each_month():
@@ -220,9 +257,7 @@ def test_how_long_a_known_value_holds_does_not_depend_on_later_rows():
         assert with_known(series, counted(early.append(later)), 1, AS_FOUND).known.columns[0].hold == 3 * 3600
 
 
-def test_later_rows_do_not_change_the_grid():
-    with pytest.warns(UserWarning, match="outside the hours"):
-        assert read(counted(OFFICE[:-45].append(HOURS[-168:-84]))).period == "h open Mon-Fri 09:00-17:00"
+def test_later_rows_of_a_shorter_step_are_refused():
     with pytest.raises(DataError, match=r"row 102: .*between two steps.*dataset.step"):
         read(counted(HOURS[:100].append(pd.date_range(HOURS[100], periods=20, freq="30min"))))
 

@@ -7,8 +7,10 @@ import pytest
 
 from data_pipelines.errors import DataError
 from data_pipelines.series.covariates import with_known
-from data_pipelines.series.user_files import read_series
+from data_pipelines.series.layouts import index_nodes
+from data_pipelines.series.user_files import Trained, read_series
 from data_pipelines.tables.format import AS_FOUND
+from data_pipelines.tables.node_columns import node_parts
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -190,3 +192,43 @@ def test_one_faulty_cell_among_names_is_no_row_of_units():
     assert read(WIDE, edges).edges.weight.tolist() == [0.5, 2]
     with pytest.raises(DataError, match='row 1: "high" in column "weight" is not a number'):
         read(WIDE, edges.replace("5E-1", "high"))
+
+
+def test_each_file_spells_its_dates_in_its_own_way():
+    WIDE[:2].to_csv("1.csv", date_format="%m/%d/%Y %H:%M")
+    WIDE[2:3].to_csv("2.csv", date_format="%d.%m.%Y %H:%M")
+    WIDE[3:5].to_csv("3.csv", date_format="%d.%m.%Y %H:%M")  # Only the file before it shows that the day is first.
+    WIDE[5:].to_csv("4.csv")
+    assert_clean(read("?.csv"))
+    WIDE[5:].tz_localize("UTC").to_csv("4.csv")
+    with pytest.raises(DataError, match=r"line 2 of 4\.csv: .* is not written like"):
+        read("?.csv")
+
+
+def test_a_pandas_series_is_one_node_or_with_a_multiindex_several():
+    assert read(WIDE["south"]).nodes == ("south",)
+    stacked = WIDE.rename_axis(None).stack()
+    assert_clean(read(stacked))
+    assert_clean(read(stacked.swaplevel()))
+    assert index_nodes(stacked) == [] and index_nodes(stacked.rename_axis(["when", "road"])) == ["road"]
+    assert index_nodes(pd.concat({"x": stacked}, names=["town", "date", "road"])) == ["town", "road"]
+
+
+def test_one_file_with_a_models_variable_is_the_node_that_it_is_named_after():
+    WIDE["south"].rename("Load").to_csv("south.csv")
+    for nodes, expected in ((["north", "south"], "south"), (["east"], "east")):
+        series = read_series("south.csv", period="h", trained=Trained(nodes, ["load"]))
+        assert (series.nodes, series.variables) == ((expected,), ("Load",))
+
+
+def test_a_node_of_several_columns_is_known_to_edges_and_covariates():
+    keys = pd.DataFrame({"store": [7, 7, 12], "item": ["a/b", "c", "c"]})
+    table = keys.merge(pd.DataFrame({"time": TIMES}), "cross").assign(sold=np.arange(18))
+    edges = pd.DataFrame({"source_store": [7], "source_item": "a/b", "target_store": 12, "target_item": "c"})
+    format = replace(AS_FOUND, node_column=["store", "item"])
+    series = read_series(table, edges, format=format)
+    assert series.nodes == ("12/c", r"7/a\/b", "7/c") and series.values[0, :, 0].tolist() == [12, 0, 6]
+    assert series.edges.index.tolist() == [[1], [0]]
+    assert node_parts(series.nodes, series.node_columns).equals(keys.iloc[[2, 0, 1]].reset_index(drop=True))
+    by_store = pd.DataFrame({"store": [7, 12], "rain": [1, 2]}).merge(pd.DataFrame({"time": TIMES}), "cross")
+    assert with_known(series.until(5), by_store, 1, format).known.values[0, :, 0].tolist() == [2, 1, 1]
