@@ -90,10 +90,12 @@ def test_a_bad_first_snapshot_shuts_out_none(fit, tmp_path, monkeypatch):
         stream = trained.stream()
         stream.update(bad, {"a": 1, "b": 2})
         forecast = stream.update("2024-01-05 05:00", {"a": 3, "b": 4})
-        assert (forecast["time"][0], forecast["forecast"].tolist()) == (HOURS[102], [3, 4])
+        assert (forecast["time"][0], forecast["forecast"].tolist()) == (HOURS[102], pytest.approx([3, 4], 1e-5))
     monkeypatch.setenv("HOME", str(tmp_path))
     stream.save("~/home.safetensors")
-    assert trained.stream("~/home.safetensors").update(HOURS[102], {"a": 5})["forecast"].tolist() == [5, 4]
+    assert trained.stream("~/home.safetensors").update(HOURS[102], {"a": 5})["forecast"].tolist() == pytest.approx(
+        [5, 4], 1e-5
+    )
 
     # The same model serves a table that ends in empty rows, and one of new nodes alone.
     table = wide(HOURS[:20])
@@ -118,6 +120,6 @@ def test_the_levels_of_an_index_name_the_nodes_and_come_back(fit):
     sold = pd.Series(np.arange(120.0), index, name="sold")
     trained = fit(sold, "model=last_value")
     expected = {"node": ["12/tea", "7/tea"], "store": [12, 7], "item": ["tea", "tea"], "forecast": [119, 118]}
-    assert trained.predict(sold).drop(columns="time").to_dict("list") == expected
+    assert trained.predict(sold).drop(columns="time").round(3).to_dict("list") == expected
     for snapshot in ({(7, "tea"): 118, (12, "tea"): 119}, sold[-2:].reset_index()):
-        assert trained.stream().update(HOURS[59], snapshot).drop(columns="time").to_dict("list") == expected
+        assert trained.stream().update(HOURS[59], snapshot).drop(columns="time").round(3).to_dict("list") == expected

@@ -12,7 +12,7 @@ from data_pipelines.series.times import future_times
 from data_pipelines.tables.table import listed
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.new_nodes import with_nodes
-from graphmamba.tasks.series.screening import screened
+from graphmamba.tasks.series.screening import doubts, screened
 from graphmamba.tasks.series.tables import long_table
 
 
@@ -57,6 +57,12 @@ def without_faults(series: Series, model: Forecaster, since: int) -> Series:
     for message in faults:
         warnings.warn(message, stacklevel=4)
     return series
+
+
+def warn_of_doubts(series: Series, model: Forecaster, since: int) -> None:
+    """Of far or stuck readings from step ``since`` on."""
+    for message in doubts(series, model.metadata, since):
+        warnings.warn(message, stacklevel=4)
 
 
 def forecast_table(model: Forecaster, series: Series, forecast: Tensor) -> pd.DataFrame:

@@ -92,7 +92,9 @@ def test_a_stated_step_combines_rows_as_pandas_resamples_them(rule, step, rows, 
     starts = pd.date_range("2024-03-01", periods=33, freq=frequency, tz="Europe/Berlin")
     table = counted(pd.date_range(starts[0], starts[-1], freq=rows, inclusive="left")).set_index("time")
     table.iloc[[5, 11]] = np.nan
-    expected = table.resample(frequency).agg(rule, **({"skipna": False} if rule == "sum" else {}))
+    expected = table.resample(frequency).agg(rule)
+    if rule == "sum":  # One that lacks a row is missing.
+        expected = expected.mask(table.isna().resample(frequency).sum() > 0)
     shuffled = table.fillna(-999).sample(frac=1, random_state=0)
     format = replace(AS_FOUND, step=step, step_rule=rule)
     for period in (None, frequency):
@@ -186,7 +188,7 @@ def test_random_holes_are_not_taken_for_closed_hours(missing, days):
 @pytest.mark.parametrize(
     ("new", "hours"),
     [
-        (pd.to_datetime(["2024-02-17 10:00", "2024-02-29 03:00"]), "Mon-Fri 09:00-17:00"),
+        (pd.to_datetime(["2024-03-02 10:00", "2024-02-29 03:00"]), "Mon-Fri 09:00-17:00"),
         (
             HOURS[-14 * 24 :][(HOURS[:336].day_of_week == 5) & HOURS[:336].hour.isin([9, 10])],
             "Mon-Fri 09:00-17:00; Sat 09:00-10:00",
