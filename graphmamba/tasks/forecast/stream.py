@@ -129,7 +129,7 @@ class Stream:
                 step, time, node = map(series.tail.index.get_level_values, ROW_INDEX)
                 codes, times = step.append(time).factorize()
                 places = torch.tensor([*codes, *pd.Index(nodes).get_indexer(node)], dtype=torch.int32).view(3, -1)
-                tensors |= {"rows.places": places, "rows.values": torch.tensor(series.tail.to_numpy()).contiguous()}
+                tensors |= {"rows.places": places, "rows.values": torch.from_numpy(series.tail.to_numpy().copy())}
                 notes["row_times"] = _as_list(pd.Index(times))
         texts = {name: json.dumps(value) for name, value in notes.items()}
         write_state(path, self._trained, self._trained.metadata.nodes, tensors, texts)

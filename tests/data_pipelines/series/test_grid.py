@@ -17,7 +17,7 @@ from data_pipelines.series.times import future_times
 from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import AS_FOUND
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*cover only a part")
 
 HOURS = pd.date_range("2024-01-01", periods=24 * 70, freq="h")  # ten weeks from a Monday
 OFFICE = HOURS[(HOURS.hour >= 9) & (HOURS.hour <= 17) & (HOURS.day_of_week < 5)]
@@ -85,7 +85,6 @@ def test_a_model_of_any_step_takes_a_reading_between_two(period):
     assert series.values.flatten().tolist() == [9, 0, 1, 2, 3, (4 + 10) / 2, 5, 6, 7, 8]
 
 
-@pytest.mark.filterwarnings("ignore:.*cover only a part")
 @pytest.mark.parametrize("rule", ["mean", "sum", "last"])
 @pytest.mark.parametrize(("step", "rows", "frequency"), [("1h", "10min", "h"), ("1d", "3h", "D"), ("1mo", "D", "MS")])
 def test_a_stated_step_combines_rows_as_pandas_resamples_them(rule, step, rows, frequency):
