@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from data_pipelines.graphs.pyg_labels import labels_nodes
 from data_pipelines.series.layouts import as_frame, index_nodes
 from data_pipelines.series.series import Series
 from data_pipelines.series.signals import from_signal
@@ -28,7 +29,9 @@ def recognise(data: Any, overrides: Sequence[str]) -> tuple[list[str], str, Any]
     if isinstance(data, Data | HeteroData | list | tuple | Dataset):
         graphs = [data] if isinstance(data, Data | HeteroData) else list(data)
         chosen = ["dataset=pyg", *_along_time(graphs, overrides)]
-        return (chosen, "graph", graphs[0]) if len(graphs) == 1 else ([*chosen, "task=graph"], "graphs", graphs)
+        if len(graphs) == 1:
+            return chosen, "graph", graphs[0]
+        return [*chosen, *["task=graph"] * (not labels_nodes(graphs))], "graphs", graphs
     return ["dataset=python"], "signal", data if isinstance(data, Series) else from_signal(data)
 
 
