@@ -35,6 +35,11 @@ def is_offset(zone: str | None) -> bool:
     return zone is not None and zone.startswith("UTC")
 
 
+def named_zone(zone: str | None) -> str | None:
+    """A model's zone, if further tables are to be read in it. An offset would hide their clock changes."""
+    return None if is_offset(zone) else zone
+
+
 def in_followed_zone(times: pd.DatetimeIndex, zone: str, seen: object) -> pd.DatetimeIndex:
     """``times`` in ``zone``, which earlier data had at the time ``seen``.
 

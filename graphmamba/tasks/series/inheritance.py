@@ -5,6 +5,7 @@ from typing import Any
 
 from data_pipelines.errors import DataError
 from data_pipelines.tables.table import fold
+from data_pipelines.tables.time_zones import named_zone
 from graphmamba.tasks.series.metadata import SeriesMetadata
 
 
@@ -13,7 +14,7 @@ def inherited_reading(saved: Mapping[str, Any], reads_tables: bool) -> dict[str,
     if not reads_tables:
         return {}
     dataset = {key: value for key, value in saved["reading"].items() if value is not None}
-    dataset["timezone"] = dataset.get("timezone") or saved["data"]["clock"]["timezone"]
+    dataset["timezone"] = dataset.get("timezone") or named_zone(saved["data"]["clock"]["timezone"])
     return dataset | {"targets": saved["data"]["variables"][: saved["data"]["num_targets"]]}
 
 
