@@ -15,6 +15,7 @@ nav:
       - Tutorial: tutorial.md
   - Guides:
       - Your own files: files.md
+      - Tables of readings: series.md
       - Forecasting: forecasting.md
       - A forecast every night: nightly.md
       - Filling gaps and finding faults: gaps.md
