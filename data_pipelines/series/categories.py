@@ -39,7 +39,9 @@ def find_categories(table: Table, column: str, training: np.ndarray, nodes: np.n
     if (kind := kind_of(seen, column)) != "category":
         chosen = []
     is_marked = changes(codes >= 0) and kind != "date" and (len(counts) == 1 or (codes < 0).mean() > BLANK_SHARE)
-    return [f"{column}={word}" for word in ([ANY_WORD, *chosen] if is_marked else chosen)]
+    if is_marked:  # A holiday that training saw once is just a holiday.
+        chosen = [ANY_WORD, *(word for word in chosen if counts[word] > 1)]
+    return [f"{column}={word}" for word in chosen]
 
 
 def trained_categories(column: str, variables: Iterable[str]) -> list[str]:

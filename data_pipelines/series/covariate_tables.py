@@ -216,7 +216,7 @@ class CovariateReader:
 def _listed_days(table: Table, words: list[str]) -> np.ndarray:
     """1 for each row; but a calendar, which has a row for every day, lists only the days that have some ``words``."""
     marks = [categories_of(table, name)[0] >= 0 for name in words]
-    return np.any([mark for mark in marks if not mark.all()] or [np.ones(len(table))], axis=0).astype(np.float64)
+    return np.any([mark for mark in marks if not mark.all()] or [np.ones(len(table), bool)], axis=0).astype(np.float64)
 
 
 def _mostly_filled(days: pd.Index) -> bool:

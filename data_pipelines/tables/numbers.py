@@ -77,7 +77,7 @@ def _shown_mark(file: Table, columns: Sequence[str], given: str | None) -> tuple
 
 def read_numbers(table: Table, column: str, marks: Marks, dtype: type = np.float64) -> np.ndarray:
     """A column's numbers, with NaN for empty cells. None is too large for a float32."""
-    pieces, units = [], []
+    pieces, first = [], ""
     for file, mark in zip(table.parts or (table,), marks, strict=True):
         cells, unit = file.columns.get(column), ""
         if cells is None:
@@ -86,8 +86,8 @@ def read_numbers(table: Table, column: str, marks: Marks, dtype: type = np.float
             cells, unit = _from_text(file, column, mark)
         elif cells.dtype.kind not in "biuf" and pd.api.types.infer_dtype(cells) not in ("decimal", "boolean", "empty"):
             raise DataError(f'{table.name}: column "{column}" holds {cells.dtype}, not numbers. Leave it out.')
-        if (units := units + [unit] * bool(unit)) and units[-1] != units[0]:
-            cause = f'column "{column}" is in {unit}, and in an earlier file in {units[0]}. Convert them to one unit.'
+        if unit and unit != (first := first or unit):
+            cause = f'column "{column}" is in {unit}, and in an earlier file in {first}. Convert them to one unit.'
             raise file.error(0, cause)
         pieces.append(cells.to_numpy(np.float64, na_value=np.nan))
     with np.errstate(over="ignore"):

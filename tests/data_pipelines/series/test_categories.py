@@ -85,9 +85,10 @@ def test_a_calendar_marks_only_the_days_that_have_a_word(series, marks):
 
 def test_words_beside_many_blanks_keep_their_own_flags(series):
     table = pd.DataFrame({"date": DAYS, "offer": ["", "half", "", "free"] * 5})
+    table.loc[4, "offer"] = "once"
     known = with_known(series, table, 1, AS_FOUND).known
     assert [column.name for column in known.columns] == ["offer=*", "offer=free", "offer=half"]
-    assert known.values[:4, 0].tolist() == [[0, 0, 0], [1, 0, 1], [0, 0, 0], [1, 1, 0]]
+    assert known.values[:5, 0].tolist() == [[0, 0, 0], [1, 0, 1], [0, 0, 0], [1, 1, 0], [1, 0, 0]]
     with pytest.warns(UserWarning, match="lacks"):  # as the runs of an earlier reader, which must resume
         assert with_known(series, table, 1, replace(AS_FOUND, reader_version=2)).known.values[0].isnan().all()
 
