@@ -15,6 +15,7 @@ from graphmamba.runs.config import compose_training
 from graphmamba.runs.settings import RunSettings
 from graphmamba.tasks.future_link.predictor import FutureLinkPredictor
 from graphmamba.tasks.future_link.walks import SMALL, Walks
+from graphmamba.tasks.snapshots.blends import Blend
 from tests.commands import QUICK, command, metrics, refusal, train, weights
 
 LEARNED = ["model=graphmamba", "model.update=gru", "model=gcn", "model=evolvegcn", "model=head"]
@@ -84,9 +85,11 @@ def test_retrieval_gives_exact_scores_and_states_its_recall(bipartite, new_only,
     for name, value in {"predictor.FEW_TARGETS": 0, "retrieval.BLOCK": 4, "retrieval.FAVOURITES": -5}.items():
         monkeypatch.setattr(f"graphmamba.tasks.future_link.{name}", value)
     events = table(200, 900)
-    stream = FutureLinkPredictor(
-        task_on(events, "model=head", f"dataset.bipartite={bipartite}").model.eval(), {}
-    ).stream()
+    model = task_on(events, "model=head", f"dataset.bipartite={bipartite}").model.eval()
+    model.metadata = model.metadata.model_copy(
+        update={"blend": Blend(rule="activity", share=0.5) if new_only else None}
+    )
+    stream = FutureLinkPredictor(model, {}).stream()
     stream.update(events)
     found, exact = stream.predict(top=3, new_only=new_only), stream.predict(top=999, new_only=new_only, exact=True)
     both = found.merge(exact, on=["source", "target"])

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field, PositiveFloat, PositiveInt
-from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from data_pipelines.devices import sent
@@ -62,17 +61,18 @@ class Rule:
         weight = {"edgebank": 0, "activity": 1, "pair_counts": TIE_BREAK}[self.name]
         return weight * counts.of_nodes(torch.arange(nodes), step).sum((1, 2, 3))
 
-    def of_partners(self, counts: Counts, sources: Tensor, step: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The rest: the source's place, a partner, and the term."""
-        row, partner = counts.partners(sources[: 0 if self.name == "activity" else None], step)
-        met = counts.of_pairs(sources[row], partner, step)[0].sum((1, 2))
-        return row, partner, torch.ones_like(met) if self.name == "edgebank" else met
+    def of_pairs(self, counts: Counts, source: Tensor, target: Tensor, step: int) -> Tensor:
+        """The rest, for pairs that have met."""
+        if self.name == "pair_counts":
+            return counts.of_pairs(source, target, step)[0].sum((1, 2))
+        return torch.full((len(source),), float(self.name == "edgebank"))
 
     def scorer(self, reading: Reading | None, counts: Counts, nodes: int, step: int) -> Scorer:
         active = self.of_targets(counts, nodes, step)
 
         def score(sources: Tensor) -> Tensor:
-            row, partner, term = self.of_partners(counts, sources, step)
+            row, partner = counts.partners(sources, step)
+            term = self.of_pairs(counts, sources[row], partner, step)
             return active.repeat(len(sources), 1).index_put_((row, partner), term, accumulate=True)
 
         return score
@@ -154,40 +154,43 @@ class LinkHead(nn.Module):
 
 
 class StepScorer:
-    """The ``Scorer`` of a head for one step, on the CPU. A score is the sum of a ``product`` and a ``sparse`` term."""
+    """The ``Scorer`` of a head for one step, on the CPU.
+
+    A score is the product of a row of ``queries`` and one of ``keys``, plus a term for a pair that has met, or else
+    one for the walks that join it.
+    """
 
     def __init__(self, head: LinkHead, reading: Reading, counts: Counts, nodes: int, step: int) -> None:
         self._head, self.counts, self.step = head, counts, step
         # A source may be a node that has not been seen yet, and a target may not.
         self._sources, targets = head.embed(reading, counts, torch.arange(counts.nodes), step)
-        self._targets, self._walks = targets[:nodes], head.walks(counts, torch.arange(nodes), step)
+        self._targets, self.walks = targets[:nodes], head.walks(counts, torch.arange(nodes), step)
+        self.queries, self.keys = (x[:, : head.settings.embedding + 1] for x in (self._sources, self._targets))
 
     def __call__(self, sources: Tensor) -> Tensor:
-        row, target, term = self.sparse(sources)
-        return self.product(sources).index_put_((row, target), term, accumulate=True)
+        scores, (row, partner, bonus) = self.product(sources), self.of_partners(sources)
+        of_partners = scores[row, partner] + bonus
+        if self.walks is not None:
+            found = self.walks.of(sources)
+            for walks, trust in zip(found, self.trust(sources).numpy().T, strict=True):
+                walks.data *= trust.repeat(np.diff(walks.indptr))
+            lift = sum(found[1:], found[0]).tocoo()
+            scores[torch.from_numpy(lift.row).long(), torch.from_numpy(lift.col).long()] += torch.from_numpy(lift.data)
+        return scores.index_put_((row, partner), of_partners)
 
-    def product(self, sources: Tensor, targets: Tensor | slice = slice(None)) -> Tensor:
-        return self._head.product(self._sources[sources], self._targets[targets]).float().cpu()
+    def product(self, sources: Tensor) -> Tensor:
+        return (self.queries[sources] @ self.keys.T).float().cpu()
 
-    def sparse(self, sources: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For the pairs that have met or that a walk joins: the source's place, the target, and the term."""
-        head, own = self._head, self._sources[sources]
-        if head.pair is None:
-            return sources[:0], sources[:0], torch.zeros(0)
+    def trust(self, sources: Tensor) -> Tensor:
+        return self._head.trust_of(self._sources[sources]).detach().cpu()
+
+    def of_partners(self, sources: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For the pairs that have met, source after source: the source's place, the partner, and the term."""
         row, partner = self.counts.partners(sources, self.step)
-        ends = torch.stack([sources[row], partner])
-        bonus = head.bonus(own[row], self._targets[partner], self.counts, ends, self.step).cpu()
-        if self._walks is None:
-            return row, partner, bonus
-        found = self._walks.of(sources)
-        for walks, trust in zip(found, head.trust_of(own).detach().cpu().numpy().T, strict=True):
-            walks.data *= trust.repeat(np.diff(walks.indptr))
-        lift = sum(found[1:], found[0])
-        met = csr_array((np.ones(len(row), np.float32), (row.numpy(), partner.numpy())), shape=lift.shape)
-        lift = (lift - lift * met).tocoo()
-        more = (torch.from_numpy(x) for x in (lift.row, lift.col, lift.data))
-        row, target, term = (torch.cat(both) for both in zip((row, partner, bonus), more, strict=True))
-        return row, target, term
+        if self._head.pair is None:
+            return row, partner, torch.zeros(len(row))
+        own, ends = self._sources[sources[row]], torch.stack([sources[row], partner])
+        return row, partner, self._head.bonus(own, self._targets[partner], self.counts, ends, self.step).cpu()
 
 
 class BlendedHead:
@@ -215,16 +218,17 @@ class BlendedScorer(StepScorer):
         assert counts.beside is not None
         self._blend, self._rule, self._of_rule = served.blend, served.rule, counts.beside
         self._active = served.rule.of_targets(counts.beside, nodes, step)
+        # A query's last channel is 1, so a key's last one is the target's own pull.
+        pull = self._blend.of(self.keys[:, -1], self._active.to(self.keys.device))
+        self.keys = torch.cat([(1 - self._blend.share) * self.keys[:, :-1], pull[:, None]], 1)
 
-    def product(self, sources: Tensor, targets: Tensor | slice = slice(None)) -> Tensor:
-        return self._blend.of(super().product(sources, targets), self._active[targets])
+    def trust(self, sources: Tensor) -> Tensor:
+        return (1 - self._blend.share) * super().trust(sources)
 
-    def sparse(self, sources: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        row, target, term = super().sparse(sources)
-        owner, partner, met = self._rule.of_partners(self._of_rule, sources, self.step)
-        with_them, without = (self._blend.of(torch.zeros(()), self._active[partner] + x) for x in (met, 0))
-        term = torch.cat([(1 - self._blend.share) * term, with_them - without])
-        return torch.cat([row, owner]), torch.cat([target, partner]), term
+    def of_partners(self, sources: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        row, partner, bonus = super().of_partners(sources)
+        active, met = self._active[partner], self._rule.of_pairs(self._of_rule, sources[row], partner, self.step)
+        return row, partner, self._blend.of(bonus, active + met) - self._blend.of(torch.zeros(()), active)
 
 
 class FutureLinker(nn.Module):

@@ -31,6 +31,11 @@ class Walks:
         weights = np.bincount(node)[node] ** -0.5, 1 / (1 + age)
         self._steps = [csr_array((x.astype(np.float32), (node, partner)), shape=(nodes, nodes)) for x in weights]
 
+    def steps(self) -> tuple[np.ndarray, ...]:
+        """Where each node's steps start, the node that each leads to, and ``[steps, 2]`` weights."""
+        first = self._steps[0]
+        return first.indptr.astype(np.int64), first.indices.astype(np.int32), np.stack([x.data for x in self._steps], 1)
+
     def of(self, sources: Tensor) -> list[csr_array]:
         """For each channel ``[sources, nodes]``: the sum of the walks between the two, on a log scale that keeps 0."""
         twos = [step[sources.numpy()] @ step for step in self._steps]
