@@ -1,7 +1,4 @@
 # @package _global_
-task:
-  blend: true
-
 model:
   history: time
   aggr: mean

@@ -109,7 +109,6 @@ cases:
     # No counts and no walks: only the age of the latest event of each node and of the pair.
     settings: >-
       dataset=uci task.latest_only=true task.partners=1 task.negatives=2 task.historical_weight=0 task.ranking_weight=0
-      task.blend=false
       task.chunk=1024 task.embedding=32 task.pair_channels=8 task.max_queries=20 model.hidden_channels=16
       trainer.max_epochs=6
     levels: *lengths

@@ -12,7 +12,7 @@ task:
   dropout: 0.1              # in the head
   batch_size: 2048          # true links per snapshot, at most, in training
   negatives: 256            # sampled nodes that each true link is ranked against in training
-  blend: null               # true, as for model=graphmamba: where a printed rule beats the network on validation, serve their blend
+  calibrate: null           # false: serve the network as it is, even where a printed rule beats it on validation; null: true, except on benchmarks
   max_queries: 20000        # true links that a reported score ranks, at most; null: all
   max_val_queries: 5000     # the same limit for the validation score of each epoch
 

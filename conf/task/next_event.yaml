@@ -13,7 +13,7 @@ task:
   historical_weight: 0.02   # the weight of negatives that are pairs which have met before, beside 1 for random ones
   new_pair_weight: 1.0      # the weight of an event whose nodes had not met, beside 1 for the others
   ranking_weight: 0.1       # the weight of the softmax over a source's targets, beside 1 for the binary loss
-  blend: null               # true, as for model=graphmamba: where a printed rule beats the network on validation, serve their blend
+  calibrate: null           # false: serve the network as it is, even where a printed rule beats it on validation; null: true, except on benchmarks
   max_queries: 2000         # events that a reported MRR ranks, at most; null: all
   max_val_queries: 500      # and that the MRR which picks the epoch ranks, under select_by=mrr
 

@@ -1,7 +1,7 @@
 # @package _global_
 task:
   name: temporal_node
-  objective: null           # classification, or regression for quantities; null: classification
+  objective: null           # classification, or regression for quantities; null: as the labels show
   select_by: average_precision   # of the classes but the commonest; or auroc, accuracy, loss; for regression mae, rmse, r2, or else loss
   steps: 8                  # snapshots per step of training; the state goes on between steps, gradients do not
   chunk: null               # in place of steps, for labels on events: events per step of training; null: 256
@@ -9,7 +9,7 @@ task:
   embedding: 32             # channels of a node's output, and of the head
   activity_features: true   # over events, the head reads each node's decayed counts
   robust: true              # a few far values cannot move the mean and deviation that scale the inputs
-  blend: null               # true, as for model=graphmamba: where a printed rule beats the network on validation, serve their blend
+  calibrate: null           # false: serve the network as it is, with no blend and no threshold for a rare class; null: true, except on benchmarks
   dropout: 0.1              # in the head
 
 optimizer:

@@ -8,12 +8,13 @@ import pandas as pd
 from data_pipelines.errors import DataError
 from data_pipelines.events.columns import Column, end_columns
 from data_pipelines.events.log import TimeStyle, times_of
-from data_pipelines.events.user_files import times_in
+from data_pipelines.events.user_files import written_times
 from data_pipelines.series.user_edges import SOURCES, TARGETS
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Sources, read_table
 from data_pipelines.tables.table import Table
 from data_pipelines.tables.time_columns import beside, find_times
+from data_pipelines.tables.times import as_numbers
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Candidates:
     source: tuple[np.ndarray, list[str]]
     target: tuple[np.ndarray, list[str]]
     time: np.ndarray | None
-    written: pd.Index | None = None
+    written: pd.Index | None
 
 
 def read_candidates(
@@ -37,8 +38,8 @@ def read_candidates(
         raise DataError(f"{table.name} has no rows below its headings.")
     ends = end_columns(table, *(table.find([name]) if name else None for name in (source_column, target_column)))
     rest = replace(table, columns={name: x for name, x in table.columns.items() if name not in ("", *ends)})
-    format, time = beside(table, format), None
+    format, time, written = beside(table, format), None, None
     if find_times(rest, format):
-        time, style = times_in(table, ends, format, like)
-        time = times_of(time, style.dated, like.dated, table.name)
-    return Candidates(table, table.names(ends[0]), table.names(ends[1]), time)
+        written, style = written_times(table, ends, format, like)
+        time = times_of(as_numbers(written), style.dated, like.dated, table.name)
+    return Candidates(table, table.names(ends[0]), table.names(ends[1]), time, written)

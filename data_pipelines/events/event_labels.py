@@ -11,12 +11,11 @@ from torch import Tensor
 from data_pipelines.errors import DataError, and_more
 from data_pipelines.events.benchmarks import bitcoin_otc
 from data_pipelines.events.columns import Column
-from data_pipelines.events.labels import NODE_HEADINGS
+from data_pipelines.events.labels import AS_SHOWN, NODE_HEADINGS, Targets
 from data_pipelines.events.log import EventLog, times_of
 from data_pipelines.events.split_log import QUANTILES, UNCUT, SplitLog, split_log
 from data_pipelines.events.user_files import times_in
-from data_pipelines.graphs.columns import MissingLabels, classes_of
-from data_pipelines.graphs.user_files import LABEL_HEADINGS
+from data_pipelines.graphs.columns import MissingLabels
 from data_pipelines.series.user_edges import SOURCES, TARGETS
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Sources, read_table
@@ -26,7 +25,7 @@ from data_pipelines.tables.time_columns import TIME_HEADINGS, beside
 
 @dataclass(frozen=True)
 class LabelledEvents:
-    """The class ``y`` of the events ``rows`` of a log, in their order.
+    """The class or the quantities ``y`` of the events ``rows`` of a log, in their order.
 
     Attributes:
         own_features: Whether an event's own features may be read for its label. Earlier events' always are.
@@ -54,28 +53,38 @@ def label_each_event(
     columns: tuple[Column | None, Column | None],
     missing: MissingLabels,
     last_times: np.ndarray | None,
+    targets: Targets = AS_SHOWN,
 ) -> LabelledEvents:
     """A row of ``source,time,label`` labels what that node sent at that time, or with a ``target`` what it sent there.
 
     ``columns`` are the log's headings of its sources and its targets, so the log itself can serve as the table.
+    Each of its rows then labels its own event, even among events with the same source, target and time.
     """
     sources = [format.node_column or "", columns[0] or "", *SOURCES, *NODE_HEADINGS]
     known = [name for name in (*sources, *TIME_HEADINGS) if name and isinstance(name, str)]
     table = read_table(labels, replace(format, header_line=None), "labels", known)
     source, target = table.find(filter(None, sources)), table.find(filter(None, [columns[1], *TARGETS]))
-    label = table.find(LABEL_HEADINGS)
-    if source is None or label is None or not len(table):
+    named = targets.headings(table)
+    if source is None or not named or not len(table):
         raise DataError(f"{table.name} needs the headings source, time and label, and rows below them.")
-    ends = {"source": source} | ({} if target in (None, label) else {"target": str(target)})
-    time, style = times_in(table, (*ends.values(), label), beside(table, format), log.cut.style)
-    y, classes = classes_of(table, label, missing)
-    given = pd.DataFrame({"time": times_of(time, style.dated, log.cut.dated, table.name), "y": y})
+    ends = {"source": source} | ({} if target in (None, *named) else {"target": str(target)})
+    time, style = times_in(table, (*ends.values(), *named), beside(table, format), log.cut.style)
+    y, classes, has_label = targets.read(table, format, missing)
+    given = pd.DataFrame(y).assign(time=times_of(time, style.dated, log.cut.dated, table.name))
     for end, column in ends.items():
         codes, names = table.names(column)
         given[end] = log.nodes.find(names, end == "target")[codes]
 
     events = pd.DataFrame({"source": log.ends[0].numpy(), "target": log.ends[1].numpy(), "time": log.time.numpy()})
-    keys, given = [*ends, "time"], given[y >= 0].drop_duplicates()
+    keys = [*ends, "time"]
+    if (
+        log.given is not None
+        and len(given) == len(events)
+        and np.array_equal(given[keys].iloc[log.given], events[keys])
+    ):
+        keys.append("own_row")
+        given["own_row"], events["own_row"] = given.index, log.given
+    given = given[has_label].drop_duplicates()
     if (twice := given.duplicated(keys) & (given[list(ends)] >= 0).all(axis=1)).any():
         way = "Keep one of them." if "target" in ends else "Keep one of them, or add a column of targets."
         raise table.error(int(twice.idxmax()), f"this event already has another label. {way}")
@@ -87,8 +96,9 @@ def label_each_event(
             f"the log has no such event from {name} at that time{and_more(len(lost))}. Correct the row, or for labels "
             "that lie between events set dataset.period.",
         )
-    rows, y_of_rows = torch.tensor(matched.sort_values("event")[["event", "y"]].to_numpy(np.int64).T).contiguous()
-    return replace(LabelledEvents.of(log, rows, y_of_rows, classes, last_times), unlabelled=int((y < 0).sum()))
+    rows, own = matched.sort_values("event")[["event", "row"]].to_numpy(np.int64).T
+    labelled = LabelledEvents.of(log, torch.tensor(rows), torch.from_numpy(y[own]), classes, last_times)
+    return replace(labelled, unlabelled=int((~has_label).sum()))
 
 
 def bitcoin_otc_ratings() -> LabelledEvents:

@@ -14,7 +14,7 @@ from data_pipelines.errors import DataError, and_more, did_you_mean
 from data_pipelines.events.log import NO_ZONE, EventLog, TimeStyle, times_of
 from data_pipelines.events.ties import by_structure
 from data_pipelines.events.user_files import times_in
-from data_pipelines.graphs.columns import MissingLabels, classes_of, quantities_of
+from data_pipelines.graphs.columns import MissingLabels, classes_of, holds_quantities, quantities_of
 from data_pipelines.graphs.user_files import label_columns
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import step_ends
@@ -25,8 +25,35 @@ from data_pipelines.tables.time_columns import beside
 from data_pipelines.tables.times import TIME_HEADINGS, as_numbers
 
 NODE_HEADINGS = ("node", "node_id", "sensor", "user", "id", "name")
-Targets = list[str] | None
-"""The columns of a regression, or no name for the usual one. None means that the labels are classes."""
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The ``columns`` of the labels, if not the usual one, and whether they are quantities; None: as they look."""
+
+    columns: list[str] | str | None = None
+    regression: bool | None = None
+
+    def headings(self, table: Table) -> list[str]:
+        return label_columns(table, self.columns, several=self.regression is not False)
+
+    def read(
+        self, table: Table, format: TableFormat, missing: MissingLabels
+    ) -> tuple[np.ndarray, list[str], np.ndarray]:
+        """Each row's class or quantities, the names of those, and whether the row has a label."""
+        named, regression = self.headings(table), self.regression
+        if regression is None:
+            regression = len(named) > 1 or holds_quantities(table, named[0], format.decimal, missing)
+        if not regression:
+            y, classes = classes_of(table, named[0], missing)
+            return y.astype(np.int64), classes, y >= 0
+        y = quantities_of(table, named, format.decimal, missing).astype(np.float64)
+        if np.isnan(y).all():
+            raise DataError(f"{table.name} holds no label.")
+        return y, named, ~np.isnan(y).all(1)
+
+
+AS_SHOWN = Targets()
 
 
 @dataclass(frozen=True)
@@ -59,7 +86,7 @@ class Labelled:
 
 
 def label_events(
-    log: EventLog, labels: Sources, format: TableFormat, missing: MissingLabels = None, targets: Targets = None
+    log: EventLog, labels: Sources, format: TableFormat, missing: MissingLabels = None, targets: Targets = AS_SHOWN
 ) -> Labelled:
     """A label's own snapshot may hold later events, so it is not read. In a bipartite log, sources are labelled."""
 
@@ -74,19 +101,28 @@ def label_events(
 
 
 def label_series(
-    series: Series, labels: Sources, format: TableFormat, missing: MissingLabels = None, targets: Targets = None
+    series: Series, labels: Sources, format: TableFormat, missing: MissingLabels = None, targets: Targets = AS_SHOWN
 ) -> Labelled:
     """A label is predicted from the readings up to its own time. A step that combines rows counts once it is over."""
-    times, dated = as_numbers(series.times), isinstance(series.times, pd.DatetimeIndex)
-    complete = times if format.step is None else step_ends(series.times, series.period)
+    times, complete = as_numbers(series.times), complete_at(series, format)
     frame = _Frame(
         series.nodes,
         lambda names: pd.Index(series.nodes).get_indexer(pd.Index(names)),
         lambda time: np.searchsorted(complete, time, side="right"),
-        TimeStyle(dated, str(getattr(series.times, "tz", None) or NO_ZONE), series.day_first),
+        style_of(series),
         (times[0], times[-1]),
     )
     return _labelled(series, frame, labels, format, missing, targets)
+
+
+def complete_at(series: Series, format: TableFormat) -> np.ndarray:
+    """When each step's readings are known."""
+    return as_numbers(series.times) if format.step is None else step_ends(series.times, series.period)
+
+
+def style_of(series: Series) -> TimeStyle:
+    dated = isinstance(series.times, pd.DatetimeIndex)
+    return TimeStyle(dated, str(getattr(series.times, "tz", None) or NO_ZONE), series.day_first)
 
 
 @dataclass(frozen=True)
@@ -110,7 +146,7 @@ def _labelled(
 ) -> Labelled:
     table = read_table(source, replace(format, header_line=None), "labels", [*NODE_HEADINGS, *TIME_HEADINGS])
     node_column = table.find([format.node_column or "node", *NODE_HEADINGS])
-    named = label_columns(table, targets, several=True)
+    named = targets.headings(table)
     if node_column is None or not named or not len(table):
         raise DataError(f"{table.name} needs the headings node, time and label, and rows below them.")
     codes, names = table.names(node_column)
@@ -121,14 +157,7 @@ def _labelled(
         raise table.error((node < 0).argmax(), f"node {quote(name)} is not in the data.{hint}")
     time, style = times_in(table, (node_column, *named), beside(table, format), frame.style)
     time = times_of(time, style.dated, frame.style.dated, table.name)
-    if targets is None:
-        y, classes = classes_of(table, named[0], missing)
-        known = y >= 0
-    else:
-        y, classes = quantities_of(table, named, format.decimal, missing), named
-        known = ~np.isnan(y).all(1)
-        if not known.any():
-            raise DataError(f"{table.name} holds no label.")
+    y, classes, known = targets.read(table, format, missing)
     first, last = frame.span
     if len(far := np.flatnonzero((np.abs(time - time.clip(first, last)) > last - first) & known)):
         cause = (
@@ -140,7 +169,7 @@ def _labelled(
     step = frame.steps(time).astype(np.int64)
     order = rows[np.lexsort((time[rows], node[rows], step[rows]))]
     columns = torch.from_numpy(np.stack([node, step])[:, order]).long().contiguous()
-    labels = torch.from_numpy(y[order].astype(np.int64 if targets is None else np.float64))
+    labels = torch.from_numpy(y[order])
     return Labelled(history, columns[0], columns[1], labels, tuple(classes), unlabelled=int((~known).sum()))
 
 

@@ -93,6 +93,12 @@ class SeriesTimeline(Timeline):
         sizes = self._present.sum(1)
         self.steps, self.sizes = sizes.nonzero()[:, 0].tolist(), sizes[sizes > 0].tolist()
 
+    def latest(self, node: Tensor, step: Tensor, length: int) -> Tensor:
+        """``[rows, length·variables]``, each node's standardised readings before its step."""
+        steps = step[:, None] - 1 - torch.arange(length)
+        values = self.series.values[steps.clamp(min=0), node[:, None]].where(steps[:, :, None] >= 0, torch.nan)
+        return standardised(values, self.mean[node, None], self.deviation[node, None]).flatten(1)
+
     def chunk(self, span: range) -> Chunk:
         present, edges = self._present[span.start : span.stop].T, self.series.edges
         node, offset = present.nonzero().T

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from data_pipelines.events.log import EventLog
 from data_pipelines.events.sequence import Events, Records
-from data_pipelines.events.split_log import SplitLog
+from data_pipelines.events.split_log import PARTS, SplitLog
 from data_pipelines.events.stray_times import usual_span
 from graphmamba.tasks.continuous.ledger_kernels import SCALES
 from graphmamba.tasks.snapshots.metadata import EventMetadata
@@ -48,9 +48,10 @@ class LogMetadata(Settings):
     loops: bool
 
     @classmethod
-    def of(cls, data: SplitLog) -> tuple[Self, Events]:
-        """Also returns the training events."""
+    def of(cls, data: SplitLog, earlier: Self | None = None) -> tuple[Self, Events]:
+        """Also returns the training events. ``earlier`` is that of the model which training starts from."""
         log, table = data.log, EventMetadata.of(data.log, 1, robust=True)
+        table = table.tested_from(log, PARTS.index("test"), None if earlier is None else earlier.table)
         events = events_of(log, table, data.rows("train"))
         gap = float(np.median(np.diff(np.unique(events.time))))
         span = max(events.time[-1] - usual_span(events.time)[0], gap)

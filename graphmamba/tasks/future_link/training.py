@@ -15,7 +15,7 @@ from data_pipelines.events.tally import LONG_AGO
 from data_pipelines.events.ties import by_structure
 from graphmamba.tasks.future_link.model import RULES, BlendedHead, FutureLinker, LinkHead, Rule
 from graphmamba.tasks.future_link.ranking import Queries, rank_scores
-from graphmamba.tasks.snapshots.blends import Blend, blend_entry, blend_remarks, choose_blend
+from graphmamba.tasks.snapshots.blends import Blend, blend_entry, blend_remarks, calibrates, choose_blend
 from graphmamba.tasks.snapshots.metadata import EventMetadata
 from graphmamba.tasks.snapshots.replay import Due, ReplayTask
 from graphmamba.tasks.snapshots.tracker import Reading
@@ -38,6 +38,7 @@ class FutureLinkTask(ReplayTask):
         if not len(teaching) or not all(len(queries.sample(part, 1)) for part in parts.values()):
             raise DataError("Too few events join two nodes, or none in training reaches a node that was seen before.")
         metadata = EventMetadata.of(log, parts["train"].stop, setup.task.robust)
+        metadata = metadata.tested_from(log, parts["test"].start, setup.init_from and setup.init_from.metadata)
         timeline = metadata.timeline(log)
         wanted = {"train": teaching.unique().tolist(), "val": [parts["val"].start]}
         super().__init__(data, setup, timeline, wanted)
@@ -130,7 +131,7 @@ class FutureLinkTask(ReplayTask):
 
     def calibrate(self) -> None:
         model, head = self.model, self.model.head
-        if self.settings.blend and isinstance(head, LinkHead):
+        if calibrates(self.run_setup) and isinstance(head, LinkHead):
 
             def scores_of(blends: list[Blend]) -> list[Scores]:
                 return [self._of_head(BlendedHead(head, x), "val", self.settings.max_queries, True) for x in blends]

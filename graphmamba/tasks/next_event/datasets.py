@@ -19,8 +19,12 @@ def _uncut_events(
     features: list[str | int] | str | int | None,
     bipartite: bool,
     missing_values: list[float] | None = None,
+    split: list[str | float] | None = None,
 ) -> EventLog:
-    return users_events(format, events, *UNCUT, source_column, target_column, features, bipartite, missing_values)
+    until = split[0] if split else None
+    return users_events(
+        format, events, *UNCUT, source_column, target_column, features, bipartite, missing_values, until
+    )
 
 
 def _split(

@@ -18,7 +18,7 @@ from graphmamba.tasks.next_event.evaluation import batch_means, contest_scores, 
 from graphmamba.tasks.next_event.model import TGN, NextEventModel
 from graphmamba.tasks.next_event.objective import Objective
 from graphmamba.tasks.next_event.rules import RULES, Blended, Rules, batched_edgebank
-from graphmamba.tasks.snapshots.blends import blend_entry, blend_remarks, choose_blend
+from graphmamba.tasks.snapshots.blends import blend_entry, blend_remarks, calibrates, choose_blend
 from graphmamba.tasks.training import Scores, Setup, Task
 
 
@@ -29,7 +29,7 @@ class NextEventTask(Task):
     def __init__(self, data: SplitLog, setup: Setup) -> None:
         super().__init__(data, setup)
         self.split = data.by_structure()[0]
-        metadata, self.training_events = LogMetadata.of(self.split)
+        metadata, self.training_events = LogMetadata.of(self.split, setup.init_from and setup.init_from.metadata)
         self.model = NextEventModel(metadata, setup.task, setup.model)
         if self.model.name == TGN:
             self.model.scorer.nodes = len(data.log.nodes)
@@ -67,7 +67,7 @@ class NextEventTask(Task):
 
     def calibrate(self) -> None:
         model = self.model
-        if self.settings.blend and isinstance(model.scorer, PairNetwork):
+        if calibrates(self.run_setup) and isinstance(model.scorer, PairNetwork):
             self._alone = self._all_scores(model.scorer, "val")[0]
             signs = dict.fromkeys((self.settings.select_by, "mrr"), 1)
             blend = choose_blend(

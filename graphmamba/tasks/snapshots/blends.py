@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import Field
 from torch import Tensor
 
+from graphmamba.tasks.sources.loading import USERS_TABLES
 from graphmamba.validation import Settings
 
 SHARES = (0.5, 0.8, 0.95, 0.999, 1.0)
@@ -21,6 +22,15 @@ class Blend(Settings):
 
     def of(self, network: Tensor, rule: Tensor) -> Tensor:
         return (1 - self.share) * network + self.share * rule.clamp(min=LEAST).log()
+
+    @property
+    def described(self) -> str:
+        return "that rule" if self.share == 1 else f"their blend, {100 * self.share:g} % of it the rule"
+
+
+def calibrates(setup: Any) -> bool:
+    """A benchmark measures the network, so there it is served as it is."""
+    return setup.dataset["name"] in USERS_TABLES if setup.task.calibrate is None else setup.task.calibrate
 
 
 def choose_blend(
@@ -54,5 +64,5 @@ def blend_remarks(metrics: Mapping[str, Any]) -> list[str]:
     if (blend := metrics.get("blend")) is None:
         return []
     alone = ", ".join(f"{name} {value:#.4g}" for name, value in blend["network"].items())
-    served = "that rule" if blend["share"] == 1 else f"their blend, {100 * blend['share']:g} % of it the rule"
+    served = Blend(rule=blend["rule"], share=blend["share"]).described
     return [f"The network alone (val {alone}) lost to {blend['rule']}. This run scores and serves {served}."]

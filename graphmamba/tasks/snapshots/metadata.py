@@ -14,6 +14,7 @@ from data_pipelines.series.faults import is_far, ordinary_range, tempered
 from data_pipelines.series.statistics import CLIP, mean_and_deviation, standardised
 from data_pipelines.tables.table import quote
 from graphmamba.tasks.snapshots.blends import Blend
+from graphmamba.tasks.snapshots.seen import Seen
 from graphmamba.validation import Settings
 
 RATES = (0.001, 0.2, 0.7, 0.95, 1.0)  # per snapshot: from its last seventh to all time
@@ -25,7 +26,7 @@ class ChunkSettings(Settings):
     embedding: PositiveInt
     activity_features: bool
     robust: bool | None = None
-    blend: bool | None = None
+    calibrate: bool | None = None
 
 
 class EventMetadata(Settings):
@@ -42,6 +43,7 @@ class EventMetadata(Settings):
     deviation: list[float]
     ordinary: list[tuple[float, float] | None] | None = None
     blend: Blend | None = None
+    seen: Seen | None = None
 
     @classmethod
     def of(cls, log: EventLog, train_end: int, robust: bool | None = None) -> Self:
@@ -57,6 +59,12 @@ class EventMetadata(Settings):
         return cls(
             cut=log.cut, bipartite=bipartite, columns=log.columns, mean=mean, deviation=deviation, ordinary=ordinary
         )
+
+    def tested_from(self, log: EventLog, step: int, earlier: Self | None) -> Self:
+        """Records where the test period starts. That must be after all that the ``earlier`` model of the log saw."""
+        if earlier is not None and earlier.seen is not None:
+            earlier.seen.refuse_test(log, step)
+        return self.model_copy(update={"seen": Seen.of(log, step)})
 
     def standardised(self, features: Tensor) -> Tensor:
         return standardised(features.double(), *torch.tensor([self.mean, self.deviation], dtype=torch.float64))

@@ -16,9 +16,10 @@ def users_events(
     features: list[str | int] | str | int | None,
     bipartite: bool,
     missing_values: list[float] | None = None,
+    train_until: str | float | None = None,
 ) -> EventLog:
     if events is None:
         raise SettingError("dataset=events needs a log: dataset.events=<file>.")
     listed = [features] if isinstance(features, str | int) else features
-    rows = read_events(events, source_column, target_column, listed, format)
+    rows = read_events(events, source_column, target_column, listed, format, train_until=train_until)
     return new_log(rows.without(missing_values), period, count, bipartite)

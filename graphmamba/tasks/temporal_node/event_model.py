@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from torch import nn
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
 
+from data_pipelines.events.sequence import Records
 from graphmamba.tasks.continuous.metadata import NetworkSettings
 from graphmamba.tasks.continuous.network import PairNetwork
 from graphmamba.tasks.temporal_node.model import LabellerMetadata, TemporalNodeSettings
@@ -12,8 +15,13 @@ from graphmamba.tasks.temporal_node.model import LabellerMetadata, TemporalNodeS
 CHUNK, PAIR_CHANNELS, PARTNERS = 256, 16, 20
 
 
+def own_features(records: Records) -> Tensor:
+    """What a ridge regression reads of events. A column of zeros stands in where they have no features."""
+    return F.pad(torch.from_numpy(records.features), (0, int(not records.features.shape[1])))
+
+
 class EventLabeller(nn.Module):
-    """Its ``scorer`` gives the logits of the classes."""
+    """Its ``scorer`` gives the logits of the classes, or the scaled quantities."""
 
     def __init__(self, metadata: LabellerMetadata, settings: TemporalNodeSettings, model: Mapping[str, Any]) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Classification of single events."""
+"""Classification and regression of single events."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,21 +9,21 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.devices import sent
-from data_pipelines.errors import DataError
+from data_pipelines.events.earlier_labels import earlier_shares
 from data_pipelines.events.event_labels import LabelledEvents
 from data_pipelines.events.split_log import PARTS
+from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
-from graphmamba.tasks.class_counts import ClassCounts, ReportsClasses
-from graphmamba.tasks.classification import rare_class_scores
 from graphmamba.tasks.continuous.metadata import LogMetadata, events_of, records_of
 from graphmamba.tasks.continuous.replay import CHUNK, Replay
 from graphmamba.tasks.continuous.training import chunks_of, measure
-from graphmamba.tasks.temporal_node.event_model import EventLabeller
+from graphmamba.tasks.temporal_node.event_model import EventLabeller, own_features
+from graphmamba.tasks.temporal_node.labels import LabelsOverTime
 from graphmamba.tasks.temporal_node.model import LabellerMetadata
-from graphmamba.tasks.training import Scores, Setup, Task
+from graphmamba.tasks.training import Setup, Task
 
 
-class EventLabelTask(ReportsClasses, Task):
+class EventLabelTask(LabelsOverTime, Task):
     """A step of training is a chunk of the log that has labels. Those without are read on the way."""
 
     model: EventLabeller
@@ -33,21 +33,21 @@ class EventLabelTask(ReportsClasses, Task):
         super().__init__(data, setup)
         history, event = data.history.by_structure()
         rows, order = event[data.rows].sort()
-        self.ordered = data = replace(data, history=history, rows=rows, y=data.y[order])
+        data = replace(data, history=history, rows=rows, y=data.y[order])
         log = history.log
-        self.rows = {name: log.step[data.rows] == number for number, name in enumerate(PARTS)}
-        if uniform := [name for name in PARTS if len(data.y[self.rows[name]].unique()) < 2]:
-            raise DataError(f"The labels of the {uniform[0]} period have fewer than two classes. Add rows.")
+        parts = {name: log.step[rows] == number for number, name in enumerate(PARTS)}
+        self.monitor = self.take_labels(
+            data, parts, setup, lambda row: f"An event from {quote(log.nodes.names[log.ends[0, rows[row]]])}"
+        )
         if not setup.task.activity_features:
             raise SettingError("task.activity_features=false needs snapshots. Set dataset.period, or leave it out.")
-        of_log, self.training_events = LogMetadata.of(data.history)
+        of_log, self.training_events = LogMetadata.of(history, setup.init_from and setup.init_from.metadata.log)
+        targets = None if self.regression is None else self.regression.targets
         metadata = LabellerMetadata(
-            classes=data.classes, events=None, series=None, log=of_log, own_features=data.own_features
+            classes=data.classes, events=None, series=None, log=of_log, own_features=data.own_features, targets=targets
         )
         self.model = EventLabeller(metadata, setup.task, setup.model)
         self.events, self.labelled = events_of(log, of_log.table), records_of(log, of_log.table, data.rows.numpy())
-        self.class_counts = ClassCounts.of(data.y, self.rows, data.classes, data.unlabelled)
-        self.rare = torch.arange(len(data.classes)) != data.y[self.rows["train"]].bincount().argmax()
 
         chunks, time = chunks_of(self.training_events, self.model.scorer.settings.chunk), self.training_events.time
         ends = np.searchsorted(self.labelled.time, [time[chunk.stop - 1] for chunk in chunks], "right").tolist()
@@ -67,10 +67,14 @@ class EventLabelTask(ReportsClasses, Task):
         (chunk, labels), ledger = self.chunks[step], self._ledger
         Replay(self.model.scorer, self.training_events[ledger.tick : chunk.start], ledger).advance()
         part = self.part(labels.stop - labels.start)
-        asked, y = self.labelled[labels][part.rows], sent(self.ordered.y[labels][part.rows], self.device)
+        asked, rows = self.labelled[labels][part.rows], torch.arange(labels.start, labels.stop)[part.rows]
         passage, answers = ledger.read(self.training_events[chunk], asked)
-        logits = self.model.scorer(ledger, passage, answers, torch.from_numpy(asked.features))
-        return part.weighted(F.cross_entropy(logits, y, reduction="sum") / self._labels_per_step * (part.size / len(y)))
+        outputs = self.model.scorer(ledger, passage, answers, torch.from_numpy(asked.features))
+        if self.regression is not None:
+            mean = self.regression.loss(outputs, rows)
+        else:
+            mean = F.cross_entropy(outputs, sent(self.y[rows], self.device))
+        return part.weighted(mean * (part.size / self._labels_per_step))
 
     def probe(self) -> None:
         Replay(self.model.scorer, self.training_events[-CHUNK:]).advance()
@@ -79,19 +83,13 @@ class EventLabelTask(ReportsClasses, Task):
         log = self.data.history.log
         return [log.ends, log.time, log.step, self.data.rows, self.data.y]
 
-    def scores(self, part: str, quick: bool = False) -> Scores:
-        logits = Replay(self.model.scorer, self.events).ask(self.labelled[self.rows[part].numpy()])[0]
-        return rare_class_scores(logits.log_softmax(1), self.ordered.y[self.rows[part]], self.rare)
+    def outputs(self, part: str) -> Tensor:
+        return Replay(self.model.scorer, self.events).ask(self.labelled[self.rows[part].numpy()])[0]
 
-    def reference_scores(self, part: str) -> dict[str, Scores]:
-        """Each class's share of the earlier labels of the source, and of the target. The model is given no labels."""
-        y, rows, found = F.one_hot(self.ordered.y, len(self.rare)), self.rows[part], {}
-        moment = torch.from_numpy(self.labelled.time).unique(return_inverse=True)[1]
-        for name, nodes in (("source_share", self.labelled.source), ("target_share", self.labelled.target)):
-            owner = torch.from_numpy(nodes) << 32
-            stamps, order = (owner + moment).sort()
-            sums = F.pad(y[order].cumsum(0), (0, 0, 1, 0))
-            earlier = sums[torch.searchsorted(stamps, owner + moment)] - sums[torch.searchsorted(stamps, owner)]
-            shares = F.normalize(earlier[rows] + y[self.rows["train"]].float().mean(0), 1)
-            found[name] = rare_class_scores(shares.clamp(min=1e-6).log(), self.ordered.y[rows], self.rare)
-        return found
+    def ridge_features(self) -> Tensor:
+        return own_features(self.labelled)
+
+    def label_rules(self) -> dict[str, Tensor]:
+        """Each class's share of the earlier labels of the source, and of the target."""
+        ends = {end: (getattr(self.labelled, end), self.labelled.time) for end in ("source", "target")}
+        return {f"{end}_share": earlier_shares(x, self.y, x, self.classes.prior) for end, x in ends.items()}

@@ -13,8 +13,9 @@ from data_pipelines.events.timeline import EventTimeline, SeriesTimeline
 from data_pipelines.series.series import Series
 from graphmamba.nn.features import Dropout
 from graphmamba.tasks.continuous.metadata import LogMetadata
-from graphmamba.tasks.objective import Objective, RegressionScore, Target
+from graphmamba.tasks.objective import AS_IT_IS, Objective, RegressionScore, Serving, Target
 from graphmamba.tasks.series.metadata import SeriesMetadata
+from graphmamba.tasks.snapshots.blends import Blend
 from graphmamba.tasks.snapshots.metadata import ChunkSettings, EventMetadata, activity
 from graphmamba.tasks.snapshots.tracker import Reading, Tracker
 from graphmamba.validation import Rate, Settings
@@ -29,6 +30,14 @@ class TemporalNodeSettings(ChunkSettings):
     objective: Objective = None
 
 
+class WithLabels(Settings):
+    """How a model is served when it is given the labels so far. ``prior`` holds the classes' shares in training."""
+
+    blend: Blend
+    serving: Serving
+    prior: tuple[float, ...]
+
+
 class LabellerMetadata(Settings):
     """One is given of ``events``, for snapshots, ``series``, and ``log``, for labels on single events.
 
@@ -41,6 +50,8 @@ class LabellerMetadata(Settings):
     log: LogMetadata | None = None
     own_features: bool | None = None
     targets: tuple[Target, ...] | None = None
+    serving: Serving = AS_IT_IS
+    with_labels: WithLabels | None = None
 
 
 class Labeller(nn.Module):

@@ -33,9 +33,11 @@ def _events(
     features: list[str | int] | str | int | None,
     bipartite: bool,
     missing_values: list[float] | None = None,
+    split: list[str | float] | None = None,
 ) -> EventLog:
+    until = split[0] if split else None
     cut = UNCUT if period is None and count is None else (period, count)
-    return users_events(format, events, *cut, source_column, target_column, features, bipartite, missing_values)
+    return users_events(format, events, *cut, source_column, target_column, features, bipartite, missing_values, until)
 
 
 def _labels(labels: list[str] | str | None) -> list[str] | str:
@@ -44,10 +46,9 @@ def _labels(labels: list[str] | str | None) -> list[str] | str:
     return labels
 
 
-def _targets(label: list[str] | str | None, regression: bool) -> Targets:
-    if label is not None and not regression:
-        raise SettingError("dataset.label is for task.objective=regression. Give classes the heading label.")
-    return ([label] if isinstance(label, str) else label or []) if regression else None
+def _targets(label: list[str] | str | None, regression: bool | None, start: Any) -> Targets:
+    """Unless the objective is given, a model that training starts from keeps its own."""
+    return Targets(label, start.targets is not None if regression is None and start is not None else regression)
 
 
 def _labelled_log(
@@ -59,14 +60,15 @@ def _labelled_log(
     missing_labels: MissingLabels = None,
     split: list[str | float] | None = None,
     label: list[str] | str | None = None,
-    regression: bool = False,
+    regression: bool | None = None,
+    start: Any = None,
 ) -> Labelled | LabelledEvents:
-    targets = _targets(label, regression)
+    targets = _targets(label, regression, start)
     if (data.cut.period, data.cut.count) == UNCUT:
-        if regression:
-            raise SettingError("task.objective=regression labels nodes in snapshots. Set dataset.period or count.")
         ends = None if split is None else read_split(split, data.cut)
-        return label_each_event(data, _labels(labels), format, (source_column, target_column), missing_labels, ends)
+        return label_each_event(
+            data, _labels(labels), format, (source_column, target_column), missing_labels, ends, targets
+        )
     if split is not None:
         raise SettingError("dataset.split has no use with snapshots. Leave it out, or dataset.period and count.")
     return label_events(data, _labels(labels), format, missing_labels, targets)
@@ -78,9 +80,10 @@ def _labelled_series(
     labels: list[str] | str | None,
     missing_labels: MissingLabels = None,
     label: list[str] | str | None = None,
-    regression: bool = False,
+    regression: bool | None = None,
+    start: Any = None,
 ) -> Labelled:
-    return label_series(data, _labels(labels), format, missing_labels, _targets(label, regression))
+    return label_series(data, _labels(labels), format, missing_labels, _targets(label, regression, start))
 
 
 def _bitcoin_otc(period: str | None = "7d", count: int | None = None) -> Labelled | LabelledEvents:
