@@ -180,6 +180,8 @@ def test_a_blend_is_chosen_only_where_a_rule_wins_and_by_its_worst_score():
 @pytest.mark.parametrize("words", [NEXT, WEEKLY])
 def test_an_untrained_network_is_served_with_the_rule_that_beats_it(words, tmp_path):
     task, pairs = task_on({"events": LOG}, *words), LOG[:20][["source", "target"]]
+    if words is WEEKLY:
+        task.model.head.direct.weight.data *= -1  # it would start near pair_counts
     alone = served(task).predict(LOG, pairs=pairs)["score"]
     with torch.no_grad():
         task.calibrate()
