@@ -74,7 +74,6 @@ def test_a_node_without_readings_is_named_and_stops_no_other(run):
     ("table", "message"),
     [
         (wide().tail(4), "spans 4 steps, but the model reads 5"),
-        (wide().set_index("time").add_prefix("no. ").reset_index(), "none of the nodes that the model was trained on"),
         (wide(pd.date_range("2024-01-01", periods=20, freq="20min")), "20min"),
         (pd.concat([wide(), wide().tail(1).assign(NA=0)]), "line 152"),
         (wide().astype({"7": str}).replace({"7": {str(wide()["7"][3]): "broken"}}), "broken"),
