@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
+import torch
 from torch import nn
 
 from graphmamba.errors import SettingError
@@ -17,7 +19,7 @@ GRAPH = ("edge_index", "edge_weight")  # buffers that hold data
 
 
 def warm_start(model: Any, saved: Any) -> None:
-    """Copies all weights, but for an output layer of another size and for tables of other nodes."""
+    """Copies all weights, but for an output layer of another size and for new nodes in a gate's table."""
     now, then = (dict(_described(each.metadata.model_dump(), "")) for each in (model, saved))
     differing = {key.rpartition(".")[2]: key for key in now | then if now.get(key) != then.get(key)}
     if inputs := [differing[name] for name in INPUTS if name in differing]:
@@ -27,6 +29,10 @@ def warm_start(model: Any, saved: Any) -> None:
     own = {key for key in new if key in GRAPH}
     if differing.keys() & set(NODES):
         own |= {key for key in new if _is_in(model, key, TableGate)}
+        if now.get("names") and then.get("names"):
+            places = torch.from_numpy(pd.Index(then["names"]).get_indexer(pd.Index(now["names"])))
+            for key in (key for key in own - set(GRAPH) if key in old and len(old[key]) == len(new[key])):
+                new[key] = old[key][:, places].where(places >= 0, new[key])
     misfits = [key for key in new | old if key not in own and _shape(new, key) != _shape(old, key)]
     if misfits and not (differing.keys() & set(OUTPUTS) and len({key.rpartition(".")[0] for key in misfits}) == 1):
         raise SettingError(

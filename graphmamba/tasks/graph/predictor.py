@@ -28,6 +28,7 @@ class GraphPredictor(Predictor):
         several targets ``prediction_<target>``.
         """
         model = self.model
+        graphs = graphs.to_data_list() if hasattr(graphs, "to_data_list") else graphs
         if not isinstance(graphs, Graphs):
             graphs = graphs_like([graphs] if hasattr(graphs, "to_dict") else list(graphs), model.metadata.encoding)
         if graphs.x.shape[-1] != model.metadata.in_channels:

@@ -32,6 +32,7 @@ class GraphTask(LabelTask):
             **vars(data.encoding),
         )
         self.model = GraphClassifier(metadata, settings, setup.model)
+        self.start_at_the_prior(self.model.readout[-1])
         self.steps_per_epoch = max(round(len(data.parts["train"]) / settings.batch_size), 1)
 
     def _logits(self, members: Tensor) -> Tensor:

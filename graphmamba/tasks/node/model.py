@@ -66,7 +66,8 @@ class NodeClassifier(nn.Module):
         return outputs_of(self.network, inputs)
 
     def reader(self, data: LabelledGraph, device: torch.device, node_id: Tensor | None = None) -> GraphReader:
-        return GraphReader(self.network, data, device, self.settings.batch_size, self.settings.fanouts, node_id)
+        sampling = self.settings.batch_size, self.settings.fanouts
+        return GraphReader(self.network, data, device, *sampling, node_id, self.metadata.many_graphs)
 
 
 def ridge_features(x: Tensor, graph: LabelledGraph) -> Tensor:

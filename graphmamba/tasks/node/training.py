@@ -58,6 +58,7 @@ class NodeTask(LabelTask):
         self.model = NodeClassifier(
             GraphMetadata.of(data, self.regression.targets if self.regression else None), settings, model
         )
+        self.start_at_the_prior(getattr(self.model.network, "head", None))
         if self.model.feature_weights is not None:
             if isinstance(self.model.network, GESN):
                 raise SettingError("task.feature_weights are learned by gradient, and model=gesn takes none.")

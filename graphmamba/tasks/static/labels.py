@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from graphmamba.errors import SettingError
 from graphmamba.tasks.class_counts import ClassCounts
 from graphmamba.tasks.classification import check_monitor
 from graphmamba.tasks.decisions import Classes, serving_remarks
@@ -30,15 +31,30 @@ class LabelTask(ReportsLabels, Task):
         if settings.objective == "regression" or data.y.dtype == torch.float64:
             earlier = setup.init_from and setup.init_from.metadata.targets
             self.monitor = selecting_metric(vars(settings) | {"objective": "regression"})
+            if settings.objective is None and settings.select_by not in (None, self.monitor):
+                raise SettingError(
+                    f"task.select_by={settings.select_by} is for classes, and the labels look like quantities. Leave "
+                    "it out, or set task.objective=classification."
+                )
             self.regression = Regression(data.y, data.parts, data.classes, describe, earlier)
             self.regression.require_for(self.monitor)
             return
         self.classes = Classes(data.y, data.parts, data.num_classes)
-        if settings.select_by is None and self._is_users and self.classes.has_rare:
+        if settings.select_by is None and self._has_rare_class:
             self.monitor = "loss"
         check_monitor(self.monitor, data.num_classes, self.classes.are_flags)
         self.class_counts = ClassCounts.of(data.y, data.parts, self._names)
         self.class_counts.require_for(self.monitor)
+
+    @property
+    def _has_rare_class(self) -> bool:
+        return self._is_users and self.regression is None and self.classes.has_rare
+
+    @torch.no_grad()
+    def start_at_the_prior(self, head: nn.Module | None) -> None:
+        """Otherwise the first epochs teach every weight that a class is rare, and not what marks it."""
+        if self._has_rare_class and isinstance(head, nn.Linear):
+            head.bias.copy_(self.classes.prior.log() - self.classes.prior.log().mean())
 
     def logits(self, part: str, quick: bool = False) -> Tensor:
         """The network's outputs for the rows of ``part``, on the CPU."""

@@ -22,7 +22,8 @@ SPARSE_BELOW = 0.2  # share of features that are not zero
 class GraphReader:
     """Does only the work that the wanted nodes can see. With ``batch_size``, it samples their neighbourhoods.
 
-    ``node_id`` gives each node's place in a gate's table, where that is not its place in the graph.
+    ``node_id`` gives each node's place in a gate's table, where that is not its place in the graph. With
+    ``batched``, the layers are told which graph each node belongs to.
     """
 
     def __init__(
@@ -33,7 +34,11 @@ class GraphReader:
         batch_size: int | None = None,
         fanouts: Sequence[int] = (),
         node_id: Tensor | None = None,
+        batched: bool = False,
     ) -> None:
+        self._owner = None
+        if batched:
+            self._owner = torch.zeros(len(data.x), dtype=torch.long) if data.owner is None else data.owner
         x = self.x = data.scaled_features()
         self.data = data
         self.reach, self.batch_size, self.device = network.reach, batch_size, device
@@ -117,7 +122,6 @@ class GraphReader:
 
     def _graph(self, edge_index: Tensor, ids: Tensor | None, edges: Tensor | slice) -> Graph:
         """Among the nodes ``ids``, or all."""
-        owner = self.data.owner if ids is None or self.data.owner is None else self.data.owner[ids]
+        owner = self._owner if ids is None or self._owner is None else self._owner[ids].unique(return_inverse=True)[1]
         weight, attr = (None if x is None else x[edges] for x in (self.data.edge_weight, self.edge_attr))
-        owner = None if owner is None else owner.unique(return_inverse=True)[1]
         return Graph(edge_index, len(self.x if ids is None else ids), weight, attr, batch=owner, device=self.device)

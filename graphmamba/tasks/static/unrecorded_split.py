@@ -30,12 +30,13 @@ UNKNOWN = (
 
 def earlier_nodes(data: LabelledGraph, start: Any, path: str, is_drawn: bool) -> SplitRecord | None:
     run, known = _run_at(path), _known_nodes(data, start)
+    known = known[known < len(data.y)]  # of a HeteroData, the labelled type
     seed, y = run.get("dataset.split"), data.y[known]
     if y.dim() == 1 and data.names is not None:  # a new class may have moved the others' numbers
         y = torch.tensor([*_positions(start.classes, data.classes or ()), -1])[y]
     given = places_in(data.parts, len(data.y))[known]
     candidates = drawn_parts(strata(y), seed or 0), {x: (given == k).nonzero()[:, 0] for k, x in enumerate(PARTS)}
-    places = torch.full((len(data.y),), UNUSED)
+    places = torch.full((len(data.x),), UNUSED)
     for parts in candidates:
         if _hash(y, str(seed), *parts.values(), repr((start.names, start.classes, start.columns))) == run["protocol"]:
             places[known] = places_in(parts, len(y))
@@ -57,7 +58,10 @@ def earlier_graphs(data: LabelledGraphs, path: str, is_drawn: bool) -> SplitReco
             parts = drawn_parts(strata(data.y[:count]), run.get("dataset.split") or 0)
             return _record(graph_keys(data.graphs), places_in(parts, len(data.y)))
     if is_drawn:
-        raise DataError(f"{UNKNOWN.format('graphs')}. Give splits= whose val and test it was not trained on.")
+        raise DataError(
+            f"{UNKNOWN.format('graphs')}. Start the list with that run's graphs, or give splits= whose val and test "
+            "it was not trained on."
+        )
     return None if _hash(data.y, ending, *data.parts.values()) == run["protocol"] else _trusted("graphs")
 
 
@@ -106,10 +110,10 @@ def _record(keys: Keys, places: Tensor) -> SplitRecord:
 def _require_new(known: int, count: int, things: str) -> None:
     """All that the model may have met is trained on, which must leave a fair share to score."""
     if 2 * known > count:
-        own = "give a split of your own whose val and test it was not trained on, " * (things == "nodes")
+        own = " Or give a split whose val and test it was not trained on." * (things == "nodes")
         raise DataError(
-            f"{UNKNOWN.format(things)}. Name its run folder and first train on its own data once more, {own}or leave "
-            "init_from out."
+            f"{UNKNOWN.format(things)}. Run init_from=<its run folder> once on that run's own data, and start from "
+            f"the result.{own}"
         )
 
 
