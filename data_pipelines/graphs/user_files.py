@@ -132,7 +132,7 @@ def read_nodes(
     """
     known = [*map(str, format.node_columns), *headings, *LABEL_HEADINGS, *known]
     files = read_tables(source, format, "nodes", known, 1)
-    table = join_tables([with_node_column(file, format, nodes) for file in files], known)
+    table = join_tables([with_node_column(file, format, nodes) for file in files])
     given = format.node_columns
     if len(given) > 1 and "node" not in table.columns:
         for heading in given:

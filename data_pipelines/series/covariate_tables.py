@@ -87,7 +87,7 @@ class CovariateReader:
 
     def _joined(self, parts: list[Table]) -> Table:
         """Files that are named after nodes, and have no column of nodes, hold each that node's values."""
-        table = join_tables(parts, parts[0].columns)
+        table = join_tables(parts)
         wanted = len(parts) > 1 if self.format.node_from_file is None else self.format.node_from_file
         if not wanted or self._node_column(table) or any(part.path is None for part in parts):
             return table

@@ -21,11 +21,15 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|
 _PERIOD = re.compile(rf"(?i)(((19|20)\d\d([-_]?\d\d){{0,2}}|(week|kw|q|month|sheet)[-_ ]?\d\d?|{_MONTH})[-_ ]?){{1,3}}")
 
 
-def join_tables(tables: Sequence[Table], known: Iterable[str] = ()) -> Table:
-    """The rows of all ``tables``. A column that one lacks is empty there; ``known`` headings may differ in case."""
+def join_tables(tables: Sequence[Table], known: Iterable[str] | None = None) -> Table:
+    """The rows of all ``tables``. A column that one lacks is empty there.
+
+    Headings may differ in case. Where some are the names of nodes, which may not, ``known`` lists the others.
+    """
     if len(tables) == 1:
         return tables[0]
-    name, keys = f"{tables[0].name} and {len(tables) - 1} more", set(map(fold, known))
+    name = f"{tables[0].name} and {len(tables) - 1} more"
+    keys = set(map(fold, (heading for table in tables for heading in table.columns) if known is None else known))
     spelled: dict[str, str] = {}
     parts: dict[str, dict[int, pd.Series]] = {}
     files = []

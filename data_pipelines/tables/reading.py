@@ -50,7 +50,7 @@ def read_table(source: Sources, format: TableFormat, role: str, known: Iterable[
         known: Headings that the caller looks for, which tell the header from a title.
         narrowest: The fewest columns that such a table can have.
     """
-    return join_tables(read_tables(source, format, role, known := list(known), narrowest), known)
+    return join_tables(read_tables(source, format, role, list(known), narrowest))
 
 
 def read_tables(

@@ -123,3 +123,8 @@ def test_long_integers_keep_their_digits(tmp_path):
 def test_a_pandas_series_is_a_table():
     table = read_table(pd.Series([5, 6], pd.Index([1, 2], name="time")), AS_FOUND, "known")
     assert {name: cells.tolist() for name, cells in table.columns.items()} == {"time": [1, 2], "value": [5, 6]}
+
+
+def test_the_files_of_a_log_may_differ_in_the_case_of_their_headings():
+    table = read_table([pd.DataFrame({"amount": [1]}), pd.DataFrame({"Amount": [2]})], AS_FOUND, "events")
+    assert table.columns["amount"].tolist() == [1, 2] and "Amount" not in table.columns
