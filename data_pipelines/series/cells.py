@@ -144,17 +144,19 @@ def _without_partial_sums(cells: np.ndarray, rows: Rows, grid: Grid, pattern: Ro
         else:
             lacking[grid.steps[row], 0, node] = True
     else:
+        before = None
         for column, filled in enumerate(~np.isnan(rows.numbers.T)):
-            found = lacks_rows(stamps, grid, filled, pattern)
+            if before is None or not np.array_equal(filled, before):
+                before, found = filled, lacks_rows(stamps, grid, filled, pattern)
             lacking[:, : found.shape[1], column] = found
     lacking &= ~np.isnan(cells)
     cells[lacking] = np.nan
     if not lacking.any():
         return []
-    step, place, column = np.unravel_index(lacking.argmax(), lacking.shape)
-    node = rows.nodes[column if stamps.nodes is None else place]
+    step, place, column = map(int, np.unravel_index(lacking.argmax(), lacking.shape))
+    name = rows.nodes[column if stamps.nodes is None else place]
     way = "" if pattern.absent_is_zero else " If an absent row means zero, set dataset.absent_rows=zero."
     return [
-        f"{stamps.table.name}: the rows of {quote(node)} cover only a part of the step at {grid.times[step]}, so its "
+        f"{stamps.table.name}: the rows of {quote(name)} cover only a part of the step at {grid.times[step]}, so its "
         f"sum counts as missing ({lacking.sum():,} such sums).{way}"
     ]

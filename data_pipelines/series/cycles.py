@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -91,8 +91,10 @@ class CycleReader:
         if usual is not series:  # Each step in closed hours would put all earlier cycles out of phase.
             train_end = train_end and int(series.in_usual_hours(torch.tensor(train_end - 1))[1]) + 1
             if changes is not None:
-                moved = (series.in_usual_hours(x)[1].minimum(x) for x in (changes.first, changes.start, changes.stop))
-                changes = Disturbances(*moved, factor=changes.factor, offset=changes.offset)
+                steps = {name: getattr(changes, name) for name in ("first", "start", "stop")}
+                changes = replace(
+                    changes, **{name: series.in_usual_hours(x)[1].minimum(x) for name, x in steps.items()}
+                )
         series = usual
         values, now = series.values[..., : series.num_targets], origins[:, None]
         earliest = torch.zeros_like(now) if changes is None else changes.first[:, None]

@@ -84,6 +84,10 @@ def fit_grid(stamps: Stamps, format: TableFormat, period: str | float, even: boo
     grid = place(stamps, format, period, step)
     if format.absent_rows != "zero":
         check_step(_written(grid), grid.period, True, table.name)
+    if grid.between is not None and 2 * grid.between.sum() > stamps.filled.sum():
+        row = int(grid.between.argmax())
+        cause = f"{times[stamps.codes[row]]} lies between two steps of the training period's grid, {period}"
+        raise table.error(row, f"{cause}, and so do most times. Write them as in training, or set dataset.step.")
     closed = ~is_open(seen := grid.times[np.unique(grid.steps[stamps.filled])], period)
     if 2 * closed.sum() > len(seen):
         cause = f'most times, such as {seen[closed][0]}, are outside the hours of the training period, "{period}".'

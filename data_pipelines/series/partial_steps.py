@@ -42,7 +42,7 @@ def holds_transactions(stamps: Stamps, amounts: np.ndarray, period: str | float)
         return False  # A table that writes its zeros leaves none out.
     steps, irregular, holes = to_step_start(stamps.times, period).factorize()[0], [], 0
     for _, own in rows.groupby("node")["code"]:
-        if len(gaps := np.diff(times[codes := np.unique(own)])) >= 3:
+        if len(gaps := np.diff(times[codes := pd.unique(np.sort(own))])) >= 3:
             counts = np.unique(steps[codes], return_counts=True)[1]
             steady = len(counts) > 2 and np.median(counts) > 1 and np.mean(counts == np.median(counts)) >= REGULAR
             irregular.append(not (_is_regular(gaps) or steady))
@@ -62,11 +62,11 @@ def learn_pattern(stamps: Stamps, grid: Grid, format: TableFormat) -> RowPattern
         margins = _longest_usual(before[1:], gap), _longest_usual(after[:-1], gap)
     if format.rule != "sum" or is_zero:
         return RowPattern(margins, is_zero)
-    gaps = _gaps_by_node(stamps, np.ones(len(stamps.codes), bool), None)
+    gaps = _gaps_by_node(stamps, *_distinct_rows(stamps, np.ones(len(stamps.codes), bool)), None)
     if np.isnan(gaps).all():
         return RowPattern(margins)
     hours = _hours(stamps.times, gap := float(np.nanmin(gaps)), grid.period)
-    return RowPattern(margins, False, gap, hours and str(hours))
+    return RowPattern(margins, False, gap, None if hours is None else str(hours))
 
 
 def partial_ends(stamps: Stamps, grid: Grid, pattern: RowPattern, own_margins: bool) -> tuple[bool, bool]:
@@ -90,8 +90,8 @@ def partial_ends(stamps: Stamps, grid: Grid, pattern: RowPattern, own_margins: b
 
 def lacks_rows(stamps: Stamps, grid: Grid, filled: np.ndarray, pattern: RowPattern) -> np.ndarray:
     """``[steps, nodes or 1]``: where a meter has some of its rows but not all. ``filled`` marks its readings."""
-    gaps = _gaps_by_node(stamps, filled, pattern.gap)
     node, code = _distinct_rows(stamps, filled & (grid.steps >= 0))
+    gaps = _gaps_by_node(stamps, node, code, pattern.gap)
     step = np.zeros(len(stamps.times), np.int64)
     step[stamps.codes] = grid.steps
     counts = np.bincount(step[code] * len(gaps) + node, minlength=len(grid.times) * len(gaps)).reshape(-1, len(gaps))
@@ -147,16 +147,16 @@ def _longest_usual(uncovered: np.ndarray, gap: float) -> float:
 def _distinct_rows(stamps: Stamps, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The node and the time of the marked ``rows``, each pair once and in that order."""
     node = 0 if stamps.nodes is None else stamps.nodes[rows]
-    return np.divmod(np.unique(node * np.int64(len(stamps.times)) + stamps.codes[rows]), len(stamps.times))
+    keys = np.sort(node * np.int64(len(stamps.times)) + stamps.codes[rows])  # Far faster than np.unique.
+    return np.divmod(keys[np.diff(keys, prepend=-1) > 0], len(stamps.times))
 
 
-def _gaps_by_node(stamps: Stamps, rows: np.ndarray, least: float | None) -> np.ndarray:
-    """The usual gap between each node's marked ``rows``. Of a few gaps it is the shortest, and of one ``least``."""
-    node, code = _distinct_rows(stamps, rows)
+def _gaps_by_node(stamps: Stamps, node: np.ndarray, code: np.ndarray, least: float | None) -> np.ndarray:
+    """The usual gap between each node's distinct rows. Of a few gaps it is the shortest, and of one ``least``."""
     own = np.diff(node) == 0
     found = pd.Series(np.diff(as_numbers(stamps.times)[code])[own]).groupby(node[1:][own])
     size = found.size()
-    gaps = found.quantile(0.5, interpolation="lower").where(size >= 20, found.min()).where(size >= 2)
+    gaps = found.quantile(0.5, interpolation="lower").where(size >= 20, found.min()).where(size > bool(least))
     usual = gaps.reindex(range(1 if stamps.nodes is None else stamps.nodes.max() + 1)).to_numpy(np.float64)
     if isinstance(stamps.times, pd.DatetimeIndex):
         steps = ROUND_STEPS.total_seconds().to_numpy()

@@ -24,6 +24,7 @@ _FORMS = [
         rf"{_UNIT}{_GAP}{_NUMBER}{_GAP}(?:of )?{_YEAR}",
         rf"{_NUMBER}(?:st|nd|rd|th|\.)? ?{_UNIT}{_GAP}(?:of )?{_YEAR}",
         rf"{_YEAR}[\s\-_/.]+{_NUMBER}(?:st|nd|rd|th)? ?(?P<unit>q|qtr|quarter|half)",
+        rf"{_YEAR}-?(?P<unit>w)(?P<number>\d\d)-(?P<weekday>[1-7])",
         rf"(?P<unit>[qh])(?P<number>\d)[\s\-/']+{_SHORT_YEAR}",
         rf"(?P<number>\d)(?P<unit>q){_SHORT_YEAR}",
     )
@@ -68,7 +69,8 @@ def _start(text: str) -> str | None:
     if (found := _match(text)) is None:
         return None
     unit = next(unit for unit, words in _UNITS.items() if found["unit"].lower() in words.split("|"))
-    return str(first_days(np.array([_year(found["year"])]), np.array([int(found["number"])]), unit)[0])
+    start = first_days(np.array([_year(found["year"])]), np.array([int(found["number"])]), unit)[0]
+    return str(start + int(found.groupdict().get("weekday", 1)) - 1)
 
 
 def _year(digits: str) -> int:

@@ -47,10 +47,10 @@ def in_followed_zone(times: pd.DatetimeIndex, zone: str, seen: object) -> pd.Dat
     """
     if not isinstance(seen, pd.Timestamp) or not is_offset(zone):
         return times.tz_convert(zone)
-    seen = seen.tz_convert(zone)
-    if not is_offset(str(times.tz)) and seen.tz_convert(times.tz).utcoffset() == seen.utcoffset():
+    then = seen.tz_convert(zone)
+    if not is_offset(str(times.tz)) and then.tz_convert(times.tz).utcoffset() == then.utcoffset():
         return times
-    return times.tz_convert(zone_of_offsets([seen, times[0], times[-1]], any_zone=False) or zone)
+    return times.tz_convert(zone_of_offsets([then, times[0], times[-1]], any_zone=False) or zone)
 
 
 def localize(table: Table, local: pd.DatetimeIndex, zone: str, groups: np.ndarray | None) -> pd.DatetimeIndex:

@@ -104,7 +104,8 @@ def _date_part(shape: str) -> str:
 def _read_each(
     table: Table, columns: list[str], spellings: list[tuple[np.ndarray, TableFormat]], groups: np.ndarray | None
 ) -> tuple[np.ndarray, pd.Index]:
-    codes, found = np.empty(len(table), np.int64), []
+    codes = np.empty(len(table), np.int64)
+    found: list[pd.Index] = []
     for rows, format in spellings:
         own = table.derive({name: table.columns[name].take(rows).reset_index(drop=True) for name in columns}, rows.item)
         own_codes, times = read_times(own, columns, format, None if groups is None else groups[rows])

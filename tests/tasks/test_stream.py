@@ -1,4 +1,4 @@
-"""A forecast stream must give what ``predict`` gives for a table of the same rows."""
+"""A forecast stream must give what ``predict`` gives for a table of the same rows, and neither may lose one."""
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,8 @@ NETWORK = "trainer.max_epochs=1", "task.batches_per_epoch=2", "model.hidden_chan
 @pytest.fixture
 def fit(tmp_path):
     def fit(table, *settings):
-        quiet = "plot=false", "test=false", "trainer.progress_bar=false", "dataset.lookback=4"
+        quiet = "plot=false", "test=false", "trainer.progress_bar=false"
+        settings += ("dataset.lookback=4",) * ("task=impute" not in settings)
         return graphmamba.fit(table, *quiet, *settings, run_dir=tmp_path / "run")
 
     return fit
@@ -123,3 +124,11 @@ def test_the_levels_of_an_index_name_the_nodes_and_come_back(fit):
     assert trained.predict(sold).drop(columns="time").round(3).to_dict("list") == expected
     for snapshot in ({(7, "tea"): 118, (12, "tea"): 119}, sold[-2:].reset_index()):
         assert trained.stream().update(HOURS[59], snapshot).drop(columns="time").round(3).to_dict("list") == expected
+
+
+def test_a_filled_table_has_every_reading_at_its_own_time_and_no_hours_before_they_opened(fit):
+    saturdays = pd.to_datetime(["2024-02-03 09:00", "2024-02-10 09:00"])
+    table = wide(OFFICE.union(saturdays).union([OFFICE[5] + pd.Timedelta("20min")]))
+    filled = fit(wide(OFFICE), "task=impute", "model=interpolation").predict(table)
+    assert not filled["filled"].any()
+    assert_frame_equal(filled.pivot(index="time", columns="node", values="value"), table, check_names=False)

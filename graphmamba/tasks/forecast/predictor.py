@@ -165,7 +165,8 @@ class ForecastPredictor(Predictor):
             series = with_past(series, past, format, self._sentinels, inputs)
         model = with_new_nodes(self.model, series, name)
         series = aligned(series, model.metadata, name)
-        model, series = with_period(model, series.period), series.without(self._sentinels)
+        model = with_period(model, series.period)
+        series = series.without(self._sentinels) if isinstance(source, Series) else series  # A table's are gone.
         if series.known is None or known is not None:
             series = with_covariates(series, model.metadata, known, format, self._sentinels)
         return model, series

@@ -94,6 +94,8 @@ class Stream:
         """Takes the steps before the first snapshot, which ``ForecastPredictor.prepare`` has checked."""
         if model.metadata.num_edges is not None:
             series = replace(series, edges=edges_by_step([no_edges()]))
+        if series.tail is not None and len(series.tail):  # Empty rows after those wait for their snapshots.
+            series = series.until(int(series.times.searchsorted(series.tail.index.unique("step").max(), "right")))
         warn_of_doubts(series, model, 0)
         new = model.metadata.nodes[len(self._trained.metadata.nodes) :]
         self._keep(

@@ -272,6 +272,11 @@ def test_a_model_refuses_rows_of_another_step_length(rows, frequency, period):
         read(counted(pd.date_range("2024-01-01", periods=rows, freq=frequency)), period)
 
 
+def test_a_model_of_month_ends_does_not_take_each_first_day_for_the_month_before():
+    with pytest.raises(DataError, match="so do most times"):
+        read(counted(pd.date_range("2024-01-01", periods=6, freq="MS")), "ME")
+
+
 def test_a_model_of_uneven_steps_refuses_far_longer_ones():
     with pytest.raises(DataError, match="a step every D, not every 7min"):
         read_series(counted(DAYS), period="7min", uneven=True)
