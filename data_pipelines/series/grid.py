@@ -9,7 +9,7 @@ import pandas as pd
 
 from data_pipelines.errors import DataError
 from data_pipelines.series.period import Period, frequency_of, parse_period, stated_period
-from data_pipelines.series.service_calendar import DAY, ServiceCalendar
+from data_pipelines.series.service_calendar import DAY, RARE, ServiceCalendar
 from data_pipelines.series.snapping import STRAYS, intended_times, shift_of, to_nearest_step, to_step_start
 from data_pipelines.series.splits import training_steps
 from data_pipelines.series.stamps import Grid, Stamps
@@ -157,7 +157,7 @@ def _learn(stamps: Stamps, format: TableFormat, stop: int) -> tuple[pd.Index, Gr
     calendar = None
     if dated and format.service_calendar is not False and format.absent_rows != "zero":
         seen = snapped[:stop][stamps.have_readings()[:stop]]
-        calendar = _learn_calendar(regular, seen, parse_period(str(period)), needs_most=not even)
+        calendar = _learn_calendar(regular, seen, parse_period(str(period)), not even, (format.reader_version or 1) > 2)
     if calendar is not None:
         period = str(replace(parse_period(str(period)), calendar=calendar))
     elif not even:
@@ -184,20 +184,26 @@ def _common_frequency(times: pd.Index) -> str:
     return frequency_of(pd.Timedelta(int(np.gcd.reduce(np.diff(dates.asi8))) or 1, "us"))
 
 
-def _learn_calendar(regular: pd.Index, seen: pd.Index, grid: Period, needs_most: bool) -> ServiceCalendar | None:
-    """With ``needs_most``, the times are uneven unless they fill most of the calendar's steps."""
+def _learn_calendar(
+    regular: pd.Index, seen: pd.Index, grid: Period, needs_most: bool, lenient: bool
+) -> ServiceCalendar | None:
+    """With ``needs_most``, the times are uneven unless they fill most of the calendar's steps.
+
+    A ``lenient`` one allows more readings in closed hours. Runs of earlier readers need their own grid to resume.
+    """
     length = period_length(grid.frequency)
     steps = grid_steps(regular, grid.frequency)
     if length < 60 or DAY % length or grid.frequency == "B" or steps is None or steps[-1] > MAX_STEPS:
         return None
     times = fill_grid(regular, steps, grid.frequency)
     has_readings = times.isin(seen)
-    calendar = None if has_readings.all() else ServiceCalendar.learn(times, has_readings)
+    calendar = None if has_readings.all() else ServiceCalendar.learn(times, has_readings, lenient)
     # Dozens of openings a day are the offsets of loggers that do not write together.
     if calendar is None or max(map(len, calendar.hours)) > 12:
         return None
     in_service = calendar.is_open(times)
-    if np.mean(~in_service[has_readings]) > STRAYS or (needs_most and has_readings[in_service].mean() <= 2 / 3):
+    outside = np.mean(~in_service[has_readings])
+    if outside > (RARE if lenient else STRAYS) or (needs_most and has_readings[in_service].mean() <= 2 / 3):
         return None
     return calendar
 

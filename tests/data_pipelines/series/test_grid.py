@@ -188,6 +188,7 @@ def test_random_holes_are_not_taken_for_closed_hours(missing, days):
     ("new", "hours"),
     [
         (pd.to_datetime(["2024-03-02 10:00", "2024-02-29 03:00"]), "Mon-Fri 09:00-17:00"),
+        (pd.date_range("2024-01-20 09:00", periods=9, freq="h"), "Mon-Fri 09:00-17:00"),
         (
             HOURS[-14 * 24 :][(HOURS[:336].day_of_week == 5) & HOURS[:336].hour.isin([9, 10])],
             "Mon-Fri 09:00-17:00; Sat 09:00-10:00",
