@@ -19,7 +19,7 @@ from graphmamba.runs.run import execute
 from graphmamba.tasks.impute.training import ImputeTask
 from tests.commands import command, metrics, refusal, weights
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(no readings|stuck|not trained on)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(no readings|stuck|not trained on|far outside)")
 
 NAMES = list("abcdef")
 QUIET = ("task=impute", "trainer.progress_bar=false", "plot=false", "task.steps=16", "task.batch_cells=800")
@@ -103,6 +103,118 @@ def test_a_week_without_any_reading_gets_the_daily_shape(trained):
     assert (by_hour - 100 - 8 * np.sin(np.arange(24) * np.pi / 12)).abs().mean() < 2  # a flat line would have 5
 
 
+def filled_errors(trained, truth, gaps):
+    """``[steps, nodes]``, NaN outside ``gaps``: the errors of the fills, and whether their intervals hold."""
+    table = trained.predict(truth.mask(gaps))
+    value, low, high = (wide(table, name)[truth.columns].to_numpy() for name in ("value", "q0.1", "q0.9"))
+    true = truth.to_numpy()
+    return np.where(gaps, np.abs(value - true), np.nan), np.where(gaps, (low <= true) & (true <= high), np.nan)
+
+
+def scattered(steps, share=0.08):
+    return np.random.default_rng(0).random((steps, 6)) < share
+
+
+@pytest.mark.parametrize(("shift", "nodes"), [(8, 1), (-130, 1), (40, 2), (1e5, 2), (60, 6)])
+def test_after_a_change_of_level_the_fills_beat_a_line_and_keep_their_coverage(trained, shift, nodes):
+    truth, gaps = air(seed=1), scattered(720)
+    truth.iloc[300:, :nodes] += shift
+    errors, inside = (x[310:] for x in filled_errors(trained, truth, gaps))
+    line = (truth.mask(gaps).interpolate() - truth).abs().where(gaps).to_numpy()[310:]
+    for some in (slice(nodes), slice(None)):
+        assert np.nanmean(errors[:, some]) < 1.2 * np.nanmean(line[:, some])
+    assert 0.68 < np.nanmean(inside) < 0.93
+
+
+def test_intervals_widen_with_the_noise(trained):
+    truth = air(seed=1)
+    truth.iloc[360:] += np.random.default_rng(1).normal(0, 3, (360, 6))
+    inside = filled_errors(trained, truth, scattered(720))[1]
+    assert [np.nanmean(inside[:300]), np.nanmean(inside[400:])] == pytest.approx([0.8, 0.8], abs=0.12)
+
+
+@pytest.mark.parametrize("hours", [[2], [0], [0, 1, 2, 3, 4]])
+def test_a_gap_in_a_flood_is_filled_with_the_flood_and_no_other_day_is(trained, hours):
+    truth, gaps = air(300, seed=1), np.zeros((300, 6), bool)
+    truth.iloc[100:105] += 1000
+    gaps[np.add(hours, 100), 2] = gaps[[78, 126], 2] = True
+    errors = filled_errors(trained, truth, gaps)[0]
+    assert np.nanmax(errors[100:105]) < 100 and errors[[78, 126], 2].max() < 2
+
+
+def test_a_daily_peak_that_training_never_saw_is_filled_from_the_other_days(trained):
+    truth, gaps = air(300, seed=1), np.zeros((300, 6), bool)
+    truth.iloc[18::24, 0] += 2000
+    gaps[[18 + 5 * 24, 19 + 7 * 24], 0] = gaps[18 + 9 * 24, 1] = True
+    assert np.nanmax(filled_errors(trained, truth, gaps)[0]) < 3
+
+
+@pytest.mark.parametrize("stray", [-999, 1e9])
+def test_one_stray_value_is_kept_and_moves_no_fill(trained, stray):
+    clean = air(200, seed=1).mask(scattered(200))
+    clean.iloc[100, 1] = clean.iloc[[76, 101, 124], 0] = np.nan
+    dirty = clean.copy()
+    dirty.iloc[100, 0] = stray
+    before, after = (wide(trained.predict(table)).to_numpy(copy=True) for table in (clean, dirty))
+    assert after[100, 0] == stray
+    after[100, 0] = before[100, 0]
+    assert after == pytest.approx(before, abs=1)
+
+
+def test_a_model_of_format_3_fills_a_new_level_and_negative_readings():
+    sample = Path(__file__).parents[1] / "formats" / "3"
+    table = pd.read_csv(sample / "inputs" / "gaps.csv", index_col="time").interpolate(limit_direction="both")
+    table["Bridge"] -= 300
+    table["Tunnel"] += 50
+    gaps = scattered(len(table))
+    errors = np.abs(
+        wide(graphmamba.load(sample / "impute").predict(table.mask(gaps))).to_numpy() - table[sorted(table)].to_numpy()
+    )
+    line = (table.mask(gaps).interpolate(limit_direction="both") - table).abs()
+    assert errors.sum() < 1.5 * line.to_numpy().sum()
+
+
+def test_stray_values_in_training_spoil_no_fill_and_come_first_among_the_suspects():
+    clean, gaps = air(300), scattered(300)
+    dirty = clean.copy()
+    dirty.iloc[50, 0], dirty.iloc[100:110, 1] = 1e9, -999
+    models = [graphmamba.fit(x, *QUIET, "model=autoregression", "task.quantiles=[0.1,0.9]") for x in (clean, dirty)]
+    before, after = (np.nanmean(filled_errors(x, air(300, seed=1), gaps)[0]) for x in models)
+    assert after < 1.1 * before
+    assert models[1].suspects(dirty[30:130])["value"][:11].tolist() == [1e9] + [-999] * 10
+
+
+def test_a_rule_that_wins_on_validation_is_served_and_named(capsys):
+    """Between two readings on a straight line, nothing beats interpolation."""
+    steps = np.arange(60.0)[:, None]
+    table = pd.DataFrame(np.abs(steps - [20, 15]), air(60).index, ["a", "b"])
+    trained = graphmamba.fit(table, *SMALL, "task.bounds=null", run_dir="run")
+    result = metrics(Path("run"))
+    assert result["blend"] == {"value": {"rule": "interpolation", "share": 1}}
+    assert result["val"]["mae"] == pytest.approx(min(x["mae"] for x in result["references"]["val"].values()))
+    assert "by interpolation alone" in capsys.readouterr().out
+    gappy = without(air(60)[["a", "b"]], slice(30, 34), "a")
+    assert wide(trained.predict(gappy)).to_numpy() == pytest.approx(gappy.interpolate().to_numpy(), abs=0.01)
+
+
+def test_training_under_other_names_gives_the_same_fills():
+    table, names = air(100).mask(scattered(100)), dict(zip(NAMES, "zxvuwy", strict=True))
+    edges = pd.DataFrame({"source": NAMES[:-1], "target": NAMES[1:]})
+    first = graphmamba.fit(table, *SMALL, edges=edges).predict(table)
+    other = table.rename(columns=names)
+    second = graphmamba.fit(other, *SMALL, edges=edges.replace(names)).predict(other)
+    assert first["node"][:6].tolist() == NAMES and second["node"][:6].tolist() == sorted(names.values())
+    assert (wide(second)[list(names.values())].to_numpy() == wide(first).to_numpy()).all()
+
+
+def test_the_known_values_of_the_test_period_change_no_validation_score():
+    known = pd.DataFrame({"wind": np.random.default_rng(0).normal(size=100)}, air(100).index)
+    for name in ("true", "changed"):
+        graphmamba.fit(air(100), *SMALL, "test=false", known=known, run_dir=name)
+        known.iloc[80:] += 5
+    assert metrics(Path("true"))["val"] == metrics(Path("changed"))["val"]
+
+
 def test_a_long_file_is_filled_in_chunks_as_it_is_at_once(trained, monkeypatch):
     table = air(6000).mask(np.random.default_rng(0).random((6000, 6)) < 0.001)
     whole = trained.predict(table)
@@ -151,6 +263,7 @@ def test_the_true_value_of_a_hidden_reading_changes_no_output_and_no_weight(monk
         return found
 
     monkeypatch.setattr(ImputeTask, "_estimated", recorded)
+    monkeypatch.setattr("graphmamba.tasks.impute.training.best_blend", lambda *_: [])  # validation chooses that
     monkeypatch.setattr("graphmamba.tasks.impute.training.MAX_DRAWS", 1)
     config = compose_training(["dataset=generated_series", *SMALL])
     execute(config | {"run_dir": "first"}, data=replace(data, values=values))
@@ -253,8 +366,14 @@ def test_wrong_input_is_refused_with_its_cause(folder, trained):
     assert "suspects=<file>" in refusal(*words, "top=3")
     assert "air.csv" in refusal(*words, "suspects=air.csv")
     assert not Path("filled.csv").exists()
-    with pytest.raises(DataError, match="none of the nodes"):
-        trained.predict(air(30).add_prefix("station "))
+    with pytest.raises(DataError, match="which were not linked"):
+        graphmamba.fit(air(30), *QUIET, "model=neighbours", "dataset.neighbours=1", nodes=PLACES).predict(
+            air(30), pd.DataFrame({"source": ["a"], "target": ["f"]})
+        )
+    with pytest.raises(SettingError, match=r"ridge does not read dataset\.known"):
+        graphmamba.fit(air(30), *QUIET, "model=ridge", known=air(30)[["a"]].rename(columns={"a": "wind"}))
+    with pytest.raises(SettingError, match="seasons has 24"):
+        graphmamba.fit(air(30), *SMALL, "task.seasons=[4,24]")
     with pytest.raises(SettingError, match='left_out names "z"'):
         graphmamba.fit(air(30), *SMALL, "task.left_out=[z]")
     with pytest.raises(DataError, match="too few"):

@@ -55,7 +55,7 @@ class Departures:
         inside = sensors.encoded(readings.without(outside).values)
         expected = bridged(inside, at)
         expected[:, :targets] = Linear.of(inside, readings.profiles(inside), at, sensors, used, None).first
-        read = z.where(~outside, expected + (z - expected) / (1 + excess.square()))  # Cauchy's weight
+        read = z.where(~outside, expected + (z - expected) / (1 + excess**4))
         far = z - read
         lasting = read + Brackets.of(~z.isnan(), at).borne_out(far, BORNE_OUT)
         read[:, targets:] = lasting[:, targets:]  # a variable that is not filled has no way around the model
@@ -81,11 +81,14 @@ def _shared(far: Tensor, readings: Readings, closest: Tensor) -> Tensor:
     """From ``[series, steps]``, by the peers or by a season: whichever shows most at a place."""
     departs, steps, shared = (far.abs() > 0).any(1), far.shape[1], torch.zeros_like(far)
 
+    both = torch.stack([far, far.nan_to_num(0).index_put((departs,), bridged(far[departs], readings.position))])
+
     def take(rows: Tensor, others: list[Tensor]) -> None:
+        """Each of ``others`` has a series' departures, with its gaps and without. It needs a reading at both ends."""
         own = far[rows]
         brackets = Brackets.of(~own.isnan(), readings.position)
-        inner = torch.stack([x - _interpolated(bridged(x, readings.position), brackets) for x in others])
-        unread = torch.stack([brackets.interpolated(x).isnan() for x in others]) & brackets.nearest.isfinite()
+        inner = torch.stack([x - _interpolated(whole, brackets) for x, whole in others])
+        unread = torch.stack([brackets.interpolated(x).isnan() for x, _ in others]) & brackets.nearest.isfinite()
         found = _majority(inner.masked_fill(unread, torch.nan))
         error = own - _interpolated(own, brackets)
         harm = ((error - found).abs() - error.abs()).nansum(1, keepdim=True)
@@ -93,10 +96,10 @@ def _shared(far: Tensor, readings: Readings, closest: Tensor) -> Tensor:
         shared[rows] = found.where(found.abs() > shared[rows].abs(), shared[rows])
 
     for length in set(readings.lengths) if departs.any() else ():
-        padded = F.pad(far[departs], (CYCLES * length,) * 2, value=torch.nan)
-        take(departs, [padded.narrow(1, x * length, steps) for x in range(2 * CYCLES + 1) if x != CYCLES])
+        padded = F.pad(both[:, departs], (CYCLES * length,) * 2, value=torch.nan)
+        take(departs, [padded.narrow(2, x * length, steps) for x in range(2 * CYCLES + 1) if x != CYCLES])
     if (rows := (departs[closest] & (closest >= 0)).sum(1) > 1).any():
-        take(rows, [far[peer].masked_fill(peer[:, None] < 0, torch.nan) for peer in closest[rows].T])
+        take(rows, [both[:, peer].masked_fill(peer[:, None] < 0, torch.nan) for peer in closest[rows].T])
     return shared
 
 

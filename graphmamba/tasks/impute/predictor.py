@@ -12,11 +12,11 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.errors import did_you_mean
 from data_pipelines.series.covariates import Sources, with_past
 from data_pipelines.series.places import node_names, with_places
 from data_pipelines.series.series import Series
-from data_pipelines.series.user_files import read_edges, read_series
+from data_pipelines.series.user_files import read_edges
 from data_pipelines.tables.table import listed
 from data_pipelines.tables.writing import write_table
 from graphmamba.errors import SettingError
@@ -29,9 +29,9 @@ from graphmamba.tasks.impute.sensors import UNLINKED, Sensors
 from graphmamba.tasks.impute.serving import estimate
 from graphmamba.tasks.impute.suspects import suspicion
 from graphmamba.tasks.predictor import Predictor, Request
-from graphmamba.tasks.series.matching import aligned
+from graphmamba.tasks.series.matching import aligned, read_for
 from graphmamba.tasks.series.screening import doubts
-from graphmamba.tasks.series.tables import long_table, with_covariates
+from graphmamba.tasks.series.tables import long_table, with_covariates, with_rows_as_written
 from graphmamba.validation import parse
 
 FAULT_DAYS, FAULT_STEPS, MIN_FAULT_STEPS = 2, 48, 4  # the second, where steps do not divide a day
@@ -65,9 +65,6 @@ class ImputePredictor(Predictor):
     model: Imputer
     options = ("series", "nodes", "edges", "known", "past", "plot", "suspects", "fault_steps", "top")
     default_out = "filled.csv"
-
-    def __init__(self, model: Imputer, reading: Mapping[str, Any]) -> None:
-        super().__init__(model, {**reading, "timezone": reading["timezone"] or model.metadata.clock.timezone})
 
     def predict(
         self,
@@ -147,7 +144,8 @@ class ImputePredictor(Predictor):
     def _filled_table(self, prepared: Prepared, columns: Tensor) -> pd.DataFrame:
         filled, levels = prepared.actual.isnan()[..., None], self.model.quantiles.names if self.model.quantiles else ()
         columns = torch.cat([columns[..., :1], filled, columns[..., 1:]], 3)
-        return prepared.table(columns, ["value", "filled", *levels]).astype({"filled": bool})
+        table = prepared.table(columns, ["value", "filled", *levels]).astype({"filled": bool})
+        return with_rows_as_written(table, prepared.series)
 
     def _suspects(self, prepared: Prepared, fault_steps: int | None) -> pd.DataFrame:
         day, actual = self.model.metadata.clock.steps_per_day, prepared.actual
@@ -171,19 +169,13 @@ class ImputePredictor(Predictor):
         trained, format = self.model.metadata, self.table_format(reading)
         name = str(source) if isinstance(source, str | Path) else "The series"
         inputs, sentinels = trained.variables[trained.num_targets :], self.reading.get("missing_values") or ()
-        options = {"period": trained.clock.period, "uneven": not trained.clock.even, "day_first": trained.day_first}
-        series = read_series(source, format=format, inputs=inputs, missing_values=sentinels, **options)  # type: ignore[arg-type]
+        series = read_for(trained, source, None, format, sentinels)
         if format.day_first is None:
             format = replace(format, day_first=trained.day_first if series.day_first is None else series.day_first)
         if past is not None:
             series = with_past(series, past, format, sentinels, inputs)
 
         given = set(series.nodes)
-        if given.isdisjoint(trained.nodes):
-            hint = did_you_mean(series.nodes[0], trained.nodes)
-            raise DataError(
-                f'{name} has none of the nodes that the model was trained on, but "{series.nodes[0]}".{hint}'
-            )
         placed = [] if nodes is None else node_names(nodes, format)
         metadata = trained.with_nodes(new := sorted(given.union(placed) - set(trained.nodes)))
         series = aligned(series, metadata, name)

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from data_pipelines.series.series import Series
+from data_pipelines.series.service_calendar import DAY, WEEK
 from data_pipelines.series.statistics import standardised
+from data_pipelines.series.times import with_hours
 from graphmamba.nn.ordering import Ordering
 from graphmamba.tasks.impute.kernels import decayed_sums
 from graphmamba.tasks.series.metadata import SeriesMetadata
@@ -52,11 +54,12 @@ class Readings:
             # People keep to the local time when the clocks change.
             hours = np.asarray((times.tz_localize(None) - times.tz_convert(None)) / pd.Timedelta(hours=1))
             step = step + torch.tensor((hours - hours[0]) * (day // 24)).round().long()
+        by_clock = {} if with_hours(clock.period) is None else _by_clock(series, day, clock.steps_per_week)
         for length in (season.steps for season in metadata.seasons):
-            phases.append(step % length)
+            phases.append(by_clock.get(length, step % length))
             lengths.append(length)
             if length == day and clock.slots:  # once more, with working days and weekends apart
-                phases.append(phases[-1] + length * (clock.season(times) >= clock.slots))
+                phases.append(phases[-1] + (1 + phases[-1].max()) * (clock.season(times) >= clock.slots))
                 lengths.append(length)
         stacked = torch.stack(phases) if phases else torch.zeros(0, steps, dtype=torch.long)
         return cls(series.values.permute(1, 2, 0).double(), position, timed, stacked, tuple(lengths))
@@ -87,6 +90,13 @@ class Readings:
             profile = (total + PRIOR * profile) / (weight + PRIOR)
             found[length] = profile, weight
         return list(found.values())
+
+
+def _by_clock(series: Series, day: int | None, week: int | None) -> dict[int | None, Tensor]:
+    """The phases of a day and of a week. Counting steps would not find them once the opening hours have changed."""
+    local = pd.DatetimeIndex(series.times).tz_localize(None)
+    seconds = torch.tensor(local.as_unit("s").asi8)
+    return {day: (seconds % DAY).unique(return_inverse=True)[1], week: (seconds % WEEK).unique(return_inverse=True)[1]}
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from graphmamba.tasks.impute.calibration import best_blend, calibrate
 from graphmamba.tasks.impute.cues import cues_of
 from graphmamba.tasks.impute.departures import Departures
 from graphmamba.tasks.impute.estimates import Estimates
-from graphmamba.tasks.impute.model import Batch, Imputer
+from graphmamba.tasks.impute.model import MEDIUM_GAP, SHORT_GAP, Batch, Imputer
 from graphmamba.tasks.impute.node_order import order_by_readings, reordered
 from graphmamba.tasks.impute.plots import plot_filled
 from graphmamba.tasks.impute.readings import Readings
@@ -46,6 +46,8 @@ SCORED_SHARE = 0.15  # of a part's readings, in each draw of gaps
 SCORED_CELLS, MAX_DRAWS, MAX_TRIES = 250_000, 4, 100  # a small part is cut several times, in different places
 QUICK_CELLS = 150_000  # that the network reads in the validation after an epoch
 UNSENSED_DRAWS = 4  # in each of which every eighth node stands for a place without a sensor
+FURTHER_GAPS = {SHORT_GAP: 1, MEDIUM_GAP: 8}  # steps, of the gaps that are added to calibrate a small file
+FURTHER_CELLS, FURTHER_DRAWS = 100, 3
 MIN_BATCHES, MAX_BATCHES, PASSES = 20, 100, 4  # in an epoch
 LONGEST_OUTAGE = 14  # days, or else cycles of the shortest season
 
@@ -91,6 +93,11 @@ class ImputeTask(Task):
         trained = (self.parts["train"] | setup.refit).nonzero()[:, 0]
         train_end, seen = int(trained[-1]) + 1, self._within(self.parts["train"] | setup.refit)
         metadata = describe(seen.until(train_end), settings, train_end)
+        if start is None and (lost := set(settings.seasons or ()) - {x.steps for x in metadata.seasons}):
+            raise SettingError(
+                f"task.seasons has {max(lost)}, and the {train_end} training steps do not hold that season twice. "
+                "Leave it out, or add rows."
+            )
         metadata = metadata if start is None else with_inputs_of(start.metadata, metadata)
         self._faults, seen = doubts(self.series, metadata), seen.until(train_end)
         edges = graph_of(metadata.tempered(seen), protocol)
@@ -251,11 +258,25 @@ class ImputeTask(Task):
             )
 
         found = [(estimates, actual)]
-        for turn in range(min(UNSENSED_DRAWS, len(self.left_out) - 1) if model.quantiles else 0):
-            nodes = torch.arange(len(self.left_out)) % (2 * UNSENSED_DRAWS) == 2 * turn
-            actual = self.series.values[..., : self.series.num_targets].masked_fill(~nodes[:, None], torch.nan)
-            found.append(self._estimated(iter([self._trial("val", nodes[:, None], actual, nodes)])))
+        if model.quantiles is not None:
+            found += [self._estimated(iter([trial])) for trial in self._further_trials(estimates.kind)]
         calibrate(model, Estimates.joined([x for x, _ in found]), torch.cat([x for _, x in found]))
+
+    def _further_trials(self, kinds: Tensor) -> Iterator[Trial]:
+        """For the intervals: gaps of the lengths that ``kinds`` has few of, and places without a sensor."""
+        values = self.series.values[..., : self.series.num_targets]
+        step, node = torch.arange(len(values))[:, None, None], torch.arange(values.shape[1])[:, None]
+        for kind, length in FURTHER_GAPS.items():
+            count = int((kinds == kind).sum())
+            for turn in range(FURTHER_DRAWS):
+                hidden = ((step // length + 3 * node) % 7 == 2 * turn) & self.parts["val"][:, None, None]
+                if count < FURTHER_CELLS and (more := int((hidden & ~values.isnan()).sum())):
+                    count += more
+                    yield self._trial("val", hidden, values.masked_fill(~hidden, torch.nan))
+        for turn in range(min(UNSENSED_DRAWS, len(node) - 1)):
+            hidden = node % (2 * UNSENSED_DRAWS) == 2 * turn
+            if hidden.any():
+                yield self._trial("val", hidden, values.masked_fill(~hidden, torch.nan), hidden[:, 0])
 
     def adopt_calibration(self, chosen: Task) -> None:
         self.model.quantiles, self.model.typical = chosen.model.quantiles, chosen.model.typical
