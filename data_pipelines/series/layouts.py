@@ -47,7 +47,9 @@ def read_readings(
     if all(_has_node_rows(table, format) for table in tables):
         stacked = join_tables([_stacked(x, format) for x in tables])
         return stacked, replace(format, time_column=None, node_column=None), node_columns
-    table = join_tables(tables, known)
+    # The headings of a wide table are names, whose case counts.
+    is_long = tables[0].reader_version > 2 and tables[0].find([format.node_heading, *NODE_HEADINGS])
+    table = join_tables(tables, None if is_long else known)
     if format.header_line == 0 and not find_times(table, format):
         _warn_of_counter(table, "times", "time_column")
         if len(table.columns) > len(table) and format.node_rows is None:

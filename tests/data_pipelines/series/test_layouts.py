@@ -232,3 +232,10 @@ def test_a_node_of_several_columns_is_known_to_edges_and_covariates():
     assert node_parts(series.nodes, series.node_columns).equals(keys.iloc[[2, 0, 1]].reset_index(drop=True))
     by_store = pd.DataFrame({"store": [7, 12], "rain": [1, 2]}).merge(pd.DataFrame({"time": TIMES}), "cross")
     assert with_known(series.until(5), by_store, 1, format).known.values[0, :, 0].tolist() == [2, 1, 1]
+
+
+def test_the_files_of_a_long_table_may_differ_in_the_case_of_a_variable():
+    long = WIDE.reset_index().melt("time", var_name="node", value_name="Load")
+    series = read([long[:5], long[5:].rename(columns=str.lower)])
+    assert_clean(series)
+    assert series.variables == ("Load",)
