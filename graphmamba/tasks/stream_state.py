@@ -38,7 +38,7 @@ def write_state(
 def _is_state(path: Path) -> bool:
     with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:
         return {"format", "model"} <= (file.metadata() or {}).keys()
-    return False
+    return path.suffix == ".safetensors"  # a damaged one
 
 
 def read_state(path: str | Path, model: nn.Module, described: object) -> tuple[dict[str, Tensor], dict[str, str]]:

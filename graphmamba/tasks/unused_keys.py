@@ -21,7 +21,9 @@ GAP_RULES = ("interpolation", "neighbours", "autoregression")
 EVENT_RULES = ("edgebank", "activity", "pair_counts")
 WITHOUT_GRADIENTS = (*FORECAST_RULES, *GAP_RULES, *EVENT_RULES, "lightgbm", "gesn", "dyngesn")
 UNREAD_TABLES = {
-    **dict.fromkeys(("last_value", "seasonal", "interpolation"), ("edges", "known", "past", "nodes")),
+    **dict.fromkeys(("last_value", "seasonal"), ("edges", "known", "past", "nodes")),
+    **dict.fromkeys(("interpolation", "neighbours"), ("known", "past")),
+    "autoregression": ("known",),
     "ridge": ("edges", "nodes"),
     "stid": ("edges",),
 }

@@ -201,7 +201,19 @@ def test_a_stream_replaces_nothing_but_a_state(monkeypatch):
     assert contents() == before
     for _ in range(2):
         stream.save("~/states/today.safetensors")
+    Path("states/today.safetensors").write_bytes(b"cut short")
+    stream.save("states/today.safetensors")
     model.stream("states/today.safetensors")
+
+
+def test_a_report_replaces_an_earlier_one_unless_a_run_was_trained_on_it(monkeypatch):
+    monkeypatch.setattr("graphmamba.studies.reports.report.comparison_figures", lambda _: {})
+    command("compare", "runs=run")
+    shutil.copy("speeds.csv", "report/runs.csv")
+    graphmamba.fit("report/runs.csv", "model=last_value", "plot=false", run_dir="other")
+    before = contents()
+    assert "overwrite an input" in refusal("compare", "runs=other")
+    assert contents() == before
 
 
 def test_an_input_is_recognised_through_a_glob_a_sheet_and_a_link():
