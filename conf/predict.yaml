@@ -27,6 +27,7 @@ embedding: false    # true: each node's embedding, in place of its class or its 
 
 # Events
 events: null        # the log so far
+labels: null        # the labels so far, for a model of task=temporal_node that its run blended with a rule on them
 
 # Links, of a static graph or of events
 top: null           # partners for each node, or the rows of suspects; null: 10, or all
@@ -39,7 +40,7 @@ dataset:
   source_column: null   # the column of an edge's or an event's source
   target_column: null   # the column of its target
   time_column: null     # the column of the times
-  node_column: null     # the column of the nodes' names
+  node_column: null     # the column of the nodes' names, or a list of them
   date_format: null     # a strptime format, such as "%d.%m.%Y %H:%M"
   day_first: null       # whether 01/02 is the first of February
   timezone: null        # the zone of times that name none, such as Europe/Zurich
@@ -51,6 +52,7 @@ dataset:
   node_from_file: null  # whether each file holds one node, and is named after it
   step: null            # the length of a step, such as 1h
   step_rule: null       # how rows in one step combine: mean, sum or last
+  absent_rows: null     # in a sum, what an absent row is: zero or missing
 
 hydra:
   help:

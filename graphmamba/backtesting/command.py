@@ -16,6 +16,7 @@ from torch import Tensor
 
 from data_pipelines.series.series import Series
 from data_pipelines.series.splits import split_by_date, step_at
+from data_pipelines.tables.time_zones import named_zone
 from data_pipelines.tables.writing import write_table
 from graphmamba.backtesting.scores import printed, scores_by
 from graphmamba.errors import SettingError
@@ -78,7 +79,7 @@ def run_backtest(given: dict[str, Any]) -> None:
     model = predictor.model
     if settings.refit_every:
         if dataset["name"] in USERS_SERIES:
-            dataset["timezone"] = predictor.reading["timezone"]
+            dataset["timezone"] = predictor.reading["timezone"] or named_zone(model.metadata.clock.timezone)
         series = on_clock(SPEC.load_data(config), model.metadata.clock, "The series")
     elif dataset["name"] in USERS_SERIES:
         edges = dataset.get("edges") if model.metadata.num_edges is None else settings.edges
@@ -86,6 +87,7 @@ def run_backtest(given: dict[str, Any]) -> None:
         model, series = predictor.prepare(dataset["series"], edges, *tables)
     else:
         model, series = predictor.prepare(SPEC.load_data(config))
+    series = series.up_to_last_reading()
     origins = _origins(settings, series, dataset, model)
     if settings.refit_every:
         parts = list(_refitted(config, settings, series, origins))

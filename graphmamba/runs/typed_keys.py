@@ -25,5 +25,6 @@ def refuse_unused(config: Mapping[str, Any], overrides: Sequence[str], given: Ma
         if key in unused and values.get(key) is not None:
             raise SettingError(f"{item} has no effect with {unused[key]}. Leave it out.")
     name, dataset = config["model"]["name"], config["dataset"]
-    if "series" in dataset and (unread := [x for x in UNREAD_TABLES.get(name, ()) if x in given or dataset.get(x)]):
+    tables = UNREAD_TABLES.get(config["task"]["name"], {}).get(name, ()) if "series" in dataset else ()
+    if unread := [table for table in tables if table in given or dataset.get(table)]:
         warnings.warn(f"model={name} is a baseline that does not read {' or '.join(unread)}.", stacklevel=1)

@@ -33,6 +33,7 @@ class Request(Settings):
     top: PositiveInt | None
     new_only: bool
     exact: bool = False
+    labels: str | list[str] | None = None
     suspects: str | None = None
     fault_steps: PositiveInt | None = None
     explain: str | None = None

@@ -17,15 +17,19 @@ Unused = Iterator[tuple[str, str]]
 STACKS = ("graphmamba", "original")
 CONV_STACKS = ("gcn", "gat", "gatv2", "gin", "mlp")
 FORECAST_RULES = ("last_value", "seasonal", "ridge")
-GAP_RULES = ("interpolation", "neighbours", "autoregression")
+GAP_RULES = ("interpolation", "seasonal", "ridge", "neighbours", "autoregression")
 EVENT_RULES = ("edgebank", "activity", "pair_counts")
 WITHOUT_GRADIENTS = (*FORECAST_RULES, *GAP_RULES, *EVENT_RULES, "lightgbm", "gesn", "dyngesn")
-UNREAD_TABLES = {
-    **dict.fromkeys(("last_value", "seasonal"), ("edges", "known", "past", "nodes")),
-    **dict.fromkeys(("interpolation", "neighbours"), ("known", "past")),
-    "autoregression": ("known",),
-    "ridge": ("edges", "nodes"),
-    "stid": ("edges",),
+UNREAD_TABLES: dict[str, dict[str, tuple[str, ...]]] = {
+    "forecast": {
+        **dict.fromkeys(("last_value", "seasonal"), ("edges", "known", "past", "nodes")),
+        "ridge": ("edges", "nodes"),
+        "stid": ("edges",),
+    },
+    "impute": {
+        **dict.fromkeys(("interpolation", "seasonal", "neighbours"), ("known", "past")),
+        **dict.fromkeys(("ridge", "autoregression"), ("known",)),
+    },
 }
 """The tables that a baseline does not read. It takes them all the same, so that it is scored on the same data."""
 
