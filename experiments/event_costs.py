@@ -34,6 +34,8 @@ LARGE = (
     "task.chunk=4096 task.negatives=3 task.max_queries=10 trainer.max_epochs=1"
 )
 STREAMED = 100  # events
+REPEATS = 3  # of a timing, of which the shortest counts
+SIZES = 2_500, 25_000  # nodes, with ten events each
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -63,17 +65,19 @@ def _table(log: EventLog) -> pd.DataFrame:
 
 def _trained(log: pd.DataFrame, *words: str) -> Any:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        brief = "trainer.max_epochs=2", "task.max_queries=10"
+        brief = "trainer.max_epochs=2", "task.max_queries=10", "task.calibrate=false"
         return graphmamba.fit(log, "dataset=events", *QUIET, *brief, *words, run_dir=folder)
 
 
-def _top_ten(case: str, trained: Any, log: pd.DataFrame) -> None:
+def _top_ten(case: str, trained: Any, log: pd.DataFrame) -> float:
     stream = trained.stream()
     stream.update(log)
+    seconds = min(_seconds(stream.predict) for _ in range(REPEATS))
     print(
-        f"{case}: the top 10 of all nodes {_seconds(stream.predict):.1f} s, "
+        f"{case}: the top 10 of all nodes {seconds:.2f} s, "
         f"recall {stream.recall(sample=100):.3f}, of new pairs {stream.recall(sample=100, new_only=True):.3f}"
     )
+    return seconds
 
 
 def _one_event(trained: Any, log: pd.DataFrame) -> float:
@@ -86,13 +90,23 @@ def serving() -> None:
     """Models that trained for two epochs, on UCI and on the smaller of two generated logs."""
     messages = _table(uci().log)
     _top_ten("next_event, UCI", _trained(messages, "task=next_event"), messages)
-    logs = {nodes: _table(friendships(nodes, 10 * nodes)) for nodes in (2_500, 25_000)}
-    for task, words in (("next_event", ()), ("future_link", ("dataset.period=1",))):
-        trained = _trained(logs[2_500], f"task={task}", *words)
-        for nodes, log in logs.items():
-            _top_ten(f"{task}, {nodes:,} nodes", trained, log)
-            if task == "next_event":
-                print(f"{task}, {nodes:,} nodes: one more event {1000 * _one_event(trained, log):.1f} ms")
+    trained, logs = _growth("next_event")
+    for nodes, log in zip(SIZES, logs, strict=True):
+        print(f"next_event, {nodes:,} nodes: one more event {1000 * _one_event(trained, log):.1f} ms")
+    links()
+
+
+def links() -> None:
+    """The part of ``serving`` for ``future_link``."""
+    _growth("future_link", "dataset.period=1")
+
+
+def _growth(task: str, *words: str) -> tuple[Any, list[pd.DataFrame]]:
+    logs = [_table(friendships(nodes, 10 * nodes)) for nodes in SIZES]
+    trained = _trained(logs[0], f"task={task}", *words)
+    small, large = (_top_ten(f"{task}, {x:,} nodes", trained, log) for x, log in zip(SIZES, logs, strict=True))
+    print(f"{task}: {large / small:.1f} times as long on ten times the log")
+    return trained, logs
 
 
 def _train_large() -> float:
@@ -107,7 +121,7 @@ def large() -> None:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (epochs, serving, large)}
+    sections = {section.__name__: section for section in (epochs, serving, links, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="+", choices=sections)
     torch.set_num_threads(1)

@@ -5,8 +5,7 @@ runs="${1:-runs/event_results}"
 export OMP_NUM_THREADS=1
 sweep() { python -m graphmamba.train -m hydra.sweep.dir="$runs" trainer.progress_bar=false plot=false "$@"; }
 cost() { [ -e "$runs/$1.txt" ] || { python -m experiments.event_costs "$1" >"$runs/$1.part" && mv "$runs/$1".{part,txt}; }; }
-# The published runs on UCI and Enron clip no outputs.
-logs() { sweep dataset=uci,enron task.output_limit=null "$@" && sweep dataset=wikipedia "$@"; }
+logs() { sweep dataset=uci,enron,wikipedia "$@"; }
 weekly=dataset=collegemsg,bitcoin_otc three=seed=0,1,2
 
 logs $three  # each run scores the rules too

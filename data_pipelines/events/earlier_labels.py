@@ -16,6 +16,7 @@ from data_pipelines.events.user_files import times_in
 from data_pipelines.graphs.user_files import LABEL_HEADINGS
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.kinds import categories_of
+from data_pipelines.tables.node_columns import with_node_column
 from data_pipelines.tables.reading import Sources, read_table
 from data_pipelines.tables.table import listed, plain_spelling, quote
 from data_pipelines.tables.time_columns import TIME_HEADINGS, beside
@@ -42,6 +43,7 @@ def read_earlier(
     ``headings`` are those that the column of the names may have.
     """
     table = read_table(labels, replace(format, header_line=None), "labels", [*headings, *TIME_HEADINGS])
+    table = with_node_column(table, format)
     node, label = table.find(headings), table.find(LABEL_HEADINGS)
     if node is None or label is None:
         raise DataError(f"{table.name} needs the headings {headings[0]}, time and label.")

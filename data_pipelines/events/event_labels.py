@@ -60,7 +60,7 @@ def label_each_event(
     ``columns`` are the log's headings of its sources and its targets, so the log itself can serve as the table.
     Each of its rows then labels its own event, even among events with the same source, target and time.
     """
-    sources = [format.node_column or "", columns[0] or "", *SOURCES, *NODE_HEADINGS]
+    sources = [*format.node_columns[:1], columns[0] or "", *SOURCES, *NODE_HEADINGS]
     known = [name for name in (*sources, *TIME_HEADINGS) if name and isinstance(name, str)]
     table = read_table(labels, replace(format, header_line=None), "labels", known)
     source, target = table.find(filter(None, sources)), table.find(filter(None, [columns[1], *TARGETS]))

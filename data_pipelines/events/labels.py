@@ -19,6 +19,7 @@ from data_pipelines.graphs.user_files import label_columns
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import step_ends
 from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.node_columns import with_node_column
 from data_pipelines.tables.reading import Sources, read_table
 from data_pipelines.tables.table import Table, quote
 from data_pipelines.tables.time_columns import beside
@@ -145,7 +146,8 @@ def _labelled(
     targets: Targets,
 ) -> Labelled:
     table = read_table(source, replace(format, header_line=None), "labels", [*NODE_HEADINGS, *TIME_HEADINGS])
-    node_column = table.find([format.node_column or "node", *NODE_HEADINGS])
+    table = with_node_column(table, format, list(frame.names))
+    node_column = table.find([format.node_heading, *NODE_HEADINGS])
     named = targets.headings(table)
     if node_column is None or not named or not len(table):
         raise DataError(f"{table.name} needs the headings node, time and label, and rows below them.")

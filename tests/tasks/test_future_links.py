@@ -82,7 +82,7 @@ def test_walks_worked_by_hand():
 
 @pytest.mark.parametrize(("bipartite", "new_only"), [("false", False), ("true", True)])
 def test_retrieval_gives_exact_scores_and_states_its_recall(bipartite, new_only, monkeypatch):
-    for name, value in {"predictor.FEW_TARGETS": 0, "retrieval.BLOCK": 4, "retrieval.FAVOURITES": -5}.items():
+    for name, value in {"predictor.FEW_TARGETS": 0, "retrieval.BLOCK": 4, "retrieval.FAVOURITES": -3}.items():
         monkeypatch.setattr(f"graphmamba.tasks.future_link.{name}", value)
     events = table(200, 900)
     model = task_on(events, "model=head", f"dataset.bipartite={bipartite}").model.eval()

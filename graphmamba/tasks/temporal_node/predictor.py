@@ -12,12 +12,12 @@ import torch
 from data_pipelines.errors import DataError
 from data_pipelines.events.labels import complete_at, style_of
 from data_pipelines.series.series import Edges
-from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.reading import Source
 from graphmamba.errors import SettingError
 from graphmamba.tasks.predictor import Predictor, Request
-from graphmamba.tasks.series.matching import aligned
+from graphmamba.tasks.series.matching import aligned, read_for
 from graphmamba.tasks.series.screening import doubts
+from graphmamba.tasks.series.tables import with_node_parts
 from graphmamba.tasks.snapshots.metadata import activity
 from graphmamba.tasks.snapshots.reading import MISSING, missing_values
 from graphmamba.tasks.snapshots.stream import EventStream, take_in
@@ -76,19 +76,8 @@ class TemporalNodePredictor(Predictor):
             stream.update(history, **reading)
             return stream.table(Served(self, labels, model.metadata.events.cut.style, reading))
 
-        clock = metadata.clock
         format = self.table_format({key: x for key, x in reading.items() if key != MISSING})
-        format = replace(format, timezone=format.timezone or clock.timezone)
-        series = read_series(
-            history,
-            edges,
-            format=format,
-            period=clock.period,
-            uneven=not clock.even,
-            day_first=metadata.day_first,
-            inputs=metadata.variables[metadata.num_targets :],
-            missing_values=missing_values(self, reading),
-        )
+        series = read_for(metadata, history, edges, format, missing_values(self, reading))
         series = aligned(series, metadata, str(history) if isinstance(history, str | Path) else "The series")
         for message in doubts(series, metadata):
             warnings.warn(message, stacklevel=3)
@@ -100,7 +89,7 @@ class TemporalNodePredictor(Predictor):
         table = Served(self, labels, style_of(series), reading).table(
             asked, outputs, lambda: timeline.latest(nodes, torch.full_like(nodes, step), model.settings.steps)
         )
-        return asked[["node"]].join(table)
+        return with_node_parts(asked[["node"]].join(table), metadata)
 
     def stream(self, saved: str | Path | None = None) -> LabelStream | EventLabelStream:
         """For a model of events: starts feeding a period or an event at a time, or goes on from a saved stream."""

@@ -40,8 +40,8 @@ class Served:
         else:
             source, target, format = table_options(predictor, reading)
             self._end, headings = {
-                "label_share": ("node", [format.node_column, *NODE_HEADINGS]),
-                "source_share": ("source", [format.node_column, source, *SOURCES, *NODE_HEADINGS]),
+                "label_share": ("node", [format.node_heading, *NODE_HEADINGS]),
+                "source_share": ("source", [*format.node_columns[:1], source, *SOURCES, *NODE_HEADINGS]),
                 "target_share": ("target", [target, *TARGETS]),
             }[chosen.blend.rule]
             named = [name for name in headings if isinstance(name, str)]
