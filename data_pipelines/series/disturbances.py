@@ -9,6 +9,8 @@ from torch import Tensor
 SHORT_HISTORIES = 1 / 32  # of the forecasts, so that a model also serves a short table and a new node
 LOG_CHANGE, CHANGE = 0.7, 1.5  # the deviation of a change: of a factor's logarithm, and in a node's deviations
 SOME_NODES = 0.25
+SUDDEN = 0.3  # of the changes: a leap, which has mostly just happened, as at the start of a flood
+LEAPS = (4, 40)  # the least and the most: in a node's deviations, or as a factor
 
 
 @dataclass(frozen=True)
@@ -18,9 +20,10 @@ class Disturbances:
     Attributes:
         first: ``[batch]``. The rows before it are hidden.
         start: ``[batch]``, negative for all earlier rows.
-        stop: ``[batch]``, never within the look-back. It is not above ``start`` where nothing changes.
+        stop: ``[batch]``, before the two latest rows. It is not above ``start`` where nothing changes.
         factor: ``[batch, nodes, targets]``, NaN for an outage.
         offset: Like ``factor``.
+        weight: ``[batch]``, of the forecast's errors. Those after a leap are large, and must not crowd out the rest.
     """
 
     first: Tensor
@@ -28,6 +31,7 @@ class Disturbances:
     stop: Tensor
     factor: Tensor
     offset: Tensor
+    weight: Tensor
 
     @classmethod
     def draw(
@@ -35,26 +39,29 @@ class Disturbances:
     ) -> Self:
         """Disturbs ``share`` of the histories: half by a change of level, and a quarter each by an unusual spell,
         such as a holiday, and by an outage. Half of each strike all nodes alike, and the rest some nodes apart.
+        Some of the changes of level are leaps, which alone may fall within the look-back.
 
         ``deviation`` is ``[nodes, targets]``. A target that is ``multiplicative`` ``[targets]`` changes by a factor.
         """
         size = len(origins)
-        short, chosen, kind, together, *spans = torch.rand(7, size)
+        short, chosen, kind, together, leap, lately, *spans = torch.rand(9, size)
         kept, ago, length = ((lookback * (history / lookback) ** x).long() for x in spans)
-        stop = origins + 1 - ago
+        sudden, leap = (kind < SUDDEN) & (chosen < share), LEAPS[0] * (LEAPS[1] / LEAPS[0]) ** leap
+        stop = origins + 1 - (2 * max(history / 2, 1) ** lately.square()).long().where(sudden, ago)
         start = (stop - length // 4 - 1).clamp(min=0).where(kind >= 0.5, -1)
 
         alike = (together < 0.5)[:, None, None]
         struck = alike | (torch.rand(size, len(deviation), 1) < SOME_NODES)
         apart = torch.randn(size, *deviation.shape)
         change = (torch.randn(size, 1, deviation.shape[1]) + 0.2 * apart).where(alike, apart) * struck
+        far = (leap.log()[:, None] / LOG_CHANGE).where(multiplicative, leap[:, None] / CHANGE)[:, None]
+        change = (change.sign() * far * (1 + 0.1 * apart)).where(sudden[:, None, None], change)
         factor = (
             (LOG_CHANGE * change * multiplicative).exp().masked_fill(struck & (kind >= 0.75)[:, None, None], torch.nan)
         )
         first = (origins + 1 - kept).clamp(min=0) * (short < SHORT_HISTORIES)
-        return cls(
-            first, start, stop.where(chosen < share, start), factor, CHANGE * change * deviation * ~multiplicative
-        )
+        offset, weight = CHANGE * change * deviation * ~multiplicative, (LEAPS[0] / 2 / leap).where(sudden, 1)
+        return cls(first, start, stop.where(chosen < share, start), factor, offset, weight)
 
     def __getitem__(self, forecasts: slice) -> Self:
         return type(self)(*(x[forecasts] for x in vars(self).values()))

@@ -16,13 +16,13 @@ FEW = 10  # distinct values
 TAIL, LEAST_TAIL = 0.01, 2  # the share and the count of the distinct values, at each end, that may be far
 
 
-def _ordinary(column: np.ndarray) -> tuple[float, float, int]:
+def _ordinary(column: np.ndarray, share: float) -> tuple[float, float, int]:
     """The lowest and the highest value that is not far, and the number of distinct values."""
     distinct = np.unique(column[~np.isnan(column)]).astype(np.float64)
     if len(distinct) < 3:
         return (distinct[0], distinct[-1], len(distinct)) if len(distinct) else (np.nan, np.nan, 0)
     # Distinct values count once, so a marker for an outage stays in the tail however long the outage lasts.
-    tail = max(int(TAIL * len(distinct)), LEAST_TAIL if len(distinct) >= FEW else 1)
+    tail = max(int(share * len(distinct)), LEAST_TAIL if len(distinct) >= FEW else 1)
     gap = GAP if len(distinct) >= FEW else GAP**2
 
     def end(values: np.ndarray) -> float:
@@ -35,14 +35,14 @@ def _ordinary(column: np.ndarray) -> tuple[float, float, int]:
     return -end(-distinct[::-1]), end(distinct), len(distinct)
 
 
-def ordinary_range(values: Tensor) -> Tensor:
+def ordinary_range(values: Tensor, tail: float = TAIL) -> Tensor:
     """``[2, nodes, variables]``: the ends of the values that are not far, from ``[steps, nodes, variables]``.
 
     A node with few distinct values gets at least a typical node's range, and at least the size of its values. One
-    without readings gets NaN, beside which nothing is far.
+    without readings gets NaN, beside which nothing is far. ``tail`` is the share of distinct values that may be far.
     """
     columns = values.flatten(1).numpy().T
-    low, high, distinct = torch.tensor(np.array([_ordinary(x) for x in columns])).T.view(3, *values.shape[1:])
+    low, high, distinct = torch.tensor(np.array([_ordinary(x, tail) for x in columns])).T.view(3, *values.shape[1:])
     width = high - low
     least = torch.maximum(width.nanmedian(0).values, torch.maximum(low.abs(), high.abs()))
     lacking = (least.where(least > 0, torch.inf) - width).clamp(min=0).where(distinct < FEW, 0) / 2

@@ -70,7 +70,7 @@ def autocorrelation_seasons(readings: Tensor) -> list[int]:
 
 
 def _autocorrelation(readings: Tensor) -> np.ndarray:
-    """By lag, over all nodes. It is taken of ranks, so that neither units nor wild readings count."""
+    """By lag, over all nodes. It is taken of ranks, so that neither units nor far readings count."""
     ranks = torch.from_numpy(pd.DataFrame(readings.numpy()).rank(pct=True).to_numpy(np.float64, copy=True))
     known, x = ranks.isfinite().double(), (ranks - ranks.nanmean(0)).nan_to_num(0)
 

@@ -1,5 +1,7 @@
 """Splits a series in time."""
 
+import math
+
 import pandas as pd
 import torch
 from torch import Tensor
@@ -52,24 +54,36 @@ def split_by_date(series: Series, val_start: object, test_start: object) -> Part
 
 
 def origins_of(series: Series, lookback: int, horizon: int, parts: Parts | None = None) -> dict[str, Tensor]:
-    """For each part, the last input steps of the forecasts whose targets all lie in it."""
+    """For each part, the last input steps of the forecasts whose targets all lie in it.
 
-    def ranges(parts: Parts) -> Parts:
-        return {name: range(max(part.start, lookback) - 1, part.stop - horizon) for name, part in parts.items()}
-
+    Where validation or the test is shorter than the horizon, as with a few years of months, each part has instead
+    all forecasts that reach into it, to be scored on those targets alone. A test's are not made before it.
+    """
     steps, needs = len(series.values), f"dataset.lookback={lookback} and dataset.horizon={horizon}"
     parts = parts or split_steps(steps)
-    if not all(ranges(parts).values()) and parts == split_steps(steps):
-        least = max(steps, int((lookback + horizon) / 0.7) - 2, 10 * horizon - 12)
-        least = next(count for count in range(least, least + 100) if all(ranges(split_steps(count)).values()))
+    if len(parts["train"]) < lookback + horizon or not all(parts.values()):
+        if parts != split_steps(steps):
+            end = series.times[parts["train"].stop - 1]
+            raise DataError(f"The train part, up to {end}, is too short for {needs}. Move its dates.")
+        least = max(math.ceil((lookback + horizon) / 0.7) + 1, 10)
         raise DataError(
             f"The series has {steps} steps: too few to train, validate and test with {needs}. "
             f"That takes {least}. Add rows, or lower those settings."
         )
     for name, part in parts.items():
-        span = f"from {series.times[part.start]} to {series.times[part.stop - 1]}"
-        if not ranges(parts)[name]:
-            raise DataError(f"The {name} part, {span}, is too short for {needs}. Move its dates.")
         if series.values[part.start : part.stop, :, : series.num_targets].isnan().all():
+            span = f"from {series.times[part.start]} to {series.times[part.stop - 1]}"
             raise DataError(f"The series has no readings {span}, which is its {name} part.")
-    return {name: torch.arange(part.start, part.stop) for name, part in ranges(parts).items()}
+    partly = is_short(parts, horizon)
+    return {
+        name: torch.arange(
+            max(part.start - (horizon - 1) * (partly and name == "val"), lookback) - 1,
+            part.stop - (1 if partly else horizon),
+        )
+        for name, part in parts.items()
+    }
+
+
+def is_short(parts: Parts, horizon: int) -> bool:
+    """Whether a part holds no whole horizon."""
+    return min(map(len, parts.values())) < horizon

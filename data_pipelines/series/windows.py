@@ -1,6 +1,7 @@
 """Cuts batches of windows from a series."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import torch
@@ -75,20 +76,24 @@ class Windows:
     ) -> Batch:
         """Chunks that end at ``origins``. With ``train_end`` they are for training, and hold nothing from there on.
 
-        With a reader, ``chosen`` ``[batch, ·]`` picks steps of the horizon, and ``disturbances`` change the histories.
+        ``chosen`` ``[batch, ·]`` picks steps of the horizon. With a reader, ``disturbances`` change the histories.
         """
         series, end = self.series, train_end or len(self.series.values)
         chunk = (origins[:, None] + torch.arange(1 - steps, 1)).clamp(min=0)
         values = self._rows(origins, 1 - max(steps, self.lookback - 1 + outputs), 1, end)
+        if disturbances is not None:
+            rows = origins[:, None] + torch.arange(1 - values.shape[2], 1)
+            disturbances.apply(values[..., : series.num_targets].transpose(1, 2), rows, origins)
         if not series.past_targets:
             values[..., : series.num_targets] = torch.nan
         targets = self._rows(origins, 2 - outputs, 1 + self.horizon, end)[..., : series.num_targets]
         ahead, known = (origins[:, None] + torch.arange(1 - steps, 1 + self.horizon)).clamp(min=0), series.known
         targets, history = targets.unfold(2, self.horizon, 1).transpose(3, 4), None
+        if chosen is not None:
+            targets = targets.take_along_dim(chosen[:, None, None, :, None], 3)
         if self.reader is not None:
             chosen = torch.arange(self.horizon).expand(len(origins), -1) if chosen is None else chosen
             history = self.reader.read(series, origins, chosen, train_end, disturbances)
-            targets = targets.take_along_dim(chosen[:, None, None, :, None], 3)
         return Batch(
             values,
             outputs,
@@ -102,6 +107,19 @@ class Windows:
             None if known is None and history is None else self._calendar[ahead],
             history,
         )
+
+    def signed(self, origins: Tensor, steps: int) -> Tensor:
+        """``[origins, nodes, targets]``: whether any of so many steps up to each origin has a negative reading."""
+        if (latest := self._latest_negative) is None:
+            return torch.zeros(len(origins), len(self.series.nodes), self.series.num_targets, dtype=torch.bool)
+        return latest[origins] > (origins + 1 - steps).clamp(min=0)[:, None, None]
+
+    @cached_property
+    def _latest_negative(self) -> Tensor | None:
+        """For each step, that of the latest negative reading, counted from 1; None if there is none at all."""
+        negative = self.series.values[..., : self.series.num_targets] < 0
+        steps = torch.arange(1, len(negative) + 1, dtype=torch.int32)[:, None, None]
+        return (negative * steps).cummax(0).values if negative.any() else None
 
     def _rows(self, origins: Tensor, start: int, stop: int, end: int) -> Tensor:
         index = origins[:, None] + torch.arange(start, stop)

@@ -26,13 +26,13 @@ from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.inheritance import overrides_of
 from graphmamba.runs.inputs import named_files, training_files
 from graphmamba.runs.saved import load
-from graphmamba.tasks.forecast.building import as_time
+from graphmamba.tasks.forecast.metadata import as_time
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.plots import plot_backtest
 from graphmamba.tasks.forecast.predictor import ForecastPredictor
 from graphmamba.tasks.forecast.serving import forecasts, windows_of
 from graphmamba.tasks.forecast.spec import SPEC
-from graphmamba.tasks.forecast.tables import without_faults
+from graphmamba.tasks.forecast.tables import warn_of_doubts
 from graphmamba.tasks.series.matching import on_clock
 from graphmamba.tasks.series.tables import long_table
 from graphmamba.tasks.sources.series import USERS_SERIES
@@ -146,15 +146,15 @@ def _refuse_seen(model: Forecaster, series: Series, origins: Tensor, dataset: di
 
 @torch.no_grad()
 def _forecast(model: Forecaster, series: Series, origins: Tensor) -> pd.DataFrame:
-    """``series`` is what the predictor prepared. Actual values are shown as they came, wild ones included."""
+    """``series`` is what the predictor prepared."""
     metadata = model.metadata
-    windows = windows_of(model, without_faults(series, model, int(origins[0]) + 1 - metadata.lookback))
+    warn_of_doubts(series, model, int(origins[0]) + 1 - metadata.lookback)
 
     # A carried state passes through every step, and the origins are picked from those.
     run = torch.arange(int(origins[0]), int(origins[-1]) + 1) if model.carries_state else origins
     wanted, parts = torch.isin(run, origins), []
-    for output, batch in forecasts(model, windows, run, actual=windows_of(model, series)):
-        columns = [batch.targets[..., None], model.columns(output), model.references(batch)["seasonal"][..., None]]
+    for served, batch in forecasts(model, windows_of(model, series), run):
+        columns = [batch.targets[..., None], served, model.references(batch)["seasonal"][..., None]]
         rows = torch.cat(columns, 5).permute(0, 2, 3, 1, 4, 5).flatten(0, 1)  # [origins, horizon, nodes, targets, ·]
         parts.append(rows[wanted[: len(rows)]])
         wanted = wanted[len(rows) :]

@@ -22,6 +22,7 @@ BEFORE_FORMAT_3: dict[str, Any] = {
 FORMER_DEFAULTS: dict[str, list[Any]] = {
     "task.anchor": ["last_value"],
     "task.batch_size": [4],
+    "task.loss": ["mae"],
     "task.batches_per_epoch": [50],
     "task.select_by": ["accuracy"],
 }

@@ -37,6 +37,6 @@ def selecting_metric(task: Mapping[str, Any], metrics: Mapping[str, Any] | None 
     """
     if metrics and metrics.get("selected_by"):
         return metrics["selected_by"]
-    name = task.get("select_by") or task.get("loss") or "accuracy"
+    name = task.get("select_by") or (task.get("loss") or "accuracy").replace("auto", "mae")
     is_of_classes = any(name == metric.name for metric in CLASSIFICATION)
     return "loss" if task.get("objective") == "regression" and is_of_classes else name

@@ -79,7 +79,7 @@ class BoostedForecaster(HistoryForecaster):
         start, table = self._table(terms, columns)
         change = self._booster.predict(table, num_threads=torch.get_num_threads())
         z = (start + torch.from_numpy(change).to(start)).view(*batch.history.ahead.shape, *features.last.shape[2:])
-        return self._output(batch, features, z, z.new_zeros(2, *z.shape)), {}
+        return self._output(features, z, z.new_zeros(2, *z.shape)), {}
 
     @torch.no_grad()
     def fit_closed_forms(self, batches: Callable[[str], Iterable[Batch]]) -> None:
@@ -94,7 +94,7 @@ class BoostedForecaster(HistoryForecaster):
             labels, reference = (z - start).numpy(), datasets[0] if datasets else None
             datasets.append(lightgbm.Dataset(table, labels, reference, weights.numpy(), categorical_feature=named))
         settings = {
-            "objective": {"mae": "l1", "mse": "l2"}[self.settings.loss],
+            "objective": {"mae": "l1", "mse": "l2"}[self.loss],
             "seed": int(torch.randint(1 << 30, ())),
             "num_threads": torch.get_num_threads(),
             "max_bin": 63,
@@ -124,10 +124,12 @@ class BoostedForecaster(HistoryForecaster):
         for batch in batches:
             features = self._features(batch)
             z = features.scale.scaled(batch.targets[:, :, 0].transpose(1, 2))
+            for season in features.seasons[:1]:  # a peak that recurs counts at its height, as it does among the terms
+                z = z + season.usual - season.median[:, :, 0]
             # The slope at a first guess and not at the target, which would favour high readings.
             guess = features.seasons[-1].median[:, :, 0] if features.seasons else features.last
             slope = features.scale.restored((guess + features.last).expand_as(z) / 2 if features.seasons else guess)[1]
-            weights = (slope / self.unit).expand_as(z).flatten().float() ** (1 + (self.settings.loss == "mse"))
+            weights = (slope / self.unit).expand_as(z).flatten().float() ** (1 + (self.loss == "mse"))
             parts.append([x[z.isfinite().flatten()] for x in (*self._rows(batch, features), z.flatten(), weights)])
         terms, columns, z, weights = map(torch.cat, zip(*parts, strict=True))
         return terms, columns, z, weights / weights.mean()
@@ -170,7 +172,7 @@ class BoostedForecaster(HistoryForecaster):
             means = [
                 (x * weights).sum(2) / weights.sum(2).clamp(min=1e-6) for x in (*season.values, *season.gaps, *changes)
             ]
-            terms += [season.median[:, :, 0], *means]
+            terms += [season.usual, *means]
             columns += [*means, *(season.values[0] + absent).unbind(2), *(x[:, :, -1] for x in season.gaps)]
             columns += [present_mean(season.values[0].abs() + absent, 2)[:, :, 0], season.step_cues[3][:, :, -1]]
             columns += [x.mean(1, keepdim=True) for x in season.cycle_cues[3:5]]

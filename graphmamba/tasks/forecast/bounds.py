@@ -11,7 +11,7 @@ class Bounds(nn.Module):
     """The limits of ``task.bounds``, for each target.
 
     Under ``auto`` the limit of zero is only an inference from training: whole degrees in summer look like counts.
-    It therefore gives way where the latest reading that the model believes is negative.
+    It therefore gives way for a series with a negative reading among those that the forecast is made from.
     """
 
     low: Tensor
@@ -30,7 +30,7 @@ class Bounds(nn.Module):
         self.register_buffer("low", limits[0], persistent=False)
         self.register_buffer("high", limits[1], persistent=False)
 
-    def forward(self, values: Tensor, evidence: Tensor) -> Tensor:
-        """Clamps ``[..., targets]``, except below an inferred limit that ``evidence`` is below too."""
-        low = self.low.where(~(evidence < self.low), -torch.inf) if self.inferred else self.low
+    def forward(self, values: Tensor, signed: Tensor) -> Tensor:
+        """Clamps ``[..., targets]``, except at an inferred limit where ``signed`` says that it does not hold."""
+        low = self.low.where(~signed, -torch.inf) if self.inferred else self.low
         return values.maximum(low).minimum(self.high)

@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import pandas as pd
-import torch
+from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.series.series import Series
@@ -12,30 +12,40 @@ from data_pipelines.series.statistics import seasonal_means
 from data_pipelines.tables.table import listed
 from graphmamba.errors import SettingError
 from graphmamba.tasks.forecast.choice import new_forecaster, with_history
+from graphmamba.tasks.forecast.metadata import ForecastMetadata, as_time
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.new_nodes import copy_weights, places_in
 from graphmamba.tasks.forecast.settings import ForecastSettings, Protocol
 from graphmamba.tasks.series.inheritance import require_same_inputs
-from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.training import Setup
+
+INTERMITTENT = 1 / 3  # the share of zeros, each weighted by the seasonal mean
 
 
 def describe_series(
     series: Series, protocol: Protocol, settings: ForecastSettings, ends: tuple[int, int], start: Forecaster | None
-) -> SeriesMetadata:
+) -> ForecastMetadata:
     """``ends`` are those of training and of validation."""
     sizes = protocol.lookback, protocol.horizon
-    metadata = SeriesMetadata.of(series, *ends, *sizes, settings.scale == "node", bool(settings.robust))
+    metadata = ForecastMetadata.of(series, *ends, *sizes, settings.scale == "node", bool(settings.robust))
     if metadata.known and not metadata.clock.even:
         raise DataError("dataset.known needs a series with even steps, or the times of the horizon are not known.")
+    last = series.times[ends[0] - 1]
+    until = last.isoformat() if isinstance(last, pd.Timestamp) else float(last)
+    metadata = metadata.model_copy(update={"trained_until": until})
     return metadata if start is None else _inherited(metadata, start)
 
 
-def build_forecaster(series: Series, metadata: SeriesMetadata, setup: Setup, train_end: int) -> Forecaster:
+def build_forecaster(series: Series, metadata: ForecastMetadata, setup: Setup, train_end: int) -> Forecaster:
     """The weights are drawn, or are those of ``init_from``."""
     targets, start = series.num_targets, setup.init_from
     if metadata.num_edges is not None:  # they may have been derived since
         metadata = metadata.model_copy(update={"num_edges": len(series.edges.weight)})
+    seen, mean = series.values[:train_end, :, :targets].double(), metadata.scaler()[0][:, :targets]
+    means = seasonal_means(seen, series.times[:train_end], metadata.clock, mean)
+    if setup.task.loss == "auto":
+        expected = means[0][metadata.clock.season(series.times[:train_end])]
+        metadata = metadata.model_copy(update={"intermittent": _intermittent(seen, expected)})
     if start is None:
         metadata = with_history(metadata, series, setup.task, setup.model)
     model = new_forecaster(metadata, setup.task, setup.model)
@@ -44,17 +54,24 @@ def build_forecaster(series: Series, metadata: SeriesMetadata, setup: Setup, tra
         model.edge_weight.copy_(series.edges.weight)
     if series.places is not None:
         model.static.copy_(series.places.features)
-    seen, mean = series.values[:train_end, :, :targets].double(), metadata.scaler()[0][:, :targets]
-    model.seasonal.mean, model.seasonal.without_fold = seasonal_means(
-        seen, series.times[:train_end], metadata.clock, mean
-    )
+    model.seasonal.mean, model.seasonal.without_fold = means
     if start is not None:
         _go_on_from(start, model, seen.isnan().all(2).all(0) | (train_end < (start.metadata.train_steps or 0)))
     model.make_unseen_typical()
     return model
 
 
-def _inherited(metadata: SeriesMetadata, start: Forecaster) -> SeriesMetadata:
+def _intermittent(seen: Tensor, expected: Tensor) -> list[list[bool]]:
+    """Which series are often zero when their seasonal mean is not. Their median would foretell next to nothing.
+
+    Zeros that the season explains, such as a solar panel's nights, do not count.
+    """
+    missed, volume = ((expected * x).sum(0) for x in (seen == 0, seen.isfinite()))
+    flags = (missed > INTERMITTENT * volume) & ~(seen < 0).any(0)
+    return flags.tolist() if flags.any() else []
+
+
+def _inherited(metadata: ForecastMetadata, start: Forecaster) -> ForecastMetadata:
     """The weights depend on the calendar and the scalers, so those stay for the nodes that ``start`` knows."""
     old = start.metadata
     require_same_inputs(old, metadata)
@@ -75,16 +92,12 @@ def _inherited(metadata: SeriesMetadata, start: Forecaster) -> SeriesMetadata:
     changes["day_first"] = old.day_first if metadata.day_first is None else metadata.day_first
     changes["unseen"] = [node for node in metadata.unseen if node not in known]
     changes["train_steps"] = max(metadata.train_steps or 0, old.train_steps or 0)
-    changes["seen_until"] = max(filter(None, (metadata.seen_until, old.seen_until)), key=as_time, default=0.0)
+    for key in ("seen_until", "trained_until"):
+        changes[key] = max(filter(None, (getattr(metadata, key), getattr(old, key))), key=as_time, default=0.0)
     return metadata.model_copy(update=changes)
 
 
-def as_time(time: Any) -> Any:
-    """A time of a series, or one that was saved as text, in a form that compares with the other."""
-    return pd.to_datetime(time, utc=True) if isinstance(time, str | pd.Timestamp) else time
-
-
-def _go_on_from(start: Forecaster, model: Forecaster, keeps_seasons: torch.Tensor) -> None:
+def _go_on_from(start: Forecaster, model: Forecaster, keeps_seasons: Tensor) -> None:
     """A node keeps its old seasonal means if the new training period is shorter, or has none of its readings."""
     try:
         copy_weights(start, model)

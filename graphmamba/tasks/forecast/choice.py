@@ -7,16 +7,16 @@ from data_pipelines.series.seasons import MIN_CYCLES, Season, find_seasons
 from data_pipelines.series.series import Series
 from graphmamba.errors import SettingError
 from graphmamba.tasks.forecast.boosting import BoostedForecaster
+from graphmamba.tasks.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.profile_model import HistoryForecaster, ProfileForecaster
 from graphmamba.tasks.forecast.settings import ForecastSettings
-from graphmamba.tasks.series.metadata import SeriesMetadata
 
 SHORT_CYCLES, LONG_CYCLES = 10, 16
 MIN_VARIATION = 1 / 3  # deviation over mean, from which a target that is never negative is read in logarithms
 
 
-def kind_of(metadata: SeriesMetadata, settings: ForecastSettings, model: Mapping[str, Any]) -> type[Forecaster]:
+def kind_of(metadata: ForecastMetadata, settings: ForecastSettings, model: Mapping[str, Any]) -> type[Forecaster]:
     if model["name"] == "lightgbm":
         return BoostedForecaster
     suits = model["name"] == "graphmamba" and settings.serving == "window" and metadata.past_targets
@@ -28,11 +28,11 @@ def kind_of(metadata: SeriesMetadata, settings: ForecastSettings, model: Mapping
     return ProfileForecaster if suits and settings.anchor in ("auto", "profiles") else Forecaster
 
 
-def new_forecaster(metadata: SeriesMetadata, settings: ForecastSettings, model: Mapping[str, Any]) -> Forecaster:
+def new_forecaster(metadata: ForecastMetadata, settings: ForecastSettings, model: Mapping[str, Any]) -> Forecaster:
     return kind_of(metadata, settings, model)(metadata, settings, model)
 
 
-def season_lengths(series: Series, metadata: SeriesMetadata, settings: ForecastSettings) -> list[int]:
+def season_lengths(series: Series, metadata: ForecastMetadata, settings: ForecastSettings) -> list[int]:
     """In steps, the shortest first. The references use them too, whatever the model is."""
     train_end = metadata.train_steps or 0
     if settings.seasons is None:
@@ -43,8 +43,8 @@ def season_lengths(series: Series, metadata: SeriesMetadata, settings: ForecastS
 
 
 def with_history(
-    metadata: SeriesMetadata, series: Series, settings: ForecastSettings, model: Mapping[str, Any]
-) -> SeriesMetadata:
+    metadata: ForecastMetadata, series: Series, settings: ForecastSettings, model: Mapping[str, Any]
+) -> ForecastMetadata:
     """``metadata`` with the seasons and the transforms, if this kind of forecaster has them."""
     if not issubclass(kind_of(metadata, settings, model), HistoryForecaster):
         return metadata

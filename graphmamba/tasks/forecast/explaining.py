@@ -21,7 +21,7 @@ from graphmamba.tasks.explanations import (
     write_explanation,
 )
 from graphmamba.tasks.forecast.model import Forecaster
-from graphmamba.tasks.forecast.serving import forecasts, windows_of
+from graphmamba.tasks.forecast.serving import bounded, outputs, windows_of
 from graphmamba.tasks.predictor import Request
 
 
@@ -45,13 +45,13 @@ def explained(model: Forecaster, series: Series, nodes: Sequence[object] | None,
         raise SettingError(f"An explanation follows the gradient to the readings, and model={name} has none.")
     chosen = places_of(series.nodes, nodes)
     if not model.carries_state:
-        series = series.since(max(len(series.times) - model.history - 1, 0))
+        series = series.since(max(len(series.times) - model.forecast_steps - 1, 0))
     readings = series.values.double().clone().requires_grad_()
     windows, last = windows_of(model, replace(series, values=readings)), torch.tensor([len(readings) - 1])
     network = model.network or torch.nn.Identity()
     with torch.enable_grad(), watched(network, len(series.nodes)) as (delta, attention):
-        ((output, _),) = forecasts(model, windows, last)
-        means = model.columns(output)[0, :, -1, :, :, 0].mean(1)  # [nodes, targets]
+        (found,) = outputs(model, windows, last)
+        means = model.point(bounded(model, windows, found))[0, :, -1].mean(1)  # [nodes, targets]
     layers, times = getattr(network, "num_layers", 0), series.times.rename("time")
     # A carried state reads the series in chunks, so each layer is there once for each chunk.
     sizes = [torch.cat([x[chosen].mean(2) for x in delta[layer::layers]], 1) for layer in range(layers * bool(delta))]

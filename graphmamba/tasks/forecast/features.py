@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from data_pipelines.series.cycles import MARGIN, Cycles, History
-from graphmamba.tasks.forecast.local_scale import LocalScale, Training, present, present_mean
+from graphmamba.tasks.forecast.local_scale import LocalScale, Training, excess, present, present_mean
 
 RECENT = 4  # steps
 CYCLE_CUES = 11
+WITNESSES = 3  # cycles, from which one stray reading cannot be their median
 UNLIKE_DAY = 0.05  # the weight of a weekend's cycle on a working day, and the reverse
 
 
@@ -24,6 +25,7 @@ class SeasonFeatures:
 
     Attributes:
         median: ``[batch, ahead, 1]``, of the cycles' readings at that step.
+        usual: ``[batch, ahead]``, the same, but with a peak that recurs at its full height.
         present: ``[batch, ahead, cycles]``, 1 where the cycle has that reading.
         values: ``[3, batch, ahead, cycles]``: that reading less the median, then the mean of the readings 1 step, and
             up to ``MARGIN`` steps, around it less the reading.
@@ -37,6 +39,7 @@ class SeasonFeatures:
     """
 
     median: Tensor
+    usual: Tensor
     present: Tensor
     values: Tensor
     gaps: list[Tensor]
@@ -133,6 +136,15 @@ def _compared(
         gaps += [x[:, :, 0].transpose(1, 2).nan_to_num(0) for x in (change, present_mean(change, 2))]
         step_cues += [x.abs() for x in gaps[-2:]]
     gaps, cycle_cues = ([x.nan_to_num(0) for x in each] for each in (gaps, cycle_cues))
+    there = present(reading)
+    usual = median[:, :, 0] + _recurring_excess(reading, there, median[:, :, 0])
     return SeasonFeatures(
-        median, present(reading), torch.stack(values).nan_to_num_(0), gaps, cycle_cues, step_cues, like, residual
+        median, usual, there, torch.stack(values).nan_to_num_(0), gaps, cycle_cues, step_cues, like, residual
     )
+
+
+def _recurring_excess(reading: Tensor, there: Tensor, median: Tensor) -> Tensor:
+    """What the bound took from the cycles' median, as far as the latest cycle still shows it: an old level does not."""
+    order = torch.arange(reading.shape[2], device=reading.device).view(-1, 1, 1)
+    latest = excess(reading.gather(2, (there * order).amax(2, keepdim=True).long())[:, :, 0].nan_to_num(0))
+    return excess(median).clamp(latest.clamp(max=0), latest.clamp(min=0)) * (there.sum(2) >= WITNESSES)

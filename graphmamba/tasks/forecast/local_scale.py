@@ -1,15 +1,18 @@
 """Frees readings of their unit and level, by each node's own recent past."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 import torch
 from torch import Tensor
 
+from data_pipelines.influence import softly_bounded
+
 OFFSET = 0.3  # of a node's level, added before the logarithm so that the noise of small counts does not dominate
 TYPICAL_LOG_SPREAD = 0.5
-BOUND = 12  # spreads
-MAX_LOG = 6  # a forecast is at most 400 times the level
+BOUND = 12  # spreads, beyond which a reading counts only by its logarithm
+MAX_LOG = 10  # a forecast is at most 22,000 times the level
 
 
 def present(x: Tensor) -> Tensor:
@@ -42,6 +45,8 @@ class Training:
 class LocalScale:
     """``z = (g((x − origin) / unit) − centre) / spread``, where ``g`` is a logarithm or does nothing.
 
+    Below zero, the logarithm goes on as a straight line.
+
     Each part is ``[batch, nodes, targets]``, and is taken from a sample of that node's readings before the forecast.
     So the network sees the same numbers whatever the unit is, and after the level has changed.
 
@@ -58,10 +63,11 @@ class LocalScale:
 
     @classmethod
     def of(cls, sample: Tensor, training: Training) -> Self:
-        """``sample`` is ``[batch, ·, nodes, targets]``. A node without readings is taken as training saw it."""
-        logged = training.multiplicative & ~(sample < 0).any(1)  # summer's temperatures only look like counts
-        sample = _trimmed(sample.detach().double())  # an explanation holds the scale fixed
+        """``sample`` is ``[batch, ·, nodes, targets]``, the latest first. A node without readings is as in training."""
         mean, deviation = training.mean.double(), training.deviation.double()
+        reach = (BOUND * deviation).where(training.seen, torch.inf)
+        sample = _trimmed(sample.detach().double(), reach)  # an explanation holds the scale fixed
+        logged = training.multiplicative & ~(sample < 0).any(1)  # summer's temperatures only look like counts
         level = present_mean(sample, 1)[:, 0]
         variance = present_mean((sample - level[:, None]).square(), 1)[:, 0].nan_to_num(0)
         level = level.where(level.isfinite(), mean)
@@ -87,32 +93,50 @@ class LocalScale:
         )
 
     def scaled(self, x: Tensor) -> Tensor:
-        """``z``, bounded, of readings ``[batch, ..., nodes, targets]``."""
+        """``z``, softly bounded, of readings ``[batch, ..., nodes, targets]``."""
         origin, unit, centre, spread, logged = self._like(x)
-        if x.is_cpu and logged.all():  # a GPU would have to be waited for
-            z = x.float().clamp(min=0).mul_(unit.reciprocal().float()).add_(OFFSET).log_()
+        # The usual cases take fewer passes, but a GPU would have to be waited for to tell them.
+        if x.is_cpu and logged.all() and (z := x.float()).nan_to_num(0).amin() >= 0:
+            z = (z * unit.reciprocal().float()).add_(OFFSET).log_()
         else:
             z = (x - origin).div_(unit).float()
-            z = (z.clamp(min=0) + OFFSET).log().where(logged, z) if not x.is_cpu or logged.any() else z
-        return z.sub_(centre).mul_(spread.reciprocal()).clamp_(-BOUND, BOUND)
+            if not x.is_cpu or logged.any():
+                z = ((z.clamp(min=0) + OFFSET).log() + z.clamp(max=0) / OFFSET).where(logged, z)
+        z = (z - centre).mul_(spread.reciprocal())
+        if x.is_cpu and z.detach().nan_to_num(0).abs_().amax() <= BOUND:
+            return z
+        return softly_bounded(z.clamp(-1e30, 1e30), -BOUND, BOUND)
 
     def restored(self, z: Tensor) -> tuple[Tensor, Tensor]:
-        """The readings that have this ``z``, in float64, and how much they grow with it."""
+        """The readings that have this ``z`` before it is bounded, in float64, and how much they grow with it."""
         origin, unit, centre, spread, logged = self._like(z)
         inner = z * spread + centre
-        grown = inner.clamp(max=MAX_LOG).exp()
+        grown = inner.clamp(math.log(OFFSET), MAX_LOG).exp()
         slope = grown.where(logged, 1).detach() * spread * unit
-        return (grown - OFFSET).where(logged, inner) * unit + origin, slope
+        below = (inner - math.log(OFFSET)).clamp(max=0) * OFFSET
+        return (grown - OFFSET + below).where(logged, inner) * unit + origin, slope
 
     def _like(self, x: Tensor) -> list[Tensor]:
         shape = len(x), *[1] * (x.dim() - 3), *x.shape[-2:]
         return [part.view(shape) for part in (self.origin, self.unit, self.centre, self.spread, self.logged)]
 
 
-def _trimmed(sample: Tensor) -> Tensor:
-    """With the highest and the lowest reading moved to the next ones, so that one wild reading sets no scale."""
+def excess(z: Tensor) -> Tensor:
+    """What the bound of ``LocalScale.scaled`` has taken from ``z``."""
+    beyond = z - z.clamp(-BOUND, BOUND)
+    return beyond.sinh() - beyond
+
+
+def _trimmed(sample: Tensor, reach: Tensor) -> Tensor:
+    """Keeps stray readings from setting the scale. They still reach the network, on the scale of the others.
+
+    The highest and the lowest count as the next ones, and none as further than ``reach`` from the median. Only a level
+    on which two of the latest three readings agree may lie anywhere.
+    """
     high, low = (sign * _second_highest((sign * sample).nan_to_num(-torch.inf)) for sign in (1, -1))
-    return sample.clamp(low, high).where(low <= high, sample)
+    median, now = (x.nanmedian(1, keepdim=True).values for x in (sample, sample[:, :3]))
+    trimmed = sample.clamp(low, high).where(low <= high, sample)
+    return trimmed.clamp((median - reach).fmin(now), (median + reach).fmax(now))
 
 
 def _second_highest(x: Tensor) -> Tensor:

@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from data_pipelines.influence import softly_bounded
 from data_pipelines.series.cycles import CycleReader
-from data_pipelines.series.statistics import standardised
+from data_pipelines.series.statistics import CLIP, standardised
 from data_pipelines.series.windows import Batch
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.dyngesn import DynGESN
@@ -22,11 +23,13 @@ from graphmamba.models.ridge import Ridge
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.graph import Graph
 from graphmamba.nn.mamba import State
+from graphmamba.tasks.forecast import intervals
 from graphmamba.tasks.forecast.anchors import SeasonalMean, lags, last_value
 from graphmamba.tasks.forecast.bounds import Bounds
 from graphmamba.tasks.forecast.known_effect import RANK, KnownEffect
+from graphmamba.tasks.forecast.metadata import ForecastMetadata
+from graphmamba.tasks.forecast.rules import RULES
 from graphmamba.tasks.forecast.settings import ForecastSettings
-from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.series.quantiles import Quantiles
 
 ANCHORS = ("last_value", "seasonal", "ridge")
@@ -61,8 +64,9 @@ class Forecaster(nn.Module):
     static: Tensor
     trained: Tensor
     known_scaler: Tensor
+    intermittent: Tensor
 
-    def __init__(self, metadata: SeriesMetadata, settings: ForecastSettings, model: Mapping[str, Any]) -> None:
+    def __init__(self, metadata: ForecastMetadata, settings: ForecastSettings, model: Mapping[str, Any]) -> None:
         super().__init__()
         self.metadata, self.settings, self.options = metadata, settings, model
         self.steps = settings.steps or metadata.lookback
@@ -83,6 +87,8 @@ class Forecaster(nn.Module):
             torch.tensor([metadata.known_mean, metadata.known_deviation], dtype=torch.float64),
             persistent=False,
         )
+        flags = torch.tensor(metadata.intermittent, dtype=torch.bool).view(-1, targets)
+        self.register_buffer("intermittent", F.pad(flags, (0, 0, 0, nodes - len(flags))), persistent=False)
         self.quantiles = Quantiles(settings.quantiles, metadata.horizon, targets) if settings.quantiles else None
         self.bounds = Bounds(metadata, settings)
         self._graphs: dict[tuple[int, torch.device], Graph] = {}
@@ -104,12 +110,12 @@ class Forecaster(nn.Module):
         calendar += (1 + metadata.horizon) * len(metadata.known)
         outputs = metadata.horizon * targets
         self.anchor = model["name"] if model["name"] in ANCHORS else settings.anchor
-        self.anchor = "last_value" if self.anchor == "auto" else self.anchor
+        self.anchor = "last_value" if self.anchor == "auto" or model["name"] in RULES else self.anchor
         if self.anchor == "ridge":
             if outputs * (metadata.lookback * variables + calendar) ** 2 > MAX_RIDGE_NUMBERS:
                 raise SettingError("Ridge regression would need over 1 GiB. Lower dataset.lookback or dataset.horizon.")
             self.ridge = Ridge(metadata.lookback * variables + calendar, outputs)
-        if model["name"] in ANCHORS:
+        if model["name"] in (*ANCHORS, *RULES):
             return
 
         embeddings = self._build_embeddings()
@@ -143,7 +149,7 @@ class Forecaster(nn.Module):
             model,
             NETWORKS,
             "do task=forecast",
-            (*ANCHORS, "lightgbm"),
+            (*ANCHORS, *RULES, "lightgbm"),
             causal=True,
             in_channels=channels,
             out_channels=outputs,
@@ -163,9 +169,32 @@ class Forecaster(nn.Module):
             raise SettingError("task.serving=state needs GraphMamba with model.history=time.")
 
     @property
-    def history(self) -> int:
-        """How many of the latest steps a forecast can read from."""
+    def input_steps(self) -> int:
+        """How many of the latest steps the network can read from."""
         return max(self.metadata.lookback, 0 if self.reader is None else self.reader.steps)
+
+    @property
+    def forecast_steps(self) -> int:
+        """The same for a forecast, which may be blended with a rule."""
+        return max([self.input_steps, *(blend.rule.steps for blend in self.metadata.blends if blend.rule)])
+
+    @property
+    def adapts(self) -> bool:
+        """Whether its intervals follow the recent errors. Targets that it may not read show none."""
+        return self.quantiles is not None and self.settings.adaptation > 0 and self.metadata.past_targets
+
+    @property
+    def history(self) -> int:
+        """How many of the latest steps a forecast and its interval can depend on."""
+        return self.forecast_steps + int(intervals.lags(self.metadata.horizon)[0]) * self.adapts
+
+    @property
+    def loss(self) -> str:
+        """The error that is made small for most of the series: ``mae`` or ``mse``."""
+        if self.settings.loss != "auto":
+            return self.settings.loss
+        flags = [flag for node in self.metadata.intermittent for flag in node]
+        return "mse" if 2 * sum(flags) > len(flags) else "mae"
 
     @property
     def batch_size(self) -> int:
@@ -199,7 +228,7 @@ class Forecaster(nn.Module):
             if self.known_effect is not None:
                 anchor = anchor + self.known_effect(weights, self._ahead(batch))
         forecast = self._to_units(anchor)
-        forecast = self._bounded(forecast if shift is None else forecast * stretch + shift, batch)
+        forecast = forecast if shift is None else forecast * stretch + shift
         if self.quantiles is None:
             return forecast, state or {}
         if scales is None or not scales.shape[3]:
@@ -208,10 +237,21 @@ class Forecaster(nn.Module):
         down, up = (F.softplus(scales) + MIN_SCALE).unflatten(3, (2, *anchor.shape[3:])).unbind(3)
         return torch.cat([forecast, down * unit, up * unit], 4), state or {}
 
-    def _bounded(self, forecast: Tensor, batch: Batch) -> Tensor:
-        if batch.fold is not None:  # in training, a forecast beyond a bound must keep its gradient
-            return forecast
-        return self.bounds(forecast, last_value(batch.values, forecast.shape[2], self.metadata.lookback, forecast))
+    def softened(self, errors: Tensor) -> Tensor:
+        """Errors ``[batch, nodes, outputs, horizon, targets]`` in ``unit``, so bounded that no few decide a loss."""
+        unit = self.unit
+        limit = (CLIP * self._scaler()[1] / unit).clamp(min=CLIP)
+        return softly_bounded(errors / unit, -limit, limit, limit) if self.settings.robust else errors / unit
+
+    def losses(self, forecast: Tensor, targets: Tensor) -> Tensor:
+        """Of each forecast; 0 where its target is missing."""
+        errors = self.softened((forecast - targets).where(~targets.isnan(), 0))
+        if self.settings.loss == "mse":
+            return errors.square()
+        if not self.metadata.intermittent:
+            return errors.abs()
+        # Over the series' own deviation, a squared error pulls about as hard as an absolute one.
+        return (errors.square() * self.unit / self._scaler()[1]).where(self.intermittent[:, None, None], errors.abs())
 
     def point(self, output: Tensor) -> Tensor:
         """The forecasts among what ``forward`` gives."""
@@ -221,13 +261,19 @@ class Forecaster(nn.Module):
     def column_names(self) -> list[str]:
         return ["forecast", *(self.quantiles.names if self.quantiles else ())]
 
-    def columns(self, output: Tensor) -> Tensor:
-        """What ``forward`` gives as ``[..., horizon, targets, 1 + quantiles]``."""
-        point = self.point(output)
+    def columns(self, output: Tensor, signed: Tensor, stretch: Tensor | None = None) -> Tensor:
+        """What ``forward`` gives as ``[..., horizon, targets, 1 + quantiles]``.
+
+        ``signed`` is that of ``Bounds``, and ``stretch`` that of ``Quantiles``.
+        """
+        point = self.bounds(self.point(output), signed)
         if self.quantiles is None:
             return point[..., None]
-        quantiles = self.bounds(self.quantiles(output).movedim(-1, 0), point).movedim(0, -1)
-        return torch.cat([self.quantiles.centred(point, quantiles)[..., None], quantiles], -1)
+        output = torch.cat([point, output[..., point.shape[-1] :]], -1)
+        quantiles = self.bounds(self.quantiles(output, stretch).movedim(-1, 0), signed).movedim(0, -1)
+        # The mean of an item that seldom sells may well lie above most of its sales.
+        point = point.where(self.intermittent[:, None, None], self.quantiles.centred(point, quantiles))
+        return torch.cat([point[..., None], quantiles], -1)
 
     @torch.no_grad()
     def make_unseen_typical(self) -> None:

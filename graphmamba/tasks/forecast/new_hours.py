@@ -18,7 +18,12 @@ def with_period(old: Forecaster, period: str | float) -> Forecaster:
     # Where the days now differ in their hours, only the same day of earlier weeks is in phase.
     lengths = {steps: now.get(name, now["week"]) for name, steps in calendar_seasons(metadata.clock).items()}
     seasons = tuple(replace(season, steps=lengths.get(season.steps, season.steps)) for season in metadata.seasons)
+    blends = tuple(
+        x.model_copy(update={"rule": x.rule and replace(x.rule, season=lengths.get(x.rule.season, x.rule.season))})
+        for x in metadata.blends
+    )
+    metadata = metadata.model_copy(update={"clock": clock, "seasons": seasons, "blends": blends})
     with torch.random.fork_rng(devices=[]):
-        new = type(old)(metadata.model_copy(update={"clock": clock, "seasons": seasons}), old.settings, old.options)
+        new = type(old)(metadata, old.settings, old.options)
     new.load_state_dict(old.state_dict())
     return new.eval().to(old.mean.device)

@@ -28,8 +28,8 @@ from graphmamba.tasks.forecast.stream import Stream
 from graphmamba.tasks.forecast.tables import (
     check_known,
     forecast_table,
+    warn_of_doubts,
     with_new_nodes,
-    without_faults,
 )
 from graphmamba.tasks.predictor import Predictor, Request
 from graphmamba.tasks.series.matching import aligned, read_for
@@ -184,7 +184,7 @@ class ForecastPredictor(Predictor):
         metadata, steps = model.metadata, len(series.times)
         if steps < metadata.lookback:
             raise DataError(f"{name} spans {steps} steps, but the model reads {metadata.lookback}. Add earlier rows.")
-        if model.metadata.seasons and 2 * steps < min(model.history, metadata.train_steps or 0):
+        if model.metadata.seasons and 2 * steps < min(model.input_steps, metadata.train_steps or 0):
             warnings.warn(
                 f"{name} spans {steps:,} steps. The model can use {model.history:,}, and is more accurate with them.",
                 stacklevel=3,
@@ -198,7 +198,7 @@ class ForecastPredictor(Predictor):
         if unseen := self.model.metadata.unseen:
             warnings.warn(f"{listed(unseen)}: no readings in training, so forecast as typical nodes.", stacklevel=3)
         check_known(series, model, reporting)
-        series = without_faults(series, model, 0 if model.carries_state else steps - metadata.lookback)
+        warn_of_doubts(series, model, 0 if model.carries_state else steps - metadata.lookback)
         return model, series, forecast_after(model, series)
 
 

@@ -17,6 +17,7 @@ from graphmamba.tasks.forecast.model import MIN_SCALE, Forecaster
 from graphmamba.tasks.forecast.profiles import ProfileHead
 
 ERROR_UNIT = 0.25  # spreads
+SMALL_BLOCK = {"d_state": 4, "zero_init": False, "rotate": False, "shared_decay": False, "running_mean": False}
 
 
 class HistoryForecaster(Forecaster):
@@ -70,10 +71,10 @@ class HistoryForecaster(Forecaster):
         """Between uneven steps, the times of the horizon are not known."""
         return self.settings.calendar and self.metadata.clock.even
 
-    def _output(self, batch: Batch, features: Features, z: Tensor, scales: Tensor) -> Tensor:
+    def _output(self, features: Features, z: Tensor, scales: Tensor) -> Tensor:
         """From ``[batch, ahead, nodes, targets]`` to what ``forward`` gives."""
         forecast, slope = features.scale.restored(z)
-        forecast = self._bounded(forecast.transpose(1, 2)[:, :, None], batch)
+        forecast = forecast.transpose(1, 2)[:, :, None]
         if self.quantiles is None:
             return forecast
         reaches = (F.softplus(scales) + MIN_SCALE) * ERROR_UNIT * slope
@@ -96,8 +97,11 @@ class ProfileForecaster(HistoryForecaster):
         channels += metadata.clock.channels * settings.calendar + known + metadata.static_channels + embeddings
         self._build_network(model, channels, width * targets, embeddings)
         timed = metadata.clock.channels * self._dated_ahead + known
-        cycles = [season.cycles for season in metadata.seasons]
-        self.head = ProfileHead(width, cycles, metadata.horizon, timed, known, model)
+        blocks = [
+            model if settings.season_blocks == "model" else {**model, **SMALL_BLOCK, "memory": (1, 2 * season.cycles)}
+            for season in metadata.seasons
+        ]
+        self.head = ProfileHead(width, blocks, metadata.horizon, timed, known)
 
     def forward(self, batch: Batch, state: State | None = None) -> tuple[Tensor, State]:
         assert self.network is not None and batch.history is not None
@@ -107,4 +111,4 @@ class ProfileForecaster(HistoryForecaster):
         inputs = self._inputs(batch, [part.expand(size, nodes, self.steps, -1) for part in parts])
         stack = self.network.run(inputs, last_only=True)[0].view(size, nodes, self.metadata.num_targets, -1)
         z, scales = self.head(features, batch.history.ahead, stack, *self._timed(batch))
-        return self._output(batch, features, z, scales), {}
+        return self._output(features, z, scales), {}

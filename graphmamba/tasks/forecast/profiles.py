@@ -1,6 +1,6 @@
 """The network that forecasts from seasonal profiles, which it learns to follow."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,7 +15,6 @@ from graphmamba.ops.packing import Packing
 from graphmamba.tasks.forecast.features import CYCLE_CUES, Features, SeasonFeatures, gap_count, step_cue_count
 
 PROFILES = 4  # of each season, from slow to fast
-SEASON_STATES = 4
 ADJUSTMENT_GAIN = 3  # lets the few weights that start at zero keep up with the rest
 
 
@@ -38,12 +37,12 @@ class SeasonScan(nn.Module):
     above each cycle. One scan serves all steps ahead; a linear term then adjusts the step sizes for each of them.
     """
 
-    def __init__(self, channels: int, cues: int, known: int, cycles: int, options: Mapping[str, Any]) -> None:
+    def __init__(self, channels: int, cues: int, known: int, options: Mapping[str, Any]) -> None:
         super().__init__()
         backend = options["backend"]
-        settings = UpdateSettings(
-            channels, SEASON_STATES, options["d_conv"], options["expand"], False, backend, memory=(1, 2 * cycles)
-        )
+        block = {key: options.get(key) for key in ("d_state", "d_conv", "expand", "memory")}
+        block |= {key: bool(options.get(key)) for key in ("zero_init", "rotate", "shared_decay", "running_mean")}
+        settings = UpdateSettings(channels, backend=backend, **block)
         self.encoder = nn.Linear(CYCLE_CUES, channels)
         self.layer = Layer(
             channels,
@@ -93,27 +92,26 @@ class ProfileHead(nn.Module):
 
     Args:
         channels: The MLP's width, which is that of the stack's output for each target.
-        cycles: How many cycles each season has.
+        blocks: For each season, the ``model`` section that its update is built from.
         horizon: Steps of a forecast.
         timed: Channels that describe a step ahead: its calendar, and its known values.
         known: How many of those are known values.
-        options: The ``model`` section of the config.
     """
 
     def __init__(
-        self, channels: int, cycles: list[int], horizon: int, timed: int, known: int, options: Mapping[str, Any]
+        self, channels: int, blocks: Sequence[Mapping[str, Any]], horizon: int, timed: int, known: int
     ) -> None:
         super().__init__()
-        narrow, self._gaps = max(channels // 4, 2), [gap_count(place) for place in range(len(cycles))]
+        narrow, self._gaps = max(channels // 4, 2), [gap_count(place) for place in range(len(blocks))]
         self.seasons = nn.ModuleList(
-            SeasonScan(narrow, step_cue_count(place), known, count, options) for place, count in enumerate(cycles)
+            SeasonScan(narrow, step_cue_count(place), known, block) for place, block in enumerate(blocks)
         )
         self.step_embedding = nn.Parameter(0.1 * torch.randn(horizon, channels))
         described = 2 + timed + sum(3 + PROFILES * (3 + gaps + known) for gaps in self._gaps)
         self.encoder = nn.Linear(described, channels)
-        self.memories = nn.ModuleList(nn.Linear(narrow, channels, bias=False) for _ in cycles)
+        self.memories = nn.ModuleList(nn.Linear(narrow, channels, bias=False) for _ in blocks)
         self.hidden = nn.Linear(channels, channels)
-        self._widths = [2 + PROFILES * len(cycles), 1, 2, *self._gaps]
+        self._widths = [2 + PROFILES * len(blocks), 1, 2, *self._gaps]
         self.output = nn.Linear(channels, sum(self._widths))
         with torch.no_grad():
             self.output.weight.mul_(0.1)
@@ -143,7 +141,7 @@ class ProfileHead(nn.Module):
             scatter = season.values[0].abs().sum(2) / count.clamp(min=1)
             described += [squashed(median - last), squashed(scatter), count / season.present.shape[2]]
             blocks.append(squashed(means).flatten(0, 1))
-            candidates.append(median + means[0])
+            candidates.append(season.usual + means[0])
             gaps.append(means[3 : 3 + self._gaps[index]])
         inputs = torch.cat([torch.stack([x.expand(shape) for x in described]), *blocks])
         h = h[:, None] + self.step_embedding[ahead][:, :, None, None]

@@ -1,109 +1,60 @@
-"""Seasonal rules that a model must beat to be worth its cost."""
+"""The simple rules that a run is compared with."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
+from functools import cached_property
 
-import torch
 from torch import Tensor
 
-from data_pipelines.series.clock import Clock
 from data_pipelines.series.seasons import calendar_seasons
-from data_pipelines.series.series import Series
-
-CYCLES = 8
-BLOCK = 1 << 22  # readings at a time
-NAMES = {"day": "yesterday", "week": "last_week", "year": "last_year"}
-
-
-@dataclass(frozen=True)
-class Rule:
-    """The median of the last ``cycles`` readings that lie whole ``season``s back, moved towards the latest readings.
-
-    The move is ``strength`` times the gap between the last ``window`` readings and their own medians: as a power of
-    their ratio, or for readings with a sign as a share of their difference. With one cycle the rule repeats the
-    latest such reading that is present.
-    """
-
-    season: int
-    cycles: int = 1
-    window: int = 1
-    strength: float = 0.0
-
-    def __str__(self) -> str:
-        moved = f", moved by {self.strength:.0%} of the gap over the last {self.window} step{'s' * (self.window > 1)}"
-        return f"the median of {self.cycles} cycles of {self.season} steps{moved if self.strength else ''}"
+from data_pipelines.series.windows import Windows
+from graphmamba.errors import SettingError
+from graphmamba.tasks.forecast.metadata import Blend
+from graphmamba.tasks.forecast.model import Forecaster
+from graphmamba.tasks.forecast.rules import BLOCK, NAMES, Rule, candidate_rules, repeating_rules
+from graphmamba.tasks.forecast.serving import by_rules
 
 
-def repeating_rules(seasons: Sequence[int], clock: Clock) -> dict[str, Rule]:
-    """The same time yesterday and last week, by the names under which they are printed."""
-    names = {steps: NAMES[name] for name, steps in calendar_seasons(clock).items()}
-    return {names.get(steps, f"{steps}_steps_ago"): Rule(steps) for steps in seasons}
+class References:
+    """``inputs`` is what the rules read. ``sample`` has the origins and the actual values that pick the best one."""
 
+    def __init__(
+        self, model: Forecaster, inputs: Windows, seasons: Sequence[int], sample: tuple[Tensor, Windows]
+    ) -> None:
+        self._model, self._sample = model, sample
+        self._inputs = Windows(inputs.series, model.metadata.clock, inputs.lookback, inputs.horizon)
+        self._seasons = seasons if inputs.series.past_targets else []
 
-def candidate_rules(seasons: Sequence[int]) -> list[Rule]:
-    moves = [(1, 0.0), *product({1, 4, *seasons[:1]}, (0.5, 1.0))]
-    return [Rule(season, CYCLES, *move) for season in seasons for move in sorted(moves)]
+    @cached_property
+    def rules(self) -> dict[str, Rule]:
+        """By their printed names. ``last_value`` and ``seasonal`` come beside them."""
+        model, series, losses = self._model, self._inputs.series, dict[str, float]()
+        seen = series.values[: model.metadata.train_steps, :, : series.num_targets]
+        signed = tuple((seen < 0).any(0).any(0).nonzero()[:, 0].tolist())
+        candidates = {str(rule): rule for rule in candidate_rules(self._seasons, signed)}
+        for found, targets in self.forecasts(*self._sample, candidates) if candidates else ():
+            for name in candidates:
+                losses[name] = losses.get(name, 0) + float(model.losses(found[name], targets).sum())
+        best = {"seasonal_rule": candidates[min(losses, key=losses.__getitem__)]} if losses else {}
+        return repeating_rules(self._seasons, model.metadata.clock) | best
 
+    def forecasts(
+        self, origins: Tensor, actual: Windows, rules: dict[str, Rule]
+    ) -> Iterator[tuple[dict[str, Tensor], Tensor]]:
+        """Those of ``rules``, ``last_value`` and ``seasonal``, with the actual values; some origins at a time."""
+        series = self._inputs.series
+        each = self._inputs.horizon * math.prod(series.values.shape[1:])
+        for some in origins.split(max(BLOCK // each, 1)):
+            batch, targets = (x.batch(some, 1).to(self._model.mean.device) for x in (self._inputs, actual))
+            yield by_rules(self._model, series, batch, some[:, None], rules), targets.targets
 
-def rule_forecasts(
-    series: Series, rules: Sequence[Rule], origins: Tensor, horizon: int, signed: Tensor
-) -> Iterator[tuple[Tensor, list[Tensor]]]:
-    """Some of the rising ``origins`` at a time, with each rule's forecasts ``[origins, horizon, nodes, targets]``.
-
-    A forecast is NaN where the rule has no reading to go by. ``signed`` ``[targets]`` marks those that can be negative.
-    """
-    values = series.values[..., : series.num_targets]
-    for some in origins.split(max(BLOCK // (horizon * values[0].numel()), 1)):
-        forecasts, longest = [], max((rule.window for rule in rules), default=1)
-        behind, profiles = some[:, None] + torch.arange(1 - longest, 1), {}
-        for rule in rules:
-            if (key := (rule.season, rule.cycles)) not in profiles:
-                # Steps beyond one season repeat the first season's.
-                ahead = some[:, None] + 1 + torch.arange(horizon) % rule.season
-                rows, places = torch.cat([behind, ahead], 1).unique(return_inverse=True)
-                profiles[key] = (
-                    torch.cat([_profile(values, x, rule) for x in rows.split(_rows_at_once(values))]),
-                    places,
-                )
-            profile, places = profiles[key]
-            forecast = profile[places[:, longest:]]
-            if rule.strength:
-                window = slice(longest - rule.window, longest)
-                forecast = _moved(forecast, _at(values, behind[:, window]), profile[places[:, window]], rule, signed)
-            forecasts.append(forecast)
-        yield some, forecasts
-
-
-def _rows_at_once(values: Tensor) -> int:
-    return max(BLOCK // (CYCLES * values[0].numel()), 1)
-
-
-def _at(values: Tensor, rows: Tensor) -> Tensor:
-    return values[rows.clamp(min=0)].masked_fill_((rows < 0)[..., None, None], torch.nan)
-
-
-def _profile(values: Tensor, rows: Tensor, rule: Rule) -> Tensor:
-    earlier = _at(values, rows[:, None] - rule.season * torch.arange(1, CYCLES + 1))
-    if rule.cycles == 1:
-        return earlier.gather(1, earlier.isfinite().byte().argmax(1, keepdim=True))[:, 0]
-    return earlier[:, : rule.cycles].nanquantile(0.5, 1)
-
-
-def _moved(forecast: Tensor, latest: Tensor, usual: Tensor, rule: Rule, signed: Tensor) -> Tensor:
-    both = (latest + usual).isfinite()
-    now, then = (x.where(both, torch.nan).nanmean(1, keepdim=True).nan_to_num(0) for x in (latest, usual))
-    # The small addition keeps the ratio of two quiet hours near 1.
-    small = 0.05 * forecast.nanmean(1, keepdim=True)
-    ratio = ((now + small) / (then + small)).nan_to_num(1, 1, 1).clamp(min=0)
-    return torch.where(signed, forecast + rule.strength * (now - then), forecast * ratio**rule.strength)
-
-
-def naive_errors(series: Series, train_end: int, season: int) -> Tensor:
-    """``[nodes, targets]``: the training MAE of repeating the reading one season back, which is MASE's unit."""
-    values = series.values[:train_end, :, : series.num_targets]
-    total = count = torch.zeros(values.shape[1:], dtype=torch.float64)
-    for now, then in zip(*(x.split(_rows_at_once(values)) for x in (values[season:], values[:-season])), strict=True):
-        errors = (now - then).abs()
-        total, count = total + errors.nansum(0), count + errors.isfinite().sum(0)
-    return (total / count).where(total > 0, torch.nan)
+    def alone(self, name: str) -> Blend:
+        """What serves ``model=<name>``."""
+        rules = {NAMES[season]: Rule(steps) for season, steps in calendar_seasons(self._model.metadata.clock).items()}
+        rules |= ({"last_season": Rule(self._seasons[0])} if self._seasons else {}) | self.rules
+        if name not in rules or not self._inputs.series.past_targets:
+            raise SettingError(
+                f"model={name} repeats a season that this series does not have. Use model=last_value, or name a "
+                "season, as in model=last_season task.seasons=[24]."
+            )
+        return Blend(name=name, rule=rules[name], share=1.0)

@@ -1,6 +1,7 @@
 """Draws the forecasts that a step of training learns from."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.series.series import Series
@@ -21,6 +22,7 @@ class Sampler:
         blocks = (x.split(max(BLOCK // values[0].numel(), 1)) for x in (values[1:], values[:-1]))
         moves = torch.cat([((now - then) / unit).abs().nansum((1, 2)) for now, then in zip(*blocks, strict=True)])
         moves = EVEN_SHARE + (1 - EVEN_SHARE) * (moves / moves.mean()).nan_to_num(1)
+        moves = F.pad(moves, (0, horizon - 1))  # the last horizons of a short series reach beyond its training
         self._origins, self._moves = origins, moves.unfold(0, horizon, 1)  # [origin, step ahead]
         self._chances = self._moves.mean(1)[origins]
 
@@ -31,7 +33,7 @@ class Sampler:
         if steps >= moves.shape[1]:
             return origins, torch.arange(moves.shape[1]).expand_as(moves), (mean / moves.mean(1))[:, None]
         ahead = _spread(moves, steps)
-        return origins, ahead, mean / moves.gather(1, ahead)
+        return origins, ahead, mean / moves.gather(1, ahead).clamp(min=EVEN_SHARE)
 
 
 def _spread(chances: Tensor, count: int) -> Tensor:

@@ -2,15 +2,28 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.series.edges import no_edges
 from data_pipelines.series.series import Series
 from data_pipelines.series.windows import Batch, Windows
 from graphmamba.nn.mamba import State
+from graphmamba.tasks.forecast import intervals
+from graphmamba.tasks.forecast.metadata import as_time
 from graphmamba.tasks.forecast.model import Forecaster
+from graphmamba.tasks.forecast.rules import Rule, rule_forecasts
+
+
+class Outputs(NamedTuple):
+    """What ``Forecaster.forward`` gives for a batch, whose ``origins`` are ``[batch, outputs]``."""
+
+    output: Tensor
+    batch: Batch
+    origins: Tensor
 
 
 def windows_of(model: Forecaster, series: Series) -> Windows:
@@ -20,7 +33,7 @@ def windows_of(model: Forecaster, series: Series) -> Windows:
     return Windows(series, metadata.clock, metadata.lookback, metadata.horizon, model.reader)
 
 
-def forecasts(
+def outputs(
     model: Forecaster,
     windows: Windows,
     origins: Tensor,
@@ -30,8 +43,9 @@ def forecasts(
     state: State | None = None,
     start: int = 0,
     ahead: int | None = None,
-) -> Iterator[tuple[Tensor, Batch]]:
-    """The forecasts from rising ``origins``, batch by batch. A model that carries its state reads every step.
+    afresh: bool = False,
+) -> Iterator[Outputs]:
+    """The model's outputs from rising ``origins``, batch by batch. A model that carries its state reads every step.
 
     Args:
         model: The forecaster.
@@ -43,6 +57,7 @@ def forecasts(
         state: The state before step ``start``. It is updated in place.
         start: The first step that a carried state has not read.
         ahead: For a model that reads by season, only so many steps of each horizon, spaced from a varying start.
+        afresh: Carries no state, so that each forecast reads one look-back.
     """
 
     def cut(ends: Tensor, steps: int, outputs: int) -> Batch:
@@ -50,13 +65,14 @@ def forecasts(
         if ahead is not None:
             chosen = (ends[:, None] + torch.arange(ahead) * windows.horizon // ahead) % windows.horizon
         batch = windows.batch(ends, steps, outputs, chosen=chosen)
-        batch = batch if actual is None else replace(batch, targets=actual.batch(ends, 1, outputs).targets)
+        if actual is not None:
+            batch = replace(batch, targets=actual.batch(ends, 1, outputs, chosen=chosen).targets)
         return batch.to(model.mean.device)
 
-    if not model.carries_state:
+    if afresh or not model.carries_state:
         for some in origins.split(model.batch_size)[share]:
             batch = cut(some, model.steps, 1)
-            yield model(batch)[0], batch
+            yield _blended(model, windows.series, Outputs(model(batch)[0], batch, some[:, None]))
         return
     first, length, state = int(origins[0]), model.steps * model.batch_size, {} if state is None else state
     for begin in range(max(first + 1 - windows.lookback, 0) if brief else start, first, length):
@@ -68,12 +84,101 @@ def forecasts(
         forecast, after = model(batch, state)
         state |= after
         if index in range(len(chunks))[share]:
-            yield forecast, batch
+            yield _blended(model, windows.series, Outputs(forecast, batch, chunk[None]))
+
+
+def by_rules(
+    model: Forecaster, series: Series, batch: Batch, origins: Tensor, rules: dict[str, Rule]
+) -> dict[str, Tensor]:
+    """The forecasts of ``rules`` and of the model's own references. One without a reading takes the last value."""
+    found = model.references(batch)
+    blocks = rule_forecasts(series, list(rules.values()), origins.flatten(), model.metadata.horizon)
+    for name, parts in zip(rules, zip(*blocks, strict=True), strict=True):
+        forecast = _by_node(torch.cat(parts).transpose(1, 2), origins).to(model.mean.device)
+        found[name] = forecast.where(forecast.isfinite(), found["last_value"])
+    return found
+
+
+def _blended(model: Forecaster, series: Series, found: Outputs) -> Outputs:
+    if not (blends := model.metadata.blends):
+        return found
+    point = own = model.point(found.output)
+    simple = by_rules(model, series, found.batch, found.origins, {x.name: x.rule for x in blends if x.rule})
+    for blend in blends:
+        difference = simple[blend.name] - own
+        if blend.reach is not None:
+            reach = F.pad(own.new_tensor(blend.reach), (0, 0, 0, own.shape[1] - len(blend.reach)))[:, None, None]
+            difference = difference.clamp(-reach, reach)
+        point = point + blend.share * difference
+    return found._replace(output=torch.cat([point, found.output[..., point.shape[-1] :]], -1))
+
+
+def _by_node(x: Tensor, origins: Tensor) -> Tensor:
+    """From ``[origins, nodes, ...]`` to ``[batch, nodes, outputs, ...]``."""
+    return x.unflatten(0, origins.shape).transpose(1, 2)
+
+
+def signed(model: Forecaster, windows: Windows, origins: Tensor) -> Tensor:
+    """What ``Bounds`` takes, for forecasts from ``origins`` ``[batch, outputs]``."""
+    flags = windows.signed(origins.flatten(), model.forecast_steps)
+    return _by_node(flags, origins)[:, :, :, None].to(model.mean.device)
+
+
+def bounded(model: Forecaster, windows: Windows, found: Outputs) -> Tensor:
+    """The output with its forecasts within the model's bounds."""
+    point = model.bounds(model.point(found.output), signed(model, windows, found.origins))
+    return torch.cat([point, found.output[..., point.shape[-1] :]], -1)
+
+
+class RecentErrors:
+    """Repeats the forecasts from earlier origins, to see how well their intervals have held.
+
+    Forecasts that the model was trained on do not count, nor do those whose known values are not at hand.
+    """
+
+    def __init__(self, model: Forecaster, windows: Windows) -> None:
+        self._model, self._windows = model, windows
+        metadata = model.metadata
+        trained = as_time(windows.series.times).searchsorted(as_time(metadata.trained_until), "right")
+        self._first = max(int(trained), metadata.lookback) - 1
+        self._needed: dict[int, Tensor] = {}
+
+    @torch.no_grad()
+    def stretch(self, origins: Tensor) -> Tensor:
+        """For ``Quantiles``, from ``origins`` ``[batch, outputs]`` that rise from call to call."""
+        model, horizon = self._model, self._model.metadata.horizon
+        assert model.quantiles is not None
+        lags = intervals.lags(horizon)
+        earlier = origins.flatten() - lags[:, None]
+        self._needed = {origin: x for origin, x in self._needed.items() if origin >= int(earlier.min())}
+        lacking = [x for x in earlier.unique().tolist() if x >= self._first and x not in self._needed]
+        for found in outputs(model, self._windows, torch.tensor(lacking), afresh=True) if lacking else ():
+            targets = found.batch.targets
+            if (known := found.batch.known) is not None:
+                targets = targets.masked_fill(known[:, :, None, -horizon:].isnan().any(4, keepdim=True), torch.nan)
+            errors = model.quantiles.scaled_errors(bounded(model, self._windows, found), targets)
+            needed = model.quantiles.needed_stretch(errors).float().unflatten(0, targets.shape[:2])
+            self._needed |= zip(found.origins[:, 0].tolist(), needed, strict=True)
+
+        unknown = torch.full((len(model.trained), horizon, model.metadata.num_targets), torch.nan).to(model.mean.device)
+        needed = torch.stack([self._needed.get(x, unknown) for x in earlier.flatten().tolist()])
+        is_future = (torch.arange(1, horizon + 1) > lags[:, None])[:, None, None, :, None].to(needed.device)
+        needed = needed.unflatten(0, earlier.shape).masked_fill(is_future, torch.nan)
+        factor = intervals.stretch(needed, model.quantiles.outside, model.settings.adaptation)
+        return _by_node(factor, origins)[:, :, :, None]
+
+
+def forecasts(model: Forecaster, windows: Windows, origins: Tensor, **options: Any) -> Iterator[tuple[Tensor, Batch]]:
+    """``[batch, nodes, outputs, horizon, targets, 1 + quantiles]`` as served. ``options`` are those of ``outputs``."""
+    recent = RecentErrors(model, windows) if model.adapts else None
+    for found in outputs(model, windows, origins, **options):
+        stretch = None if recent is None else recent.stretch(found.origins)
+        yield model.columns(found.output, signed(model, windows, found.origins), stretch), found.batch
 
 
 @torch.no_grad()
 def forecast_after(model: Forecaster, series: Series, state: State | None = None, start: int = 0) -> Tensor:
-    """``[horizon, nodes, targets, 1 + quantiles]`` after the last step. The rest is as in ``forecasts``."""
+    """``[horizon, nodes, targets, 1 + quantiles]`` after the last step. The rest is as in ``outputs``."""
     last = torch.tensor([len(series.times) - 1])
-    ((output, _),) = forecasts(model, windows_of(model, series), last, state=state, start=start)
-    return model.columns(output)[0, :, -1].transpose(0, 1).cpu()
+    ((columns, _),) = forecasts(model, windows_of(model, series), last, state=state, start=start)
+    return columns[0, :, -1].transpose(0, 1).cpu()

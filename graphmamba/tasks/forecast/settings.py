@@ -17,7 +17,7 @@ class ForecastSettings(Settings):
     node_embedding: NonNegativeInt
     time_embedding: NonNegativeInt
     scale: Literal["node", "global"]
-    loss: Literal["mae", "mse"]
+    loss: Literal["auto", "mae", "mse"]
     batch_size: PositiveInt | None
     batches_per_epoch: PositiveInt | None
     max_val_windows: PositiveInt
@@ -28,6 +28,9 @@ class ForecastSettings(Settings):
     cycles: list[Annotated[int, Field(ge=1, le=1000)]] | None = None
     faults: float | None = Field(None, ge=0, lt=1)
     disturbed: float = Field(0, ge=0, le=1)
+    season_blocks: Literal["model", "small"] = "small"
+    adaptation: float = Field(0, ge=0, le=2)
+    blend: bool | None = None
 
     @field_validator("bounds")
     @classmethod

@@ -7,11 +7,11 @@ from typing import Any
 from data_pipelines.series import benchmarks
 from data_pipelines.series.generated import delayed_copy, recall, ring
 from graphmamba.tasks.forecast.choice import new_forecaster
+from graphmamba.tasks.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.forecast.predictor import ForecastPredictor
 from graphmamba.tasks.forecast.settings import ForecastSettings, Protocol
 from graphmamba.tasks.metrics import Metric
 from graphmamba.tasks.series.inheritance import inherited_reading
-from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.sources.series import USERS_SERIES, users_series, with_further_tables
 from graphmamba.tasks.spec import TaskSpec
 
@@ -40,7 +40,7 @@ SPEC = TaskSpec(
         "pems_bay": benchmarks.pems_bay,
     },
     dataset_keys=tuple(Protocol.model_fields),
-    metadata=SeriesMetadata,
+    metadata=ForecastMetadata,
     model=new_forecaster,
     training="graphmamba.tasks.forecast.training:ForecastTask",
     predictor=ForecastPredictor,

@@ -5,14 +5,14 @@ import warnings
 import pandas as pd
 from torch import Tensor
 
-from data_pipelines.errors import did_you_mean
+from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.covariates import check_horizon
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import future_times
 from data_pipelines.tables.table import listed
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.new_nodes import with_nodes
-from graphmamba.tasks.series.screening import doubts, screened
+from graphmamba.tasks.series.screening import doubts
 from graphmamba.tasks.series.tables import long_table
 
 
@@ -36,7 +36,7 @@ def check_known(series: Series, model: Forecaster, reporting: Tensor) -> None:
         return
     check_horizon(series, model.metadata.horizon, reporting & model.trained.cpu())
     lacking = series.known.values[: len(series.times)].isnan().all(1).any(1)
-    wanted = model.history if model.metadata.seasons else model.steps
+    wanted = model.input_steps if model.metadata.seasons else model.steps
     if lacking[-1]:
         warnings.warn(
             f"The known values do not cover {series.times[-1]}, the last step of the readings, so the forecast is "
@@ -49,14 +49,6 @@ def check_known(series: Series, model: Forecaster, reporting: Tensor) -> None:
             f"forecast is poorer than it could be. Give them from {wanted:,} steps before the horizon.",
             stacklevel=4,
         )
-
-
-def without_faults(series: Series, model: Forecaster, since: int) -> Series:
-    """``series`` as the model reads it, with a warning about wild or stuck readings from step ``since`` on."""
-    series, faults = screened(series, model.metadata, bool(model.settings.robust), since=max(since, 0))
-    for message in faults:
-        warnings.warn(message, stacklevel=4)
-    return series
 
 
 def warn_of_doubts(series: Series, model: Forecaster, since: int) -> None:

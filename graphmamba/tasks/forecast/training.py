@@ -14,23 +14,28 @@ from data_pipelines.devices import sent
 from data_pipelines.series.added_faults import with_added_faults
 from data_pipelines.series.disturbances import Disturbances
 from data_pipelines.series.series import Series
-from data_pipelines.series.splits import origins_of, split_by_date
+from data_pipelines.series.splits import Parts, is_short, origins_of, split_by_date
 from data_pipelines.series.windows import Batch, Windows
 from data_pipelines.tables.table import listed
+from graphmamba.errors import SettingError
 from graphmamba.models.baselines.dyngesn import DynGESN
+from graphmamba.tasks.forecast.blending import choose_blends
 from graphmamba.tasks.forecast.boosting import BoostedForecaster
-from graphmamba.tasks.forecast.building import as_time, build_forecaster, describe_series
+from graphmamba.tasks.forecast.building import build_forecaster, describe_series
 from graphmamba.tasks.forecast.choice import season_lengths
+from graphmamba.tasks.forecast.metadata import Blend, as_time
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.plots import plot_against_truth, plot_coverage
-from graphmamba.tasks.forecast.references import Rule, candidate_rules, naive_errors, repeating_rules, rule_forecasts
+from graphmamba.tasks.forecast.profile_model import ProfileForecaster
+from graphmamba.tasks.forecast.references import References
+from graphmamba.tasks.forecast.rules import RULES, naive_errors
 from graphmamba.tasks.forecast.sampling import Sampler
 from graphmamba.tasks.forecast.scores import ERROR_SUMS, error_scores, error_sums, interval_scores, interval_sums
-from graphmamba.tasks.forecast.serving import forecasts
+from graphmamba.tasks.forecast.serving import bounded, by_rules, forecasts, outputs
 from graphmamba.tasks.forecast.settings import Protocol
 from graphmamba.tasks.series.edges import with_derived_edges
 from graphmamba.tasks.series.matching import on_clock
-from graphmamba.tasks.series.screening import screened
+from graphmamba.tasks.series.screening import doubts
 from graphmamba.tasks.training import Scores, Setup, Task
 from graphmamba.validation import parse
 
@@ -54,7 +59,8 @@ class ForecastTask(Task):
         if (start := setup.init_from) is not None:
             series = on_clock(series, start.metadata.clock, "The series")
             series = replace(series, period=start.metadata.clock.period)
-        self.parts = split_by_date(series, protocol.val_start, protocol.test_start)
+        series = series.up_to_last_reading() if series.past_targets else series
+        self.parts = _parts(series, protocol, start)
         if setup.refit:
             self.parts["train"] = range(len(series.times))
         self.origins = origins_of(series, protocol.lookback, protocol.horizon, self.parts)
@@ -64,20 +70,33 @@ class ForecastTask(Task):
         self.series = series
         if settings.faults:
             series = with_added_faults(series, settings.faults, metadata.scaler()[1])
-        series, self._faults = screened(series, metadata, bool(settings.robust), self.train_end)
-        series = with_derived_edges(series, protocol, self.train_end)
-        self.model = build_forecaster(series, metadata, setup, self.train_end)
+        self._doubts = doubts(series, metadata)
+        # Means and least squares are fitted to this one. The network reads every reading as it came.
+        steady = metadata.tempered(series) if settings.robust else series
+        steady = with_derived_edges(steady, protocol, self.train_end)
+        if short := is_short(self.parts, protocol.horizon):
+            steady = _within(steady, range(ends[1]))
+        self.model = build_forecaster(steady, metadata, setup, self.train_end)
+        self.monitor = self.model.loss
         one_pass = min(max(len(self.origins["train"]) // self.model.batch_size, MIN_BATCHES), MAX_BATCHES)
         self.steps_per_epoch = settings.batches_per_epoch or (one_pass if self.model.reader else CHUNK_BATCHES)
-        # Reported scores are against the readings as they came, wild ones included.
-        self._actual = Windows(self.series, metadata.clock, protocol.lookback, protocol.horizon)
-        self.windows = Windows(series, metadata.clock, protocol.lookback, protocol.horizon, self.model.reader)
-        self._seasons = season_lengths(series, self.model.metadata, settings)
-        self._naive = naive_errors(series, self.train_end, min(self._seasons, default=1))
+
+        sizes = metadata.clock, protocol.lookback, protocol.horizon
+        self.windows = Windows(replace(series, edges=steady.edges), *sizes, self.model.reader)
+        self._steady = Windows(steady, *sizes, self.model.reader)
+        self._actual = dict.fromkeys(("val", "test"), Windows(self.series, *sizes))
+        if short:
+            self._actual["val"] = Windows(_within(self.series, self.parts["val"]), *sizes)
+        seasons = season_lengths(steady, self.model.metadata, settings)
+        self._naive = naive_errors(steady, self.train_end, min(seasons, default=1))
+        sample = _thinned(self.origins["val"], settings.max_val_windows), self._actual["val"]
+        self._references = References(self.model, self.windows, seasons, sample)
+        if (name := setup.model["name"]) in RULES:
+            self._serve((self._references.alone(name),))
         self._scored: dict[str, Scores] = {}
 
     def warnings(self, refit: bool) -> list[str]:
-        found, times, start = [*self._faults], self.series.times, self.run_setup.init_from
+        found, times, start = [*self._doubts], self.series.times, self.run_setup.init_from
         if unseen := self.model.metadata.unseen:
             found.append(
                 f"{listed(unseen)}: no readings by {times[self.train_end - 1]}, where training ends. The forecasts "
@@ -99,7 +118,7 @@ class ForecastTask(Task):
                 return
             origins = _thinned(self.origins[part], max(MAX_RIDGE_ROWS // len(self.series.nodes), 1))
             for some in origins.split(self.model.batch_size):
-                yield self.windows.batch(some, self.model.steps, 1, self.train_end if part == "train" else None)
+                yield self._steady.batch(some, self.model.steps, 1, self.train_end if part == "train" else None)
 
         by_gradient = self.model.network is not None and not isinstance(self.model.network, DynGESN)
         if not (
@@ -115,14 +134,14 @@ class ForecastTask(Task):
         count = max(rows // (each * len(origins)), 1)
         for some in origins.split(self.model.batch_size):
             chosen = torch.rand(len(some), horizon).argsort(1)[:, :count]
-            yield self.windows.batch(
+            yield self._steady.batch(
                 some, self.model.steps, 1, self.train_end if part == "train" else None, chosen=chosen
             )
 
     @cached_property
     def _sampler(self) -> Sampler:
         sizes = self.protocol.horizon, self.train_end
-        return Sampler(self.windows.series, self.origins["train"], *sizes, self.model.unit.cpu())
+        return Sampler(self._steady.series, self.origins["train"], *sizes, self.model.unit.cpu())
 
     def _training_batch(self, own: slice = slice(None)) -> tuple[Batch, Tensor]:
         """The ``own`` rows of one, with the weights of their errors."""
@@ -133,11 +152,13 @@ class ForecastTask(Task):
         origins, chosen, weights = self._sampler.draw(size, TRAINED_STEPS)
         metadata = self.model.metadata
         scales = metadata.scaler()[1][:, : metadata.num_targets], torch.tensor(metadata.multiplicative)
-        changes = Disturbances.draw(origins, metadata.lookback, self.model.history, self.settings.disturbed, *scales)
+        changes = Disturbances.draw(
+            origins, metadata.lookback, self.model.input_steps, self.settings.disturbed, *scales
+        )
         batch = self.windows.batch(
             origins[own], steps, 1, self.train_end, chosen=chosen[own], disturbances=changes[own]
         )
-        return batch, weights[own, None, None, :, None]
+        return batch, (weights * changes.weight[:, None])[own, None, None, :, None]
 
     def loss(self, step: int) -> Tensor:
         part = self.part(self.model.batch_size)
@@ -145,34 +166,57 @@ class ForecastTask(Task):
         batch, drawn = batch.to(self.device), sent(drawn, self.device)
         output = self.model(batch)[0]
         targets = batch.targets[:, :, -output.shape[2] :]
-        known = ~targets.isnan()
-        targets, weights = targets.nan_to_num(0), known / self.model.unit
-        error = (self.model.point(output) - targets) * weights
-        total = ((error.abs() if self.settings.loss == "mae" else error.square()) * drawn).sum()
+        known, total = ~targets.isnan(), self.model.losses(self.model.point(output), targets)
         if self.model.quantiles is not None:
-            total = total + (self.model.quantiles.loss(output, targets) * weights * drawn).sum()
-        return part.weighted((total / known.sum().clamp(min=1)).float(), known.sum())
+            total = total + self.model.softened(self.model.quantiles.loss(output, targets.nan_to_num(0))) * known
+        return part.weighted(((total * drawn).sum() / known.sum().clamp(min=1)).float(), known.sum())
 
     def calibrate(self) -> None:
-        if (quantiles := self.model.quantiles) is None:
-            return
-        origins = self.origins["val"]
-        if not self.model.carries_state:
-            origins = _thinned(
-                origins, max(MAX_CALIBRATION_ERRORS // (quantiles.z[..., 0].numel() * len(self.model.trained)), 1)
+        """Chooses the blends, and then sets the quantiles by the errors of what is served."""
+        model, actual, origins = self.model, self._actual["val"], self.origins["val"]
+        if not model.carries_state:
+            each = self.protocol.horizon * self.series.num_targets * len(self.series.nodes)
+            origins = _thinned(origins, max(MAX_CALIBRATION_ERRORS // each, 1))
+        if self._may_blend and self._loses():
+            rules = self._references.rules
+            examples = (
+                (
+                    model.point(bounded(model, self.windows, x)),
+                    by_rules(model, self.windows.series, x.batch, x.origins, rules),
+                    x.batch.targets,
+                )
+                for x in outputs(model, self.windows, origins, actual=actual)
             )
-        errors = [
-            quantiles.scaled_errors(x, batch.targets) for x, batch in forecasts(self.model, self.windows, origins)
-        ]
-        quantiles.calibrate(torch.cat(errors))
+            self._serve(choose_blends(model, examples, rules))
+        if (quantiles := model.quantiles) is not None:
+            errors = [
+                quantiles.scaled_errors(bounded(model, self.windows, x), x.batch.targets)
+                for x in outputs(model, self.windows, origins, actual=actual)
+            ]
+            quantiles.calibrate(torch.cat(errors))
+
+    @property
+    def _may_blend(self) -> bool:
+        if self.settings.blend and self.run_setup.model["name"] in RULES:
+            raise SettingError("task.blend=true needs a model to blend the rules with, and this one is a rule.")
+        return isinstance(self.model, ProfileForecaster) if self.settings.blend is None else self.settings.blend
+
+    def _loses(self) -> bool:
+        return True
+
+    def _serve(self, blends: tuple[Blend, ...]) -> None:
+        self.model.metadata = self.model.metadata.model_copy(update={"blends": blends})
 
     def scored_on(self) -> list[Any]:
         series, dataset = self.series, self.run_setup.dataset
         dates = [f"{key} {dataset[key]}" for key in ("val_start", "test_start") if dataset.get(key) is not None]
+        if self.parts["test"] != split_by_date(series, self.protocol.val_start, self.protocol.test_start)["test"]:
+            dates.append(f"test from step {self.parts['test'].start}")
         return [series.values[..., : series.num_targets].float(), series.times, str(self.protocol.horizon), *dates]
 
     def adopt_calibration(self, chosen: Task) -> None:
         self.model.quantiles = chosen.model.quantiles
+        self._serve(chosen.model.metadata.blends)
 
     def scores(self, part: str, quick: bool = False) -> Scores:
         origins, quantiles = self.origins[part], None if quick else self.model.quantiles
@@ -189,12 +233,16 @@ class ForecastTask(Task):
         rank, processes = (self.global_rank, self.trainer.world_size) if self._trainer else (0, 1)
         shape = ERROR_SUMS + 4, ahead or self.protocol.horizon, self.series.num_targets
         sums, naive = torch.zeros(shape, dtype=torch.float64, device=self.device), self._naive.to(self.device)
-        share, actual = slice(rank, None, processes), None if quick else self._actual
-        for output, batch in forecasts(self.model, self.windows, origins, share, actual, brief=quick, ahead=ahead):
-            columns = self.model.point(output)[..., None] if quick else self.model.columns(output)
-            sums[:ERROR_SUMS] += error_sums(columns[..., 0], batch.targets, naive)
-            if quantiles is not None:
-                sums[ERROR_SUMS:] += interval_sums(columns[..., 1:], batch.targets, quantiles.levels)
+        model, options = self.model, {"share": slice(rank, None, processes), "actual": self._actual[part]}
+        if quick:  # these pick the epoch, which one far reading must not decide
+            for found in outputs(model, self.windows, origins, **options, brief=True, ahead=ahead):
+                point, targets = model.point(bounded(model, self.windows, found)), found.batch.targets
+                sums[:ERROR_SUMS] += error_sums(targets + model.softened(point - targets) * model.unit, targets, naive)
+        else:
+            for columns, batch in forecasts(model, self.windows, origins, **options):
+                sums[:ERROR_SUMS] += error_sums(columns[..., 0], batch.targets, naive)
+                if quantiles is not None:
+                    sums[ERROR_SUMS:] += interval_sums(columns[..., 1:], batch.targets, quantiles.levels)
         if processes > 1:
             sums = self.trainer.strategy.reduce(sums, reduce_op="sum")
         scores = error_scores(sums[:ERROR_SUMS], self.series.variables, self.protocol.mape, detailed=not quick)
@@ -202,34 +250,28 @@ class ForecastTask(Task):
         return self._scored[part]
 
     def reference_scores(self, part: str) -> dict[str, Scores]:
-        rules = repeating_rules(self._seasons, self.model.metadata.clock) if self.series.past_targets else {}
-        rules |= {"seasonal_rule": self._best_rule} if self._best_rule else {}
-        return self._rule_scores(rules, self.origins[part])
-
-    @cached_property
-    def _best_rule(self) -> Rule | None:
-        rules = {str(rule): rule for rule in candidate_rules(self._seasons) if self.series.past_targets}
-        scores = self._rule_scores(rules, _thinned(self.origins["val"], self.settings.max_val_windows))
-        return min(rules.values(), key=lambda rule: scores[str(rule)].get(self.monitor, math.inf), default=None)
-
-    def _rule_scores(self, rules: dict[str, Rule], origins: Tensor) -> dict[str, Scores]:
-        """Those of the model's own references too. A rule that has no reading to go by takes the last value."""
-        series, protocol, sums = self.windows.series, self.protocol, dict[str, Tensor]()
-        windows = Windows(series, self.model.metadata.clock, protocol.lookback, protocol.horizon)
-        signed = (series.values[: self.train_end, :, : series.num_targets] < 0).any(0).any(0)
-        for some, by_rule in rule_forecasts(series, list(rules.values()), origins, protocol.horizon, signed):
-            batch, actual = (x.batch(some, 1).to(self.device) for x in (windows, self._actual))
-            found = self.model.references(batch)
-            for name, forecast in zip(rules, by_rule, strict=True):
-                forecast = forecast.transpose(1, 2)[:, :, None].to(self.device)
-                found[name] = forecast.where(forecast.isfinite(), found["last_value"])
+        sums, naive, references = dict[str, Tensor](), self._naive.to(self.device), self._references
+        for found, targets in references.forecasts(self.origins[part], self._actual[part], references.rules):
             for name, forecast in found.items():
-                sums[name] = sums.get(name, 0) + error_sums(forecast, actual.targets, self._naive.to(self.device))
-        return {name: error_scores(x, series.variables, protocol.mape, False) for name, x in sums.items()}
+                sums[name] = sums.get(name, 0) + error_sums(forecast, targets, naive)
+        if (blends := self.model.metadata.blends) and self._may_blend:
+            self._serve(())
+            for x in outputs(self.model, self.windows, self.origins[part], actual=self._actual[part]):
+                forecast = self.model.point(bounded(self.model, self.windows, x))
+                sums["model_alone"] = sums.get("model_alone", 0) + error_sums(forecast, x.batch.targets, naive)
+            self._serve(blends)
+        return {name: error_scores(x, self.series.variables, self.protocol.mape, False) for name, x in sums.items()}
 
     def described(self) -> dict[str, Any]:
-        described = {"seasons": [asdict(season) for season in self.model.metadata.seasons]}
-        return described | {"history": self.model.history, "seasonal_rule": self._best_rule and str(self._best_rule)}
+        metadata, best = self.model.metadata, self._references.rules.get("seasonal_rule")
+        return {
+            "seasons": [asdict(season) for season in metadata.seasons],
+            "history": self.model.history,
+            "seasonal_rule": best and str(best),
+            "blend": [{"rule": blend.name, "share": blend.share} for blend in metadata.blends if self._may_blend],
+            "selected_by": self.monitor,
+            "intermittent": int(self.model.intermittent.sum()),
+        }
 
     def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
         lines = []
@@ -238,6 +280,13 @@ class ForecastTask(Task):
             lines.append(f"The model reads {read}: {metrics['history']:,} steps of history.")
         if rule := metrics.get("seasonal_rule"):
             lines.append(f"seasonal_rule is the best simple rule on validation: {rule}.")
+        if count := metrics.get("intermittent"):
+            lines.append(f"{count:,} series are often zero, so their forecast is the mean. Judge it by rmse, not mae.")
+        lines += [
+            f"Served: {blend['share']:.0%} {blend['rule']} and {1 - blend['share']:.0%} the model, which "
+            "is better on validation than the model alone."
+            for blend in metrics.get("blend", ())
+        ]
         own, references = metrics["val"][self.monitor], metrics["references"]["val"]
         better = [name for name, scores in references.items() if scores[self.monitor] < own * (1 - 1e-6)]
         if better and self.run_setup.model["name"] not in references:
@@ -246,23 +295,41 @@ class ForecastTask(Task):
         return lines
 
     def probe(self) -> None:
-        next(forecasts(self.model, self.windows, self.origins["val"], brief=True))
+        next(outputs(self.model, self.windows, self.origins["val"], brief=True))
 
     def draw(self, part: str, folder: Path) -> None:
         horizon, model = self.protocol.horizon, self.model
         origins = self.origins[part][: max(MAX_PLOTTED_STEPS * 200 // max(len(self.series.nodes), 200), 50)]
+        ahead = 1 if is_short(self.parts, horizon) else horizon
         furthest = [
-            model.columns(x)[..., -1, 0, :].transpose(1, 2).flatten(0, 1)
-            for x, _ in forecasts(model, self.windows, origins)
+            x[..., ahead - 1, 0, :].transpose(1, 2).flatten(0, 1) for x, _ in forecasts(model, self.windows, origins)
         ]
-        title = f"{self.series.variables[0]}: forecasts {horizon} step{'s' * (horizon > 1)} ahead, {part} period"
-        plot_against_truth(self.series, origins + horizon, torch.cat(furthest).cpu(), title, folder / "forecast.png")
+        title = f"{self.series.variables[0]}: forecasts {ahead} step{'s' * (ahead > 1)} ahead, {part} period"
+        plot_against_truth(self.series, origins + ahead, torch.cat(furthest).cpu(), title, folder / "forecast.png")
         if model.quantiles is not None:
             covered = {
                 name: [x.get(f"coverage_step_{1 + step}") for step in range(horizon)]
                 for name, x in self._scored.items()
             }
             plot_coverage(covered, model.quantiles.coverage, folder / "coverage.png")
+
+
+def _parts(series: Series, protocol: Protocol, start: Forecaster | None) -> Parts:
+    """The test starts after all that the model of ``init_from`` has seen, if any steps are left there."""
+    parts = split_by_date(series, protocol.val_start, protocol.test_start)
+    if start is None or start.metadata.seen_until is None or protocol.test_start is not None:
+        return parts
+    unseen = int(as_time(series.times).searchsorted(as_time(start.metadata.seen_until), "right"))
+    if parts["test"].start < unseen <= len(series.times) - protocol.horizon:
+        parts |= {"val": range(parts["val"].start, unseen), "test": range(unseen, len(series.times))}
+    return parts
+
+
+def _within(series: Series, steps: range) -> Series:
+    """The series with no readings outside ``steps``."""
+    values = torch.full_like(series.values, torch.nan)
+    values[steps.start : steps.stop] = series.values[steps.start : steps.stop]
+    return replace(series, values=values)
 
 
 def _thinned(origins: Tensor, most: int) -> Tensor:

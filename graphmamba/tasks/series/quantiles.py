@@ -31,10 +31,29 @@ class Quantiles(nn.Module):
         self.coverage = self.levels[-1] - self.levels[0] * (len(self.levels) > 1)
         self.register_buffer("z", torch.zeros(horizon, targets, len(self.levels)))
 
-    def forward(self, output: Tensor) -> Tensor:
-        """``[..., horizon, targets, levels]``."""
+    def forward(self, output: Tensor, stretch: Tensor | None = None) -> Tensor:
+        """``[..., horizon, targets, levels]``. ``stretch`` is a factor on the interval's width, for each forecast."""
         forecast, down, up = output[..., None].chunk(3, -2)
-        return forecast + self.z * torch.where(self.z < 0, down, up)
+        z = self.z if stretch is None else self.z + (stretch[..., None] - 1) * self._outwards()
+        return forecast + z * torch.where(z < 0, down, up)
+
+    @property
+    def outside(self) -> float:
+        """The share of values that should lie below the lowest quantile or above the highest, the median apart."""
+        return self.levels[0] * (self.levels[0] < 0.5) + (1 - self.levels[-1]) * (self.levels[-1] > 0.5)
+
+    def needed_stretch(self, errors: Tensor) -> Tensor:
+        """The least ``stretch`` under which each of these ``scaled_errors`` is not outside; NaN stays NaN."""
+        needed = 1 + (errors[..., None] - self.z) / self._outwards()
+        sides = [side for side, counts in ((0, self.levels[0] < 0.5), (-1, self.levels[-1] > 0.5)) if counts]
+        return needed[..., sides or [0]].amax(-1)
+
+    def _outwards(self) -> Tensor:
+        """How ``z`` moves with the stretch: away from the interval's middle, or as one where it has one side."""
+        low, high = self.z[..., :1], self.z[..., -1:]
+        if self.levels[0] < 0.5 < self.levels[-1]:
+            return self.z - (low + high) / 2
+        return (high.abs() * (self.levels[-1] > 0.5) - low.abs() * (self.levels[0] < 0.5)).expand_as(self.z)
 
     def centred(self, forecast: Tensor, quantiles: Tensor) -> Tensor:
         """Moves a forecast into its interval. It lies outside where validation showed most errors on one side."""
