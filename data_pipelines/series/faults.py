@@ -55,9 +55,6 @@ def is_far(values: Tensor, ordinary: Tensor) -> Tensor:
     return (values < low - MARGIN * (high - low)) | (values > high + MARGIN * (high - low))
 
 
-is_wild = is_far
-
-
 def tempered(values: Tensor, ordinary: Tensor, season: Tensor | None = None) -> Tensor:
     """What means, deviations and least squares are computed from, since one far value would decide those.
 
@@ -77,13 +74,6 @@ def tempered(values: Tensor, ordinary: Tensor, season: Tensor | None = None) -> 
         inside = column.clamp(low.fmin(usual), high.fmax(usual)).to(column.dtype)
         column.copy_(inside.where(far[:, node, variable] & ((column - usual).abs() > high - low), column))
     return values
-
-
-def continues(values: Tensor, ordinary: Tensor) -> Tensor:
-    """Which values are near the one before them, but not equal: growth or a new level, and no marker or spike."""
-    outside = (ordinary[0] - values).maximum(values - ordinary[1])
-    change = values.diff(dim=0, prepend=values[:1]).abs()
-    return (change > 0) & (change <= outside / 2)
 
 
 def repeats(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from dataclasses import fields
 from typing import Any
 
 from data_pipelines.tables.format import TableFormat
+from graphmamba.tasks.forecast.rules import RULES
 from graphmamba.tasks.sources.loading import USERS_TABLES
 
 Unused = Iterator[tuple[str, str]]
@@ -16,13 +17,13 @@ Unused = Iterator[tuple[str, str]]
 
 STACKS = ("graphmamba", "original")
 CONV_STACKS = ("gcn", "gat", "gatv2", "gin", "mlp")
-FORECAST_RULES = ("last_value", "seasonal", "ridge")
+FORECAST_RULES = ("last_value", "seasonal", "ridge", *RULES)
 GAP_RULES = ("interpolation", "seasonal", "ridge", "neighbours", "autoregression")
 EVENT_RULES = ("edgebank", "activity", "pair_counts")
 WITHOUT_GRADIENTS = (*FORECAST_RULES, *GAP_RULES, *EVENT_RULES, "lightgbm", "gesn", "dyngesn")
 UNREAD_TABLES: dict[str, dict[str, tuple[str, ...]]] = {
     "forecast": {
-        **dict.fromkeys(("last_value", "seasonal"), ("edges", "known", "past", "nodes")),
+        **dict.fromkeys(("last_value", "seasonal", *RULES), ("edges", "known", "past", "nodes")),
         "ridge": ("edges", "nodes"),
         "stid": ("edges",),
     },
@@ -97,14 +98,18 @@ def _of_task(config: Mapping[str, Any]) -> Unused:
             if not task.get("consistency"):
                 yield "task temperature distance balanced", "task.consistency=null"
         case "forecast":
+            if not task.get("quantiles"):
+                yield "task adaptation", "task.quantiles=null"
+            if name in RULES:
+                yield "task blend", model
             if name in FORECAST_RULES:
                 yield "task steps serving anchor node_embedding time_embedding", model
             if name != "graphmamba":
-                yield "task disturbed" + " cycles" * (name != "lightgbm"), model
+                yield "task disturbed season_blocks" + " cycles" * (name != "lightgbm"), model
             elif task["serving"] == "state":
-                yield "task disturbed cycles", "task.serving=state"
+                yield "task disturbed season_blocks cycles", "task.serving=state"
             elif task["anchor"] not in ("auto", "profiles"):
-                yield "task disturbed cycles", f"task.anchor={task['anchor']}"
+                yield "task disturbed season_blocks cycles", f"task.anchor={task['anchor']}"
         case "impute" if name in GAP_RULES:
             yield "task node_embedding hidden_share readings_only", model
         case "future_link" if name in EVENT_RULES:

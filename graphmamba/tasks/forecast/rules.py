@@ -53,9 +53,7 @@ def candidate_rules(seasons: Sequence[int], signed: tuple[int, ...]) -> list[Rul
     return [Rule(season, CYCLES, *move, signed) for season in seasons for move in sorted(moves)]
 
 
-def rule_forecasts(
-    series: Series, rules: Sequence[Rule], origins: Tensor, horizon: int
-) -> Iterator[list[Tensor]]:
+def rule_forecasts(series: Series, rules: Sequence[Rule], origins: Tensor, horizon: int) -> Iterator[list[Tensor]]:
     """For some of the ``origins`` at a time, each rule's forecasts ``[origins, horizon, nodes, targets]``.
 
     A forecast is NaN where the rule has no reading to go by.

@@ -5,14 +5,14 @@ import warnings
 import pandas as pd
 from torch import Tensor
 
-from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.errors import did_you_mean
 from data_pipelines.series.covariates import check_horizon
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import future_times
 from data_pipelines.tables.table import listed
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.new_nodes import with_nodes
-from graphmamba.tasks.series.screening import doubts
+from graphmamba.tasks.series.doubts import doubts
 from graphmamba.tasks.series.tables import long_table
 
 

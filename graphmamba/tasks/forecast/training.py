@@ -17,7 +17,6 @@ from data_pipelines.series.series import Series
 from data_pipelines.series.splits import Parts, is_short, origins_of, split_by_date
 from data_pipelines.series.windows import Batch, Windows
 from data_pipelines.tables.table import listed
-from graphmamba.errors import SettingError
 from graphmamba.models.baselines.dyngesn import DynGESN
 from graphmamba.tasks.forecast.blending import choose_blends
 from graphmamba.tasks.forecast.boosting import BoostedForecaster
@@ -33,9 +32,9 @@ from graphmamba.tasks.forecast.sampling import Sampler
 from graphmamba.tasks.forecast.scores import ERROR_SUMS, error_scores, error_sums, interval_scores, interval_sums
 from graphmamba.tasks.forecast.serving import bounded, by_rules, forecasts, outputs
 from graphmamba.tasks.forecast.settings import Protocol
+from graphmamba.tasks.series.doubts import doubts
 from graphmamba.tasks.series.edges import with_derived_edges
 from graphmamba.tasks.series.matching import on_clock
-from graphmamba.tasks.series.screening import doubts
 from graphmamba.tasks.training import Scores, Setup, Task
 from graphmamba.validation import parse
 
@@ -177,7 +176,7 @@ class ForecastTask(Task):
         if not model.carries_state:
             each = self.protocol.horizon * self.series.num_targets * len(self.series.nodes)
             origins = _thinned(origins, max(MAX_CALIBRATION_ERRORS // each, 1))
-        if self._may_blend and self._loses():
+        if self._may_blend:
             rules = self._references.rules
             examples = (
                 (
@@ -197,12 +196,9 @@ class ForecastTask(Task):
 
     @property
     def _may_blend(self) -> bool:
-        if self.settings.blend and self.run_setup.model["name"] in RULES:
-            raise SettingError("task.blend=true needs a model to blend the rules with, and this one is a rule.")
+        if self.run_setup.model["name"] in RULES:
+            return False
         return isinstance(self.model, ProfileForecaster) if self.settings.blend is None else self.settings.blend
-
-    def _loses(self) -> bool:
-        return True
 
     def _serve(self, blends: tuple[Blend, ...]) -> None:
         self.model.metadata = self.model.metadata.model_copy(update={"blends": blends})

@@ -29,8 +29,8 @@ from graphmamba.tasks.impute.sensors import UNLINKED, Sensors
 from graphmamba.tasks.impute.serving import estimate
 from graphmamba.tasks.impute.suspects import suspicion
 from graphmamba.tasks.predictor import Predictor, Request
+from graphmamba.tasks.series.doubts import doubts
 from graphmamba.tasks.series.matching import aligned, read_for
-from graphmamba.tasks.series.screening import doubts
 from graphmamba.tasks.series.tables import long_table, with_covariates, with_rows_as_written
 from graphmamba.validation import parse
 

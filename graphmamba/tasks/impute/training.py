@@ -35,9 +35,9 @@ from graphmamba.tasks.impute.serving import Query, chunks, estimate, margin_of, 
 from graphmamba.tasks.impute.settings import Protocol
 from graphmamba.tasks.impute.warm_start import copy_weights, with_inputs_of
 from graphmamba.tasks.parts import Part
+from graphmamba.tasks.series.doubts import doubts
 from graphmamba.tasks.series.matching import on_clock
 from graphmamba.tasks.series.quantiles import Quantiles
-from graphmamba.tasks.series.screening import doubts
 from graphmamba.tasks.sources.series import USERS_SERIES
 from graphmamba.tasks.training import Scores, Setup, Task
 from graphmamba.validation import parse

@@ -15,8 +15,8 @@ from data_pipelines.series.series import Edges
 from data_pipelines.tables.reading import Source
 from graphmamba.errors import SettingError
 from graphmamba.tasks.predictor import Predictor, Request
+from graphmamba.tasks.series.doubts import doubts
 from graphmamba.tasks.series.matching import aligned, read_for
-from graphmamba.tasks.series.screening import doubts
 from graphmamba.tasks.series.tables import with_node_parts
 from graphmamba.tasks.snapshots.metadata import activity
 from graphmamba.tasks.snapshots.reading import MISSING, missing_values

@@ -16,8 +16,8 @@ from data_pipelines.events.log import EventLog, split_by_time
 from data_pipelines.events.timeline import SeriesTimeline, Timeline
 from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
+from graphmamba.tasks.series.doubts import doubts
 from graphmamba.tasks.series.metadata import SeriesMetadata
-from graphmamba.tasks.series.screening import doubts
 from graphmamba.tasks.snapshots.metadata import EventMetadata, activity, head_counts
 from graphmamba.tasks.snapshots.replay import Due, ReplayTask
 from graphmamba.tasks.snapshots.tracker import Reading

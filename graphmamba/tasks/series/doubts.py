@@ -1,0 +1,56 @@
+"""Tells the user of readings that lie far outside those of training, or seem stuck. All are used as they are."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from data_pipelines.series.faults import is_far, repeats
+from data_pipelines.series.series import Series
+from data_pipelines.series.times import future_times
+from data_pipelines.tables.table import quote
+from graphmamba.tasks.series.metadata import SeriesMetadata
+
+NAMED = 3  # faults in one warning
+
+
+def doubts(series: Series, metadata: SeriesMetadata, since: int = 0) -> list[str]:
+    """Warnings about the readings and the known values from step ``since`` on."""
+    (ordinary, known_ordinary), since = metadata.ordinary_ranges(), max(since, 0)
+    values, times = series.values[since:], series.times[since:]
+    messages = _far(values, ordinary, times, series.nodes, series.variables)
+    if (known := series.known) is not None:
+        times = times.append(future_times(series.times[-1], series.period, len(known.values) - len(series.times)))
+        nodes = series.nodes if known.values.shape[1] > 1 else ()
+        messages += _far(known.values[since:], known_ordinary, times, nodes, [x.name for x in known.columns])
+    return messages + _stuck(series, metadata.longest_repeat, since)
+
+
+def _far(values: Tensor, ordinary: Tensor, times: pd.Index, nodes: Sequence[str], names: Sequence[str]) -> list[str]:
+    if not len(places := is_far(values, ordinary).nonzero()):
+        return []
+    latest = pd.DataFrame(places.numpy()).drop_duplicates([1, 2], keep="last").to_numpy()[::-1]
+    shown = [
+        f"{quote(nodes[node]) if nodes else 'the known values'} at {times[step]}: "
+        f"{f'{names[variable]} ' * (len(names) > 1 or not nodes)}{float(values[step, node, variable]):.10g}"
+        for step, node, variable in latest[:NAMED]
+    ]
+    more = f" and {len(places) - len(shown):,} more" * (len(places) > len(shown))
+    return [
+        f"Values far outside those of training: {'; '.join(shown)}{more}. They are used as they are. If one marks a "
+        "gap, name it in dataset.missing_values."
+    ]
+
+
+def _stuck(series: Series, longest: Sequence[int], since: int) -> list[str]:
+    found = []
+    for node, column, limit in zip(series.nodes, series.values[:, :, 0].numpy().T, longest, strict=False):
+        starts, lengths = repeats(column)
+        if len(runs := np.flatnonzero((lengths > limit) & (starts + lengths > since))):
+            start, length = starts[runs[-1]], lengths[runs[-1]]
+            found.append(f"{quote(node)} reads {column[start]:.10g} for {length:,} steps from {series.times[start]}")
+    more = f", and so do {len(found) - NAMED:,} other nodes" * (len(found) > NAMED)
+    return [f"A sensor may be stuck: {'; '.join(found[:NAMED])}{more}. Its readings are used as they are."] * bool(
+        found
+    )
