@@ -61,7 +61,7 @@ cases:
   # length, so its runs are shared. Attention keeps every step, and so runs only up to a fixed length.
   melbourne: &series
     title: Melbourne, next hour
-    # No calendar, profile, anchor or embedding of the node, and no screening of wild readings.
+    # No calendar, profile, anchor or embedding of the node, and no bound on far readings.
     settings: >-
       dataset=melbourne dataset.horizon=1 dataset.lookback=256 preset=look_back task.serving=state task.anchor=none
       task.calendar=false task.node_embedding=0 task.seasons=[] task.robust=false task.batch_size=1
@@ -123,7 +123,7 @@ cases:
     title: Enron, next event
     settings: ${..uci.settings} dataset=enron
 
-  # The test of selection: a third of the faults are outages, a third wild readings, and a third uneven sampling.
+  # The test of selection: a third of the faults are outages, a third wrong readings, and a third uneven sampling.
   melbourne_faults: &faults
     <<: *series
     title: Melbourne with faults

@@ -1,4 +1,4 @@
-"""Wild, stuck and huge readings, impossible forecasts, and data that does not match the model."""
+"""Far, stuck and huge readings, impossible forecasts, and data that does not match the model."""
 
 import warnings
 from pathlib import Path
@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphmamba
-from data_pipelines.series.faults import is_wild, ordinary_range
+from data_pipelines.series.faults import is_far, ordinary_range
 from graphmamba.errors import DataError, RunError
 from tests.commands import QUICK_SERIES, command, metrics, refusal, weights
 
@@ -43,7 +43,7 @@ def trained(tmp_path_factory):
 
 
 @given(st.integers(0, 99), st.sampled_from([-999, 65535, 1e30]), st.integers(1, 150))
-def test_a_marker_is_wild_however_often_it_comes_and_ordinary_values_never_are(seed, marker, count):
+def test_a_marker_is_far_however_often_it_comes_and_ordinary_values_never_are(seed, marker, count):
     random = np.random.default_rng(seed)
     kinds = [
         random.normal(20, 2, 300),
@@ -52,34 +52,47 @@ def test_a_marker_is_wild_however_often_it_comes_and_ordinary_values_never_are(s
         random.random(300) < 0.01,
     ]
     values = torch.tensor(np.stack(kinds, 1))[:, None]
-    assert not is_wild(values, ordinary_range(values)).any()
+    assert not is_far(values, ordinary_range(values)).any()
     values[:count, 0, 0] = marker
-    assert torch.equal(is_wild(values, ordinary_range(values)), values == marker)
+    assert torch.equal(is_far(values, ordinary_range(values)), values == marker)
 
 
-@pytest.mark.parametrize("wild", [-999, 1e6])
-def test_a_wild_reading_is_named_and_forecast_as_a_missing_one_by_predict_and_the_stream(trained, wild):
-    expected, table = trained.predict(changed(waves(), -1, "a", np.nan)), changed(waves(), -1, "a", wild)
-    stream = trained.stream(history=table[:-1])
-    for call in (lambda: trained.predict(table), lambda: stream.update(table.index[-1], table.iloc[-1])):
-        with pytest.warns(UserWarning, match=f'"a" at 2024-03-28 07:00:00: {wild:.0f}'):
-            assert call()["forecast"].tolist() == pytest.approx(expected["forecast"].tolist(), abs=1e-4)
+def test_peaks_that_recur_are_not_far():
+    hours = pd.date_range("2024-01-01", periods=1000, freq="h")
+    values = torch.tensor(waves(hours).to_numpy())[..., None] + 1000 * torch.tensor(hours.hour == 8)[:, None, None]
+    assert not is_far(values, ordinary_range(values)).any()
 
 
-def test_an_overflow_in_training_changes_no_weight_and_one_in_the_test_period_stays_in_the_score():
-    graphmamba.fit(changed(waves(), 50, "b", np.nan), *SMALL, run_dir="clean")
+@pytest.mark.parametrize("far", [-999, 1e6, 1e30])
+@pytest.mark.parametrize("row", [-1, -5, -24])
+def test_a_far_reading_is_named_and_moves_no_forecast_far_in_predict_or_a_stream(trained, far, row):
+    table = changed(waves(), row, "a", far)
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        streamed = trained.stream(history=table[:-1]).update(table.index[-1], table.iloc[-1])
+        predicted = trained.predict(table)
+    assert f'"a" at {HOURS[row]}: {far:.10g}' in str(warned[0].message)
+    pd.testing.assert_frame_equal(streamed, predicted, rtol=1e-4)
+    moved = (predicted["forecast"] - trained.predict(waves())["forecast"]).abs()
+    assert moved[0] < (600 if row == -1 else 30) and (moved[1:] < 16).all()
+
+
+@pytest.mark.parametrize("words", [["model=ridge"], ["model=seasonal"], [*SMALL, "task.loss=mse"]])
+def test_an_overflow_does_not_wreck_training_and_one_in_the_test_period_stays_in_the_score(words):
+    graphmamba.fit(waves(), *words, "plot=false", run_dir="clean")
     with pytest.warns(UserWarning, match='"b" at 2024-03-22 02:00:00: 4294967295'):
-        graphmamba.fit(changed(changed(waves(), 50, "b", 2**32 - 1), 180, "c", 1.2e6), *SMALL, run_dir="wild")
-    torch.testing.assert_close(weights(Path("wild")), weights(Path("clean")), atol=0, rtol=0)
-    assert metrics(Path("wild"))["test"]["mae"] == pytest.approx(1.2e6 / (3 * 40), rel=1e-3)
+        table = changed(changed(waves(), 50, "b", 2**32 - 1), 199, "c", 1.2e6)
+        graphmamba.fit(table, *words, "plot=false", run_dir="far")
+    assert metrics(Path("far"))["val"]["mae"] < 1.3 * metrics(Path("clean"))["val"]["mae"]
+    assert metrics(Path("far"))["test"]["mae"] == pytest.approx(1.2e6 / (3 * 40), rel=1e-3)
 
 
-def test_a_new_level_is_followed_from_its_second_reading():
+@pytest.mark.parametrize("latest", [[5000], [5000, np.nan], [5000, 5000, 5000]])
+def test_a_new_level_is_believed_from_its_first_reading(latest):
     trained = graphmamba.fit(waves(), "model=last_value", "plot=false", run_dir="run")
     table = waves()
-    table.iloc[-2:, 0] = 5000, 5010
+    table.iloc[-len(latest) :, 0] = latest
     with pytest.warns(UserWarning, match="5000"):
-        assert trained.predict(table)["forecast"][0] == pytest.approx(5010)
+        assert trained.predict(table)["forecast"][0] == pytest.approx(5000)
 
 
 def test_a_constant_sensor_keeps_a_narrow_interval_and_a_stuck_one_is_named():

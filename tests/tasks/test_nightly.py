@@ -218,6 +218,8 @@ def test_derived_edges_and_static_features_are_saved_and_the_test_period_changes
     for name, factor in (("a", 1), ("b", -1000)):
         tested = [x.mask(x.index.to_series() >= HOURS[480], x * factor, axis=0) for x in (readings, wind)]
         graphmamba.fit(tested[0], *SMALL, "dataset.correlation=0.9", known=tested[1], run_dir=tmp_path / name)
-    joined = sorted(weights(tmp_path / "a")["edge_index"].T.tolist())  # the -999 of "a" is wild, and so hides nothing
+    joined = sorted(
+        weights(tmp_path / "a")["edge_index"].T.tolist()
+    )  # the -999 of "a" is far, and decides no correlation
     assert joined == [[0, 1], [0, 2], [1, 0], [1, 2], [2, 0], [2, 1]]
     torch.testing.assert_close(weights(tmp_path / "a"), weights(tmp_path / "b"), atol=0, rtol=0)

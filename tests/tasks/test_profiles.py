@@ -268,7 +268,7 @@ def test_a_disturbance_changes_the_history_alone_and_the_same_row_alike_everywhe
     for each, rows in enumerate(map(slice, changes.start.clamp(min=0).tolist(), changes.stop.clamp(min=0).tolist())):
         values = series.values.clone()
         values[rows] = values[rows] * changes.factor[each] + changes.offset[each]
-        assert torch.equal(values[647:], series.values[647:])
+        assert torch.equal(values[649:], series.values[649:])
         expected = reader.read(replace(series, values=values), origins[:1], torch.arange(2)[None], None, None)
         for part in (lambda x: x.sample, lambda x: x.seasons[0].values, lambda x: x.seasons[1].before):
             torch.testing.assert_close(part(found)[each], part(expected)[0], equal_nan=True)
