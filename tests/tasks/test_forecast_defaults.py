@@ -78,7 +78,7 @@ def test_any_reading_comes_back_from_the_local_scale(value, multiplicative):
 def test_counts_that_now_turn_negative_each_evening_are_forecast_so_in_the_morning():
     table = (40 + 3 * noise(HOURS)).round()
     trained = fit(table, "model=yesterday", "dataset.horizon=24")
-    table.loc[(HOURS.hour == 18) & (HOURS > HOURS[500]), "n0"] = -30
+    table.loc[(HOURS.hour == 18) & (HOURS[500] < HOURS), "n0"] = -30
     assert trained.predict(table[:-14])["forecast"].min() == -30
 
 

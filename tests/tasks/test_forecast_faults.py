@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import graphmamba
 from data_pipelines.series.faults import is_far, ordinary_range
 from graphmamba.errors import DataError, RunError
-from tests.commands import QUICK_SERIES, command, metrics, refusal, weights
+from tests.commands import QUICK_SERIES, command, metrics, refusal
 
 HOURS = pd.date_range("2024-03-20", periods=200, freq="h", name="time")
 SMALL = (*QUICK_SERIES, "dataset.lookback=4", "model.hidden_channels=8", "plot=false")

@@ -12,7 +12,7 @@ EARLIER = 16  # forecasts
 
 def lags(horizon: int) -> Tensor:
     """How many steps before a forecast the earlier ones were made, the oldest first."""
-    return torch.arange(EARLIER, 0, -1) * max(horizon // 2, 1)
+    return torch.arange(EARLIER, 0, -1) * max(horizon // 4, 1)
 
 
 def stretch(needed: Tensor, allowed: float, rate: float) -> Tensor:

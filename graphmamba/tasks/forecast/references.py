@@ -28,15 +28,26 @@ class References:
     @cached_property
     def rules(self) -> dict[str, Rule]:
         """By their printed names. ``last_value`` and ``seasonal`` come beside them."""
-        model, series, losses = self._model, self._inputs.series, dict[str, float]()
+        model, series = self._model, self._inputs.series
         seen = series.values[: model.metadata.train_steps, :, : series.num_targets]
         signed = tuple((seen < 0).any(0).any(0).nonzero()[:, 0].tolist())
-        candidates = {str(rule): rule for rule in candidate_rules(self._seasons, signed)}
-        for found, targets in self.forecasts(*self._sample, candidates) if candidates else ():
-            for name in candidates:
-                losses[name] = losses.get(name, 0) + float(model.losses(found[name], targets).sum())
-        best = {"seasonal_rule": candidates[min(losses, key=losses.__getitem__)]} if losses else {}
-        return repeating_rules(self._seasons, model.metadata.clock) | best
+        rules = repeating_rules(self._seasons, model.metadata.clock)
+        if candidates := {str(rule): rule for rule in candidate_rules(self._seasons, signed)}:
+            rules["seasonal_rule"] = candidates[min(candidates, key=self._losses(candidates).__getitem__)]
+        return rules
+
+    @cached_property
+    def best(self) -> str:
+        """The name of the best of all."""
+        losses = self._losses(self.rules)
+        return min(losses, key=losses.__getitem__)
+
+    def _losses(self, rules: dict[str, Rule]) -> dict[str, float]:
+        losses: dict[str, float] = {}
+        for found, targets in self.forecasts(*self._sample, rules):
+            for name, forecast in found.items():
+                losses[name] = losses.get(name, 0) + float(self._model.losses(forecast, targets).sum())
+        return losses
 
     def forecasts(
         self, origins: Tensor, actual: Windows, rules: dict[str, Rule]

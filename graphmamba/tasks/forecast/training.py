@@ -18,9 +18,9 @@ from data_pipelines.series.splits import Parts, is_short, origins_of, split_by_d
 from data_pipelines.series.windows import Batch, Windows
 from data_pipelines.tables.table import listed
 from graphmamba.models.baselines.dyngesn import DynGESN
-from graphmamba.tasks.forecast.blending import choose_blends
 from graphmamba.tasks.forecast.boosting import BoostedForecaster
 from graphmamba.tasks.forecast.building import build_forecaster, describe_series
+from graphmamba.tasks.forecast.calibration import choose_blends, examples, scaled_errors
 from graphmamba.tasks.forecast.choice import season_lengths
 from graphmamba.tasks.forecast.metadata import Blend, as_time
 from graphmamba.tasks.forecast.model import Forecaster
@@ -30,7 +30,7 @@ from graphmamba.tasks.forecast.references import References
 from graphmamba.tasks.forecast.rules import RULES, naive_errors
 from graphmamba.tasks.forecast.sampling import Sampler
 from graphmamba.tasks.forecast.scores import ERROR_SUMS, error_scores, error_sums, interval_scores, interval_sums
-from graphmamba.tasks.forecast.serving import bounded, by_rules, forecasts, outputs
+from graphmamba.tasks.forecast.serving import bounded, forecasts, outputs
 from graphmamba.tasks.forecast.settings import Protocol
 from graphmamba.tasks.series.doubts import doubts
 from graphmamba.tasks.series.edges import with_derived_edges
@@ -40,6 +40,7 @@ from graphmamba.validation import parse
 
 MAX_RIDGE_ROWS = 1_000_000
 MAX_CALIBRATION_ERRORS = 5_000_000
+MIN_HORIZONS = 6  # that set the quantiles
 MAX_PLOTTED_STEPS = 400
 MIN_BATCHES, MAX_BATCHES, CHUNK_BATCHES = 10, 120, 50  # in an epoch: of histories by season, and of look-backs
 MAX_QUICK_ROWS, MIN_QUICK_ORIGINS = 16_000, 16  # of the validation after an epoch, where a row is an origin and a node
@@ -172,27 +173,27 @@ class ForecastTask(Task):
 
     def calibrate(self) -> None:
         """Chooses the blends, and then sets the quantiles by the errors of what is served."""
-        model, actual, origins = self.model, self._actual["val"], self.origins["val"]
-        if not model.carries_state:
-            each = self.protocol.horizon * self.series.num_targets * len(self.series.nodes)
-            origins = _thinned(origins, max(MAX_CALIBRATION_ERRORS // each, 1))
+        model, actual, origins = self.model, self._actual["val"], self._at_most(self.origins["val"])
         if self._may_blend:
             rules = self._references.rules
-            examples = (
-                (
-                    model.point(bounded(model, self.windows, x)),
-                    by_rules(model, self.windows.series, x.batch, x.origins, rules),
-                    x.batch.targets,
-                )
-                for x in outputs(model, self.windows, origins, actual=actual)
-            )
-            self._serve(choose_blends(model, examples, rules))
-        if (quantiles := model.quantiles) is not None:
-            errors = [
-                quantiles.scaled_errors(bounded(model, self.windows, x), x.batch.targets)
-                for x in outputs(model, self.windows, origins, actual=actual)
-            ]
-            quantiles.calibrate(torch.cat(errors))
+            self._serve(choose_blends(model, examples(model, self.windows, origins, actual, rules), rules))
+        if model.quantiles is None:
+            return
+        errors = scaled_errors(model, self.windows, origins, actual)
+        # A day or two may be calm by chance. The model's errors in training are too small to make up for that, but
+        # those of a rule are not.
+        val, horizon = self.parts["val"], self.protocol.horizon
+        end = val.start - horizon
+        start = max(end - (MIN_HORIZONS * horizon - len(val)), self.protocol.lookback - 1)
+        if start < end:
+            earlier, rule = torch.arange(start, end), (self._references.best, self._references.rules)
+            errors += scaled_errors(model, self.windows, self._at_most(earlier), self._actual["test"], rule)
+        model.quantiles.calibrate(torch.cat(errors))
+
+    def _at_most(self, origins: Tensor) -> Tensor:
+        """As many as calibration takes."""
+        each = self.protocol.horizon * self.series.num_targets * len(self.series.nodes)
+        return origins if self.model.carries_state else _thinned(origins, max(MAX_CALIBRATION_ERRORS // each, 1))
 
     @property
     def _may_blend(self) -> bool:

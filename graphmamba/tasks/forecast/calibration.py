@@ -1,21 +1,33 @@
-"""Chooses on validation data how much of a simple rule is served in the network's place."""
+"""What is fitted on validation data once the weights are chosen: the blend with a simple rule, and the quantiles."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import torch
 from torch import Tensor
 
+from data_pipelines.series.windows import Windows
 from graphmamba.tasks.forecast.metadata import Blend
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.rules import Rule
+from graphmamba.tasks.forecast.serving import bounded, by_rules, outputs
+from graphmamba.tasks.series.quantiles import Quantiles
 
 SHARES = torch.linspace(0, 1, 11, dtype=torch.float64).round(decimals=1).tolist()
+GAIN = 0.01  # of the error, which a blend must save where the network wins
 Example = tuple[Tensor, Mapping[str, Tensor], Tensor]
 """The network's forecasts, each rule's, and the actual values: ``[batch, nodes, outputs, horizon, targets]``."""
 
 
+def examples(
+    model: Forecaster, windows: Windows, origins: Tensor, actual: Windows, rules: dict[str, Rule]
+) -> Iterator[Example]:
+    for found in outputs(model, windows, origins, actual=actual):
+        simple = by_rules(model, windows.series, found.batch, found.origins, rules)
+        yield model.point(bounded(model, windows, found)), simple, found.batch.targets
+
+
 def choose_blends(model: Forecaster, examples: Iterable[Example], rules: Mapping[str, Rule]) -> tuple[Blend, ...]:
-    """The best blend of the network and one rule, wherever any rule alone has a lower error than the network.
+    """The best blend of the network and one rule, where a rule alone beats the network or the blend clearly does.
 
     Intermittent series get their own, since the rule that is best by the absolute error would forecast them as zero.
     """
@@ -32,9 +44,26 @@ def choose_blends(model: Forecaster, examples: Iterable[Example], rules: Mapping
     blends = []
     for members in (~model.intermittent, model.intermittent):
         totals = torch.stack([(x * members).sum((1, 2)) for x in losses.values()])  # [rules, shares]
-        if totals[:, -1].min() < totals[0, 0]:
+        if totals[:, -1].min() < totals[0, 0] or totals.min() < (1 - GAIN) * totals[0, 0]:
             place, share = divmod(int(totals.argmin()), len(SHARES))
             name = list(losses)[place]
             limits = (reach[name] * members).tolist()
             blends.append(Blend(name=name, rule=rules.get(name), share=SHARES[share], reach=limits))
     return tuple(blends)
+
+
+def scaled_errors(
+    model: Forecaster,
+    windows: Windows,
+    origins: Tensor,
+    actual: Windows,
+    rule: tuple[str, dict[str, Rule]] | None = None,
+) -> list[Tensor]:
+    """For ``Quantiles.calibrate``. With the name of a rule among others, they are its errors in the model's scales."""
+    errors = []
+    for found in outputs(model, windows, origins, actual=actual):
+        output = bounded(model, windows, found)
+        if rule is not None:
+            model.point(output).copy_(by_rules(model, windows.series, found.batch, found.origins, rule[1])[rule[0]])
+        errors.append(Quantiles.scaled_errors(output, found.batch.targets))
+    return errors
