@@ -73,7 +73,7 @@ def test_a_far_reading_is_named_and_moves_no_forecast_far_in_predict_or_a_stream
     assert f'"a" at {HOURS[row]}: {far:.10g}' in str(warned[0].message)
     pd.testing.assert_frame_equal(streamed, predicted, rtol=1e-4)
     moved = (predicted["forecast"] - trained.predict(waves())["forecast"]).abs()
-    assert moved[0] < (600 if row == -1 else 30) and (moved[1:] < 16).all()
+    assert moved[0] < (8 if row == -1 else 2) * np.log(abs(far)) * 2 and (moved[1:] < 16).all()
 
 
 @pytest.mark.parametrize("words", [["model=ridge"], ["model=seasonal"], [*SMALL, "task.loss=mse"]])

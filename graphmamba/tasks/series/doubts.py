@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from data_pipelines.series.faults import is_far, repeats
@@ -16,19 +17,21 @@ NAMED = 3  # faults in one warning
 
 
 def doubts(series: Series, metadata: SeriesMetadata, since: int = 0) -> list[str]:
-    """Warnings about the readings and the known values from step ``since`` on."""
+    """Warnings about the readings and the known values from step ``since`` on. A negative count is far too."""
     (ordinary, known_ordinary), since = metadata.ordinary_ranges(), max(since, 0)
     values, times = series.values[since:], series.times[since:]
-    messages = _far(values, ordinary, times, series.nodes, series.variables)
+    far = is_far(values, ordinary) | ((values < 0) & torch.tensor(metadata.counts or [False]))
+    messages = _far(values, far, times, series.nodes, series.variables)
     if (known := series.known) is not None:
         times = times.append(future_times(series.times[-1], series.period, len(known.values) - len(series.times)))
         nodes = series.nodes if known.values.shape[1] > 1 else ()
-        messages += _far(known.values[since:], known_ordinary, times, nodes, [x.name for x in known.columns])
+        values = known.values[since:]
+        messages += _far(values, is_far(values, known_ordinary), times, nodes, [x.name for x in known.columns])
     return messages + _stuck(series, metadata.longest_repeat, since)
 
 
-def _far(values: Tensor, ordinary: Tensor, times: pd.Index, nodes: Sequence[str], names: Sequence[str]) -> list[str]:
-    if not len(places := is_far(values, ordinary).nonzero()):
+def _far(values: Tensor, far: Tensor, times: pd.Index, nodes: Sequence[str], names: Sequence[str]) -> list[str]:
+    if not len(places := far.nonzero()):
         return []
     latest = pd.DataFrame(places.numpy()).drop_duplicates([1, 2], keep="last").to_numpy()[::-1]
     shown = [
