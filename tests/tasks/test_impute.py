@@ -133,6 +133,11 @@ def test_intervals_widen_with_the_noise(trained):
     assert [np.nanmean(inside[:300]), np.nanmean(inside[400:])] == pytest.approx([0.8, 0.8], abs=0.12)
 
 
+def test_a_new_sensor_gets_intervals_as_wide_as_its_errors(trained):
+    inside = filled_errors(trained, air(seed=1).rename(columns={"c": "new"}), scattered(720))[1]
+    assert np.nanmean(inside[:, 2]) == pytest.approx(0.8, abs=0.15)
+
+
 @pytest.mark.parametrize("hours", [[2], [0], [0, 1, 2, 3, 4]])
 def test_a_gap_in_a_flood_is_filled_with_the_flood_and_no_other_day_is(trained, hours):
     truth, gaps = air(300, seed=1), np.zeros((300, 6), bool)

@@ -84,7 +84,7 @@ def _of_chunk(model: Imputer, readings: Readings, sensors: Sensors, wanted: Tens
     nearby, ordinary = Nearby(departures, sensors.noise), departures.ordinary
     if rule in SIMPLE:
         output[..., 0] = by_rule(rule, readings, departures, sensors, used)
-        output[..., 3] = nearby.error(output[..., 0])
+        output[..., 3] = nearby.error(output[..., 0], torch.tensor(rule == "interpolation"))
         return output[wanted]
 
     cues = None if rule else cues_of(ordinary, sensors, model.settings)
@@ -96,5 +96,7 @@ def _of_chunk(model: Imputer, readings: Readings, sensors: Sensors, wanted: Tens
     output[..., 3] = torch.nan
     if linear is not None:
         share, local = nearby.correction(linear)
-        output[..., 3] = nearby.error(output[..., 0].lerp_(local, share.double()), share)
+        output[..., 0].lerp_(local, share.double())
+        # An unfamiliar node has no equation, so its estimate at a reading is that reading.
+        output[..., 3] = nearby.error(output[..., 0], ~sensors.familiar[:, None, None], share)
     return output[wanted]
