@@ -15,7 +15,7 @@ from graphmamba.validation import parse
 # The options for reading that suit only some tables.
 READ_WITH = {
     **dict.fromkeys(("step", "step_rule", "absent_rows", "node_rows"), ("series",)),
-    **dict.fromkeys(("time_column", "date_format", "day_first", "timezone"), ("series", "events")),
+    **dict.fromkeys(("time_column", "timezone"), ("series", "events")),
 }
 FOR_EVERY_TASK = ("run_dir", "out", "trust_code", "device", "dataset")
 

@@ -102,6 +102,8 @@ def _of_task(config: Mapping[str, Any]) -> Unused:
                 yield "task adaptation", "task.quantiles=null"
             if name in RULES:
                 yield "task blend", model
+            if not task.get("quantiles"):
+                yield "task adaptation", "task.quantiles=null"
             if name in FORECAST_RULES:
                 yield "task steps serving anchor node_embedding time_embedding", model
             if name != "graphmamba":

@@ -57,5 +57,5 @@ def test_a_recipe_that_does_not_exist_is_refused_with_those_that_do():
 def test_options_that_came_later_rename_no_run():
     sample = CONF.parent / "tests/formats/1"
     former_defaults = "model.self_path=false model.input_dropout=0.0 model.shared_decay=null optimizer.update_lr=null"
-    words = [*(sample / "node.txt").read_text().split(), *former_defaults.split()]
+    words = [*(sample / "node.txt").read_text().split(), *former_defaults.split(), "task.select_by=accuracy"]
     assert identity(compose_training(words)) == read_json(sample / "node/run.json")["identity"]
