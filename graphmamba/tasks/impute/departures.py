@@ -69,8 +69,12 @@ class Departures:
 
     def errors(self, estimates: Tensor) -> Tensor:
         """Those of ``estimates`` at the readings, without the part of a departure that nothing bears out."""
-        ends = self.whole, self.lasting + self.shared
-        return estimates.clamp(torch.minimum(*ends), torch.maximum(*ends)) - estimates
+        borne_out = _between(self.lasting + self.shared, self.lasting, self.whole)
+        return _between(estimates, borne_out, self.whole) - estimates
+
+
+def _between(x: Tensor, one: Tensor, other: Tensor) -> Tensor:
+    return x.clamp(one.minimum(other), one.maximum(other))
 
 
 def _interpolated(far: Tensor, brackets: Brackets) -> Tensor:
