@@ -21,7 +21,7 @@ def labels_nodes(members: Sequence[Any]) -> bool:
     """Whether a list of graphs has a label on each node. A graph's own row of flags or targets is ``[1, labels]``."""
     if any(is_hetero(data) and "y" not in data for data in members):
         return any("y" in store for data in members for store in data.node_stores)
-    shapes = [getattr(getattr(data, "y", None), "shape", ()) for data in members]
+    shapes: list[Sequence[int]] = [getattr(getattr(data, "y", None), "shape", ()) for data in members]
     sizes = [getattr(data, "num_nodes", None) for data in members]
     return all(x and x[0] == size for x, size in zip(shapes, sizes, strict=True)) and any(x[0] > 1 for x in shapes)
 

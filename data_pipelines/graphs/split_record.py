@@ -73,13 +73,13 @@ class SplitRecord:
             usable, wanted = usable[~pd.Index(then[usable]).duplicated()], rows < 0
             rows[wanted] = np.append(usable, -1)[pd.Index(then[usable]).get_indexer(pd.Index(now[wanted]))]
             free[rows[rows >= 0]] = False
-        new = np.count_nonzero(rows < 0)
+        new = int(np.count_nonzero(rows < 0))
         rows[rows < 0] = len(ids) + np.arange(new)
         ids, contents, places = (np.pad(x, (0, new), constant_values=UNUSED) for x in (ids, contents, places))
         ids[rows], contents[rows] = keys.ids, keys.contents
         sample = keys.edges if len(keys.edges) <= SAMPLE else np.partition(keys.edges, SAMPLE)[:SAMPLE]
         arrays = {"ids": ids, "contents": contents, "places": places, "edges": np.sort(sample)}
-        return replace(self, **{name: _packed(x) for name, x in arrays.items()}), rows  # type: ignore[arg-type]
+        return replace(self, **{name: _packed(x) for name, x in arrays.items()}), rows
 
     def places_of(self, rows: np.ndarray) -> Tensor:
         return torch.from_numpy(_unpacked(self.places)[rows].astype(np.int64))

@@ -148,10 +148,9 @@ def test_any_pyg_data_trains(tmp_path):
         )
 
 
-def test_a_row_of_totals_and_digits_of_another_script_are_named():
+def test_a_row_of_totals_is_named_and_digits_of_another_script_are_read():
     nodes, edges = tables()
     with pytest.warns(UserWarning, match='"Total" is read as a node'):
         read_graph(pd.concat([nodes, pd.DataFrame({"node": ["Total"], "size": [nodes["size"].sum()]})]), edges)
     nodes["size"] = ["\N{FULLWIDTH DIGIT ONE}", *map(str, range(39))]
-    with pytest.raises(DataError, match='in column "size" is not a number'):
-        read_graph(nodes, edges)
+    assert read_graph(nodes, edges).columns[1].mean == pytest.approx((1 + sum(range(39))) / 40)

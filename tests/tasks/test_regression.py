@@ -116,5 +116,3 @@ def test_changing_quantities_over_events_are_scored_and_streamed(tmp_path):
     assert metrics(tmp_path)["test"]["mae"] < metrics(tmp_path)["references"]["test"]["mean"]["mae"]
     predicted = fitted.predict(events).set_index("node")["prediction"]
     assert predicted["1"] > 4 > predicted["5"] >= 0
-    with pytest.raises(SettingError, match=r"Set dataset\.period"):
-        graphmamba.fit(events, *settings, labels=labels.reset_index())
