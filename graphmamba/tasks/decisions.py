@@ -12,13 +12,18 @@ from graphmamba.tasks.training import Scores
 
 RARE_BELOW = 0.25  # of the commonest class's labels
 SHARES = (1.0, 0.9, 0.75, 0.5, 0.25, 0.1, 0.01)  # never 0, so that the network's ranking is kept
+TRUSTED = 20  # validation labels of a class, at which they weigh as much as the probabilities
 POWERS = torch.linspace(0, 1, 41)
 
 
-def macro_f1(predicted: Tensor, y: Tensor, classes: int) -> float:
-    """The mean F1 score of the classes that occur in either. A rare class counts as much as any other."""
-    total = predicted.bincount(minlength=classes) + y.bincount(minlength=classes)
-    return float((2 * y[predicted == y].bincount(minlength=classes).double() / total).nanmean())
+def macro_f1(predicted: Tensor, truth: Tensor) -> float:
+    """The mean F1 score of the classes that occur in either. A rare class counts as much as any other.
+
+    ``truth`` is ``[rows, classes]``: flags, or probabilities for the expected score.
+    """
+    classes, truth = truth.shape[1], truth.double()
+    hits = predicted.bincount(truth.gather(1, predicted[:, None])[:, 0], classes)
+    return float((2 * hits / (predicted.bincount(minlength=classes) + truth.sum(0))).nanmean())
 
 
 class Classes:
@@ -44,7 +49,7 @@ class Classes:
             return flag_scores(logits, y)
         predicted = serving.decided(logits)
         scores = class_scores(logits, y) | {"accuracy": int((predicted == y).sum()) / len(y)}
-        return scores | ({"macro_f1": macro_f1(predicted, y, len(self.prior))} if self.has_rare else {})
+        return scores | ({"macro_f1": macro_f1(predicted, F.one_hot(y, len(self.prior)))} if self.has_rare else {})
 
     def references(self, part: str) -> dict[str, Scores]:
         """``majority`` gives every row the classes' shares in training, and so predicts the commonest."""
@@ -76,9 +81,14 @@ class Classes:
         return Serving(rules=("majority",) * classes, share=(share,) * classes, bias=tuple(bias.tolist()))
 
     def _class_weights(self, logits: Tensor) -> tuple[float, ...] | None:
-        """``prior ** -power``, from 0 for the best accuracy to 1 for the best mean recall, by the macro F1 score."""
-        y, rarity = self.y[self.parts["val"]], (self.prior.max() / self.prior).where(self._is_trained, 1)
-        found = torch.tensor([macro_f1((logits + x * rarity.log()).argmax(1), y, len(rarity)) for x in POWERS])
+        """``prior ** -power``, from 0 for the best accuracy to 1 for the best mean recall, by the macro F1 score.
+
+        A handful of rare labels would choose by luck, so the fewer they are, the more the probabilities stand in.
+        """
+        flags = F.one_hot(self.y[self.parts["val"]], len(self.prior)).float()
+        truth = flags.lerp(logits.softmax(1), TRUSTED / (TRUSTED + flags.sum(0)[self._is_trained].min()))
+        rarity = (self.prior.max() / self.prior).where(self._is_trained, 1)
+        found = torch.tensor([macro_f1((logits + x * rarity.log()).argmax(1), truth) for x in POWERS])
         best = POWERS[found == found.max()]
         return None if best[0] == 0 else tuple((rarity ** best.median()).tolist())
 
@@ -94,8 +104,8 @@ def serving_remarks(serving: Serving, names: Sequence[object]) -> list[str]:
         rarest = max(range(len(weights)), key=weights.__getitem__)
         lines.append(
             f"{names[rarest]} is rare, so it is predicted from a probability of {1 / (1 + weights[rarest]):.3g}, "
-            "which gave the best validation macro_f1."
+            "chosen on validation for the best macro_f1."
             if len(weights) == 2
-            else "Rare classes are predicted at lower probabilities, which gave the best validation macro_f1."
+            else "Rare classes are predicted at lower probabilities, chosen on validation for the best macro_f1."
         )
     return list(dict.fromkeys(lines))

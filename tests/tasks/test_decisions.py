@@ -40,7 +40,7 @@ def test_prices_ages_and_counts_are_quantities_and_codes_are_not(labels, expecte
 
 def test_macro_f1_is_that_of_torchmetrics():
     predicted, y = torch.randint(4, (2, 50))
-    assert macro_f1(predicted, y, 5) == pytest.approx(float(multiclass_f1_score(predicted, y, 5)))
+    assert macro_f1(predicted, torch.eye(5)[y]) == pytest.approx(float(multiclass_f1_score(predicted, y, 5)))
 
 
 def test_a_rare_class_is_predicted_near_the_best_threshold_and_its_probability_stays():

@@ -82,7 +82,7 @@ def test_files_as_a_spreadsheet_saves_them_give_the_same_graph(tmp_path):
         (lambda x: x.assign(label=["Fraud", *x["label"][1:]]), "typed in two ways"),
         (lambda x: x.assign(label="one"), "1 different labels"),
         (lambda x: x.assign(split=["tset", *["train"] * 39]), 'Did you mean "test"'),
-        (lambda x: x.assign(split="train"), "no labelled node in val"),
+        (lambda x: x.assign(split="train"), "no labelled node in test"),
     ],
 )
 def test_a_wrong_table_gets_one_message(change, message, tmp_path):
