@@ -16,6 +16,7 @@ from data_pipelines.tables.table import quote
 
 SPARSE_BELOW = 0.2  # share of a column's numbers that are not zero
 LARGEST, NARROWEST = 10, 0.01  # the size and the deviation of a channel that a network reads well unscaled
+TAIL = 0.05  # the share of distinct values that may be far: a rare class must not flatten the scale of the rest
 ASSUMED_RANGE = 5  # deviations around the mean, for a saved model that records no ordinary range
 
 
@@ -43,7 +44,7 @@ class Column:
 def fit_numbers(name: str, values: np.ndarray, robust: bool) -> Column:
     """With ``robust``, a few far values do not decide the mean and the deviation."""
     known = np.sort(values[~np.isnan(values)])  # sorted, so that the order of the rows changes no digit
-    ends = ordinary_range(torch.from_numpy(known)[:, None, None]).flatten()
+    ends = ordinary_range(torch.from_numpy(known)[:, None, None], TAIL).flatten()
     if robust:
         known = known[~is_far(torch.from_numpy(known), ends).numpy()]
     # Of a column of zeros, or an empty one, training shows no range.

@@ -83,14 +83,18 @@ class Classes:
     def _class_weights(self, logits: Tensor) -> tuple[float, ...] | None:
         """``prior ** -power``, from 0 for the best accuracy to 1 for the best mean recall, by the macro F1 score.
 
-        A handful of rare labels would choose by luck, so the fewer they are, the more the probabilities stand in.
+        A handful of rare labels would choose by luck, so the fewer they are, the more the probabilities stand in. Of
+        powers that score alike within that luck, the one that finds most is taken.
         """
         flags = F.one_hot(self.y[self.parts["val"]], len(self.prior)).float()
-        truth = flags.lerp(logits.softmax(1), TRUSTED / (TRUSTED + flags.sum(0)[self._is_trained].min()))
+        fewest = float(flags.sum(0)[self._is_trained].min().clamp(min=1))
+        truth = flags.lerp(logits.softmax(1), TRUSTED / (TRUSTED + fewest))
         rarity = (self.prior.max() / self.prior).where(self._is_trained, 1)
         found = torch.tensor([macro_f1((logits + x * rarity.log()).argmax(1), truth) for x in POWERS])
-        best = POWERS[found == found.max()]
-        return None if best[0] == 0 else tuple((rarity ** best.median()).tolist())
+        best, majority = float(found.max()), macro_f1(self.prior.argmax().expand(len(truth)), truth)
+        luck = max(min(best - majority, 1 - best), 0) / (2 * fewest**0.5)
+        power = POWERS[found >= best - luck].max()
+        return tuple((rarity**power).tolist()) if power > 0 else None
 
 
 def serving_remarks(serving: Serving, names: Sequence[object]) -> list[str]:

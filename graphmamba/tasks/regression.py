@@ -9,6 +9,7 @@ from torch import Tensor
 
 from data_pipelines.devices import sent
 from data_pipelines.errors import DataError, and_more
+from data_pipelines.graphs.scaling import TAIL
 from data_pipelines.influence import softly_bounded
 from data_pipelines.series.faults import is_far, ordinary_range
 from data_pipelines.tables.table import quote
@@ -53,7 +54,7 @@ class Regression:
         for name, counts in self.counts.items():
             if empty := [part for part, count in counts.items() if not count]:
                 raise DataError(f"The {empty[0]} part has no label for {quote(name)}. Add some, or leave it out.")
-        ordinary = ordinary_range(y[parts["train"]][:, None])[:, 0]
+        ordinary = ordinary_range(y[parts["train"]][:, None], TAIL)[:, 0]
         self._far = is_far(y, ordinary)
         self.targets = tuple(map(_target, self.counts, y[parts["train"]].T, ordinary.T))
         if earlier is not None and [target.name for target in earlier] == list(self.counts):

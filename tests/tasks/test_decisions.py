@@ -49,7 +49,7 @@ def test_a_rare_class_is_predicted_near_the_best_threshold_and_its_probability_s
     odds = 2.5 * (torch.randn(10_000) + 2.5 * y) - 2.5**2 / 2 + np.log(0.02 / 0.98)
     logits, classes = torch.stack([0 * odds, odds], 1)[5000:], Classes(y, HALVES, 2)
     serving = classes.serving(logits, "loss")
-    assert torch.equal(serving.blended(logits), logits) and 0.15 < 1 / (1 + serving.class_weights[1]) < 0.45
+    assert torch.equal(serving.blended(logits), logits) and 0.1 < 1 / (1 + serving.class_weights[1]) < 0.45
     assert classes.serving(logits, "accuracy") == AS_IT_IS
     assert classes.references("val")["majority"]["accuracy"] == pytest.approx(1 - float(y[5000:].float().mean()))
 
