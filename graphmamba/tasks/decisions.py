@@ -84,7 +84,8 @@ class Classes:
         """``prior ** -power``, from 0 for the best accuracy to 1 for the best mean recall, by the macro F1 score.
 
         A handful of rare labels would choose by luck, so the fewer they are, the more the probabilities stand in. Of
-        powers that score alike within that luck, the one that finds most is taken.
+        powers that score alike within that luck, the middle one is taken if the classes lie clearly apart, and the
+        more they overlap, the nearer to the one that finds most.
         """
         flags = F.one_hot(self.y[self.parts["val"]], len(self.prior)).float()
         fewest = float(flags.sum(0)[self._is_trained].min().clamp(min=1))
@@ -93,7 +94,7 @@ class Classes:
         found = torch.tensor([macro_f1((logits + x * rarity.log()).argmax(1), truth) for x in POWERS])
         best, majority = float(found.max()), macro_f1(self.prior.argmax().expand(len(truth)), truth)
         luck = max(min(best - majority, 1 - best), 0) / (2 * fewest**0.5)
-        power = POWERS[found >= best - luck].max()
+        power = POWERS[found >= best - luck].quantile(min(1.5 - best, 1))
         return tuple((rarity**power).tolist()) if power > 0 else None
 
 
