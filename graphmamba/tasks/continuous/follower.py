@@ -100,7 +100,8 @@ class Follower:
         features = table.standardised(torch.from_numpy(rows.features)).numpy()
         for message in messages:
             warnings.warn(message, stacklevel=3)
-        records = Records(*self._enter(rows, order), time[order], features[order])
+        source, target = self._enter(rows, order)
+        records = Records(source, target, time[order], features[order])
         held = self.held + records
         self.held, self._latest = held[held.time.argsort(kind="stable")], float(time.max())
         return records, order

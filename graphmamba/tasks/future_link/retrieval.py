@@ -59,7 +59,7 @@ _inlined = numba.njit(error_model="numpy", fastmath={"reassoc", "contract"}, _nr
 
 
 @_inlined
-def _offer(query: Array, keys: Array, target: int, score: float, best: Array, scores: Array) -> None:
+def _offer(query: Array, keys: Array, target: int, score: np.float32, best: Array, scores: Array) -> None:
     """Adds the product to ``score``, and lists the target if it is then among the best."""
     for channel in range(len(query)):
         score += query[channel] * keys[target, channel]
@@ -92,7 +92,7 @@ def _walk(source: int, steps: tuple[Array, ...], sums: Array, reached: Array) ->
 
 
 @_inlined
-def _lift(trust: Array, notes: Array, target: int) -> float:
+def _lift(trust: Array, notes: Array, target: int) -> np.float32:
     lift = np.float32(0)
     for channel in range(CHANNELS):
         if notes[target, channel]:

@@ -23,7 +23,9 @@ class Seen(Settings):
     def refuse_test(self, log: EventLog, test_start: int) -> None:
         """A log that has neither event is another one, whatever its times."""
         time, until = log.time.numpy(), self.events[1][0]
-        is_same = any(_hashed(log, row) == names for then, names in self.events for row in np.flatnonzero(time == then))
+        is_same = any(
+            _hashed(log, row) == names for then, names in self.events for row in np.flatnonzero(time == then).tolist()
+        )
         if is_same and (time[log.step.numpy() >= test_start] <= until).any():
             raise SettingError(
                 f"The model of init_from has seen this log up to {log.cut.shown(until)}, and this run's test period "

@@ -103,5 +103,5 @@ class TemporalNodePredictor(Predictor):
         needed, other = ("series", "events") if self.model.metadata.series else ("events", "series")
         if getattr(request, needed) is None or getattr(request, other) is not None:
             raise SettingError(f"This model reads {needed}=<file>, and no {other}=.")
-        table = self.predict(getattr(request, needed), request.edges, **request.dataset)
+        table = self.predict(getattr(request, needed), request.edges, labels=request.labels, **request.dataset)
         return table, f"{len(table):,} {'events' if self.model.metadata.log else 'nodes'}"
