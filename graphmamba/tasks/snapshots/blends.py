@@ -52,7 +52,11 @@ def choose_blend(
         return None
     blends = [Blend(rule=rule, share=share) for rule in winners for share in SHARES]
     leads = [min(lead(scores, name) for name in signs) for scores in (own, *score(blends))]
-    return (None, *blends)[leads.index(max(leads))]
+    # A rule alone reads no features and leaves many ties, so it is served only where every blend would still lose.
+    ranks = [
+        (x >= 0 and blend is not None and blend.share < 1, x) for blend, x in zip((None, *blends), leads, strict=True)
+    ]
+    return (None, *blends)[ranks.index(max(ranks))]
 
 
 def blend_entry(blend: Blend | None, own: Scores, names: Sequence[str]) -> dict[str, Any]:
