@@ -76,7 +76,7 @@ class CycleReader:
         furthest = [1 - int(self._sample.min()), self.lookback]
         for season, inner in zip(self.seasons, self._inner, strict=False):
             around = max(len(self._segment) - self.horizon - MARGIN, 0 if inner is None else -int(inner[-1]))
-            furthest.append(season.cycles * season.steps + around + self._steps_per_hour(season))
+            furthest.append(season.cycles * season.steps + around + steps_per_hour(self.clock, season.steps))
         return max(furthest)
 
     def read(
@@ -119,7 +119,7 @@ class CycleReader:
                     distant.where(borrowed, low),
                     high.masked_fill(borrowed, train_end - 1),
                 )
-            starts = self._at_local_time(series.times, starts, origins, season)
+            starts = at_local_time(series.times, starts, steps_per_hour(self.clock, season.steps))
             rows = starts[:, :, None] + 1 + ahead[:, None]  # [batch, cycles + 1, ahead]
             known = None if series.known is None else series.known.values
             seasons.append(
@@ -132,22 +132,6 @@ class CycleReader:
             )
         return History(ahead, readings(now + self._sample, earliest, now), tuple(seasons))
 
-    def _steps_per_hour(self, season: Season) -> int:
-        """By how much a clock change can move this season's cycles. Opening hours follow the local time already."""
-        period = self.clock.period
-        if self.clock.timezone is None or not isinstance(period, str) or not (day := self.clock.steps_per_day):
-            return 0
-        return day // 24 if day % 24 == season.steps % day == 0 and round(day * period_length(period)) == DAY else 0
-
-    def _at_local_time(self, times: pd.Index, starts: Tensor, origins: Tensor, season: Season) -> Tensor:
-        """People keep to the clock, so last week's eight o'clock is 167 or 169 hours ago after a clock change."""
-        if not (per_hour := self._steps_per_hour(season)):
-            return starts
-        dates = pd.DatetimeIndex(times[starts.clamp(0, len(times) - 1).flatten().numpy()])
-        hours = np.asarray((dates.tz_localize(None) - dates.tz_convert(None)) / pd.Timedelta(hours=1))
-        offsets = torch.tensor(hours).view(starts.shape)
-        return starts + (per_hour * (offsets[:, -1:] - offsets).clamp(-1, 1)).round().long()
-
     def _alike(self, times: pd.Index, starts: Tensor) -> Tensor:
         steps = torch.arange(1 + self.horizon)
         if not self.clock.steps_per_week or not isinstance(times, pd.DatetimeIndex):
@@ -158,6 +142,27 @@ class CycleReader:
         seconds = seconds + ((starts - known)[:, :, None] + steps) * round(period_length(self.clock.period))
         weekend = (seconds // DAY + 3) % 7 >= 5  # 1970 began on a Thursday
         return weekend[:, :-1] == weekend[:, -1:]
+
+
+def steps_per_hour(clock: Clock, season: int) -> int:
+    """By how much a clock change can move this season's cycles. Opening hours follow the local time already."""
+    period = clock.period
+    if clock.timezone is None or not isinstance(period, str) or not (day := clock.steps_per_day):
+        return 0
+    return day // 24 if day % 24 == season % day == 0 and round(day * period_length(period)) == DAY else 0
+
+
+def at_local_time(times: pd.Index, starts: Tensor, per_hour: int) -> Tensor:
+    """Moves ``starts`` ``[·, cycles + 1]`` to the local time of the last in each row.
+
+    People keep to the clock, so last week's eight o'clock is 167 or 169 hours ago after a clock change.
+    """
+    if not per_hour:
+        return starts
+    dates = pd.DatetimeIndex(times[starts.clamp(0, len(times) - 1).flatten().numpy()])
+    hours = np.asarray((dates.tz_localize(None) - dates.tz_convert(None)) / pd.Timedelta(hours=1))
+    offsets = torch.tensor(hours).view(starts.shape)
+    return starts + (per_hour * (offsets[:, -1:] - offsets).clamp(-1, 1)).round().long()
 
 
 def _rows(values: Tensor, index: Tensor, low: Tensor, high: Tensor) -> Tensor:

@@ -132,6 +132,14 @@ def test_a_printed_rule_is_a_model_too(name, lag):
     assert ahead["forecast"].tolist() == pytest.approx(table[-lag:][:3].to_numpy().ravel(), abs=1e-5)
 
 
+@pytest.mark.parametrize("end", ["2024-03-30 12:00", "2024-04-02 23:00", "2024-10-28 05:00"])
+def test_a_rule_keeps_to_the_local_clock(end):
+    times = pd.date_range(end=end, periods=600, freq="h", tz="Europe/Berlin", name="time")
+    table = pd.DataFrame({"hour": times.hour}, times)
+    ahead = fit(table, "model=yesterday", "dataset.horizon=24").predict(table)
+    assert ahead["forecast"].tolist() == pytest.approx(ahead["time"].dt.hour.tolist(), abs=1e-4)
+
+
 def test_the_best_rule_is_served_as_it_is_scored_and_needs_a_season():
     fit(noise(HOURS), "model=seasonal_rule", "dataset.horizon=3")
     result = metrics(Path("run"))

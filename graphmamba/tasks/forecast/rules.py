@@ -4,12 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+import pandas as pd
 import torch
 from torch import Tensor
 
 from data_pipelines.series.clock import Clock
+from data_pipelines.series.cycles import at_local_time, steps_per_hour
 from data_pipelines.series.seasons import calendar_seasons
 from data_pipelines.series.series import Series
+from data_pipelines.series.times import future_times
 
 CYCLES = 8
 BLOCK = 1 << 22  # readings at a time
@@ -35,7 +38,7 @@ class Rule:
     @property
     def steps(self) -> int:
         """How many of the latest steps it reads."""
-        return CYCLES * self.season + self.window
+        return CYCLES * self.season + self.window + self.season // 24  # a clock change may add an hour
 
     def __str__(self) -> str:
         moved = f", moved by {self.strength:.0%} of the gap over the last {self.window} step{'s' * (self.window > 1)}"
@@ -53,13 +56,17 @@ def candidate_rules(seasons: Sequence[int], signed: tuple[int, ...]) -> list[Rul
     return [Rule(season, CYCLES, *move, signed) for season in seasons for move in sorted(moves)]
 
 
-def rule_forecasts(series: Series, rules: Sequence[Rule], origins: Tensor, horizon: int) -> Iterator[list[Tensor]]:
+def rule_forecasts(
+    series: Series, clock: Clock, rules: Sequence[Rule], origins: Tensor, horizon: int
+) -> Iterator[list[Tensor]]:
     """For some of the ``origins`` at a time, each rule's forecasts ``[origins, horizon, nodes, targets]``.
 
     A forecast is NaN where the rule has no reading to go by.
     """
     series, origins = series.in_usual_hours(origins)
-    values = series.values[..., : series.num_targets]
+    values, times = series.values[..., : series.num_targets], series.times
+    if clock.timezone is not None:
+        times = times.append(future_times(times[-1], clock.period, horizon))
     for some in origins.split(max(BLOCK // (horizon * values[0].numel()), 1)):
         forecasts, longest = [], max((rule.window for rule in rules), default=1)
         behind, profiles = some[:, None] + torch.arange(1 - longest, 1), {}
@@ -68,10 +75,9 @@ def rule_forecasts(series: Series, rules: Sequence[Rule], origins: Tensor, horiz
                 # Steps beyond one season repeat the first season's.
                 ahead = some[:, None] + 1 + torch.arange(horizon) % rule.season
                 rows, places = torch.cat([behind, ahead], 1).unique(return_inverse=True)
-                profiles[key] = (
-                    torch.cat([_profile(values, x, rule) for x in rows.split(_rows_at_once(values))]),
-                    places,
-                )
+                earlier = _earlier(times, rows, rule.season, steps_per_hour(clock, rule.season))
+                parts = [_profile(values, x, rule) for x in earlier.split(_rows_at_once(values))]
+                profiles[key] = torch.cat(parts), places
             profile, places = profiles[key]
             forecast = profile[places[:, longest:]]
             if rule.strength:
@@ -89,8 +95,14 @@ def _at(values: Tensor, rows: Tensor) -> Tensor:
     return values[rows.clamp(min=0)].masked_fill_((rows < 0)[..., None, None], torch.nan)
 
 
+def _earlier(times: pd.Index, rows: Tensor, season: int, per_hour: int) -> Tensor:
+    """``[rows, CYCLES]``, the latest first. One that a clock change brings within a season may lie ahead, and is -1."""
+    earlier = at_local_time(times, rows[:, None] - season * torch.arange(CYCLES, -1, -1), per_hour)[:, :-1].flip(1)
+    return earlier.masked_fill(earlier > rows[:, None] - season, -1)
+
+
 def _profile(values: Tensor, rows: Tensor, rule: Rule) -> Tensor:
-    earlier = _at(values, rows[:, None] - rule.season * torch.arange(1, CYCLES + 1))
+    earlier = _at(values, rows)
     if rule.cycles == 1:
         return earlier.gather(1, earlier.isfinite().byte().argmax(1, keepdim=True))[:, 0]
     return earlier[:, : rule.cycles].nanquantile(0.5, 1)

@@ -91,8 +91,8 @@ def by_rules(
     model: Forecaster, series: Series, batch: Batch, origins: Tensor, rules: dict[str, Rule]
 ) -> dict[str, Tensor]:
     """The forecasts of ``rules`` and of the model's own references. One without a reading takes the last value."""
-    found = model.references(batch)
-    blocks = rule_forecasts(series, list(rules.values()), origins.flatten(), model.metadata.horizon)
+    found, metadata = model.references(batch), model.metadata
+    blocks = rule_forecasts(series, metadata.clock, list(rules.values()), origins.flatten(), metadata.horizon)
     for name, parts in zip(rules, zip(*blocks, strict=True), strict=True):
         forecast = _by_node(torch.cat(parts).transpose(1, 2), origins).to(model.mean.device)
         found[name] = forecast.where(forecast.isfinite(), found["last_value"])
