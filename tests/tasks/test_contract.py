@@ -273,7 +273,7 @@ def future_link():
 def next_event():
     return replace(
         future_link(),
-        settings="dataset=events dataset.features=amount",
+        settings="dataset=events dataset.features=amount task.calibrate=false",
         wrong="task.chunk=0",
         parts=lambda task: {part: task.data.rows(part).tolist() for part in ("train", "val", "test")},
     )
