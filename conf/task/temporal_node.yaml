@@ -9,6 +9,7 @@ task:
   embedding: 32             # channels of a node's output, and of the head
   activity_features: true   # over events, the head reads each node's decayed counts
   robust: true              # a few far values cannot move the mean and deviation that scale the inputs
+  node_order: readings      # a series' nodes are ordered by their readings before the test, so names change nothing; null: by name
   calibrate: null           # false: serve the network as it is, with no blend and no threshold for a rare class; null: true, except on benchmarks
   dropout: 0.1              # in the head
 

@@ -16,6 +16,7 @@ from data_pipelines.events.ties import by_structure
 from data_pipelines.events.user_files import times_in
 from data_pipelines.graphs.columns import MissingLabels, classes_of, holds_quantities, quantities_of
 from data_pipelines.graphs.user_files import label_columns
+from data_pipelines.series.node_order import order_by_readings, reordered
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import step_ends
 from data_pipelines.tables.format import TableFormat
@@ -76,14 +77,17 @@ class Labelled:
     unlabelled: int = 0
 
     def by_structure(self, test_start: int) -> Self:
-        """Over a log, with nodes whose numbers owe nothing to their names, nor to the steps from ``test_start`` on."""
-        if not isinstance(self.history, EventLog):
-            return self
-        moved = by_structure(self.history, int((self.history.step < test_start).sum()))
-        node = moved.node[self.node]
+        """With nodes whose numbers owe nothing to their names, nor to the steps from ``test_start`` on."""
+        history: EventLog | Series
+        if isinstance(self.history, EventLog):
+            moved = by_structure(self.history, int((self.history.step < test_start).sum()))
+            history, node = moved.log, moved.node[self.node]
+        else:
+            ranked = order_by_readings(self.history, self.history.values[: max(test_start - 1, 1)])
+            history, node = reordered(self.history, ranked), ranked.argsort()[self.node]
         order = torch.from_numpy(np.lexsort((node.numpy(), self.step.numpy())))
         rule = None if self.rule is None else (self.rule[0], self.rule[1][order])
-        return replace(self, history=moved.log, node=node[order], step=self.step[order], y=self.y[order], rule=rule)
+        return replace(self, history=history, node=node[order], step=self.step[order], y=self.y[order], rule=rule)
 
 
 def label_events(

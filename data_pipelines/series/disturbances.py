@@ -35,13 +35,21 @@ class Disturbances:
 
     @classmethod
     def draw(
-        cls, origins: Tensor, lookback: int, history: int, share: float, deviation: Tensor, multiplicative: Tensor
+        cls,
+        origins: Tensor,
+        lookback: int,
+        history: int,
+        share: float,
+        deviation: Tensor,
+        multiplicative: Tensor,
+        places: Tensor | slice = slice(None),
     ) -> Self:
         """Disturbs ``share`` of the histories: half by a change of level, and a quarter each by an unusual spell,
         such as a holiday, and by an outage. Half of each strike all nodes alike, and the rest some nodes apart.
         Some of the changes of level are leaps, which alone may fall within the look-back.
 
         ``deviation`` is ``[nodes, targets]``. A target that is ``multiplicative`` ``[targets]`` changes by a factor.
+        Each node gets the random numbers at its ``places``.
         """
         size = len(origins)
         short, chosen, kind, together, leap, lately, *spans = torch.rand(9, size)
@@ -51,8 +59,8 @@ class Disturbances:
         start = (stop - length // 4 - 1).clamp(min=0).where(kind >= 0.5, -1)
 
         alike = (together < 0.5)[:, None, None]
-        struck = alike | (torch.rand(size, len(deviation), 1) < SOME_NODES)
-        apart = torch.randn(size, *deviation.shape)
+        struck = alike | (torch.rand(size, len(deviation), 1)[:, places] < SOME_NODES)
+        apart = torch.randn(size, *deviation.shape)[:, places]
         change = (torch.randn(size, 1, deviation.shape[1]) + 0.2 * apart).where(alike, apart) * struck
         far = (leap.log()[:, None] / LOG_CHANGE).where(multiplicative, leap[:, None] / CHANGE)[:, None]
         change = (change.sign() * far * (1 + 0.1 * apart)).where(sudden[:, None, None], change)

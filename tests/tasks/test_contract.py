@@ -497,17 +497,11 @@ def assert_same_predictions(*tables):
     pd.testing.assert_frame_equal(*tables, rtol=1e-4, atol=1e-5)
 
 
-def test_names_and_companions_change_no_prediction(example, tmp_path):
+def test_names_and_companions_change_no_prediction(example, fitted, tmp_path):
     shutil.copytree("whole/model", tmp_path / "copy")
     before = example.predict(graphmamba.load("whole"), example.tables)
     assert_same_predictions(before, example.rearranged(example, tmp_path / "copy"))
-
-
-def test_training_under_other_names_gives_the_same_predictions(example, fitted, request):
-    if "graph" in example.columns:
-        pytest.skip("a list of graphs has no names")
-    if request.node.callspec.id in ("forecast", "series_labels"):
-        request.applymarker(pytest.mark.xfail(reason="random draws follow the order of the names", strict=True))
-    tables = {key: renamed(table) for key, table in example.tables.items()}
-    after = renamed(example.predict(example.fit(tables=tables, run_dir="renamed"), tables))
-    assert_same_predictions(example.predict(fitted[0], example.tables), after)
+    if "graph" not in example.columns:  # a list of graphs has no names, and others are trained again under new ones
+        tables = {key: renamed(table) for key, table in example.tables.items()}
+        after = renamed(example.predict(example.fit(tables=tables, run_dir="renamed"), tables))
+        assert_same_predictions(example.predict(fitted[0], example.tables), after)

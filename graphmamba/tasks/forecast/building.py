@@ -12,11 +12,12 @@ from data_pipelines.series.statistics import seasonal_means
 from data_pipelines.tables.table import listed
 from graphmamba.errors import SettingError
 from graphmamba.tasks.forecast.choice import new_forecaster, with_history
-from graphmamba.tasks.forecast.metadata import ForecastMetadata, as_time
+from graphmamba.tasks.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.new_nodes import copy_weights, places_in
 from graphmamba.tasks.forecast.settings import ForecastSettings, Protocol
 from graphmamba.tasks.series.inheritance import require_same_inputs
+from graphmamba.tasks.series.metadata import as_time
 from graphmamba.tasks.training import Setup
 
 INTERMITTENT = 1 / 3  # the share of zeros, each weighted by the seasonal mean
@@ -36,8 +37,10 @@ def describe_series(
     return metadata if start is None else _inherited(metadata, start)
 
 
-def build_forecaster(series: Series, metadata: ForecastMetadata, setup: Setup, train_end: int) -> Forecaster:
-    """The weights are drawn, or are those of ``init_from``."""
+def build_forecaster(
+    series: Series, metadata: ForecastMetadata, setup: Setup, train_end: int, places: Tensor
+) -> Forecaster:
+    """The weights are those of ``init_from``, or are drawn. Each node then gets those at its ``places``."""
     targets, start = series.num_targets, setup.init_from
     if metadata.num_edges is not None:  # they may have been derived since
         metadata = metadata.model_copy(update={"num_edges": len(series.edges.weight)})
@@ -49,6 +52,8 @@ def build_forecaster(series: Series, metadata: ForecastMetadata, setup: Setup, t
     if start is None:
         metadata = with_history(metadata, series, setup.task, setup.model)
     model = new_forecaster(metadata, setup.task, setup.model)
+    if model.node_embedding is not None:
+        model.node_embedding.data = model.node_embedding.data[places]
     if metadata.num_edges is not None:
         model.edge_index.copy_(series.edges.index)
         model.edge_weight.copy_(series.edges.weight)

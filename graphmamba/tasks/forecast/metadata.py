@@ -1,9 +1,5 @@
 """What a forecaster keeps of its training and its validation, beside its weights."""
 
-from typing import Any
-
-import pandas as pd
-
 from graphmamba.tasks.forecast.rules import Rule
 from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.validation import Settings
@@ -39,8 +35,3 @@ class ForecastMetadata(SeriesMetadata):
     intermittent: list[list[bool]] = []
     blends: tuple[Blend, ...] = ()
     trained_until: str | float | None = None
-
-
-def as_time(time: Any) -> Any:
-    """A time of a series, or one that was saved as text, in a form that compares with the other."""
-    return pd.to_datetime(time, utc=True) if isinstance(time, str | pd.Timestamp | pd.DatetimeIndex) else time

@@ -40,7 +40,7 @@ class SeasonScan(nn.Module):
     def __init__(self, channels: int, cues: int, known: int, options: Mapping[str, Any]) -> None:
         super().__init__()
         backend = options["backend"]
-        block = {key: options.get(key) for key in ("d_state", "d_conv", "expand", "memory")}
+        block: dict[str, Any] = {key: options.get(key) for key in ("d_state", "d_conv", "expand", "memory")}
         block |= {key: bool(options.get(key)) for key in ("zero_init", "rotate", "shared_decay", "running_mean")}
         settings = UpdateSettings(channels, backend=backend, **block)
         self.encoder = nn.Linear(CYCLE_CUES, channels)

@@ -13,9 +13,9 @@ from data_pipelines.series.series import Series
 from data_pipelines.series.windows import Batch, Windows
 from graphmamba.nn.mamba import State
 from graphmamba.tasks.forecast import intervals
-from graphmamba.tasks.forecast.metadata import as_time
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.rules import Rule, rule_forecasts
+from graphmamba.tasks.series.metadata import steps_up_to
 
 
 class Outputs(NamedTuple):
@@ -139,8 +139,7 @@ class RecentErrors:
     def __init__(self, model: Forecaster, windows: Windows) -> None:
         self._model, self._windows = model, windows
         metadata = model.metadata
-        trained = as_time(windows.series.times).searchsorted(as_time(metadata.trained_until), "right")
-        self._first = max(int(trained), metadata.lookback) - 1
+        self._first = max(steps_up_to(windows.series.times, metadata.trained_until), metadata.lookback) - 1
         self._needed: dict[int, Tensor] = {}
 
     @torch.no_grad()

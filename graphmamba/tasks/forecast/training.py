@@ -13,8 +13,9 @@ from torch import Tensor
 from data_pipelines.devices import sent
 from data_pipelines.series.added_faults import with_added_faults
 from data_pipelines.series.disturbances import Disturbances
+from data_pipelines.series.node_order import order_by_readings
 from data_pipelines.series.series import Series
-from data_pipelines.series.splits import Parts, is_short, origins_of, split_by_date
+from data_pipelines.series.splits import is_short, origins_of, split_by_date
 from data_pipelines.series.windows import Batch, Windows
 from data_pipelines.tables.table import listed
 from graphmamba.models.baselines.dyngesn import DynGESN
@@ -22,7 +23,7 @@ from graphmamba.tasks.forecast.boosting import BoostedForecaster
 from graphmamba.tasks.forecast.building import build_forecaster, describe_series
 from graphmamba.tasks.forecast.calibration import choose_blends, examples, scaled_errors
 from graphmamba.tasks.forecast.choice import season_lengths
-from graphmamba.tasks.forecast.metadata import Blend, as_time
+from graphmamba.tasks.forecast.metadata import Blend
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.plots import plot_against_truth, plot_coverage
 from graphmamba.tasks.forecast.profile_model import ProfileForecaster
@@ -34,6 +35,7 @@ from graphmamba.tasks.forecast.serving import bounded, forecasts, outputs
 from graphmamba.tasks.forecast.settings import Protocol
 from graphmamba.tasks.series.doubts import doubts
 from graphmamba.tasks.series.edges import with_derived_edges
+from graphmamba.tasks.series.inheritance import seen_test_period, unseen_parts
 from graphmamba.tasks.series.matching import on_clock
 from graphmamba.tasks.training import Scores, Setup, Task
 from graphmamba.validation import parse
@@ -60,7 +62,9 @@ class ForecastTask(Task):
             series = on_clock(series, start.metadata.clock, "The series")
             series = replace(series, period=start.metadata.clock.period)
         series = series.up_to_last_reading() if series.past_targets else series
-        self.parts = _parts(series, protocol, start)
+        self.parts = unseen_parts(
+            series, protocol.val_start, protocol.test_start, protocol.horizon, start and start.metadata
+        )
         if setup.refit:
             self.parts["train"] = range(len(series.times))
         self.origins = origins_of(series, protocol.lookback, protocol.horizon, self.parts)
@@ -73,10 +77,13 @@ class ForecastTask(Task):
         self._doubts = doubts(series, metadata)
         # Means and least squares are fitted to this one. The network reads every reading as it came.
         steady = metadata.tempered(series) if settings.robust else series
-        steady = with_derived_edges(steady, protocol, self.train_end)
+        # Whatever is drawn for each node, or decided between equal ones, goes by this order and not by their names.
+        order = order_by_readings(series, series.values[: self.train_end])
+        self._places = order.argsort()
+        steady = with_derived_edges(steady, protocol, self.train_end, order)
         if short := is_short(self.parts, protocol.horizon):
             steady = _within(steady, range(ends[1]))
-        self.model = build_forecaster(steady, metadata, setup, self.train_end)
+        self.model = build_forecaster(steady, metadata, setup, self.train_end, self._places)
         self.monitor = self.model.loss
         one_pass = min(max(len(self.origins["train"]) // self.model.batch_size, MIN_BATCHES), MAX_BATCHES)
         self.steps_per_epoch = settings.batches_per_epoch or (one_pass if self.model.reader else CHUNK_BATCHES)
@@ -103,13 +110,7 @@ class ForecastTask(Task):
                 "there are those of a typical node, scaled to the latest readings."
                 + (" The refit then trains on them." if refit else " refit=true trains on all rows.")
             )
-        first = times[self.parts["test"].start]
-        if start and start.metadata.seen_until and as_time(start.metadata.seen_until) >= as_time(first):
-            found.append(
-                f"The model of init_from has seen data up to {start.metadata.seen_until}, and the test period "
-                f"starts at {first}, so its scores flatter. Set dataset.test_start later."
-            )
-        return found
+        return found + seen_test_period(times, self.parts["test"].start, start and start.metadata)
 
     def fit_closed_forms(self) -> bool:
         def batches(part: str) -> Iterator[Batch]:
@@ -151,7 +152,7 @@ class ForecastTask(Task):
             return self.windows.batch(origins, steps, steps, self.train_end), torch.ones(())
         origins, chosen, weights = self._sampler.draw(size, TRAINED_STEPS)
         metadata = self.model.metadata
-        scales = metadata.scaler()[1][:, : metadata.num_targets], torch.tensor(metadata.multiplicative)
+        scales = metadata.scaler()[1][:, : metadata.num_targets], torch.tensor(metadata.multiplicative), self._places
         changes = Disturbances.draw(
             origins, metadata.lookback, self.model.input_steps, self.settings.disturbed, *scales
         )
@@ -230,13 +231,13 @@ class ForecastTask(Task):
         rank, processes = (self.global_rank, self.trainer.world_size) if self._trainer else (0, 1)
         shape = ERROR_SUMS + 4, ahead or self.protocol.horizon, self.series.num_targets
         sums, naive = torch.zeros(shape, dtype=torch.float64, device=self.device), self._naive.to(self.device)
-        model, options = self.model, {"share": slice(rank, None, processes), "actual": self._actual[part]}
+        model, share, actual = self.model, slice(rank, None, processes), self._actual[part]
         if quick:  # these pick the epoch, which one far reading must not decide
-            for found in outputs(model, self.windows, origins, **options, brief=True, ahead=ahead):
+            for found in outputs(model, self.windows, origins, share, actual, brief=True, ahead=ahead):
                 point, targets = model.point(bounded(model, self.windows, found)), found.batch.targets
                 sums[:ERROR_SUMS] += error_sums(targets + model.softened(point - targets) * model.unit, targets, naive)
         else:
-            for columns, batch in forecasts(model, self.windows, origins, **options):
+            for columns, batch in forecasts(model, self.windows, origins, share=share, actual=actual):
                 sums[:ERROR_SUMS] += error_sums(columns[..., 0], batch.targets, naive)
                 if quantiles is not None:
                     sums[ERROR_SUMS:] += interval_sums(columns[..., 1:], batch.targets, quantiles.levels)
@@ -309,17 +310,6 @@ class ForecastTask(Task):
                 for name, x in self._scored.items()
             }
             plot_coverage(covered, model.quantiles.coverage, folder / "coverage.png")
-
-
-def _parts(series: Series, protocol: Protocol, start: Forecaster | None) -> Parts:
-    """The test starts after all that the model of ``init_from`` has seen, if any steps are left there."""
-    parts = split_by_date(series, protocol.val_start, protocol.test_start)
-    if start is None or start.metadata.seen_until is None or protocol.test_start is not None:
-        return parts
-    unseen = int(as_time(series.times).searchsorted(as_time(start.metadata.seen_until), "right"))
-    if parts["test"].start < unseen <= len(series.times) - protocol.horizon:
-        parts |= {"val": range(parts["val"].start, unseen), "test": range(unseen, len(series.times))}
-    return parts
 
 
 def _within(series: Series, steps: range) -> Series:

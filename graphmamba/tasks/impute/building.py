@@ -14,7 +14,6 @@ from data_pipelines.series.faults import is_far
 from data_pipelines.series.gaps import WithheldSeries
 from data_pipelines.series.seasons import MIN_CYCLES, Season, find_seasons
 from data_pipelines.series.series import Edges, Places, Series
-from data_pipelines.series.splits import split_by_date
 from graphmamba.errors import SettingError
 from graphmamba.tasks.impute.departures import Departures
 from graphmamba.tasks.impute.limits import directions
@@ -23,6 +22,7 @@ from graphmamba.tasks.impute.readings import CYCLES, Brackets, Readings
 from graphmamba.tasks.impute.sensors import Sensors, tempered_to, usual_of
 from graphmamba.tasks.impute.settings import ImputeSettings, Protocol
 from graphmamba.tasks.series.edges import with_derived_edges
+from graphmamba.tasks.series.inheritance import unseen_parts
 
 MIN_STEPS = 20
 NEIGHBOURS = 8  # of each node, where the config asks for no edges
@@ -30,8 +30,8 @@ MIN_CORRELATION = 0.1
 MIN_VARIATION = 1 / 3  # deviation over mean, from which a variable that is never negative is multiplicative
 
 
-def parts_of(series: Series, protocol: Protocol) -> dict[str, Tensor]:
-    """``[steps]`` for each part, true at its steps."""
+def parts_of(series: Series, protocol: Protocol, old: ImputeMetadata | None = None) -> dict[str, Tensor]:
+    """``[steps]`` for each part, true at its steps. ``old`` is of the model of ``init_from``."""
     step = torch.arange(len(series.times))
     if isinstance(series, WithheldSeries):
         return {name: series.part == place for place, name in enumerate(PARTS)}
@@ -39,7 +39,7 @@ def parts_of(series: Series, protocol: Protocol) -> dict[str, Tensor]:
         raise DataError(
             f"The series has {len(step)} steps: too few to train, validate and test. That takes {MIN_STEPS}."
         )
-    parts = split_by_date(series, protocol.val_start, protocol.test_start)
+    parts = unseen_parts(series, protocol.val_start, protocol.test_start, MIN_STEPS, old)
     return {name: (step >= part.start) & (step < part.stop) for name, part in parts.items()}
 
 

@@ -15,6 +15,7 @@ from data_pipelines.devices import sent
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.splits import PARTS
 from data_pipelines.series.gaps import GapShapes, WithheldSeries
+from data_pipelines.series.node_order import order_by_readings, reordered
 from data_pipelines.series.series import Series
 from data_pipelines.tables.table import listed
 from graphmamba.errors import SettingError
@@ -24,7 +25,6 @@ from graphmamba.tasks.impute.cues import cues_of
 from graphmamba.tasks.impute.departures import Departures
 from graphmamba.tasks.impute.estimates import Estimates
 from graphmamba.tasks.impute.model import MEDIUM_GAP, SHORT_GAP, Batch, Imputer
-from graphmamba.tasks.impute.node_order import order_by_readings, reordered
 from graphmamba.tasks.impute.plots import plot_filled
 from graphmamba.tasks.impute.readings import Readings
 from graphmamba.tasks.impute.rules import RULES
@@ -36,6 +36,7 @@ from graphmamba.tasks.impute.settings import Protocol
 from graphmamba.tasks.impute.warm_start import copy_weights, with_inputs_of
 from graphmamba.tasks.parts import Part
 from graphmamba.tasks.series.doubts import doubts
+from graphmamba.tasks.series.inheritance import seen_test_period
 from graphmamba.tasks.series.matching import on_clock
 from graphmamba.tasks.series.quantiles import Quantiles
 from graphmamba.tasks.sources.series import USERS_SERIES
@@ -74,7 +75,7 @@ class ImputeTask(Task):
         protocol = parse(Protocol, {key: x for key, x in setup.dataset.items() if key in keys}, "dataset")
         if (start := setup.init_from) is not None:
             series = replace(on_clock(series, start.metadata.clock, "The series"), period=start.metadata.clock.period)
-        self.parts, listed_as = parts_of(series, protocol), []
+        self.parts, listed_as = parts_of(series, protocol, start and start.metadata), []
         if setup.dataset["name"] in USERS_SERIES:
             _require_all_read(series, setup)
             if settings.node_order:
@@ -123,6 +124,8 @@ class ImputeTask(Task):
 
     def warnings(self, refit: bool) -> list[str]:
         found, sensors, nodes = [*self._faults], self.model.sensors, np.array(self.series.nodes)
+        if (start := self.run_setup.init_from) is not None and not isinstance(self.series, WithheldSeries):
+            found += seen_test_period(self.series.times, int(self.parts["test"].byte().argmax()), start.metadata)
         silent = self.series.values[..., : sensors.targets].isnan().all(2).all(0)
         notes = {
             "no readings, so estimated from the neighbours": silent & sensors.linked & ~self.left_out,

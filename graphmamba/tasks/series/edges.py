@@ -4,9 +4,11 @@ import warnings
 from dataclasses import replace
 
 from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
 
 from data_pipelines.series.derived_edges import edges_by_correlation, edges_by_distance
-from data_pipelines.series.series import Series
+from data_pipelines.series.node_order import reordered
+from data_pipelines.series.series import Edges, Series
 from graphmamba.errors import SettingError
 from graphmamba.validation import Settings
 
@@ -19,11 +21,17 @@ class EdgeRules(Settings):
     correlation: float | None = Field(default=None, gt=0, le=1)
 
 
-def with_derived_edges(series: Series, protocol: EdgeRules, train_end: int) -> Series:
+def with_derived_edges(series: Series, protocol: EdgeRules, train_end: int, order: Tensor | None = None) -> Series:
+    """``order`` ranks the nodes, to decide between those that are equally near or alike."""
     if not (protocol.neighbours or protocol.radius or protocol.correlation):
         return series
     if len(series.edges.weight) or (protocol.radius and protocol.correlation):
         raise SettingError("Edges come from a table, from distances, or from dataset.correlation. Choose one.")
+    if order is not None:
+        edges = with_derived_edges(reordered(series, order), protocol, train_end).edges
+        index = order[edges.index]
+        by_target = (index[1] * len(order) + index[0]).argsort()
+        return replace(series, edges=Edges(index[:, by_target], edges.weight[by_target]))
     if protocol.correlation:
         edges = edges_by_correlation(series.values[:train_end, :, 0], protocol.correlation, protocol.neighbours)
     else:

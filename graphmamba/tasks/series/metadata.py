@@ -135,6 +135,16 @@ class SeriesMetadata(Settings):
         return self.model_copy(update=changes)
 
 
+def as_time(time: Any) -> Any:
+    """A time of a series, or one that was saved as text, in a form that compares with the other."""
+    return pd.to_datetime(time, utc=True) if isinstance(time, str | pd.Timestamp | pd.DatetimeIndex) else time
+
+
+def steps_up_to(times: pd.Index, saved: str | float | None) -> int:
+    """How many of ``times`` are not after a saved one."""
+    return 0 if saved is None else int(as_time(times).searchsorted(as_time(saved), "right"))
+
+
 def _as_lists(ends: Tensor) -> list[list[list[float | None]]]:
     return np.where(ends.isfinite(), ends, None).tolist()  # type: ignore[call-overload]
 

@@ -28,6 +28,7 @@ class TemporalNodeSettings(ChunkSettings):
     chunk: PositiveInt | None = None
     output_limit: PositiveFloat | None = None
     objective: Objective = None
+    node_order: Literal["readings"] | None = None
 
 
 class WithLabels(Settings):

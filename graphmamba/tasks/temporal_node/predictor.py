@@ -89,7 +89,10 @@ class TemporalNodePredictor(Predictor):
         table = Served(self, labels, style_of(series), reading).table(
             asked, outputs, lambda: timeline.latest(nodes, torch.full_like(nodes, step), model.settings.steps)
         )
-        return with_node_parts(asked[["node"]].join(table), metadata)
+        table = asked[["node"]].join(table)
+        return with_node_parts(
+            table.sort_values("node", ignore_index=True) if model.settings.node_order else table, metadata
+        )
 
     def stream(self, saved: str | Path | None = None) -> LabelStream | EventLabelStream:
         """For a model of events: starts feeding a period or an event at a time, or goes on from a saved stream."""

@@ -17,6 +17,7 @@ from data_pipelines.events.timeline import SeriesTimeline, Timeline
 from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
 from graphmamba.tasks.series.doubts import doubts
+from graphmamba.tasks.series.inheritance import seen_test_period
 from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.snapshots.metadata import EventMetadata, activity, head_counts
 from graphmamba.tasks.snapshots.replay import Due, ReplayTask
@@ -33,8 +34,9 @@ class TemporalNodeTask(LabelsOverTime, ReplayTask):
     def __init__(self, data: Labelled, setup: Setup) -> None:
         settings, model = setup.task, setup.model
         given, parts = data, split_by_time(data.step, "labels")
-        self.ordered = data = data.by_structure(parts["val"].stop)
-        history = data.history
+        if settings.node_order or isinstance(data.history, EventLog):
+            data = data.by_structure(parts["val"].stop)
+        self.ordered, history = data, data.history
         rows = {name: (data.step >= part.start) & (data.step < part.stop) for name, part in parts.items()}
         names = history.nodes.names if isinstance(history, EventLog) else history.nodes
         monitor = self.take_labels(data, rows, setup, lambda row: f"Node {quote(names[data.node[row]])}")
@@ -50,6 +52,9 @@ class TemporalNodeTask(LabelsOverTime, ReplayTask):
         else:
             train_end = max(parts["train"].stop - 1, 1)
             series = SeriesMetadata.of(history, train_end, parts["val"].stop, 1, 1, True, bool(settings.robust))
+            self._seen = seen_test_period(
+                history.times, min(parts["test"].start, len(history.times) - 1), earlier and earlier.series
+            )
             labeller = Labeller(described(events=None, series=series), settings, model)
             if series.num_edges is not None:
                 labeller.edge_index.copy_(history.edges.index)
@@ -66,7 +71,7 @@ class TemporalNodeTask(LabelsOverTime, ReplayTask):
             assert metadata.events is not None
             return super().warnings(refit) + metadata.events.far_features(history)
         assert metadata.series is not None
-        return super().warnings(refit) + doubts(history, metadata.series)
+        return super().warnings(refit) + doubts(history, metadata.series) + self._seen
 
     def _labels_of(self, due: Due) -> Tensor:
         return torch.arange(*torch.searchsorted(self.ordered.step, torch.tensor([due[0], due[-1] + 1])).tolist())

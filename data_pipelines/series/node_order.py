@@ -1,7 +1,7 @@
 """Orders a table's nodes by what training sees of them.
 
-A node's place decides its first weights, which of its readings are hidden, and which peers its equation reads. With
-the places taken from the names, renaming a node would change every fill.
+A node's place decides the random numbers that it gets, and which of two equally near nodes is its neighbour. With the
+places taken from the names, renaming a node would change every result.
 """
 
 from dataclasses import replace
