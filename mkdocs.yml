@@ -39,6 +39,7 @@ nav:
       - Config keys: config.md
       - Data sets: data.md
       - Development: development.md
+      - Changelog: changelog.md
 
 validation:
   absolute_links: warn

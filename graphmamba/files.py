@@ -14,7 +14,7 @@ from graphmamba.errors import RunError
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT = 3  # every key that an earlier format lacks has a default, so its files open as they are
+FORMAT = 4  # every key that an earlier format lacks has a default, so its files open as they are
 CHECKSUM = "sha256"
 MODEL_FILES = WEIGHTS, DESCRIPTION = "weights.safetensors", "model.json"
 # All that a run writes in its folder, but for its pictures, which the first of them lists.

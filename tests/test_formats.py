@@ -1,5 +1,6 @@
 """Files that earlier releases wrote must open whole. ``formats/README.md`` says how each sample was made."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from pandas.testing import assert_frame_equal
 import graphmamba
 from data_pipelines.graphs.generated import communities
 from graphmamba.files import FORMAT
-from tests.commands import command, metrics, train
+from tests.commands import command, metrics, refusal, train
 
 SAMPLES = Path(__file__).parent / "formats"
 EACH_FORMAT = pytest.mark.parametrize(
@@ -54,7 +55,8 @@ def since(first, *names):
 @pytest.mark.parametrize(
     ("sample", "name"),
     since(2, "table", "link", "future_link", "temporal_node", "nightly")
-    + since(3, "regression", "impute", "next_event", "event_labels"),
+    + since(3, "regression", "impute", "next_event", "event_labels")
+    + since(4, "sales"),
 )
 def test_the_saved_models_of_the_other_tasks_predict_as_they_did(sample, name, tmp_path, monkeypatch):
     monkeypatch.chdir(sample)
@@ -73,3 +75,33 @@ def test_a_saved_stream_of_events_predicts_as_it_did(sample, name):
     state = sample / {"future_link": "events.safetensors", "next_event": "next_event.safetensors"}[name]
     streamed = graphmamba.load(sample / name).stream(state).predict(top=1)
     assert_frame_equal(streamed, pd.read_csv(sample / f"{name}.csv"), check_dtype=False, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("number", "other"), [(3, ["data"]), (3, ["data", "protocol"]), (4, ["data"])])
+def test_only_an_older_run_with_the_same_targets_goes_on_with_inputs_that_are_read_otherwise(number, other, tmp_path):
+    folder = shutil.copytree(SAMPLES / f"{number}/unfinished", tmp_path / "run")
+    (folder / "run.json").write_text(
+        json.dumps(json.loads((folder / "run.json").read_text()) | dict.fromkeys(other, "0"))
+    )
+    words = *(SAMPLES / f"{number}/node.txt").read_text().split(), "resume=true"
+    if (number, other) == (3, ["data"]):
+        with pytest.warns(UserWarning, match="so it goes on"):
+            assert train(folder, *words)["epochs"] == 3
+    else:
+        assert "other data" in refusal("train", *words, f"run_dir={folder}")
+
+
+@pytest.mark.filterwarnings("ignore:.*far outside")
+@pytest.mark.parametrize("sample", [SAMPLES / str(number) for number in range(1, 4)], ids=lambda x: x.name)
+def test_a_forecaster_that_was_saved_to_hide_far_readings_now_reads_them(sample):
+    trained, table = graphmamba.load(sample / "forecast"), pd.read_csv(sample / "latest.csv", index_col="time")
+    flood, gap = table.copy(), table.copy()
+    flood.iloc[-3:], gap.iloc[-3:, 1:] = 1000.0, float("nan")
+    assert trained.predict(flood)["forecast"].min() > 2 * trained.predict(gap)["forecast"].max()
+
+
+@pytest.mark.parametrize(("sample", "name"), since(4, "sales"))
+def test_a_saved_stream_of_transactions_goes_on_as_it_did(sample, name):
+    stream = graphmamba.load(sample / name).stream(sample / f"{name}.safetensors")
+    streamed = stream.update("2024-04-10 18:00", {("north", "tea"): 2})
+    assert_same(streamed, sample / f"{name}_stream.csv", "forecast")

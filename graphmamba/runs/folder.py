@@ -60,6 +60,10 @@ class RunFolder:
         return [self.path / name for name in (*RUN_FILES, *pictures)]
 
     @property
+    def is_unfinished(self) -> bool:
+        return self.has_work and not self.metrics.exists()
+
+    @property
     def has_work(self) -> bool:
         """Whether it holds a run that is finished, or can be resumed."""
         return self.record.exists() and (self.metrics.exists() or self.checkpoint.exists())

@@ -1,5 +1,6 @@
 """A run resumes with the settings that it recorded, whatever the defaults have become since."""
 
+import warnings
 from collections.abc import Mapping
 from copy import deepcopy
 from functools import reduce
@@ -73,6 +74,22 @@ NEVER_A_DEFAULT = ("seed", "dataset.name", "task.name", "model.name")
 def read_record(path: Path) -> dict[str, Any]:
     """A ``run.json`` of any format, in today's."""
     return BEFORE_FORMAT_3 | BEFORE_FORMAT_4 | read_json(path)
+
+
+def comparable(hashes: dict[str, str], protocol: str, record: Mapping[str, Any]) -> dict[str, str]:
+    """Those of the data's ``hashes`` that an unfinished run must have recorded too.
+
+    Up to format 3 they covered features as the reader had clamped them, which it no longer does. Such a run goes on if
+    its targets and its split are the same.
+    """
+    if record["format"] > 3 or record.get("protocol") != protocol or record.get("data") == hashes["data"]:
+        return hashes
+    warnings.warn(
+        "The inputs differ from those that the run began with, either in the files or in how they are now read. Its "
+        "targets and its split are the same, so it goes on.",
+        stacklevel=1,
+    )
+    return {}
 
 
 def changed_defaults(config: Mapping[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from graphmamba.runs.identity import flatten, identity
 from graphmamba.runs.inputs import as_record, model_files, named_files
 from graphmamba.runs.log import log, logging_to
 from graphmamba.runs.matching import matched
-from graphmamba.runs.recorded import as_recorded, changed_defaults, read_record
+from graphmamba.runs.recorded import as_recorded, changed_defaults, comparable, read_record
 from graphmamba.runs.saved import save_model
 from graphmamba.runs.settings import RunSettings
 from graphmamba.runs.summary import summary
@@ -82,13 +82,16 @@ def execute(
         tracker = None
         if leads:
             stack.enter_context(folder.locked(wait=sweep_dir is not None))  # a search may draw a job twice
-            read = data_hashes(task.data, settings.dataset["name"])
-            folder.check(config, read, resume, settings.overwrite)
+            read, protocol = data_hashes(task.data, settings.dataset["name"]), fingerprint(*task.scored_on())
+            checked = (
+                comparable(read, protocol, read_record(folder.record)) if resume and folder.is_unfinished else read
+            )
+            folder.check(config, checked, resume, settings.overwrite)
             if resume and folder.metrics.exists():
                 print(summary(task, read_json(folder.metrics), folder.path, "Already finished"))
                 return folder.path
             if not (resume and folder.checkpoint.exists()):
-                record = read | as_record(inputs, folder) | {"protocol": fingerprint(*task.scored_on())}
+                record = read | as_record(inputs, folder) | {"protocol": protocol}
                 folder.start(config, **record, metrics=spec.metrics, pictures=spec.pictures)
             stack.enter_context(logging_to(folder))
             group = None if sweep_dir is None else sweep_group(sweep_dir, grid)
@@ -136,13 +139,13 @@ def _with_recorded_defaults(config: dict[str, Any], folder: RunFolder) -> dict[s
 
 def _is_requeued(folder: RunFolder) -> bool:
     """Whether Slurm has restarted a job that had begun to train, which must not overwrite its own work."""
-    return int(os.environ.get("SLURM_RESTART_COUNT", 0)) > 0 and folder.has_work and not folder.metrics.exists()
+    return int(os.environ.get("SLURM_RESTART_COUNT", 0)) > 0 and folder.is_unfinished
 
 
 def _placed(settings: RunSettings, resumed: RunFolder | None) -> RunSettings:
     """Decides the device and the threads. Under ``auto``, a run that recorded ``cpu`` or ``gpu`` resumes there."""
     trainer = settings.trainer
-    if trainer.accelerator == "auto" and resumed is not None and resumed.has_work and not resumed.metrics.exists():
+    if trainer.accelerator == "auto" and resumed is not None and resumed.is_unfinished:
         trainer = trainer.model_copy(update={"accelerator": resumed.read_config()["trainer"]["accelerator"]})
     return settings.model_copy(update={"trainer": on_this_machine(trainer, settings.model.get("backend"))})
 
