@@ -11,6 +11,7 @@ LOG_CHANGE, CHANGE = 0.7, 1.5  # the deviation of a change: of a factor's logari
 SOME_NODES = 0.25
 SUDDEN = 0.3  # of the changes: a leap, which has mostly just happened, as at the start of a flood
 LEAPS = (4, 40)  # the least and the most: in a node's deviations, or as a factor
+LEAP_WEIGHT = 0.5  # of a forecast after a leap, times the leap's size
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Disturbances:
             (LOG_CHANGE * change * multiplicative).exp().masked_fill(struck & (kind >= 0.75)[:, None, None], torch.nan)
         )
         first = (origins + 1 - kept).clamp(min=0) * (short < SHORT_HISTORIES)
-        offset, weight = CHANGE * change * deviation * ~multiplicative, (LEAPS[0] / 2 / leap).where(sudden, 1)
+        offset, weight = CHANGE * change * deviation * ~multiplicative, (LEAP_WEIGHT / leap).where(sudden, 1)
         return cls(first, start, stop.where(chosen < share, start), factor, offset, weight)
 
     def __getitem__(self, forecasts: slice) -> Self:
