@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -96,14 +97,14 @@ class LocalScale:
         """``z``, softly bounded, of readings ``[batch, ..., nodes, targets]``."""
         origin, unit, centre, spread, logged = self._like(x)
         # The usual cases take fewer passes, but a GPU would have to be waited for to tell them.
-        if x.is_cpu and logged.all() and (z := x.float()).nan_to_num(0).amin() >= 0:
-            z = (z * unit.reciprocal().float()).add_(OFFSET).log_()
+        if x.is_cpu and logged.all() and _lowest(z := x.to(torch.float32, copy=True)) >= 0:
+            z = z.mul_(unit.reciprocal().float()).add_(OFFSET).log_()
         else:
             z = (x - origin).div_(unit).float()
             if not x.is_cpu or logged.any():
                 z = ((z.clamp(min=0) + OFFSET).log() + z.clamp(max=0) / OFFSET).where(logged, z)
-        z = (z - centre).mul_(spread.reciprocal())
-        if x.is_cpu and z.detach().nan_to_num(0).abs_().amax() <= BOUND:
+        z = z.sub_(centre).mul_(spread.reciprocal())
+        if x.is_cpu and _lowest(z) >= -BOUND and np.fmax.reduce(z.detach().numpy(), None, initial=0) <= BOUND:
             return z
         return softly_bounded(z.clamp(-1e30, 1e30), -BOUND, BOUND)
 
@@ -119,6 +120,11 @@ class LocalScale:
     def _like(self, x: Tensor) -> list[Tensor]:
         shape = len(x), *[1] * (x.dim() - 3), *x.shape[-2:]
         return [part.view(shape) for part in (self.origin, self.unit, self.centre, self.spread, self.logged)]
+
+
+def _lowest(x: Tensor) -> float:
+    """At most 0, and without the NaN. On a CPU this is one pass, and torch would take two and a copy."""
+    return np.fmin.reduce(x.detach().numpy(), None, initial=0)
 
 
 def excess(z: Tensor) -> Tensor:
