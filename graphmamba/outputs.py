@@ -46,7 +46,7 @@ def check_outputs(outputs: Sequence[Output], inputs: Iterable[str | Path] = (), 
                     f"{setting} would overwrite an input, or be read as one: {path}. Choose another name."
                 )
         if (owner := _owner(path)) is not None and (run is None or not is_same_file(owner, run)):
-            raise SettingError(f"{setting} would overwrite {path}, which belongs to a run. Choose another name.")
+            raise SettingError(f"{setting} would overwrite the run's own {path.name} in {owner}. Choose another name.")
         if path.exists() and not path.is_file():
             raise SettingError(f"{setting} needs {path} for a file, but it is a folder or a device.")
         if blocking := [place for place in path.parents if place.is_file()]:

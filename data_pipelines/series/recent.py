@@ -57,11 +57,16 @@ class Recent:
         rows = rows[steps >= series.times[context[0]]] if len(context) else rows
         return replace(self, series=replace(series, tail=rows), settled=settled)
 
-    def shortened(self, history: int, clock: Clock) -> Self:
-        """With what a forecast of ``history`` steps needs, and the weeks that tell new opening hours."""
+    def shortened(self, history: int, clock: Clock, cycles: int = 0) -> Self:
+        """With what a forecast of ``history`` steps needs, and the weeks that tell new opening hours.
+
+        Under those, each of the ``cycles`` that it reads may become a week.
+        """
         start, times = self.settled + 1 - history, self.series.times
         if with_hours(clock.period) is not None and self.settled:
-            start = min(start, int(times.searchsorted(times[self.settled - 1] - pd.Timedelta(weeks=LATELY))))
+            start = min(
+                start, int(times.searchsorted(times[self.settled - 1] - pd.Timedelta(weeks=max(LATELY, cycles + 1))))
+            )
         start = max(min(start, self.settled - 1), 0)
         series = replace(self.series, known=None).since(start)
         known = None if self.known is None else self.known[start:].clone()

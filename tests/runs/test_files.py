@@ -136,15 +136,15 @@ def test_a_full_disk_leaves_earlier_outputs_as_they_were(words, capsys, monkeypa
         ("predict explain=a.csv plot=./a.png", "plot=./a.png and explain=a.csv both name"),
         ("predict explain=a.csv.gz out=A_delta.csv.gz", "both name"),
         ("predict plot=speeds.csv", "plot=speeds.csv would overwrite an input"),
-        ("predict out=run/epochs.csv", "belongs to a run"),
-        ("predict explain=run/forecast.csv", "forecast.png, which belongs to a run"),
+        ("predict out=run/epochs.csv", "the run's own"),
+        ("predict explain=run/forecast.csv", "the run's own forecast.png"),
         ("predict out=run", "it is a folder"),
         ("predict plot=speeds.csv/a.png", "it is a file"),
         ("predict out=a.xls", "End a table's name in"),
         ("predict explain=a.parquet.gz", "End a table's name in"),
         ("predict plot=a.csv", "End a picture's name in"),
-        ("backtest out=run/metrics.json", "belongs to a run"),
-        ("backtest out=run/coverage.csv", "coverage.png, which belongs to a run"),
+        ("backtest out=run/metrics.json", "the run's own"),
+        ("backtest out=run/coverage.csv", "the run's own coverage.png"),
         ("backtest out=a.png", "End a table's name in"),
     ],
 )
@@ -162,7 +162,7 @@ def test_every_file_that_a_run_writes_is_kept_from_the_outputs_of_other_runs():
     written = [path for name in ("other", "served") for path in Path(name).rglob("[!.]*") if path.is_file()]
     assert {"other/refit/epochs.csv", "other/forecast.png"} < {path.as_posix() for path in written}
     for path in (*written, "link.csv"):
-        with pytest.raises(SettingError, match="belongs to a run"):
+        with pytest.raises(SettingError, match="the run's own"):
             check_outputs([Output("out", path)], run=Path("run"))
     check_outputs([Output("out", name) for name in ("other/forecast.csv", "served/epochs.csv", "metrics.json")])
 

@@ -42,13 +42,17 @@ def choose_blends(model: Forecaster, examples: Iterable[Example], rules: Mapping
             reach[name] = largest.maximum(reach.get(name, largest))
 
     blends = []
-    for members in (~model.intermittent, model.intermittent):
+    for intermittent in (False, True):
+        members = model.intermittent == intermittent
         totals = torch.stack([(x * members).sum((1, 2)) for x in losses.values()])  # [rules, shares]
         if totals[:, -1].min() < totals[0, 0] or totals.min() < (1 - GAIN) * totals[0, 0]:
             place, share = divmod(int(totals.argmin()), len(SHARES))
             name = list(losses)[place]
             limits = (reach[name] * members).tolist()
-            blends.append(Blend(name=name, rule=rules.get(name), share=SHARES[share], reach=limits))
+            new_nodes = name != "seasonal" and 2 * int(members.sum()) > members.numel()  # they count among the majority
+            blends.append(
+                Blend(name=name, rule=rules.get(name), share=SHARES[share], reach=limits, new_nodes=new_nodes)
+            )
     return tuple(blends)
 
 

@@ -14,12 +14,14 @@ class Blend(Settings):
         share: 1 serves the rule alone.
         reach: ``[nodes][targets]``, the most that the difference counts; None is no limit. It is the largest that
             validation saw. A rule that won there may still know nothing of a new level, which the network follows.
+        new_nodes: Whether it also serves nodes that validation did not see, for which it has no limit.
     """
 
     name: str
     rule: Rule | None
     share: float
     reach: list[list[float]] | None = None
+    new_nodes: bool = False
 
 
 class ForecastMetadata(SeriesMetadata):

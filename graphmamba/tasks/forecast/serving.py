@@ -107,7 +107,8 @@ def _blended(model: Forecaster, series: Series, found: Outputs) -> Outputs:
     for blend in blends:
         difference = simple[blend.name] - own
         if blend.reach is not None:
-            reach = F.pad(own.new_tensor(blend.reach), (0, 0, 0, own.shape[1] - len(blend.reach)))[:, None, None]
+            new = (0, 0, 0, own.shape[1] - len(blend.reach))
+            reach = F.pad(own.new_tensor(blend.reach), new, value=torch.inf if blend.new_nodes else 0)[:, None, None]
             difference = difference.clamp(-reach, reach)
         point = point + blend.share * difference
     return found._replace(output=torch.cat([point, found.output[..., point.shape[-1] :]], -1))

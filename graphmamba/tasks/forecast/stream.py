@@ -23,6 +23,7 @@ from graphmamba.nn.mamba import State
 from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.new_hours import with_period
 from graphmamba.tasks.forecast.new_nodes import with_nodes
+from graphmamba.tasks.forecast.rules import CYCLES
 from graphmamba.tasks.forecast.serving import forecast_after
 from graphmamba.tasks.forecast.tables import check_known, forecast_table, warn_of_doubts, with_new_nodes
 from graphmamba.tasks.series.matching import aligned, trained_on
@@ -113,7 +114,9 @@ class Stream:
     def _keep(self, model: Forecaster, served: Forecaster, recent: Recent, state: State) -> None:
         known = recent.series.known
         recent = replace(recent, known=None if known is None else known.values[: len(recent.series.times)])
-        self._recent = recent.shortened(max(model.history, served.history), model.metadata.clock)
+        metadata = model.metadata
+        cycles = max([CYCLES * bool(metadata.blends), *(season.cycles for season in metadata.seasons)])
+        self._recent = recent.shortened(max(model.history, served.history), metadata.clock, cycles)
         self._model, self._served, self._state = model, served, state
 
     def save(self, path: str | Path) -> None:

@@ -80,7 +80,10 @@ class ForecastTask(Task):
         # Whatever is drawn for each node, or decided between equal ones, goes by this order and not by their names.
         order = order_by_readings(series, series.values[: self.train_end])
         self._places = order.argsort()
-        steady = with_derived_edges(steady, protocol, self.train_end, order)
+        ordinary = series
+        if protocol.correlation:  # a far reading says nothing of how alike two nodes are
+            ordinary = replace(series, values=series.values.where(series.values == steady.values, torch.nan))
+        steady = replace(steady, edges=with_derived_edges(ordinary, protocol, self.train_end, order).edges)
         if short := is_short(self.parts, protocol.horizon):
             steady = _within(steady, range(ends[1]))
         self.model = build_forecaster(steady, metadata, setup, self.train_end, self._places)

@@ -33,11 +33,11 @@ def doubts(series: Series, metadata: SeriesMetadata, since: int = 0) -> list[str
 def _far(values: Tensor, far: Tensor, times: pd.Index, nodes: Sequence[str], names: Sequence[str]) -> list[str]:
     if not len(places := far.nonzero()):
         return []
-    latest = pd.DataFrame(places.numpy()).drop_duplicates([1, 2], keep="last").to_numpy()[::-1]
+    first = pd.DataFrame(places.numpy()).drop_duplicates([1, 2]).to_numpy()[::-1]  # of each node and variable
     shown = [
         f"{quote(nodes[node]) if nodes else 'the known values'} at {times[step]}: "
         f"{f'{names[variable]} ' * (len(names) > 1 or not nodes)}{float(values[step, node, variable]):.10g}"
-        for step, node, variable in latest[:NAMED]
+        for step, node, variable in first[:NAMED]
     ]
     more = f" and {len(places) - len(shown):,} more" * (len(places) > len(shown))
     return [

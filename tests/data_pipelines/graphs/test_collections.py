@@ -56,9 +56,13 @@ def test_a_split_leaves_out_unknown_labels_and_trains_on_every_class():
 def test_held_out_links_are_apart_from_training_links_and_their_negatives_are_no_links(seed):
     edges = torch.randint(40, (2, 150))
     links, keys = split_links(edges, None, 40, seed), set(pair_keys(edges[:, edges[0] != edges[1]], 40).tolist())
-    joined, apart = (pair_keys(torch.cat(list(x.values()), 1), 40).tolist() for x in (links.joined, links.apart))
-    assert sorted(joined) == sorted(keys)
-    assert len(set(apart) - keys) == len(apart)
+    joined, apart = (
+        {part: pair_keys(x, 40).tolist() for part, x in each.items()} for each in (links.joined, links.apart)
+    )
+    assert sorted(joined["train"] + joined["val"] + joined["test"]) == sorted(keys)
+    assert len(set(apart["test"]) - keys) == len(apart["test"])
+    # Leaving out the test's links would tell validation of them.
+    assert len(set(apart["val"]) - {*joined["train"], *joined["val"]}) == len(apart["val"])
     for part, share in (("val", 20), ("test", 10)):
         assert links.joined[part].shape == links.apart[part].shape == (2, len(keys) // share)
 
