@@ -17,7 +17,7 @@ task:
   loss: auto             # mae or mse; also the validation score that picks the epoch; auto: mae, but mse for series that are often zero
   blend: null            # true: where a simple rule wins on validation, serve it or its blend with the model; null: true for the default forecaster
   quantiles: null        # levels such as [0.1,0.9], calibrated on the validation period
-  adaptation: 0.3        # how fast an interval follows the recent errors; 0 keeps that of validation
+  adaptation: 0.5        # how fast an interval follows the recent errors; 0 keeps that of validation
   bounds: auto           # [lowest,highest] of any forecast, null for no limit; auto: counts are never negative
   robust: true           # a few far readings decide no scaler, and the network's inputs and its loss are softly bounded
   batch_size: null       # origins per step and process; null: about 500 / nodes for profiles, and else 4

@@ -148,7 +148,7 @@ def test_the_best_rule_is_served_as_it_is_scored_and_needs_a_season():
         fit(noise(pd.RangeIndex(600, name="time")), "model=seasonal_rule", run="none")
 
 
-@pytest.mark.parametrize("factor", [4, 0.4])
+@pytest.mark.parametrize("factor", [4, 0.6])
 @pytest.mark.parametrize("levels", ["[0.1,0.9]", "[0.8]"])
 def test_an_interval_follows_a_change_of_the_noise_after_validation(factor, levels):
     table = noise(HOURS, 12).mul(np.where(np.arange(600) < 480, 1, factor), axis=0)
@@ -159,20 +159,20 @@ def test_an_interval_follows_a_change_of_the_noise_after_validation(factor, leve
 
 
 def test_the_stretch_worked_by_hand():
-    needed = torch.tensor([[2.0, 0.5], [torch.nan, torch.nan], [1.1, 0.2]]).view(3, 1, 2, 1)
-    # One miss of two raises the logarithm by 0.5·(0.5 − 0.2). After that 1.1 is held, and it falls by 0.5·0.2.
-    assert float(intervals.stretch(needed, 0.2, 0.5)) == pytest.approx(np.exp(0.15 - 0.1))
+    above = torch.tensor([[2.0, 0.5], [torch.nan, torch.nan], [1.1, 0.2]]).view(3, 1, 2, 1)
+    # One miss of two raises the upper logarithm by 0.5·(0.5 − 0.1). After that 1.1 is held, and it falls by 0.5·0.1.
+    factors = intervals.stretch(torch.stack([-above, above], -1), (0.2, 0.1), 0.5).flatten()
+    assert factors.tolist() == pytest.approx(np.exp([-0.7 * 2 * 0.5 * 0.2, 0.2 - 0.05]))
 
 
 @given(st.lists(st.sampled_from([0.05, 0.2, 0.5, 0.7, 0.9]), min_size=1, unique=True), st.floats(0.05, 20))
 def test_a_stretched_interval_holds_the_errors_that_need_no_more_and_does_not_cross(levels, stretch):
     quantiles, errors = Quantiles(levels, 1, 1), torch.randn(400, 1, 1, dtype=torch.float64) + 0.3
     quantiles.calibrate(errors)
-    values = quantiles(torch.tensor([[0.0, 1, 1]]), torch.tensor(stretch))[0, 0]
+    values = quantiles(torch.tensor([[0.0, 1, 1]]), factors := torch.tensor([stretch, 1 / stretch]))[0, 0]
     below, above = (errors < values[0]) & (min(levels) < 0.5), (errors > values[-1]) & (max(levels) > 0.5)
     assert (values.diff() >= 0).all()
-    if levels != [0.5]:
-        assert ((quantiles.needed_stretch(errors) > stretch) != (below | above)).sum() <= 2  # those on an end
+    assert ((quantiles.needed_stretch(errors) > factors).any(-1) != (below | above)).sum() <= 2  # those on an end
 
 
 @pytest.mark.parametrize(("words", "states"), [([], [6] * 3), (["task.season_blocks=small"], [4, 4, 6])])

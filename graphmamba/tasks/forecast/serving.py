@@ -160,9 +160,11 @@ class RecentErrors:
             needed = model.quantiles.needed_stretch(errors).float().unflatten(0, targets.shape[:2])
             self._needed |= zip(found.origins[:, 0].tolist(), needed, strict=True)
 
-        unknown = torch.full((len(model.trained), horizon, model.metadata.num_targets), torch.nan).to(model.mean.device)
+        unknown = torch.full(
+            (len(model.trained), horizon, model.metadata.num_targets, 2), torch.nan, device=model.mean.device
+        )
         needed = torch.stack([self._needed.get(x, unknown) for x in earlier.flatten().tolist()])
-        is_future = (torch.arange(1, horizon + 1) > lags[:, None])[:, None, None, :, None].to(needed.device)
+        is_future = (torch.arange(1, horizon + 1) > lags[:, None])[:, None, None, :, None, None].to(needed.device)
         needed = needed.unflatten(0, earlier.shape).masked_fill(is_future, torch.nan)
         factor = intervals.stretch(needed, model.quantiles.outside, model.settings.adaptation)
         return _by_node(factor, origins)[:, :, :, None]

@@ -32,21 +32,24 @@ class Quantiles(nn.Module):
         self.register_buffer("z", torch.zeros(horizon, targets, len(self.levels)))
 
     def forward(self, output: Tensor, stretch: Tensor | None = None) -> Tensor:
-        """``[..., horizon, targets, levels]``. ``stretch`` is a factor on the interval's width, for each forecast."""
+        """``[..., horizon, targets, levels]``. ``stretch`` ``[..., 2]`` widens the interval's lower and upper half."""
         forecast, down, up = output[..., None].chunk(3, -2)
-        z = self.z if stretch is None else self.z + (stretch[..., None] - 1) * self._outwards()
+        z = self.z
+        if stretch is not None:
+            outwards = self._outwards()
+            z = z + (torch.where(outwards < 0, *stretch.chunk(2, -1)) - 1) * outwards
         return forecast + z * torch.where(z < 0, down, up)
 
     @property
-    def outside(self) -> float:
-        """The share of values that should lie below the lowest quantile or above the highest, the median apart."""
-        return self.levels[0] * (self.levels[0] < 0.5) + (1 - self.levels[-1]) * (self.levels[-1] > 0.5)
+    def outside(self) -> tuple[float, float]:
+        """The shares of values that should lie below the lowest quantile and above the highest."""
+        return self.levels[0], 1 - self.levels[-1]
 
     def needed_stretch(self, errors: Tensor) -> Tensor:
-        """The least ``stretch`` under which each of these ``scaled_errors`` is not outside; NaN stays NaN."""
-        needed = 1 + (errors[..., None] - self.z) / self._outwards()
-        sides = [side for side, counts in ((0, self.levels[0] < 0.5), (-1, self.levels[-1] > 0.5)) if counts]
-        return needed[..., sides or [0]].amax(-1)
+        """``[..., 2]``: the least ``stretch`` that holds each of these ``scaled_errors``; NaN on an open side."""
+        below, above = (1 + (errors - self.z[..., end]) / self._outwards()[..., end] for end in (0, -1))
+        ends = (below, self.levels[0] < 0.5), (above, self.levels[-1] > 0.5)
+        return torch.stack([x if is_end else x * torch.nan for x, is_end in ends], -1)
 
     def _outwards(self) -> Tensor:
         """How ``z`` moves with the stretch: away from the interval's middle, or as one where it has one side."""
