@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 import graphmamba
 from graphmamba.errors import SettingError
 from graphmamba.tasks.forecast import intervals
+from graphmamba.tasks.forecast.calibration import set_quantiles
 from graphmamba.tasks.forecast.local_scale import LocalScale, Training, excess
 from graphmamba.tasks.series.quantiles import Quantiles
 from tests.commands import QUICK_SERIES, metrics, weights
@@ -155,7 +156,7 @@ def test_an_interval_follows_a_change_of_the_noise_after_validation(factor, leve
     words = "model=seasonal", "dataset.horizon=2", f"task.quantiles={levels}"
     fit(table, *words), fit(table, *words, "task.adaptation=0", run="fixed")
     adapted, fixed = (abs(metrics(Path(name))["test"]["coverage"] - 0.8) for name in ("run", "fixed"))
-    assert adapted < 0.6 * fixed and fixed > 0.15
+    assert adapted < 0.6 * fixed and fixed > 0.09
 
 
 def test_the_stretch_worked_by_hand():
@@ -187,3 +188,16 @@ def test_the_test_of_a_continued_run_starts_after_all_that_the_first_has_seen():
     fit(table[:560], "model=seasonal", "refit=true")
     fit(table.mask(table > 50, 1e4), "init_from=run", run="next")
     assert metrics(Path("next"))["test"]["mae"] < 50
+
+
+@pytest.mark.parametrize(("shared", "factor"), [(True, 1.886 / 1.282 * 1.5**0.5), (False, 1)])
+def test_an_interval_is_widened_where_few_horizons_err_alike(shared, factor):
+    errors = (
+        torch.randn(4, 1, 1, 1).expand(4, 500, 1, 1) + 1e-3 * torch.randn(4, 500, 1, 1)
+        if shared
+        else torch.randn(4, 500, 1, 1)
+    )
+    plain, widened = Quantiles([0.1, 0.9], 1, 1), Quantiles([0.1, 0.9], 1, 1)
+    plain.calibrate(errors.flatten(0, 1))
+    set_quantiles(widened, errors, 4)
+    assert float(widened.z.diff() / plain.z.diff()) == pytest.approx(factor, abs=0.02)

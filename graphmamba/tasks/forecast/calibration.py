@@ -63,11 +63,28 @@ def scaled_errors(
     actual: Windows,
     rule: tuple[str, dict[str, Rule]] | None = None,
 ) -> list[Tensor]:
-    """For ``Quantiles.calibrate``. With the name of a rule among others, they are its errors in the model's scales."""
+    """``[origins, nodes, horizon, targets]`` in the model's scales: its own, or those of one of some rules."""
     errors = []
     for found in outputs(model, windows, origins, actual=actual):
         output = bounded(model, windows, found)
         if rule is not None:
             model.point(output).copy_(by_rules(model, windows.series, found.batch, found.origins, rule[1])[rule[0]])
-        errors.append(Quantiles.scaled_errors(output, found.batch.targets))
+        scaled = Quantiles.scaled_errors(output, found.batch.targets).view(found.batch.targets.shape)
+        errors.append(scaled.transpose(1, 2).flatten(0, 1))
     return errors
+
+
+def set_quantiles(quantiles: Quantiles, errors: Tensor, horizons: float) -> None:
+    """From ``scaled_errors`` that span so many ``horizons``.
+
+    Where all nodes and steps err alike, as with the weather, each horizon is hardly more than one observation. The
+    interval is widened as Student's t widens a normal one for so few.
+    """
+    from scipy.stats import norm, t
+
+    quantiles.calibrate(errors.flatten(0, 1))
+    centred = errors - errors.flatten(0, 1).nanmedian(0).values
+    sides = centred.sign().where(centred.isfinite(), torch.nan)
+    alike = float(sides.flatten(1).nanmean(1).square().nanmean().nan_to_num(0))
+    count = max(horizons / max(2 * alike, 1e-6), 2)
+    quantiles.widen(t.ppf(0.9, count) / norm.ppf(0.9) * (1 + 1 / count) ** 0.5)

@@ -38,8 +38,9 @@ class References:
 
     @cached_property
     def best(self) -> str:
-        """The name of the best of all."""
+        """The name of the best but for ``seasonal``, which was fitted to the training period."""
         losses = self._losses(self.rules)
+        del losses["seasonal"]
         return min(losses, key=losses.__getitem__)
 
     def _losses(self, rules: dict[str, Rule]) -> dict[str, float]:

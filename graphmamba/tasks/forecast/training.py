@@ -21,7 +21,7 @@ from data_pipelines.tables.table import listed
 from graphmamba.models.baselines.dyngesn import DynGESN
 from graphmamba.tasks.forecast.boosting import BoostedForecaster
 from graphmamba.tasks.forecast.building import build_forecaster, describe_series
-from graphmamba.tasks.forecast.calibration import choose_blends, examples, scaled_errors
+from graphmamba.tasks.forecast.calibration import choose_blends, examples, scaled_errors, set_quantiles
 from graphmamba.tasks.forecast.choice import season_lengths
 from graphmamba.tasks.forecast.metadata import Blend
 from graphmamba.tasks.forecast.model import Forecaster
@@ -192,7 +192,7 @@ class ForecastTask(Task):
         if start < end:
             earlier, rule = torch.arange(start, end), (self._references.best, self._references.rules)
             errors += scaled_errors(model, self.windows, self._at_most(earlier), self._actual["test"], rule)
-        model.quantiles.calibrate(torch.cat(errors))
+        set_quantiles(model.quantiles, torch.cat(errors), (len(val) + max(end - start, 0)) / horizon)
 
     def _at_most(self, origins: Tensor) -> Tensor:
         """As many as calibration takes."""

@@ -51,6 +51,9 @@ class Quantiles(nn.Module):
         ends = (below, self.levels[0] < 0.5), (above, self.levels[-1] > 0.5)
         return torch.stack([x if is_end else x * torch.nan for x, is_end in ends], -1)
 
+    def widen(self, factor: float) -> None:
+        self.z += (factor - 1) * self._outwards()
+
     def _outwards(self) -> Tensor:
         """How ``z`` moves with the stretch: away from the interval's middle, or as one where it has one side."""
         low, high = self.z[..., :1], self.z[..., -1:]
