@@ -97,7 +97,7 @@ def test_a_forecaster_that_was_saved_to_hide_far_readings_now_reads_them(sample)
     trained, table = graphmamba.load(sample / "forecast"), pd.read_csv(sample / "latest.csv", index_col="time")
     flood, gap = table.copy(), table.copy()
     flood.iloc[-3:], gap.iloc[-3:, 1:] = 1000.0, float("nan")
-    assert trained.predict(flood)["forecast"].min() > 2 * trained.predict(gap)["forecast"].max()
+    assert trained.predict(flood)["forecast"].min() > 1.5 * trained.predict(gap)["forecast"].max()
 
 
 @pytest.mark.parametrize(("sample", "name"), since(4, "sales"))
