@@ -3,6 +3,7 @@ nodes: null       # a row per node: its name, its label if known, and its featur
 edges: null       # source,target[,weight], or a square matrix
 label: null       # the labels' column, or for regression a list; null: the one named label or class
 missing_labels: null   # the texts that mean no label, beside an empty cell; null: NA, null and the like
+missing_values: null   # numbers that stand for a missing feature, such as [-999]
 features: null    # the columns to read; null: all others
 ignore: null      # columns to pass over
 directed: false   # true: messages go from source to target only

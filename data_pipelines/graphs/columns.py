@@ -12,6 +12,7 @@ from torch import Tensor
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.graphs.quantities import MAX_CLASSES, are_quantities
 from data_pipelines.graphs.scaling import Column, fit_numbers, scaled
+from data_pipelines.series.series import is_among
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.kinds import categories_of, input_kind, kind_of, read_days
 from data_pipelines.tables.numbers import amounts, filled, find_decimal, is_missing, read_numbers
@@ -90,13 +91,20 @@ def _without_marks(table: Table, columns: Sequence[str], missing: MissingLabels)
     return table.mapped(lambda own: {name: blanked(name, cells) for name, cells in own.items()}) if marks else table
 
 
-def fit_columns(table: Table, names: Sequence[str], format: TableFormat, robust: bool = False) -> tuple[Column, ...]:
+def without(values: np.ndarray, missing: Sequence[float]) -> np.ndarray:
+    return np.where(is_among(values, missing), np.nan, values) if missing else values
+
+
+def fit_columns(
+    table: Table, names: Sequence[str], format: TableFormat, robust: bool = False, missing: Sequence[float] = ()
+) -> tuple[Column, ...]:
     kinds = {name: input_kind(table, name) for name in names}
     marks = find_decimal(table, [name for name in names if kinds[name] == "number"], format.decimal)
 
     def fit(name: str) -> Column:
         if kinds[name] == "number":
-            return fit_numbers(name, read_numbers(table, name, marks), robust)
+            column = fit_numbers(name, without(read_numbers(table, name, marks), missing), robust)
+            return replace(column, missing=tuple(missing))
         if kinds[name] == "date":
             column = fit_numbers(name, read_days(table, name, format), robust)
             return replace(column, dated=True, day_first=shown_day_first(table, name))
@@ -138,7 +146,9 @@ def features_of(table: Table, columns: Sequence[Column], format: TableFormat, ke
 
     def read(column: Column) -> np.ndarray:
         name = found[column.name]
-        return read_days(table, name, format, column.day_first) if column.dated else read_numbers(table, name, marks)
+        if column.dated:
+            return read_days(table, name, format, column.day_first)
+        return without(read_numbers(table, name, marks), column.missing)
 
     if numbers := [place for place, column in enumerate(columns) if column.categories is None]:
         values = np.stack([read(columns[k]) for k in numbers], 1)

@@ -28,6 +28,7 @@ class Column:
         ordinary: The lowest and the highest value of training, but for any that lie far from all others.
         robust: Whether values far outside that range are drawn in by ``softly_bounded``. They keep their order.
         dated: Whether the values are dates, counted in days. ``day_first`` is the order that those of training showed.
+        missing: The numbers that the user has declared to mean no value.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Column:
     robust: bool = field(default=False, repr=False)
     dated: bool = field(default=False, repr=False)
     day_first: bool | None = field(default=None, repr=False)
+    missing: tuple[float, ...] = field(default=(), repr=False)
 
 
 def fit_numbers(name: str, values: np.ndarray, robust: bool) -> Column:

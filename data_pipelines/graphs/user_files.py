@@ -47,6 +47,7 @@ def read_graph(
     robust: bool = False,
     regression: bool | None = False,
     columns: tuple[Column, ...] | None = None,
+    missing_values: Sequence[float] = (),
 ) -> LabelledGraph:
     """The nodes come in the order of their names, so the order of rows and columns changes nothing.
 
@@ -64,6 +65,7 @@ def read_graph(
         robust: Whether a few far values are kept from deciding a feature's scale, and bounded smoothly.
         regression: Whether the labels are quantities; None decides by their values.
         columns: Those of a model that training starts from. They are read as it read them.
+        missing_values: The numbers that mean a missing feature.
     """
     if nodes is None or edges is None:
         raise DataError("dataset=graph_csv needs two tables: dataset.nodes=<file> and dataset.edges=<file>.")
@@ -82,11 +84,13 @@ def read_graph(
             f"it has {quote(', '.join(filter(None, table.columns)))}."
         )
     if columns is None:
-        columns = fit_columns(table, sorted(set(chosen), key=fold), format, robust)
+        columns = fit_columns(table, sorted(set(chosen), key=fold), format, robust, missing_values)
     elif read := set(map(fold, labels)) & {fold(column.name) for column in columns}:
         raise DataError(f"The model of init_from reads {quote(min(read))} as a feature, so it cannot be the label.")
     elif new := [name for name in chosen if fold(name) not in {fold(column.name) for column in columns}]:
         warnings.warn(f"{table.name}: the model of init_from has no input for {quote(', '.join(new))}.", stacklevel=2)
+    if missing_values:
+        columns = tuple(replace(column, missing=tuple(missing_values)) for column in columns)
     graph = _graph(table, key, names, rows, columns, edges, directed, format)
     if not needs_labels:
         return graph

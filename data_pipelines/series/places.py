@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.graphs.columns import features_of, fit_columns
+from data_pipelines.graphs.columns import features_of, fit_columns, without
 from data_pipelines.graphs.user_files import read_nodes
 from data_pipelines.series.series import Places, Series
 from data_pipelines.series.user_files import NODE_HEADINGS
@@ -34,10 +34,12 @@ def _read(source: Sources, format: TableFormat, nodes: Sequence[str] = ()) -> tu
     return read_nodes(source, replace(format, header_line=None, node_column=several), [], headings, nodes)
 
 
-def with_places(series: Series, nodes: Sources, format: TableFormat, partial: bool = False) -> Series:
+def with_places(
+    series: Series, nodes: Sources, format: TableFormat, partial: bool = False, missing: Sequence[float] = ()
+) -> Series:
     """Every column but names and notes is a feature, the coordinates too. Rows of other nodes are passed over.
 
-    A ``partial`` table is expected to lack some nodes.
+    A ``partial`` table is expected to lack some nodes. The numbers in ``missing`` stand for none, except for 0.
     """
     table, key, names, rows = _read(nodes, format, series.nodes)
     found = pd.Index(names).get_indexer(pd.Index(series.nodes))
@@ -49,21 +51,22 @@ def with_places(series: Series, nodes: Sources, format: TableFormat, partial: bo
         warnings.warn(f"{table.name} has no row for {lacking}: they get no features and no place.", stacklevel=2)
 
     chosen = [name for name in table.columns if name not in ("", key) and kind_of(table, name) != "text"]
-    columns = fit_columns(table, sorted(chosen, key=fold), format)
+    missing = [x for x in missing if x]
+    columns = fit_columns(table, sorted(chosen, key=fold), format, missing=missing)
     known, rows = torch.from_numpy(found >= 0)[:, None], rows[found]
     features = features_of(table, columns, format)[rows] * known
-    coordinates, on_earth = _coordinates(table, format)
+    coordinates, on_earth = _coordinates(table, format, missing)
     placed = None if coordinates is None else torch.from_numpy(coordinates[rows]).where(known, torch.nan)
     return replace(series, places=Places(table.name, features, placed, on_earth))
 
 
-def _coordinates(table: Table, format: TableFormat) -> tuple[np.ndarray | None, bool]:
+def _coordinates(table: Table, format: TableFormat, missing: Sequence[float]) -> tuple[np.ndarray | None, bool]:
     def read(*headings: Sequence[str]) -> np.ndarray | None:
         columns = [name for name in map(table.find, headings) if name]
         if len(columns) < 2:
             return None
         decimal = find_decimal(table, columns, format.decimal)
-        return np.stack([read_numbers(table, name, decimal, np.float64) for name in columns], 1)
+        return without(np.stack([read_numbers(table, name, decimal, np.float64) for name in columns], 1), missing)
 
     if (degrees := read(LATITUDES, LONGITUDES)) is None:
         return read(["x", "easting"], ["y", "northing"]), False

@@ -90,3 +90,11 @@ def test_a_graph_that_lacks_what_training_had_is_refused_or_named(tmp_path):
     trained = graphmamba.fit(bare, "model=gcn", *ONE_EPOCH, run_dir=tmp_path)
     with pytest.warns(UserWarning, match="trained without edge_weight"):
         trained.predict(Data(edge_index=RING, num_nodes=30, edge_weight=torch.rand(30)))
+
+
+def test_a_declared_code_is_an_empty_cell_in_training_and_for_the_saved_model(tmp_path):
+    words = "dataset=graph_csv", "task.calibrate=false", *ONE_EPOCH
+    empty = graphmamba.fit(with_speed(np.nan), *words, edges=EDGES, run_dir=tmp_path / "empty")
+    graphmamba.fit(with_speed(75.5), *words, "dataset.missing_values=[75.5]", edges=EDGES, run_dir=tmp_path / "code")
+    coded = graphmamba.load(tmp_path / "code").predict(with_speed(75.5), EDGES)
+    assert_frame_equal(coded, empty.predict(with_speed(np.nan), EDGES))

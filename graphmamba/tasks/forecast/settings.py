@@ -1,10 +1,11 @@
 """The keys of a config that a forecast reads."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from graphmamba.tasks.series.edges import EdgeRules
+from graphmamba.tasks.series.stated_bounds import StatedBounds
 from graphmamba.validation import Settings
 
 
@@ -23,7 +24,7 @@ class ForecastSettings(Settings):
     max_val_windows: PositiveInt
     quantiles: list[Annotated[float, Field(gt=0, lt=1)]] | None = Field(None, max_length=99)
     robust: bool | None = None
-    bounds: Literal["auto"] | Annotated[list[float | None], Field(min_length=2, max_length=2)] | None = None
+    bounds: StatedBounds = None
     seasons: list[Annotated[int, Field(ge=2)]] | None = Field(None, max_length=4)
     cycles: list[Annotated[int, Field(ge=1, le=1000)]] | None = None
     faults: float | None = Field(None, ge=0, lt=1)
@@ -31,13 +32,6 @@ class ForecastSettings(Settings):
     season_blocks: Literal["model", "small"] = "small"
     adaptation: float = Field(0, ge=0, le=2)
     blend: bool | None = None
-
-    @field_validator("bounds")
-    @classmethod
-    def _in_order(cls, bounds: Any) -> Any:
-        if isinstance(bounds, list) and None not in bounds and bounds[0] >= bounds[1]:
-            raise ValueError("must be [lowest, highest]")
-        return bounds
 
 
 class Protocol(EdgeRules):

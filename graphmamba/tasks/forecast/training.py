@@ -28,6 +28,7 @@ from graphmamba.tasks.forecast.model import Forecaster
 from graphmamba.tasks.forecast.plots import plot_against_truth, plot_coverage
 from graphmamba.tasks.forecast.profile_model import ProfileForecaster
 from graphmamba.tasks.forecast.references import References
+from graphmamba.tasks.forecast.remarks import remarks
 from graphmamba.tasks.forecast.rules import RULES, naive_errors
 from graphmamba.tasks.forecast.sampling import Sampler
 from graphmamba.tasks.forecast.scores import ERROR_SUMS, error_scores, error_sums, interval_scores, interval_sums
@@ -275,25 +276,7 @@ class ForecastTask(Task):
         }
 
     def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
-        lines = []
-        if seasons := metrics.get("seasons"):
-            read = " and ".join(f"{season['cycles']} cycles of {season['steps']} steps" for season in seasons)
-            lines.append(f"The model reads {read}: {metrics['history']:,} steps of history.")
-        if rule := metrics.get("seasonal_rule"):
-            lines.append(f"seasonal_rule is the best simple rule on validation: {rule}.")
-        if count := metrics.get("intermittent"):
-            lines.append(f"{count:,} series are often zero, so their forecast is the mean. Judge it by rmse, not mae.")
-        lines += [
-            f"Served: {blend['share']:.0%} {blend['rule']} and {1 - blend['share']:.0%} the model, which "
-            "is better on validation than the model alone."
-            for blend in metrics.get("blend", ())
-        ]
-        own, references = metrics["val"][self.monitor], metrics["references"]["val"]
-        better = [name for name, scores in references.items() if scores[self.monitor] < own * (1 - 1e-6)]
-        if better and self.run_setup.model["name"] not in references:
-            scores = ", ".join(f"{name} ({references[name][self.monitor]:#.4g})" for name in better)
-            lines.append(f"Warning: this run's validation {self.monitor} of {own:#.4g} loses to {scores}.")
-        return lines
+        return remarks(metrics, self.monitor, self.run_setup.model["name"])
 
     def probe(self) -> None:
         next(outputs(self.model, self.windows, self.origins["val"], brief=True))

@@ -181,7 +181,7 @@ class ImputePredictor(Predictor):
         series = aligned(series, metadata, name)
         series = with_covariates(series, trained, known, format, sentinels)
 
-        places = None if nodes is None else with_places(series, nodes, format, partial=True).places
+        places = None if nodes is None else with_places(series, nodes, format, True, sentinels).places
         links = read_edges(edges, metadata.nodes, series.times, format, name, series.period)
         sensors = linked(self.model.sensors, metadata, links, places)
         readings, notes = Readings.of(series, metadata), doubts(series, metadata)

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from graphmamba.tasks.series.edges import EdgeRules
+from graphmamba.tasks.series.stated_bounds import StatedBounds
 from graphmamba.validation import Settings
 
 
@@ -21,15 +22,8 @@ class ImputeSettings(Settings):
     batch_cells: PositiveInt
     batches_per_epoch: PositiveInt | None
     readings_only: bool | None = None
-    bounds: Literal["auto"] | Annotated[list[float | None], Field(min_length=2, max_length=2)] | None = "auto"
+    bounds: StatedBounds = "auto"
     node_order: Literal["readings"] | None = None
-
-    @field_validator("bounds")
-    @classmethod
-    def _in_order(cls, bounds: Any) -> Any:
-        if isinstance(bounds, list) and None not in bounds and bounds[0] >= bounds[1]:
-            raise ValueError("must be [lowest, highest]")
-        return bounds
 
 
 class Protocol(EdgeRules):

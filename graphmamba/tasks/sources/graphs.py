@@ -42,6 +42,7 @@ def _tables(
     directed: bool,
     split: int,
     missing_labels: MissingLabels = None,
+    missing_values: list[float] | None = None,
     robust: bool | None = None,
     regression: bool | None = False,
     start: Any = None,
@@ -50,7 +51,7 @@ def _tables(
     if start is not None and start.columns is None:
         raise SettingError("The model of init_from was not trained on tables, so it knows no columns.")
     options = directed, split, format, labelled, missing_labels, bool(robust), regression, start and start.columns
-    return read_graph(nodes, edges, label, features, ignore, *options)
+    return read_graph(nodes, edges, label, features, ignore, *options, missing_values or ())
 
 
 def _inherited(regression: bool | None, start: Any) -> bool | None:

@@ -95,7 +95,7 @@ def with_further_tables(
         data = with_past(data, past, format, sentinels, train_steps=train_steps)
     if _holds_tables(known):
         data = with_known(data, known, horizon, format, sentinels, train_steps=train_steps)
-    return data if nodes is None else with_places(data, nodes, format)
+    return data if nodes is None else with_places(data, nodes, format, missing=sentinels)
 
 
 def without_split_dates(data: Series, val_start: Any = None, test_start: Any = None) -> Series:

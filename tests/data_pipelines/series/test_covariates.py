@@ -137,3 +137,10 @@ def test_tables_by_store_serve_all_the_items_of_that_store():
     assert with_past(sales, staff, format).values[..., 1].tolist() == [[1, 1, 2], [3, 3, 4]]
     places = with_places(sales, pd.DataFrame({"store": ["s", "n"], "x": [5, 6], "y": 0}), format).places
     assert places.coordinates[:, 0].tolist() == [6, 6, 5]
+
+
+def test_a_declared_code_in_a_table_of_nodes_is_an_empty_cell_but_zero_is_a_value():
+    table = pd.DataFrame({"node": list("abc"), "lat": [0, 48, -999], "lon": [2, 11, 3], "lanes": [-999, 0, 4]})
+    coded = with_places(series(nodes="abc"), table, AS_FOUND, missing=[0, -999]).places
+    empty = with_places(series(nodes="abc"), table.replace(-999, np.nan), AS_FOUND).places
+    torch.testing.assert_close((coded.features, coded.coordinates), (empty.features, empty.coordinates), equal_nan=True)
