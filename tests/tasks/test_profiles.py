@@ -250,6 +250,9 @@ def test_a_new_sensor_is_forecast_from_its_own_seasons_and_changes_no_other(serv
     with pytest.warns(UserWarning, match="has new"):
         both = trained.predict(table[:710].assign(new=50 * table["c"]), known=rain).set_index("node")
     assert_frame_equal(both.drop("new"), trained.predict(table[:710], known=rain).set_index("node"), rtol=1e-5)
+    trained.model.metadata = trained.model.metadata.model_copy(update={"blends": ()})  # a new node has no seasonal mean
+    with pytest.warns(UserWarning, match="has new"):
+        both = trained.predict(table[:710].assign(new=50 * table["c"]), known=rain).set_index("node")
     assert both["forecast"]["new"].tolist() == pytest.approx((50 * both["forecast"]["c"]).tolist(), rel=0.1)
 
 
