@@ -12,11 +12,12 @@ air() {
 all_four() { sweep dataset=melbourne,beijing_metro,losloop "$@" && air "$@"; }
 three=seed=0,1,2
 
-all_four $three
+sweep dataset=melbourne,losloop $three && air $three
+sweep dataset=beijing_metro
+all_four model.update=mamba_reset "task.cycles=[10,16]"
+all_four model.update=gru
 all_four model=lightgbm
-sweep dataset=melbourne,beijing_metro model.update=mamba_reset,gru,mamba_fixed $three
-all_four model.update=mamba_reset,gru seed=0,1
-sweep dataset=melbourne,beijing_metro model.update=mamba_reset "task.cycles=[10,16]"
+sweep dataset=melbourne,beijing_metro model.update=mamba_reset,mamba_fixed $three
 sweep dataset=losloop,melbourne,beijing_metro preset=best
 
 sweep dataset=delayed_copy model.d_conv=1 model.update=mamba,mamba_reset,gru

@@ -8,8 +8,10 @@ anew, so that settings can be compared without reading a test score. docs/data.m
 
 import argparse
 import contextlib
+import csv
 import io
 import json
+import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +19,8 @@ from pathlib import Path
 import pandas as pd
 
 import graphmamba
+
+COLUMNS = "network settings blend val_mae mae model_alone best_rule best_rule_mae coverage width".split()  # noqa: SIM905
 
 
 def water(folder: Path) -> pd.DataFrame:
@@ -58,7 +62,8 @@ def main() -> None:
     parser.add_argument("--runs", type=Path, default=Path("runs/short_series"), help="finished runs are not repeated")
     arguments = parser.parse_args()
 
-    print("network,settings,blend,val_mae,mae,model_alone,best_rule,best_rule_mae,coverage,width")
+    rows = csv.writer(sys.stdout, lineterminator="\n")
+    rows.writerow(COLUMNS)
     for read, horizon in NETWORKS.items():
         if arguments.only and read.__name__ not in arguments.only:
             continue
@@ -77,7 +82,7 @@ def main() -> None:
         blend = " ".join(f"{x['share']} {x['rule']}" for x in metrics["blend"])
         row = [read.__name__, " ".join(arguments.settings), blend, metrics["val"]["mae"], test["mae"], alone, best]
         row += [rules[best], test["coverage"], test["width"]]
-        print(",".join(f"{x:.5g}" if isinstance(x, float) else x for x in row), flush=True)
+        rows.writerow(f"{x:.5g}" if isinstance(x, float) else x for x in row)
 
 
 if __name__ == "__main__":
