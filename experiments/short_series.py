@@ -78,7 +78,7 @@ def main() -> None:
         metrics = json.loads((folder / "metrics.json").read_text())
         test, rules = metrics["test"], {name: x["mae"] for name, x in metrics["references"]["test"].items()}
         alone = rules.pop("model_alone", test["mae"])
-        best = min(rules, key=lambda name: metrics["references"]["val"][name]["mae"])
+        best = min(rules, key=rules.__getitem__)  # in hindsight, which favours the rules
         blend = " ".join(f"{x['share']} {x['rule']}" for x in metrics["blend"])
         row = [read.__name__, " ".join(arguments.settings), blend, metrics["val"]["mae"], test["mae"], alone, best]
         row += [rules[best], test["coverage"], test["width"]]

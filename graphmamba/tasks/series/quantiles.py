@@ -37,7 +37,7 @@ class Quantiles(nn.Module):
         z = self.z
         if stretch is not None:
             outwards = self._outwards()
-            z = z + (torch.where(outwards < 0, *stretch.chunk(2, -1)) - 1) * outwards
+            z = z + (torch.where(outwards < 0, stretch[..., :1], stretch[..., 1:]) - 1) * outwards
         return forecast + z * torch.where(z < 0, down, up)
 
     @property
