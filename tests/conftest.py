@@ -1,3 +1,5 @@
+import copy
+import functools
 import gc
 import os
 import socket
@@ -5,6 +7,8 @@ import sys
 
 import pytest
 import torch
+import yaml
+from hydra.core.override_parser import overrides_parser
 from hypothesis import settings
 
 os.environ["WANDB_MODE"] = "offline"
@@ -16,6 +20,34 @@ settings.load_profile("quick")
 
 def pytest_collection_finish():
     gc.freeze()  # spares the garbage collector the millions of objects that the imports made
+    gc.set_threshold(50_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def configs_parsed_once():
+    """Over a thousand commands parse the same few files and words, which is much of what a small run costs."""
+    load, parser = yaml.load, overrides_parser.OverridesParser
+    parse, files, words = parser.parse_rule, {}, {}
+
+    def load_once(stream, Loader):
+        if Loader.__name__ != "OmegaConfLoader" or not hasattr(stream, "read"):
+            return load(stream, Loader)
+        start, text = stream.tell(), stream.read()
+        if text not in files:
+            stream.seek(start)  # an error then names the file
+            files[text] = load(stream, Loader)
+        return copy.deepcopy(files[text])
+
+    def parse_once(self, word, rule_name):
+        if (word, rule_name) not in words:
+            words[word, rule_name] = parse(self, word, rule_name)
+        return copy.deepcopy(words[word, rule_name])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(yaml, "load", load_once)
+        patch.setattr(parser, "parse_rule", parse_once)
+        patch.setattr(overrides_parser, "create_functions", functools.cache(overrides_parser.create_functions))
+        yield
 
 
 def pytest_sessionfinish():

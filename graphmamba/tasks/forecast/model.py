@@ -45,6 +45,7 @@ NETWORKS: dict[str, Callable[..., Network]] = {
 MAX_RIDGE_NUMBERS = 1 << 27  # of its float64 Gram matrices: 1 GiB
 CHUNKS = 4  # in a batch
 BATCH_ROWS, MAX_ORIGINS = 500, 16  # a batch of histories has about so many nodes, from at most so many origins
+MAX_SERVED = 64  # origins
 MIN_READINGS = 24  # from which an unseen node's own deviation is taken
 MIN_SCALE = 1e-3  # of an error, in deviations
 
@@ -201,6 +202,12 @@ class Forecaster(nn.Module):
         if self.settings.batch_size or self.reader is None:
             return self.settings.batch_size or CHUNKS
         return min(max(round(BATCH_ROWS / len(self.metadata.nodes) / self.metadata.num_targets), 1), MAX_ORIGINS)
+
+    @property
+    def serving_size(self) -> int:
+        """Origins that are forecast together. Few nodes allow more than training takes."""
+        rows = len(self.metadata.nodes) * self.metadata.num_targets
+        return self.settings.batch_size or max(self.batch_size, min(BATCH_ROWS // rows, MAX_SERVED))
 
     @property
     def unit(self) -> Tensor:

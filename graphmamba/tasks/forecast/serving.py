@@ -70,7 +70,7 @@ def outputs(
         return batch.to(model.mean.device)
 
     if afresh or not model.carries_state:
-        for some in origins.split(model.batch_size)[share]:
+        for some in origins.split(model.serving_size)[share]:
             batch = cut(some, model.steps, 1)
             yield _blended(model, windows.series, Outputs(model(batch)[0], batch, some[:, None]))
         return
