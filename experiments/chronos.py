@@ -19,7 +19,7 @@ from torch import Tensor
 import graphmamba
 from data_pipelines.series.benchmarks import melbourne
 from data_pipelines.series.splits import origins_of
-from graphmamba.tasks.forecast.predictor import ForecastPredictor
+from graphmamba.tasks.series.forecast.predictor import ForecastPredictor
 
 HORIZON, CONTEXT = 24, 8 * 168
 STRIDE = 193  # a week, a day and an hour, so the origins fall on every weekday and at different hours

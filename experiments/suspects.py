@@ -15,9 +15,9 @@ from torchmetrics.functional.classification import binary_average_precision
 import graphmamba
 from graphmamba.runs.folder import RunFolder
 from graphmamba.tasks import task_spec
-from graphmamba.tasks.impute.building import parts_of
-from graphmamba.tasks.impute.predictor import ImputePredictor
-from graphmamba.tasks.impute.settings import Protocol
+from graphmamba.tasks.series.impute.building import parts_of
+from graphmamba.tasks.series.impute.predictor import ImputePredictor
+from graphmamba.tasks.series.impute.settings import Protocol
 
 KINDS = ("spike", "stuck", "offset", "drift")
 SPACING, SHORTEST, LONGEST = 600, 12, 48  # steps: each node gets one fault in so many; the lengths of a lasting one

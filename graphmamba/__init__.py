@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from graphmamba.nn.graph import Graph
     from graphmamba.runs.fit import fit
     from graphmamba.runs.saved import load
-    from graphmamba.tasks.predictor import Predictor
+    from graphmamba.tasks.serving.predictor import Predictor
 
 __all__ = ["Explanation", "Graph", "GraphMamba", "Network", "Predictor", "explain", "fit", "load"]
 
@@ -19,7 +19,7 @@ _HOMES = {
     "Graph": "nn.graph",
     "GraphMamba": "models.graph_mamba",
     "Network": "models.network",
-    "Predictor": "tasks.predictor",
+    "Predictor": "tasks.serving.predictor",
     "fit": "runs.fit",
     "load": "runs.saved",
 }

@@ -90,6 +90,6 @@ def no_network(monkeypatch, tmp_path):
 @pytest.fixture(autouse=True)
 def pictures_only_where_checked(request, monkeypatch):
     """Drawing takes longer than a small run trains."""
-    if not request.node.get_closest_marker("draws") and "graphmamba.tasks.forecast.training" in sys.modules:
+    if not request.node.get_closest_marker("draws") and "graphmamba.tasks.series.forecast.training" in sys.modules:
         for name in ("plot_against_truth", "plot_coverage"):
-            monkeypatch.setattr(f"graphmamba.tasks.forecast.training.{name}", lambda *_: None)
+            monkeypatch.setattr(f"graphmamba.tasks.series.forecast.training.{name}", lambda *_: None)

@@ -26,16 +26,16 @@ from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.inheritance import overrides_of
 from graphmamba.runs.inputs import named_files, training_files
 from graphmamba.runs.saved import load
-from graphmamba.tasks.forecast.model import Forecaster
-from graphmamba.tasks.forecast.plots import plot_backtest
-from graphmamba.tasks.forecast.predictor import ForecastPredictor
-from graphmamba.tasks.forecast.serving import forecasts, windows_of
-from graphmamba.tasks.forecast.spec import SPEC
-from graphmamba.tasks.forecast.tables import warn_of_doubts
+from graphmamba.tasks.series.datasets import USERS_SERIES
+from graphmamba.tasks.series.forecast.model import Forecaster
+from graphmamba.tasks.series.forecast.plots import plot_backtest
+from graphmamba.tasks.series.forecast.predictor import ForecastPredictor
+from graphmamba.tasks.series.forecast.serving import forecasts, windows_of
+from graphmamba.tasks.series.forecast.spec import SPEC
+from graphmamba.tasks.series.forecast.tables import warn_of_doubts
 from graphmamba.tasks.series.matching import on_clock
 from graphmamba.tasks.series.metadata import as_time
 from graphmamba.tasks.series.tables import long_table
-from graphmamba.tasks.sources.series import USERS_SERIES
 from graphmamba.validation import Settings, parse
 
 FILES = ("series", "edges", "known", "past")

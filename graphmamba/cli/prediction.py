@@ -9,7 +9,7 @@ from graphmamba.outputs import check_outputs
 from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.inputs import TABLES, named_files, training_files
 from graphmamba.runs.saved import load
-from graphmamba.tasks.predictor import Request
+from graphmamba.tasks.serving.predictor import Request
 from graphmamba.validation import parse
 
 # The options for reading that suit only some tables.

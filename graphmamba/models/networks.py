@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from data_pipelines.devices import sent
+from graphmamba.devices import to_device
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.conv_stack import ConvStack
 from graphmamba.models.baselines.ggsnn import GGSNN
@@ -60,7 +60,7 @@ class OwnNetwork(Network):
                 out = self.module(x, graph.edge_index, graph.edge_weight, **more)
         else:
             assert isinstance(edges.index, Tensor)
-            index, weight, step = sent((edges.index, edges.weight, edges.step), edges.device or edges.index.device)
+            index, weight, step = to_device((edges.index, edges.weight, edges.step), edges.device or edges.index.device)
             out = self.module(x, index, weight, edge_step=step)
         shapes = [
             [*x.shape[:-1], self.out_channels],

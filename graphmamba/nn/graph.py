@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from data_pipelines.devices import sent
+from graphmamba.devices import to_device
 from graphmamba.ops.sparse import Pattern, SparseMatrix, offsets_of
 from graphmamba.ops.uncompiled import uncompiled
 
@@ -75,10 +75,10 @@ class Graph(Adjacency):
         if edge_weight is None:
             edge_weight = torch.ones(edge_index.shape[1], device=edge_index.device)
         edge_weight = edge_weight.to(torch.promote_types(edge_weight.dtype, torch.float32))
-        self.edge_index, self.edge_weight, self.edge_attr = sent((edge_index, edge_weight, edge_attr), device)
+        self.edge_index, self.edge_weight, self.edge_attr = to_device((edge_index, edge_weight, edge_attr), device)
         if batch is not None and batch.shape != (num_nodes,):
             raise ValueError(f"batch must be [{num_nodes}], one per node, not {list(batch.shape)}.")
-        self.batch = None if batch is None else sent(batch, device)
+        self.batch = None if batch is None else to_device(batch, device)
 
         # The number of entries depends on the data, so the compiler must take their making as one operator.
         find = _entries_as_operator if torch.compiler.is_compiling() else _entries
@@ -113,7 +113,7 @@ def _entries(
     loops = unlooped.nonzero()[:, 0]
     origin = F.pad(edges, (0, len(loops)), value=len(edge_weight))
     # From here on every size is known, so the sorting can be left to the device.
-    sources, targets, origin = sent((torch.cat([sources, loops]), torch.cat([targets, loops]), origin), device)
+    sources, targets, origin = to_device((torch.cat([sources, loops]), torch.cat([targets, loops]), origin), device)
     order = (targets * nodes + sources).argsort(stable=True)
     return targets[order], sources[order], offsets_of(targets, nodes), origin[order]
 

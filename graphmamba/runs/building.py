@@ -10,7 +10,7 @@ from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.saved import open_model
 from graphmamba.runs.settings import RunSettings
 from graphmamba.tasks.registry import task_spec
-from graphmamba.tasks.training import Setup, Task
+from graphmamba.tasks.training.task import Setup, Task
 from graphmamba.validation import parse
 
 

@@ -24,7 +24,7 @@ from graphmamba.runs.settings import TrainerSettings
 from graphmamba.runs.termination import Termination
 from graphmamba.tasks.metrics import direction
 from graphmamba.tasks.registry import task_spec
-from graphmamba.tasks.training import Task
+from graphmamba.tasks.training.task import Task
 
 
 def seed_torch(*numbers: int) -> None:

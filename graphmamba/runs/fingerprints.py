@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from graphmamba.tasks.sources.graphs import users_split
+from graphmamba.tasks.graphs.datasets import users_split
 
 # Formats 1 and 2 held these fields in float32.
 ONCE_ROUNDED = ("values", "features", "x")

@@ -10,8 +10,8 @@ from graphmamba.runs.config import compose_training
 from graphmamba.runs.inheritance import with_inherited
 from graphmamba.runs.run import execute
 from graphmamba.runs.saved import load
-from graphmamba.tasks.predictor import Predictor
-from graphmamba.tasks.sources.objects import recognise
+from graphmamba.tasks.objects import recognise
+from graphmamba.tasks.serving.predictor import Predictor
 
 
 def fit(

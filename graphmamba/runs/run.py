@@ -35,7 +35,7 @@ from graphmamba.runs.tracking import sweep_group, tracked
 from graphmamba.runs.trainer import build_trainer, on_this_machine
 from graphmamba.runs.typed_keys import refuse_unused
 from graphmamba.tasks.registry import task_spec
-from graphmamba.tasks.training import Task
+from graphmamba.tasks.training.task import Task
 from graphmamba.validation import parse
 
 

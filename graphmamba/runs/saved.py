@@ -11,9 +11,9 @@ from graphmamba.errors import RunError
 from graphmamba.files import DESCRIPTION, WEIGHTS, read_json, read_tensors, save_tensors, write_json
 from graphmamba.models.networks import outside_code
 from graphmamba.ops.backends import GPU_BACKENDS
-from graphmamba.tasks.predictor import Predictor
+from graphmamba.tasks.loading import saved_format
 from graphmamba.tasks.registry import task_spec
-from graphmamba.tasks.sources.loading import saved_format
+from graphmamba.tasks.serving.predictor import Predictor
 
 READING_KEYS = ("directed", "source_column", "target_column", "missing_values")  # saved beside those of TableFormat
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from graphmamba.runs.tracking import LoggerSettings
-from graphmamba.tasks.training import OptimizerSettings
+from graphmamba.tasks.training.task import OptimizerSettings
 from graphmamba.validation import Settings
 
 

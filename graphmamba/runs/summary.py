@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from graphmamba.tasks.registry import task_spec
-from graphmamba.tasks.training import Task
+from graphmamba.tasks.training.task import Task
 
 
 def summary(task: Task, metrics: dict[str, Any], folder: Path, opening: str) -> str:

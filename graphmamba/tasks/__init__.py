@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from graphmamba.models.networks import build_network
     from graphmamba.nn.cells import Edges, Inputs
     from graphmamba.tasks.metrics import Metric
-    from graphmamba.tasks.predictor import Request
     from graphmamba.tasks.registry import task_spec
+    from graphmamba.tasks.serving.predictor import Request
     from graphmamba.tasks.spec import TaskSpec
-    from graphmamba.tasks.training import Setup, Task
+    from graphmamba.tasks.training.task import Setup, Task
     from graphmamba.validation import Settings
 
 __all__ = [
@@ -28,9 +28,9 @@ __all__ = [
 
 _HOMES = {
     **dict.fromkeys(("Edges", "Inputs"), "nn.cells"),
-    **dict.fromkeys(("Setup", "Task"), "tasks.training"),
+    **dict.fromkeys(("Setup", "Task"), "tasks.training.task"),
     "Metric": "tasks.metrics",
-    "Request": "tasks.predictor",
+    "Request": "tasks.serving.predictor",
     "Settings": "validation",
     "TaskSpec": "tasks.spec",
     "build_network": "models.networks",

@@ -8,10 +8,17 @@ from graphmamba.errors import SettingError, unknown_choice
 if TYPE_CHECKING:
     from graphmamba.tasks.spec import TaskSpec
 
-TASKS = {
-    name: f"graphmamba.tasks.{name}.spec:SPEC"
-    for name in ("node", "link", "graph", "forecast", "impute", "future_link", "temporal_node", "next_event")
-}
+FOLDERS = (
+    "graphs.node",
+    "graphs.link",
+    "graphs.graph",
+    "series.forecast",
+    "series.impute",
+    "events.future_link",
+    "temporal_node",
+    "events.next_event",
+)
+TASKS = {folder.rpartition(".")[2]: f"graphmamba.tasks.{folder}.spec:SPEC" for folder in FOLDERS}
 
 
 def task_spec(name: str) -> "TaskSpec":

@@ -8,14 +8,14 @@ from dataclasses import dataclass, is_dataclass
 from typing import TYPE_CHECKING, Any
 
 from graphmamba.errors import SettingError
-from graphmamba.tasks.sources.loading import Loader, load_with
+from graphmamba.tasks.loading import Loader, load_with
 
 if TYPE_CHECKING:
     from torch import nn
 
     from graphmamba.tasks.metrics import Metric
-    from graphmamba.tasks.predictor import Predictor
-    from graphmamba.tasks.training import Setup, Task
+    from graphmamba.tasks.serving.predictor import Predictor
+    from graphmamba.tasks.training.task import Setup, Task
     from graphmamba.validation import Settings
 
 
@@ -77,7 +77,7 @@ class TaskSpec:
     def build(self, data: Any, setup: Setup) -> Task:
         """The task, with its model's weights drawn from torch's generator."""
         from graphmamba.models.causality import require_causal
-        from graphmamba.tasks.warm_start import warm_start
+        from graphmamba.tasks.training.warm_start import warm_start
 
         task = (pkgutil.resolve_name(self.training) if isinstance(self.training, str) else self.training)(data, setup)
         if setup.init_from is not None and self.inherited is None:

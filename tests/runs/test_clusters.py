@@ -149,5 +149,5 @@ def test_processes_share_the_cores_unless_told_otherwise(monkeypatch):
 
 
 def test_the_threads_hold_after_lightnings_launcher_has_chosen_its_own(tmp_path, monkeypatch, two_threads):
-    monkeypatch.setattr("graphmamba.tasks.training.Task.on_fit_start", lambda _: torch.set_num_threads(2))
+    monkeypatch.setattr("graphmamba.tasks.training.task.Task.on_fit_start", lambda _: torch.set_num_threads(2))
     assert train(tmp_path, *TINY, "model=mlp", "trainer.threads=1")["threads"] == 1

@@ -18,12 +18,12 @@ from graphmamba.runs.config import compose_training
 from graphmamba.runs.identity import identity
 from graphmamba.runs.settings import TrainerSettings
 from graphmamba.runs.trainer import on_this_machine
-from graphmamba.tasks.static.reader import GraphReader
-from graphmamba.tasks.training import Task
+from graphmamba.tasks.graphs.reader import GraphReader
+from graphmamba.tasks.training.task import Task
 from tests.commands import QUICK_SERIES, command, refusal, train
 from tests.pretend_gpu import pretend_gpu
+from tests.tasks.series.test_predict import changing_links, wide
 from tests.tasks.test_contract import COMMON, EXAMPLES, overrides
-from tests.tasks.test_predict import changing_links, wide
 
 FORMAT_2 = Path(__file__).parents[1] / "formats/2"
 

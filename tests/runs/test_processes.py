@@ -16,7 +16,7 @@ from graphmamba.runs.config import compose_training
 from graphmamba.runs.identity import essentials
 from graphmamba.runs.recorded import as_recorded
 from graphmamba.runs.settings import RunSettings
-from graphmamba.tasks.parts import Part
+from graphmamba.tasks.training.parts import Part
 from tests.commands import metrics, train
 from tests.tasks.test_contract import COMMON, EXAMPLES, VARIANTS
 

@@ -14,7 +14,7 @@ import graphmamba
 from data_pipelines.graphs.generated import communities
 from graphmamba.errors import RunError
 from graphmamba.runs.folder import RunFolder
-from graphmamba.tasks.node.training import NodeTask
+from graphmamba.tasks.graphs.node.training import NodeTask
 from graphmamba.tasks.registry import task_spec
 from tests.commands import QUICK, QUICK_SERIES, command, metrics, refusal, train, weights
 

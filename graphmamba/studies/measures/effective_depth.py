@@ -16,7 +16,7 @@ METHOD = (
 
 
 def effective_depth(study: Study, comparisons: dict[str, Comparison], arms: dict[Cell, Arm]) -> Finding:
-    from graphmamba.tasks.node.inspection import without_layers
+    from graphmamba.tasks.graphs.node.inspection import without_layers
 
     rows, curves = [], {}
     for cell, arm in arms.items():

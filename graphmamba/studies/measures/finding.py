@@ -18,7 +18,7 @@ from graphmamba.studies.reports.records import Record
 from graphmamba.studies.reports.report import Section
 
 if TYPE_CHECKING:
-    from graphmamba.tasks.node.training import NodeTask
+    from graphmamba.tasks.graphs.node.training import NodeTask
 
 COLUMNS = 3
 
@@ -77,7 +77,7 @@ def trained_task(record: Record, study: Study) -> "NodeTask":
     """A finished run's model on its data, in evaluation mode."""
     from graphmamba.models.watching import taps_of
     from graphmamba.runs.building import reopen_task
-    from graphmamba.tasks.node.training import NodeTask
+    from graphmamba.tasks.graphs.node.training import NodeTask
 
     task = reopen_task(record.folder)
     if not isinstance(task, NodeTask) or not taps_of(task) or task.settings.batch_size is not None:

@@ -15,7 +15,7 @@ METHOD = (
 
 
 def smoothness(study: Study, comparisons: dict[str, Comparison], arms: dict[Cell, Arm]) -> Finding:
-    from graphmamba.tasks.node.inspection import smoothness_by_degree
+    from graphmamba.tasks.graphs.node.inspection import smoothness_by_degree
 
     rows = [
         cell._asdict() | {"layer": layer} | {f"degree {low}–{2 * low - 1}": smv for low, smv in groups.items()}

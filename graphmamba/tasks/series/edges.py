@@ -6,10 +6,10 @@ from dataclasses import replace
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from data_pipelines.series.derived_edges import edges_by_correlation, edges_by_distance
 from data_pipelines.series.node_order import reordered
 from data_pipelines.series.series import Edges, Series
 from graphmamba.errors import SettingError
+from graphmamba.tasks.series.derived_edges import edges_by_correlation, edges_by_distance
 from graphmamba.validation import Settings
 
 

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from data_pipelines.series.clock import Clock
 from data_pipelines.series.faults import longest_ordinary_repeat, ordinary_range, tempered
-from data_pipelines.series.seasons import Season
 from data_pipelines.series.series import KnownColumn, RowPattern, Series
 from data_pipelines.series.statistics import mean_and_deviation
+from graphmamba.tasks.series.seasons import Season
 from graphmamba.validation import Settings
 
 

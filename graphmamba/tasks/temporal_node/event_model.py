@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from data_pipelines.events.sequence import Records
-from graphmamba.tasks.continuous.metadata import NetworkSettings
-from graphmamba.tasks.continuous.network import PairNetwork
+from graphmamba.tasks.events.continuous.metadata import NetworkSettings
+from graphmamba.tasks.events.continuous.network import PairNetwork
 from graphmamba.tasks.temporal_node.model import LabellerMetadata, TemporalNodeSettings
 
 CHUNK, PAIR_CHANNELS, PARTNERS = 256, 16, 20

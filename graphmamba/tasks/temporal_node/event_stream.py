@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 
 from data_pipelines.tables.reading import Source
-from graphmamba.tasks.continuous.follower import Follower
-from graphmamba.tasks.predictor import Predictor
+from graphmamba.tasks.events.continuous.follower import Follower
+from graphmamba.tasks.serving.predictor import Predictor
 from graphmamba.tasks.temporal_node.event_model import own_features
 from graphmamba.tasks.temporal_node.tables import Served
 

@@ -8,19 +8,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from data_pipelines.devices import sent
-from data_pipelines.events.earlier_labels import earlier_shares
 from data_pipelines.events.event_labels import LabelledEvents
 from data_pipelines.events.split_log import PARTS
 from data_pipelines.tables.table import quote
+from graphmamba.devices import to_device
 from graphmamba.errors import SettingError
-from graphmamba.tasks.continuous.metadata import LogMetadata, events_of, records_of
-from graphmamba.tasks.continuous.replay import CHUNK, Replay
-from graphmamba.tasks.continuous.training import chunks_of, measure
+from graphmamba.tasks.events.continuous.metadata import LogMetadata, events_of, records_of
+from graphmamba.tasks.events.continuous.replay import CHUNK, Replay
+from graphmamba.tasks.events.continuous.training import chunks_of, measure
+from graphmamba.tasks.temporal_node.earlier_labels import earlier_shares
 from graphmamba.tasks.temporal_node.event_model import EventLabeller, own_features
 from graphmamba.tasks.temporal_node.labels import LabelsOverTime
 from graphmamba.tasks.temporal_node.model import LabellerMetadata
-from graphmamba.tasks.training import Setup, Task
+from graphmamba.tasks.training.task import Setup, Task
 
 
 class EventLabelTask(LabelsOverTime, Task):
@@ -73,7 +73,7 @@ class EventLabelTask(LabelsOverTime, Task):
         if self.regression is not None:
             mean = self.regression.loss(outputs, rows)
         else:
-            mean = F.cross_entropy(outputs, sent(self.y[rows], self.device))
+            mean = F.cross_entropy(outputs, to_device(self.y[rows], self.device))
         return part.weighted(mean * (part.size / self._labels_per_step))
 
     def probe(self) -> None:

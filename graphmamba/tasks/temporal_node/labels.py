@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError
-from graphmamba.tasks.class_counts import ClassCounts
-from graphmamba.tasks.classification import check_monitor, rare_class_scores
-from graphmamba.tasks.decisions import Classes, serving_remarks
+from graphmamba.tasks.events.snapshots.blends import Blend, calibrates, choose_blend
 from graphmamba.tasks.metrics import REGRESSION, selecting_metric
-from graphmamba.tasks.objective import AS_IT_IS, Serving
-from graphmamba.tasks.regression import Regression, ReportsLabels
-from graphmamba.tasks.snapshots.blends import Blend, calibrates, choose_blend
+from graphmamba.tasks.objective.class_counts import ClassCounts
+from graphmamba.tasks.objective.classification import check_monitor, rare_class_scores
+from graphmamba.tasks.objective.decisions import Classes, serving_remarks
+from graphmamba.tasks.objective.outputs import AS_IT_IS, Serving
+from graphmamba.tasks.objective.regression import Regression, ReportsLabels
 from graphmamba.tasks.temporal_node.model import WithLabels
-from graphmamba.tasks.training import Scores, Setup
+from graphmamba.tasks.training.task import Scores, Setup
 
 RANKINGS = ("average_precision", "auroc")
 

@@ -7,17 +7,17 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from data_pipelines.devices import sent
-from data_pipelines.events.counts import Counts
-from data_pipelines.events.timeline import EventTimeline, SeriesTimeline
 from data_pipelines.series.series import Series
+from graphmamba.devices import to_device
 from graphmamba.nn.features import Dropout
-from graphmamba.tasks.continuous.metadata import LogMetadata
-from graphmamba.tasks.objective import AS_IT_IS, Objective, RegressionScore, Serving, Target
+from graphmamba.tasks.events.continuous.metadata import LogMetadata
+from graphmamba.tasks.events.snapshots.blends import Blend
+from graphmamba.tasks.events.snapshots.counts import Counts
+from graphmamba.tasks.events.snapshots.metadata import ChunkSettings, EventMetadata, activity
+from graphmamba.tasks.events.snapshots.timeline import EventTimeline, SeriesTimeline
+from graphmamba.tasks.events.snapshots.tracker import Reading, Tracker
+from graphmamba.tasks.objective.outputs import AS_IT_IS, Objective, RegressionScore, Serving, Target
 from graphmamba.tasks.series.metadata import SeriesMetadata
-from graphmamba.tasks.snapshots.blends import Blend
-from graphmamba.tasks.snapshots.metadata import ChunkSettings, EventMetadata, activity
-from graphmamba.tasks.snapshots.tracker import Reading, Tracker
 from graphmamba.validation import Rate, Settings
 
 
@@ -91,5 +91,5 @@ class Labeller(nn.Module):
         """``[nodes, classes]`` logits, from the steps before ``step``."""
         inputs = [reading.before(nodes, step)]
         if counts is not None and self.settings.activity_features:
-            inputs.append(sent(activity(counts, nodes, step), inputs[0].device))
+            inputs.append(to_device(activity(counts, nodes, step), inputs[0].device))
         return self.head(torch.cat(inputs, 1))

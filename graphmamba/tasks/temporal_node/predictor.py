@@ -14,14 +14,14 @@ from data_pipelines.events.labels import complete_at, style_of
 from data_pipelines.series.series import Edges
 from data_pipelines.tables.reading import Source
 from graphmamba.errors import SettingError
-from graphmamba.tasks.predictor import Predictor, Request
+from graphmamba.tasks.events.snapshots.metadata import activity
+from graphmamba.tasks.events.snapshots.reading import MISSING, missing_values
+from graphmamba.tasks.events.snapshots.stream import EventStream, take_in
+from graphmamba.tasks.events.snapshots.tracker import Reading
 from graphmamba.tasks.series.doubts import doubts
 from graphmamba.tasks.series.matching import aligned, read_for
 from graphmamba.tasks.series.tables import with_node_parts
-from graphmamba.tasks.snapshots.metadata import activity
-from graphmamba.tasks.snapshots.reading import MISSING, missing_values
-from graphmamba.tasks.snapshots.stream import EventStream, take_in
-from graphmamba.tasks.snapshots.tracker import Reading
+from graphmamba.tasks.serving.predictor import Predictor, Request
 from graphmamba.tasks.temporal_node.event_model import EventLabeller
 from graphmamba.tasks.temporal_node.event_stream import EventLabelStream
 from graphmamba.tasks.temporal_node.model import Labeller

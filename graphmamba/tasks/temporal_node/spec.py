@@ -14,9 +14,9 @@ from data_pipelines.graphs.columns import MissingLabels
 from data_pipelines.series.series import Series
 from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import SettingError
+from graphmamba.tasks.events.datasets import users_events
 from graphmamba.tasks.metrics import CLASSIFICATION, REGRESSION
-from graphmamba.tasks.sources.events import users_events
-from graphmamba.tasks.sources.series import USERS_SERIES, users_series, without_split_dates
+from graphmamba.tasks.series.datasets import USERS_SERIES, users_series, without_split_dates
 from graphmamba.tasks.spec import TaskSpec
 from graphmamba.tasks.temporal_node.event_model import EventLabeller
 from graphmamba.tasks.temporal_node.model import Labeller, LabellerMetadata, TemporalNodeSettings

@@ -9,14 +9,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.events.earlier_labels import earlier_shares, read_earlier
 from data_pipelines.events.labels import NODE_HEADINGS
 from data_pipelines.events.log import TimeStyle
 from data_pipelines.series.user_edges import SOURCES, TARGETS
 from data_pipelines.tables.reading import Sources
-from graphmamba.tasks.objective import label_table
-from graphmamba.tasks.predictor import Predictor
-from graphmamba.tasks.snapshots.reading import table_options
+from graphmamba.tasks.events.snapshots.reading import table_options
+from graphmamba.tasks.objective.outputs import label_table
+from graphmamba.tasks.serving.predictor import Predictor
+from graphmamba.tasks.temporal_node.earlier_labels import earlier_shares, read_earlier
 
 
 class Served:

@@ -7,25 +7,25 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from data_pipelines.devices import sent
 from data_pipelines.errors import DataError
-from data_pipelines.events.earlier_labels import earlier_shares
 from data_pipelines.events.event_labels import LabelledEvents
 from data_pipelines.events.labels import Labelled
 from data_pipelines.events.log import EventLog, split_by_time
-from data_pipelines.events.timeline import SeriesTimeline, Timeline
 from data_pipelines.tables.table import quote
+from graphmamba.devices import to_device
 from graphmamba.errors import SettingError
+from graphmamba.tasks.events.snapshots.metadata import EventMetadata, activity, head_counts
+from graphmamba.tasks.events.snapshots.replay import Due, ReplayTask
+from graphmamba.tasks.events.snapshots.timeline import SeriesTimeline, Timeline
+from graphmamba.tasks.events.snapshots.tracker import Reading
 from graphmamba.tasks.series.doubts import doubts
 from graphmamba.tasks.series.inheritance import seen_test_period
 from graphmamba.tasks.series.metadata import SeriesMetadata
-from graphmamba.tasks.snapshots.metadata import EventMetadata, activity, head_counts
-from graphmamba.tasks.snapshots.replay import Due, ReplayTask
-from graphmamba.tasks.snapshots.tracker import Reading
+from graphmamba.tasks.temporal_node.earlier_labels import earlier_shares
 from graphmamba.tasks.temporal_node.event_training import EventLabelTask
 from graphmamba.tasks.temporal_node.labels import LabelsOverTime
 from graphmamba.tasks.temporal_node.model import Labeller, LabellerMetadata
-from graphmamba.tasks.training import Scores, Setup, Task
+from graphmamba.tasks.training.task import Scores, Setup, Task
 
 
 class TemporalNodeTask(LabelsOverTime, ReplayTask):
@@ -86,7 +86,7 @@ class TemporalNodeTask(LabelsOverTime, ReplayTask):
         logits = self._logits(reading, rows)
         if self.regression is not None:
             return part.weighted(self.regression.loss(logits, rows), self.regression.terms(rows))
-        return part.weighted(F.cross_entropy(logits, sent(self.ordered.y[rows], self.device)))
+        return part.weighted(F.cross_entropy(logits, to_device(self.ordered.y[rows], self.device)))
 
     def scored_on(self) -> list[Any]:
         return [self.data.node, self.data.step, self.data.y]

@@ -11,10 +11,10 @@ from data_pipelines.events.benchmarks import bitcoin_otc, bitcoin_otc_distrust, 
 from data_pipelines.events.labels import label_events
 from data_pipelines.events.log import new_log, split_by_time
 from data_pipelines.events.tally import LONG_AGO, Tally
-from data_pipelines.events.timeline import EventTimeline
 from data_pipelines.events.user_files import read_events
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from graphmamba.runs.fingerprints import fingerprint
+from graphmamba.tasks.events.snapshots.timeline import EventTimeline
 
 EVENTS = pd.DataFrame(
     {

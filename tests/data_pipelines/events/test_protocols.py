@@ -12,12 +12,12 @@ from torchmetrics.functional.classification import binary_auroc, binary_average_
 from data_pipelines.errors import DataError
 from data_pipelines.events import dyglib
 from data_pipelines.events.generated import friendships
-from data_pipelines.events.negatives import batches, earlier_pair_contest, random_contest
 from data_pipelines.events.split_log import split_log
 from data_pipelines.events.tgb import tgb
 from graphmamba.runs.config import compose_training
-from graphmamba.tasks.next_event.evaluation import batch_means
-from graphmamba.tasks.next_event.rules import batched_edgebank
+from graphmamba.tasks.events.next_event.evaluation import batch_means
+from graphmamba.tasks.events.next_event.negatives import batches, earlier_pair_contest, random_contest
+from graphmamba.tasks.events.next_event.rules import batched_edgebank
 from graphmamba.tasks.registry import task_spec
 
 

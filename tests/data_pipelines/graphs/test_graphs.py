@@ -7,7 +7,7 @@ from torch_geometric.utils import k_hop_subgraph, subgraph
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.heterophilous import heterophilous
 from data_pipelines.graphs.planetoid import planetoid
-from data_pipelines.graphs.sampling import NeighbourSampler
+from graphmamba.tasks.graphs.sampling import NeighbourSampler
 
 
 @pytest.mark.real_data

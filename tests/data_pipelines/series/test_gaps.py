@@ -7,9 +7,9 @@ import torch
 
 from data_pipelines.graphs.splits import PARTS
 from data_pipelines.series import benchmarks
-from data_pipelines.series.derived_edges import edges_from_nearest
 from data_pipelines.series.gaps import GapShapes
 from data_pipelines.series.series import Places
+from graphmamba.tasks.series.derived_edges import edges_from_nearest
 
 
 def run_lengths(hidden):

@@ -10,12 +10,12 @@ from data_pipelines.errors import DataError
 from data_pipelines.events.labels import label_series
 from data_pipelines.series.clock import Clock
 from data_pipelines.series.covariates import with_known, with_past
-from data_pipelines.series.cycles import CycleReader
 from data_pipelines.series.period import parse_period
-from data_pipelines.series.seasons import Season
 from data_pipelines.series.times import future_times
 from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import AS_FOUND
+from graphmamba.tasks.series.forecast.cycles import CycleReader
+from graphmamba.tasks.series.seasons import Season
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*cover only a part")
 

@@ -1,0 +1,51 @@
+"""Takes a scorer through a log, and asks it queries on the way."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from data_pipelines.events.sequence import Events, Queries, Records
+from graphmamba.tasks.events.continuous.ledger import Ledger
+
+CHUNK, QUERIES = 4096, 8192  # at once, so that the work stays in the processor's cache
+NO_QUERIES = Queries(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
+
+
+class Replay:
+    """Goes on from ``ledger`` if one is given. The length of a ``chunk`` of events changes no score but TGN's."""
+
+    def __init__(self, scorer: Any, events: Events, ledger: Ledger | None = None, chunk: int = CHUNK) -> None:
+        self.scorer, self.events, self.chunk = scorer, events, chunk
+        self.ledger: Ledger = scorer.start() if ledger is None else ledger
+        self._taken = 0
+
+    def ask(self, queries: Queries) -> tuple[Tensor, Tensor]:
+        """``[queries, ·]`` scores on the CPU, and whether each pair had met. A later call must not go back in time.
+
+        If the queries are ``Records``, the scorer is given their features too.
+        """
+        time, asked, found = self.events.time, 0, []
+        while asked < len(queries):
+            end, stop = self.events.end_of_time(self._taken + self.chunk), min(asked + QUERIES, len(queries))
+            if end < len(time):
+                stop = min(stop, int(np.searchsorted(queries.time, time[end], "right")))
+            # Events wait until all queries of their time are answered, those of a later call too.
+            end = min(end, int(np.searchsorted(time, queries.time[min(stop, len(queries) - 1)])))
+            found.append(self._step(end, queries[asked:stop]))
+            asked = stop
+        return torch.cat([scores for scores, _ in found]), torch.cat([met for _, met in found])
+
+    def advance(self, time: float = np.inf) -> None:
+        """Takes in the events before ``time``."""
+        end = int(np.searchsorted(self.events.time, time))
+        while self._taken < end:
+            self._step(min(self.events.end_of_time(self._taken + self.chunk), end), NO_QUERIES)
+
+    @torch.no_grad()
+    def _step(self, end: int, queries: Queries) -> tuple[Tensor, Tensor]:
+        passage, answers = self.ledger.read(self.events[self._taken : end], queries)
+        self._taken = end
+        own = [torch.from_numpy(queries.features)] if isinstance(queries, Records) else []
+        return self.scorer(self.ledger, passage, answers, *own).cpu(), answers.met

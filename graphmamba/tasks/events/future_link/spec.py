@@ -1,0 +1,26 @@
+"""``task=future_link``"""
+
+from data_pipelines.events.benchmarks import bitcoin_otc, collegemsg
+from data_pipelines.events.generated import friendships
+from graphmamba.tasks.events.datasets import users_events
+from graphmamba.tasks.events.future_link.model import FutureLinker, FutureLinkSettings
+from graphmamba.tasks.events.future_link.predictor import FutureLinkPredictor
+from graphmamba.tasks.events.snapshots.metadata import EventMetadata
+from graphmamba.tasks.metrics import Metric
+from graphmamba.tasks.spec import TaskSpec
+
+SPEC = TaskSpec(
+    settings=FutureLinkSettings,
+    datasets={
+        "events": users_events,
+        "generated_events": friendships,
+        "collegemsg": collegemsg,
+        "bitcoin_otc": bitcoin_otc,
+    },
+    metadata=EventMetadata,
+    model=FutureLinker,
+    training="graphmamba.tasks.events.future_link.training:FutureLinkTask",
+    predictor=FutureLinkPredictor,
+    metrics=[*(Metric(name, True) for name in ("mrr", "mrr_new", "mrr_repeated")), Metric("hits_at_10", True, False)],
+    several_devices=True,
+)

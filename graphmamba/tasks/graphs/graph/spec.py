@@ -1,0 +1,37 @@
+"""``task=graph``"""
+
+from functools import partial
+from typing import Any
+
+from data_pipelines.graphs.collection import LabelledGraphs
+from data_pipelines.graphs.peptides import peptides_func
+from data_pipelines.graphs.pyg import Options, from_graphs
+from data_pipelines.graphs.tu import tu_graphs
+from graphmamba.errors import SettingError
+from graphmamba.tasks.graphs.datasets import NOT_FROM_PYTHON, published_split, pyg_options, users_graphs
+from graphmamba.tasks.graphs.graph.model import CollectionMetadata, GraphClassifier, GraphSettings
+from graphmamba.tasks.graphs.graph.predictor import GraphPredictor
+from graphmamba.tasks.metrics import CLASSIFICATION, REGRESSION
+from graphmamba.tasks.spec import TaskSpec
+
+
+def _pyg(data: Options, graph: Any = None, graphs: Any = None) -> LabelledGraphs:
+    if graphs is None:
+        raise SettingError(NOT_FROM_PYTHON if graph is None else "task=graph takes a list of graphs.")
+    return from_graphs(graphs, data)
+
+
+SPEC = TaskSpec(
+    settings=GraphSettings,
+    datasets={
+        "pyg": (pyg_options, _pyg, users_graphs),
+        **{name.lower(): (partial(tu_graphs, name), published_split) for name in ("MUTAG", "PROTEINS")},
+        "peptides_func": (peptides_func, published_split),
+    },
+    metadata=CollectionMetadata,
+    model=GraphClassifier,
+    training="graphmamba.tasks.graphs.graph.training:GraphTask",
+    predictor=GraphPredictor,
+    metrics=CLASSIFICATION + REGRESSION,
+    several_devices=True,
+)

@@ -1,0 +1,74 @@
+"""A network with all that it needs to score the pairs of nodes of a static graph."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from data_pipelines.graphs.labelled import LabelledGraph
+from graphmamba.models.networks import STATIC
+from graphmamba.nn.cells import Inputs
+from graphmamba.tasks.graphs.inputs import outputs_of, static_network
+from graphmamba.tasks.graphs.metadata import GraphMetadata
+from graphmamba.tasks.graphs.reader import GraphReader
+from graphmamba.validation import Rate, Settings
+
+FANOUTS = (10, 5)
+BLOCK = 1 << 16  # pairs at a time
+
+
+class LinkSettings(Settings):
+    name: Literal["link"]
+    select_by: Literal["auroc", "average_precision", "loss"]
+    embedding: PositiveInt
+    hidden_share: Rate
+    batch_size: PositiveInt | None = None
+    batches_per_epoch: PositiveInt | None = None
+    fanouts: list[PositiveInt] | None = None
+
+
+class Linker(nn.Module):
+    """``logit(i, j) = scale·cos(z_i, z_j) + b_i + b_j``: how alike two nodes are, and how readily each links.
+
+    The network gives ``z`` and ``b``. Without the cosine, nodes with few links would get short vectors.
+    """
+
+    def __init__(self, metadata: GraphMetadata, settings: LinkSettings, model: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.metadata, self.settings = metadata, settings
+        self.network = static_network(
+            model, STATIC, "do task=link", metadata, out_channels=settings.embedding + 1, num_nodes=metadata.num_nodes
+        )
+        self.log_scale = nn.Parameter(torch.tensor(2.0))
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        """``[nodes, embedding + 1]``: ``√scale·z / ‖z‖``, then ``b``."""
+        z, b = outputs_of(self.network, inputs).float().tensor_split([-1], 1)
+        return torch.cat([F.normalize(z) * (self.log_scale / 2).exp(), b - 1], 1)  # most pairs are not linked
+
+    def embeddings(self, reader: GraphReader, nodes: Tensor | None = None) -> Tensor:
+        """Of ``nodes``, or of all. With ``batch_size`` they come from sampled neighbourhoods, alike at every call."""
+        if nodes is None and self.settings.batch_size is None:
+            return self(reader.whole)
+        batches = reader.read_all(torch.arange(len(reader.x)) if nodes is None else nodes)
+        return torch.cat([self(inputs)[rows] for inputs, rows in batches])
+
+    def logits(self, embeddings: Tensor, pairs: Tensor) -> Tensor:
+        left, right = self.factors(embeddings)
+        blocks = [pairs] if torch.is_grad_enabled() else pairs.split(BLOCK, 1)
+        return torch.cat([(left.index_select(0, x[0]) * right.index_select(0, x[1])).sum(1) for x in blocks])
+
+    def factors(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+        """Two matrices whose rows' dot products are the logits."""
+        z, b = embeddings.tensor_split([-1], 1)
+        return torch.cat([z, b, torch.ones_like(b)], 1), torch.cat([z, torch.ones_like(b), b], 1)
+
+    def reader(self, data: LabelledGraph, device: torch.device, node_id: Tensor | None = None) -> GraphReader:
+        size, fanouts = self.settings.batch_size, self.settings.fanouts
+        # A batch of links and of as many random pairs has four ends for each link.
+        return GraphReader(
+            self.network, data, device, size and 4 * size, FANOUTS if fanouts is None else fanouts, node_id
+        )

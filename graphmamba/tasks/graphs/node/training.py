@@ -1,0 +1,156 @@
+"""Classification and regression of nodes."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from data_pipelines.graphs.labelled import LabelledGraph
+from data_pipelines.tables.table import quote
+from graphmamba.devices import to_device
+from graphmamba.errors import SettingError
+from graphmamba.models.baselines.gesn import GESN
+from graphmamba.models.watching import layer_outputs, taps_of
+from graphmamba.nn.cells import Inputs
+from graphmamba.tasks.graphs.datasets import users_split
+from graphmamba.tasks.graphs.inputs import flat, unread_edge_features
+from graphmamba.tasks.graphs.labels import LabelTask
+from graphmamba.tasks.graphs.metadata import GraphMetadata
+from graphmamba.tasks.graphs.node.model import NodeClassifier, NodeSettings, ridge_features
+from graphmamba.tasks.graphs.node.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
+from graphmamba.tasks.graphs.reader import SPARSE_BELOW, GraphReader
+from graphmamba.tasks.training.parts import Part
+from graphmamba.tasks.training.task import Setup
+
+ON_THE_WHOLE_GRAPH = ("drop_edge", "decorr", "consistency")
+WORD_DROPOUT, FEWEST_WORDS = 0.5, 10
+
+
+def _is_bag_of_words(x: Tensor) -> bool:
+    """Sparse, with many entries in an average row. Of other features, each may be the only one to tell something."""
+    return FEWEST_WORDS * len(x) <= int(x.count_nonzero()) < SPARSE_BELOW * x.numel()
+
+
+class NodeTask(LabelTask):
+    model: NodeClassifier
+    data: LabelledGraph
+    settings: NodeSettings
+
+    def __init__(self, data: LabelledGraph, setup: Setup) -> None:
+        settings, model = setup.task, setup.model
+        if start := setup.init_from and setup.init_from.metadata:
+            data = replace(data, unit_rows=start.unit_rows)
+        if not data.parts:
+            raise SettingError("task=node needs labels. Name their column with dataset.label, or use task=link.")
+        super().__init__(data, setup, self._named)
+        if self.regression is not None and (settings.consistency or model["name"] == "gesn"):
+            raise SettingError("task.consistency and model=gesn are for classes, and not for regression.")
+        self._regularised = [name for name in ON_THE_WHOLE_GRAPH if getattr(settings, name)]
+        if self._regularised and settings.batch_size is not None:
+            raise SettingError(f"task.{self._regularised[0]} works on the whole graph. Set task.batch_size=null.")
+        if model.get("input_dropout", 0) is None and _is_bag_of_words(data.x):
+            model = {**model, "input_dropout": WORD_DROPOUT}
+        nodes, channels = data.x.flatten(1).shape
+        self.model = NodeClassifier(
+            GraphMetadata.of(data, self.regression.targets if self.regression else None), settings, model
+        )
+        self.start_at_the_prior(getattr(self.model.network, "head", None))
+        if self.model.feature_weights is not None:
+            if isinstance(self.model.network, GESN):
+                raise SettingError("task.feature_weights are learned by gradient, and model=gesn takes none.")
+            self.model.feature_weights.measure(data.scaled_features().flatten(0, -2))
+        self.consistency = self.decorr = None
+        if settings.consistency:
+            self.consistency = Consistency(nodes, data.num_classes, settings)
+        if settings.decorr:
+            if not taps_of(self.model):
+                raise SettingError(f"task.decorr reads the output of each layer, which model={model['name']} hides.")
+            self.decorr = DeCorr(channels, model["hidden_channels"], settings.decorr)
+        self.steps_per_epoch = math.ceil(len(data.parts["train"]) / (settings.batch_size or nodes))
+        self._reader: GraphReader | None = None
+        self._whole: dict[str, list[tuple[Inputs, Tensor]]] = {}
+
+    def _named(self, node: int) -> str:
+        return f"Node {node if self.data.names is None else quote(self.data.names[node])}"
+
+    @property
+    def reader(self) -> GraphReader:
+        if self._reader is None or self._reader.device != self.device:
+            self._reader, self._whole = self.model.reader(self.data, self.device), {}
+        return self._reader
+
+    def _batches(self, part: str) -> Iterable[tuple[Inputs, Tensor]]:
+        reader = self.reader
+        if self.settings.batch_size is not None:
+            return reader.read_all(self.data.parts[part])
+        if part not in self._whole:
+            self._whole[part] = list(reader.read_all(self.data.parts[part]))
+        return self._whole[part]
+
+    def _labels(self, part: str) -> Tensor:
+        return self.data.y[self.data.parts[part]]
+
+    def fit_closed_forms(self) -> bool:
+        if not isinstance(network := self.model.network, GESN):
+            return True
+        network.fit(
+            *(
+                (torch.cat([network.features(flat(x))[rows] for x, rows in self._batches(part)]), self._labels(part))
+                for part in ("train", "val")
+            )
+        )
+        return False
+
+    def loss(self, step: int) -> Tensor:
+        nodes, settings = self.data.parts["train"], self.settings
+        part = Part(len(nodes))
+        if self._regularised:
+            inputs, rows = self._with_dropped_edges(), to_device(nodes, self.device)
+        elif settings.batch_size is None:
+            ((inputs, rows),) = self._batches("train")
+        else:
+            if step == 0:
+                self._shuffled = nodes[torch.randperm(len(nodes))].split(settings.batch_size)
+            batch = self._shuffled[step]
+            part = self.part(len(batch))
+            inputs, rows = self.reader.read(batch, only=torch.arange(len(batch))[part.rows])
+            nodes = batch[part.rows]
+        if settings.node_dropout:
+            inputs = drop_nodes(inputs, settings.node_dropout)
+
+        if self.decorr is None:
+            logits, loss = self.model(inputs), 0
+        else:
+            with layer_outputs(self.model, len(self.data.x)) as layers:
+                logits = self.model(inputs)
+            loss = self.decorr(self.reader.x.flatten(1), layers)
+        if self.consistency is not None:
+            loss += self.consistency(logits)
+        if self.regression is not None:
+            return part.weighted(self.regression.loss(logits[rows], nodes), self.regression.terms(nodes)) + loss
+        return part.weighted(F.cross_entropy(logits[rows], to_device(self.data.y[nodes], self.device))) + loss
+
+    def _with_dropped_edges(self) -> Inputs:
+        if not self.settings.drop_edge:
+            return self.reader.whole
+        return self.reader.with_edges(kept_edges(self.data.edge_index, len(self.data.x), self.settings.drop_edge))
+
+    def logits(self, part: str, quick: bool = False) -> Tensor:
+        return torch.cat([self.model(inputs)[rows] for inputs, rows in self._batches(part)]).cpu()
+
+    def warnings(self, refit: bool) -> list[str]:
+        return super().warnings(refit) + unread_edge_features(self.model.network, self.model.metadata)
+
+    def scored_on(self) -> list[Any]:
+        dataset = self.run_setup.dataset
+        return [self.data.y, str(dataset.get("split")), *users_split(self.data, dataset["name"])]
+
+    def ridge_features(self) -> Tensor:
+        return ridge_features(self.data.scaled_features(), self.data)
+
+    def probe(self) -> None:
+        self.model(next(iter(self._batches("val")))[0])

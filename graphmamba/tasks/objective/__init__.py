@@ -1,0 +1,1 @@
+"""Labels that are classes, flags or quantities: their loss, scores, baselines and tables."""

@@ -1,0 +1,185 @@
+"""Forecasts from one snapshot at a time."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+from data_pipelines.series.cells import ROW_INDEX
+from data_pipelines.series.covariates import Sources
+from data_pipelines.series.edges import edges_by_step, no_edges
+from data_pipelines.series.recent import Recent, padded, with_snapshot
+from data_pipelines.series.series import Edges, RowPattern, Series
+from data_pipelines.series.snapshot import read_snapshot, snapshot_time
+from data_pipelines.series.user_files import TableFormat, read_edges
+from data_pipelines.tables.reading import Source
+from graphmamba.nn.mamba import State
+from graphmamba.tasks.series.forecast.model import Forecaster
+from graphmamba.tasks.series.forecast.new_hours import with_period
+from graphmamba.tasks.series.forecast.new_nodes import with_nodes
+from graphmamba.tasks.series.forecast.rules import CYCLES
+from graphmamba.tasks.series.forecast.serving import forecast_after
+from graphmamba.tasks.series.forecast.tables import check_known, forecast_table, warn_of_doubts, with_new_nodes
+from graphmamba.tasks.series.matching import aligned, trained_on
+from graphmamba.tasks.series.tables import with_covariates
+from graphmamba.tasks.serving.stream_state import read_state, with_prefix, write_state
+
+
+class Stream:
+    """Keeps the scan's state and the steps that the model can use, so an update's cost does not grow with time."""
+
+    def __init__(
+        self, model: Forecaster, format: TableFormat, sentinels: Sequence[float], saved: str | Path | None
+    ) -> None:
+        self._trained = self._model = model  # the latter gains the nodes that are new
+        self._served = model  # and this one the new opening hours too
+        self._format, self._sentinels = format, sentinels
+        self._recent: Recent | None = None
+        self._state: State = {}  # after the settled steps
+        if saved is not None:
+            self._restore(saved)
+
+    def update(
+        self,
+        time: Any,
+        readings: Mapping[Any, Any] | pd.Series | pd.DataFrame,
+        edges: Source | None = None,
+        known: Sources | None = None,
+    ) -> pd.DataFrame:
+        """Takes one snapshot and returns the forecast after it, as ``predict`` would.
+
+        Skipped steps and absent nodes count as they do in a table. A snapshot that is refused changes nothing.
+
+        Args:
+            time: Its time. If that is before the last snapshot's, the last one waits until its time has come.
+            readings: A value for each node's name, or a DataFrame of nodes by variables.
+            edges: This step's ``source, target[, weight]``, for a model whose edges change.
+            known: The known values, from one look-back before this step to the end of the horizon.
+        """
+        metadata, clock, format = self._model.metadata, self._model.metadata.clock, self._format
+        if (edges is None) != (metadata.num_edges is not None):
+            raise DataError("Give edges with each snapshot if the model's edges change with time, and only then.")
+        start = pd.Timestamp("1700", tz=clock.timezone) if isinstance(clock.period, str) else -float("inf")
+        last, trained = start if self._recent is None else self._recent.series.times[-1], trained_on(metadata)
+        times = snapshot_time(time, last, format, trained.step)
+
+        inputs = metadata.variables[metadata.num_targets :]
+        snapshot = read_snapshot(readings, times, clock.period, format, inputs, self._sentinels)
+        model = with_new_nodes(self._model, snapshot, "The snapshot")
+        snapshot = aligned(replace(snapshot, edges=edges_by_step([no_edges()])), model.metadata, "The snapshot")
+        links = edges_by_step([read_edges(edges, model.metadata.nodes, times, format, "the model")])
+        recent = with_snapshot(self._recent, replace(snapshot, times=times, edges=links), format, clock, trained)
+
+        served = self._served
+        if model is not self._model or served.metadata.clock.period != recent.series.period:
+            served = with_period(model, recent.series.period)
+        series = with_covariates(recent.series, model.metadata, known, format, self._sentinels)
+        series = _with_earlier_known(series, recent.known, metadata.lookback)
+        read = series.up_to_last_reading()
+        check_known(read, served, ~read.values[-metadata.lookback :].isnan().all(2).all(0))
+        warn_of_doubts(read, served, len(series.times) - 1)
+        recent, state = self._settled(served, replace(recent, series=series))
+        # Steps that are settled and yet after the last reading leave no state to start from.
+        begun = (dict(state), recent.settled) if recent.settled < len(read.times) else (None, 0)
+        table = forecast_table(served, read, forecast_after(served, read, *begun))
+        self._keep(model, served, recent, state)
+        return table
+
+    def start_after(self, model: Forecaster, series: Series) -> None:
+        """Takes the steps before the first snapshot, which ``ForecastPredictor.prepare`` has checked."""
+        if model.metadata.num_edges is not None:
+            series = replace(series, edges=edges_by_step([no_edges()]))
+        if series.tail is not None and len(series.tail):  # Empty rows after those wait for their snapshots.
+            series = series.until(int(series.times.searchsorted(series.tail.index.unique("step").max(), "right")))
+        warn_of_doubts(series, model, 0)
+        new = model.metadata.nodes[len(self._trained.metadata.nodes) :]
+        self._keep(
+            with_nodes(self._trained, new) if new else self._trained, model, *self._settled(model, Recent(series, 0))
+        )
+
+    def _settled(self, model: Forecaster, recent: Recent) -> tuple[Recent, State]:
+        """``recent`` with more steps settled, and the state after those."""
+        after = recent.settling()
+        state = {name: padded(x, 0, len(model.metadata.nodes), 0) for name, x in self._state.items()}
+        if model.carries_state and after.settled > recent.settled:
+            forecast_after(model, recent.series.until(after.settled), state, recent.settled)
+        return after, state
+
+    def _keep(self, model: Forecaster, served: Forecaster, recent: Recent, state: State) -> None:
+        known = recent.series.known
+        recent = replace(recent, known=None if known is None else known.values[: len(recent.series.times)])
+        metadata = model.metadata
+        cycles = max([CYCLES * bool(metadata.blends), *(season.cycles for season in metadata.seasons)])
+        self._recent = recent.shortened(max(model.history, served.history), metadata.clock, cycles)
+        self._model, self._served, self._state = model, served, state
+
+    def save(self, path: str | Path) -> None:
+        """Writes the stream's state, for ``trained.stream(path)``."""
+        tensors, nodes = {f"state.{name}": x for name, x in self._state.items()}, self._model.metadata.nodes
+        notes: dict[str, Any] = {"times": [], "new_nodes": nodes[len(self._trained.metadata.nodes) :]}
+        if (recent := self._recent) is not None:
+            series = recent.series
+            tensors |= {"values": series.values} | {f"edges.{name}": x for name, x in vars(series.edges).items()}
+            tensors |= {} if recent.known is None else {"known": recent.known}
+            zone, pattern = getattr(series.times, "tz", None), series.pattern
+            notes |= {"times": _as_list(series.times), "settled": recent.settled}
+            notes |= {"zone": zone and str(zone), "pattern": pattern and asdict(pattern)}
+            if series.tail is not None:
+                step, time, node = map(series.tail.index.get_level_values, ROW_INDEX)
+                codes, times = step.append(time).factorize()
+                places = torch.tensor([*codes, *pd.Index(nodes).get_indexer(node)], dtype=torch.int32).view(3, -1)
+                tensors |= {"rows.places": places, "rows.values": torch.from_numpy(series.tail.to_numpy().copy())}
+                notes["row_times"] = _as_list(pd.Index(times))
+        texts = {name: json.dumps(value) for name, value in notes.items()}
+        write_state(path, self._trained, self._trained.metadata.nodes, tensors, texts)
+
+    def _restore(self, path: str | Path) -> None:
+        tensors, texts = read_state(path, self._trained, self._trained.metadata.nodes)
+        notes = {key: json.loads(text) for key, text in texts.items() if key not in ("format", "model")}
+        if new := notes.get("new_nodes"):
+            self._model = self._served = with_nodes(self._trained, new)
+        self._state = {name: x.to(self._model.mean.device) for name, x in with_prefix(tensors, "state.").items()}
+        if not notes["times"]:
+            return
+        metadata, clock = self._model.metadata, self._model.metadata.clock
+
+        def as_times(saved: list[Any]) -> pd.Index:
+            if not isinstance(clock.period, str):
+                return pd.Index(saved)
+            return pd.to_datetime(saved, format="ISO8601", utc=True).tz_convert(notes.get("zone", clock.timezone))
+
+        times, tail = as_times(notes["times"]), None
+        if "row_times" in notes:
+            (step, time, node), stamps = tensors["rows.places"].numpy(), as_times(notes["row_times"])
+            levels = [stamps[step], stamps[time], pd.Index(metadata.nodes, dtype=object)[node]]
+            index = pd.MultiIndex.from_arrays(levels, names=ROW_INDEX)
+            tail = pd.DataFrame(tensors["rows.values"].numpy(), index, metadata.variables)
+        edges = Edges(*(tensors[f"edges.{name}"] for name in ("index", "weight", "step")))
+        names = tuple(metadata.nodes), tuple(metadata.variables)
+        series = Series(tensors["values"], *names, metadata.num_targets, times, clock.period, edges)
+        pattern = RowPattern(**notes["pattern"]) if notes.get("pattern") else None
+        series = replace(series, past_targets=metadata.past_targets, pattern=pattern, tail=tail)
+        self._recent = Recent(series, notes.get("settled", len(times)), tensors.get("known"))
+
+
+def _with_earlier_known(series: Series, earlier: Tensor | None, lookback: int) -> Series:
+    """Before the look-back, and where these have none, the known values are those that earlier updates gave."""
+    if series.known is None or earlier is None:
+        return series
+    width = len(series.nodes) if max(earlier.shape[1], series.known.values.shape[1]) > 1 else 1
+    earlier = earlier if earlier.shape[1] == 1 else padded(earlier, 1, len(series.nodes), torch.nan)
+    values = series.known.values.expand(-1, width, -1).clone()
+    given = values[: len(earlier)]
+    is_old = (torch.arange(len(earlier)) < len(series.times) - lookback - 1)[:, None, None]
+    given.copy_(earlier.where(earlier.isfinite() & (is_old | given.isnan()), given))
+    return replace(series, known=replace(series.known, values=values))
+
+
+def _as_list(times: pd.Index) -> list[Any]:
+    return [x.isoformat() if isinstance(x, pd.Timestamp) else x for x in times.tolist()]

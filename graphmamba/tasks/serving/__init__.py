@@ -1,0 +1,1 @@
+"""What the saved models of all tasks share: predictors, streams, tables and pictures."""
