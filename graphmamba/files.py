@@ -14,7 +14,7 @@ from graphmamba.errors import RunError
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT = 4  # every key that an earlier format lacks has a default, so its files open as they are
+FORMAT = 5  # runs/formats.py reads the others
 CHECKSUM = "sha256"
 MODEL_FILES = WEIGHTS, DESCRIPTION = "weights.safetensors", "model.json"
 # All that a run writes in its folder, but for its pictures, which the first of them lists.
@@ -28,7 +28,6 @@ RUN_FILES = (
     *(inner + name for inner in ("", "refit/") for name in ("checkpoint.ckpt", "epochs.csv")),
     *(f"model/{name}" for name in MODEL_FILES),
 )
-FORMER_PICTURES = ("forecast.png", "coverage.png")  # of formats 1 and 2, which listed none
 
 
 class WriteError(OSError):
@@ -93,7 +92,7 @@ def save_tensors(path: Path, tensors: dict[str, "Tensor"], metadata: dict[str, s
 
 
 def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, str]]:
-    """The tensors and the metadata of a safetensors file. Those of formats 1 and 2 have no checksum to compare."""
+    """The tensors and the metadata of a safetensors file. Its checksum is compared, if it has one."""
     from safetensors import SafetensorError, safe_open
 
     try:

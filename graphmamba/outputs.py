@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 from data_pipelines.tables.reading import names_file
 from data_pipelines.tables.writing import TABLE_KINDS, table_kind, without_compression
 from graphmamba.errors import RunError, SettingError
-from graphmamba.files import FORMER_PICTURES, MODEL_FILES, RUN_FILES, read_json
+from graphmamba.files import MODEL_FILES, RUN_FILES
+from graphmamba.runs.formats import read_record
 
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".ps", ".svgz", ".tif", ".tiff", ".webp")
 
@@ -95,5 +96,5 @@ def _owner(path: Path) -> Path | None:
 
 def _pictures(folder: Path) -> Sequence[str]:
     with suppress(RunError, OSError):
-        return [name.lower() for name in read_json(folder / RUN_FILES[0]).get("pictures", FORMER_PICTURES)]
+        return [name.lower() for name in read_record(folder / RUN_FILES[0]).get("pictures", ())]
     return ()

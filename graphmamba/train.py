@@ -23,8 +23,7 @@ from graphmamba.runs.jobs import run_job
 
 
 def main(config: DictConfig, grid: Sequence[str] = ()) -> float | None:
-    keep_freed_memory()
-    with lasting_imports():
+    with lasting_imports("lightning"):
         from graphmamba.runs.run import execute
 
     hydra = HydraConfig.get()
@@ -40,6 +39,7 @@ def _prepared(overrides: list[str]) -> list[str]:
 
 
 def command() -> None:
+    keep_freed_memory()
     grid = grid_of(sys.argv[1:])
     run_command("train", lambda config: main(config, grid), _prepared)
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, Unpack, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
@@ -15,7 +15,7 @@ _RULES = ConfigDict(strict=True, allow_inf_nan=False)
 
 
 class Settings(BaseModel):
-    """A section of the config. A key that is added later needs a default, so that saved configs still open."""
+    """A checked section of the config, or of a saved model."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", **_RULES)
 
@@ -38,17 +38,26 @@ def parse(kind: Any, value: Any, name: str) -> Any:
         raise SettingError(f"{path}={first['input']} is not valid: it {cause}.") from error
 
 
+def _keywords(function: Callable[..., Any]) -> tuple[dict[str, Any], bool]:
+    """Each keyword's annotation, also within ``**options: Unpack[...]``, and whether any other keyword is taken."""
+    parameters = inspect.signature(function).parameters.values()
+    named = {x.name: x.annotation for x in parameters if x.kind is not x.VAR_KEYWORD}
+    rest = [x.annotation for x in parameters if x.kind is x.VAR_KEYWORD]
+    if rest and get_origin(rest[0]) is Unpack:
+        return named | get_args(rest[0])[0].__annotations__, False
+    return named, bool(rest)
+
+
 def call_with(function: Callable[..., T], options: Mapping[str, Any], section: str, **known: Any) -> T:
     """Calls ``function`` with a config section's ``options``, and those of ``known`` that it names."""
-    parameters = inspect.signature(function).parameters
+    parameters, takes_any = _keywords(function)
     arguments = {key: value for key, value in known.items() if key in parameters}
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     for key, value in options.items():
         if key not in parameters and not takes_any:
             raise unknown_choice(f"{section} option", key, parameters.keys() - known.keys())
         # A user's own class or loader is given its options as they are.
         is_ours = getattr(function, "func", function).__module__.startswith(("graphmamba.", "data_pipelines."))
-        arguments[key] = parse(parameters[key].annotation, value, f"{section}.{key}") if is_ours else value
+        arguments[key] = parse(parameters[key], value, f"{section}.{key}") if is_ours else value
     try:
         inspect.signature(function).bind(**arguments)
     except TypeError as error:

@@ -1,6 +1,6 @@
 """The tables of docs/config.md, from the files in ``conf`` with their comments, and from the models' constructors."""
 
-import ast
+import inspect
 import json
 import logging
 import re
@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import yaml
 from griffe import Docstring
 
+from graphmamba import models
 from graphmamba.runs.config import CONF
 from graphmamba.runs.identity import flatten
-from graphmamba.runs.model_defaults import CLASSES, MODELS, constructor_defaults
+from graphmamba.runs.model_defaults import CLASSES, constructor_defaults
 
 log = logging.getLogger("mkdocs.hooks")  # a warning here fails a strict build
 NO_KEYS = ("defaults", "hydra")
@@ -111,9 +112,7 @@ def _choices(group: str) -> str:
 
 
 def _docstring(name: str) -> Docstring:
-    tree = ast.parse((MODELS / f"{CLASSES[name][0]}.py").read_text(encoding="utf-8"))
-    (found,) = (node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == name)
-    return Docstring(ast.get_docstring(found) or "", parser="google", parser_options={"warnings": False})
+    return Docstring(inspect.getdoc(getattr(models, name)) or "", parser="google", parser_options={"warnings": False})
 
 
 def _arguments(name: str) -> dict[str, str]:

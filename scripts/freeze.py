@@ -51,7 +51,7 @@ def _graphs(kind: str) -> list[Any]:
     random, graphs = torch.Generator().manual_seed(0), []
     for number in range(40):
         x, edges = torch.randn(5, 2, generator=random), torch.randint(5, (2, 4 + number % 5), generator=random)
-        labels = {"classes": (x[:1, 0] > 0).long(), "flags": (x[:1] > 0).float(), "amounts": x.sum().reshape(1)}
+        labels = {"classes": (x[:1, 0] > 0).long(), "flags": (x[:1] > 0).float(), "amounts": x[:1, 0].abs()}
         graphs.append(Data(x, edges, y=labels[kind]))
     return graphs
 
@@ -115,7 +115,14 @@ def _same_tables(frozen: Path, new: Path) -> None:
         pd.testing.assert_frame_equal(*tables, check_dtype=False, rtol=2e-3, atol=1e-4, obj=file.name)
 
 
-def _same_scores(frozen: Path, new: Path, keys: tuple[str, ...]) -> None:
+def _same_losses(frozen: Path, new: Path) -> None:
+    if (frozen / "epochs.csv").exists():
+        losses = (pd.read_csv(run / "epochs.csv")["train/loss"] for run in (new, frozen))
+        pd.testing.assert_series_equal(*losses, rtol=1e-4)
+
+
+def _same_scores(frozen: Path, new: Path) -> None:
+    keys = "val", "test", "references", "parameters"
     old, now = (json.loads((run / "metrics.json").read_text()) for run in (frozen, new))
     old, now = (pd.json_normalize({key: x[key] for key in keys}).iloc[0].astype(float) for x in (old, now))
     pd.testing.assert_series_equal(now[old.index], old, rtol=2e-3, atol=1e-5)
@@ -128,17 +135,18 @@ def check_opens(case: Case, frozen: Path, new: Path) -> None:
 
 
 def check_resumes(case: Case, frozen: Path, new: Path) -> None:
-    """The frozen unfinished run goes on to the scores of the finished one."""
+    """The frozen unfinished run goes on with the losses of the finished one."""
     if (frozen / "unfinished").exists():
         train(case, shutil.copytree(frozen / "unfinished", new / "run"), "resume=true")
         assert "Resumed" in (new / "run/train.log").read_text()
-        _same_scores(frozen / "run", new / "run", ("val", "test"))
+        _same_losses(frozen / "run", new / "run")
 
 
 def check_trains(case: Case, frozen: Path, new: Path) -> None:
     """A new run gives the frozen scores and predictions."""
     train(case, new / "run")
-    _same_scores(frozen / "run", new / "run", ("val", "test", "references", "parameters"))
+    _same_losses(frozen / "run", new / "run")
+    _same_scores(frozen / "run", new / "run")
     predict(case, new / "run", new)
     _same_tables(frozen, new)
 

@@ -10,13 +10,10 @@ from pandas.testing import assert_frame_equal
 
 import graphmamba
 from data_pipelines.graphs.generated import communities
-from graphmamba.files import FORMAT
 from tests.commands import command, metrics, refusal, train
 
 SAMPLES = Path(__file__).parent / "formats"
-EACH_FORMAT = pytest.mark.parametrize(
-    "sample", [SAMPLES / str(number) for number in range(1, FORMAT + 1)], ids=lambda x: x.name
-)
+EACH_FORMAT = pytest.mark.parametrize("sample", [SAMPLES / str(number) for number in range(1, 5)], ids=lambda x: x.name)
 
 
 def assert_same(table, file, columns):
@@ -47,7 +44,7 @@ def test_an_unfinished_run_resumes_to_the_end_of_the_finished_one(sample, tmp_pa
 
 
 def since(first, *names):
-    formats = range(first, FORMAT + 1)
+    formats = range(first, 5)
     return [pytest.param(SAMPLES / str(x), name, id=f"{name}-{x}") for x in formats for name in names]
 
 

@@ -9,6 +9,7 @@ ignore: null      # columns to pass over
 directed: false   # true: messages go from source to target only
 split: 0          # the seed of the 60/20/20 split, unless the nodes have a column named split
 robust: true      # a few far values do not decide a feature's scale, and their influence is bounded smoothly
+node_order: content   # nodes are ordered by their links and features, so names change nothing; name: by name
 missing_features: null
 
 # How to read the files; null: as found.

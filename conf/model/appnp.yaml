@@ -3,4 +3,3 @@ defaults:
   - _self_
 
 name: appnp
-alpha: 0.1   # the share of the encoded input in each of the num_layers rounds of propagation

@@ -3,4 +3,3 @@ defaults:
   - _self_
 
 name: gcnii
-alpha: 0.1   # the share of the encoded input in each layer

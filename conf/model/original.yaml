@@ -6,17 +6,13 @@ defaults:
 
 model:
   name: original
-  hidden_channels: 64
-  num_layers: 2
+  dropout: 0.5
+  num_hops: 4
   history: single
   residual: res
-  norm: layer
   input_dropout: 0.5
   head_dropout: 0.5
   transform: true
-  zero_init: false
-  d_state: 16
-  expand: 2
 
 optimizer:
   name: radam

@@ -1,13 +1,14 @@
 # @package _global_
 model:
+  hidden_channels: 32
+  num_hops: 4
+  d_state: 8
+  expand: 1
   history: time
   num_layers: 1
   aggr: mean
-  norm: layer
-  dropout: 0.0
   self_path: true
   transform: true
-  zero_init: false
   memory: [1, 24]
   rotate: true
 

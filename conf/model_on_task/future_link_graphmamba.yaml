@@ -1,11 +1,12 @@
 # @package _global_
 model:
+  hidden_channels: 32
+  num_hops: 4
+  d_state: 8
+  expand: 1
   history: time
-  num_layers: 2
   aggr: mean
   residual: res
-  norm: layer
   dropout: 0.1
   self_path: true
   transform: true
-  zero_init: false

@@ -1,11 +1,13 @@
 # @package _global_
 model:
+  hidden_channels: 32
+  zero_init: true
+  expand: 1
   history: depth      # hops would smooth a node's own features away before the first layer
   num_layers: 3
   num_hops: 3
   aggr: sum
   residual: res
-  norm: layer
   aggr_norm: batch
   dropout: 0.2
   aggr_dropout: 0.2

@@ -1,15 +1,14 @@
 # @package _global_
 # The stack reads the candidates of a window, forwards and backwards.
 model:
+  hidden_channels: 32
+  num_hops: 4
+  expand: 1
   history: time
   both_ways: true
-  num_layers: 2
   aggr: mean
   residual: res
-  norm: layer
-  dropout: 0.0
   self_path: true
   transform: true
-  zero_init: false
   d_state: 4
   memory: [1, 24]

@@ -1,13 +1,14 @@
 # @package _global_
 model:
+  hidden_channels: 32
+  num_layers: 1
+  num_hops: 4
+  expand: 1
   history: time
   aggr: mean
   residual: res
-  norm: layer
-  dropout: 0.0
   self_path: true
   transform: true
-  zero_init: false
   d_state: 4
   d_conv: 1
   memory: [1, 30]

@@ -10,8 +10,8 @@ model:
   zero_init: true
   input_relu: false
   dropout: 0.0
-  aggr_dropout: null
-  shared_decay: null
+  aggr_dropout: 0.0
+  shared_decay: false
 
 optimizer:
   lr: 0.01

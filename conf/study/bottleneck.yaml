@@ -9,7 +9,7 @@ question: From what length does the scan's memory pay, and is it selection that 
 level_name: history length
 
 # Without its convolution, the scan's state is all that the block remembers, and mamba_reset remembers nothing.
-settings: preset=none model.d_conv=1 model.running_mean=true model.shared_decay=null
+settings: preset=none model.d_conv=1 model.running_mean=true model.shared_decay=false
 seeds: 5
 search: [optimizer.lr=0.003, optimizer.lr=0.01]
 
@@ -208,7 +208,7 @@ sizes:
   # No download, and a few minutes.
   quick:
     # A block that starts as a running mean needs more epochs than these to unlearn it where memory is of no use.
-    settings: preset=none model.d_conv=1 model.shared_decay=null
+    settings: preset=none model.d_conv=1 model.shared_decay=false
     seeds: 3
     search: [optimizer.lr=0.01]
     run: [control_memory, control_no_memory, generated]

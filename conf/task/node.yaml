@@ -8,9 +8,9 @@ fanouts: [10, 5]      # with batch_size: neighbours drawn per node, at each dist
 # Regularisers for any model; null: off.
 drop_edge: null       # DropEdge: the share of links that each step leaves out
 node_dropout: null    # the share of nodes whose features each step zeroes
-feature_weights: null # true: a learned weight on each feature, which weight decay turns into a selection
+feature_weights: false # true: a learned weight on each feature, which weight decay turns into a selection
 decorr: null          # the weight of DeCorr's loss
 consistency: null     # the weight of the loss that holds every node's prediction steady under noise
-temperature: null     # below 1 it sharpens that loss's targets; null: 0.5
-distance: null        # to those targets: squared or cross_entropy; null: squared
-balanced: null        # true: those targets give every class an equal share
+temperature: 0.5      # below 1 it sharpens that loss's targets
+distance: squared     # to those targets: squared or cross_entropy
+balanced: false       # true: those targets give every class an equal share

@@ -13,6 +13,7 @@ import hydra
 from hydra._internal.utils import get_args_parser
 from omegaconf import DictConfig
 
+from graphmamba.cli.startup import lasting_imports
 from graphmamba.errors import MENDABLE
 from graphmamba.runs.config import CONF, check_overrides, with_clear_errors, with_recipes
 
@@ -59,8 +60,9 @@ def run_command(
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     arguments = get_args_parser().parse_intermixed_args()
     with _exit_with_message():
-        overrides = prepare(arguments.overrides)
-        check_overrides(name, overrides, own_configs=arguments.config_dir is not None)
+        with lasting_imports():
+            overrides = prepare(arguments.overrides)
+            check_overrides(name, overrides, own_configs=arguments.config_dir is not None)
         overrides = with_recipes(overrides)
         sys.argv[1:] = [*overrides, *(flag for flag in sys.argv[1:] if flag not in arguments.overrides)]
         with with_clear_errors(name, overrides):

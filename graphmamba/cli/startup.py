@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def lasting_imports() -> Iterator[None]:
+def lasting_imports(package: str = "torch") -> Iterator[None]:
     """torch makes hundreds of thousands of objects that stay. Searching them for garbage would take a second or two."""
-    if "torch" in sys.modules:  # a later job of this process, which may have real garbage
+    if package in sys.modules:  # a later job of this process, which may have real garbage
         yield
         return
     gc.disable()

@@ -1,10 +1,10 @@
 """The network behind every task, for static and temporal graphs."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from torch import Tensor, nn
 
@@ -18,7 +18,7 @@ from graphmamba.nn.gates import TableGate
 from graphmamba.nn.graph import Graph
 from graphmamba.nn.histories import HISTORIES, HistorySettings
 from graphmamba.nn.layer import Layer
-from graphmamba.nn.mamba import State
+from graphmamba.nn.mamba import BLOCK_DEFAULTS, BlockOptions, State
 from graphmamba.nn.mlp import ResidualMLP
 from graphmamba.nn.norms import build_norm, pools_rows
 from graphmamba.nn.receptive_field import leading, rounds_of
@@ -40,7 +40,7 @@ class GraphMamba(Network):
         out_channels: Channels of the output; None returns the last layer's.
         history: What makes a node's sequence: ``single``, ``depth``, ``hops``, ``time`` or ``flat``.
         both_ways: Whether each layer has a second update, which reads the history from its end. Under ``time`` an
-            output then depends on later steps too, and no state can be carried. None is False.
+            output then depends on later steps too, and no state can be carried.
         update: What reads the history: ``mamba``, ``mamba_reset``, ``mamba_fixed``, ``gru``, ``attention``, ``mlp``,
             ``none``, or your own class or its import path.
         aggr: How neighbours are aggregated: ``gcn``, ``mean``, ``sum``, ``max``, ``attention``, ``none``, or the class
@@ -48,11 +48,11 @@ class GraphMamba(Network):
         residual: How layers are joined: ``sdf``, ``res``, ``initial``, ``dense``, ``jk`` or ``none``.
         norm: The norm before each update: ``layer``, ``batch``, ``mixed``, ``pair``, ``group`` or ``none``.
         aggr_norm: A second norm, after the aggregation and its Linear; None for none.
-        alpha: The share of the first layer under ``residual=initial``; None is 0.1.
+        alpha: The share of the first layer under ``residual=initial``.
         dropout: Dropout rate on the encoded input.
-        input_dropout: Dropout rate on the input. None is 0, which ``task=node`` raises to 0.5 on a bag of words.
+        input_dropout: Dropout rate on the input. None leaves it to the task: 0.5 on a bag of words, and else 0.
         update_dropout: Dropout rate before and after each update; None means ``dropout``.
-        aggr_dropout: Dropout rate on each layer's output, before the residual; None is 0.
+        aggr_dropout: Dropout rate on each layer's output, before the residual.
         head_dropout: Dropout rate before the head.
         head_blocks: Residual MLP blocks between the last layer and the head.
         input_relu: Whether a ReLU follows the linear layer that encodes the input.
@@ -66,15 +66,6 @@ class GraphMamba(Network):
         self_path: Whether a node's own state has weights apart from its neighbours'.
         transform: Whether Linear and SiLU follow the aggregation.
         zero_init: Whether a built-in update with a skip starts with an output of zero.
-        d_state: States for each inner channel of the Mamba block.
-        d_conv: Width of the block's causal convolution.
-        expand: The block's inner channels for each hidden channel.
-        memory: The shortest and the longest time scale, in steps, that the block's states start with. None starts
-            them as mamba-ssm does.
-        rotate: Whether pairs of the block's states turn as well as decay; None is False.
-        shared_decay: Whether all states of a channel decay alike, which is faster; None is False.
-        running_mean: Whether the block starts as a running mean, which brings its memory into use sooner; None is
-            False.
         heads: Attention heads.
         edge_dim: Channels of ``edge_attr``.
         form: The sign of the SDF residual: ``blend`` or ``contrast``. The hops are always joined by a blend.
@@ -87,6 +78,8 @@ class GraphMamba(Network):
         update_options: Keywords for your own update's constructor.
         aggr_options: Keywords for the constructor of a PyG convolution, or of your own aggregator.
         backend: ``auto``, ``cpu``, ``triton``, ``mamba_ssm``, or ``reference``, which turns off every fused kernel.
+        **block: The arguments of ``nn.Mamba`` for each block: ``d_state``, ``d_conv``, ``expand``, ``memory``,
+            ``rotate``, ``shared_decay`` and ``running_mean``.
     """
 
     def __init__(
@@ -97,17 +90,17 @@ class GraphMamba(Network):
         out_channels: int | None = None,
         *,
         history: str = "hops",
-        both_ways: bool | None = None,
+        both_ways: bool = False,
         update: str | type = "mamba",
         aggr: str | type = "gcn",
         residual: str = "sdf",
         norm: str = "layer",
         aggr_norm: str | None = None,
-        alpha: float | None = None,
+        alpha: float = 0.1,
         dropout: float = 0.0,
         input_dropout: float | None = 0.0,
         update_dropout: float | None = None,
-        aggr_dropout: float | None = None,
+        aggr_dropout: float = 0.0,
         head_dropout: float = 0.0,
         head_blocks: int = 0,
         input_relu: bool = False,
@@ -119,13 +112,6 @@ class GraphMamba(Network):
         self_path: bool = False,
         transform: bool = False,
         zero_init: bool = False,
-        d_state: int = 16,
-        d_conv: int = 4,
-        expand: int = 2,
-        memory: Sequence[float] | None = None,
-        rotate: bool | None = None,
-        shared_decay: bool | None = None,
-        running_mean: bool | None = None,
         heads: int = 1,
         edge_dim: int | None = None,
         form: str = "blend",
@@ -137,11 +123,14 @@ class GraphMamba(Network):
         update_options: dict[str, Any] | None = None,
         aggr_options: dict[str, Any] | None = None,
         backend: str = "auto",
+        **block: Unpack[BlockOptions],
     ) -> None:
         super().__init__()
+        if unknown := sorted(block.keys() - BLOCK_DEFAULTS.keys()):
+            raise TypeError(f"GraphMamba has no argument '{unknown[0]}'.")
         channels = hidden_channels
         require_at_least(1, in_channels=in_channels, hidden_channels=channels, num_layers=num_layers, heads=heads)
-        require_at_least(1, d_state=d_state, d_conv=d_conv, expand=expand, window=1 if window is None else window)
+        require_at_least(1, expand=block.get("expand", 1), window=1 if window is None else window)
         require_at_least(1, history_length=1 if history_length is None else history_length)
         require_at_least(0, num_hops=num_hops, head_blocks=head_blocks)
         self.backend, self.edge_dim, self.num_layers = check_backend(backend), edge_dim, num_layers
@@ -164,18 +153,17 @@ class GraphMamba(Network):
         self.history = choose("history", history, HISTORIES)(
             HistorySettings(channels, num_hops, window, num_layers, history_length, partial(sdf, form="blend"), backend)
         )
-        block = channels, d_state, d_conv, expand, zero_init and skip, backend, memory, bool(rotate), bool(shared_decay)
         span = None if self.history.causal else self.history.joined_layers
-        update_settings = UpdateSettings(*block, bool(running_mean), restart=self.history.restart, span=span)
+        update_settings = UpdateSettings(channels, block, zero_init and skip, backend, self.history.restart, span)
         layers = [
             Layer(
                 channels,
                 build_norm(norm, channels, backend),
-                build_update(update, update_settings, update_options or {}, bool(both_ways)),
+                build_update(update, update_settings, update_options or {}, both_ways),
                 build_aggregate(aggr, aggregate_settings, aggr_options or {}),
                 Dropout(dropout if update_dropout is None else update_dropout, backend),
                 aggr_norm=None if aggr_norm is None else build_norm(aggr_norm, channels, backend),
-                aggr_dropout=Dropout(aggr_dropout or 0, backend),
+                aggr_dropout=Dropout(aggr_dropout, backend),
                 skip=skip,
                 self_path=self_path,
                 transform=transform,
@@ -203,7 +191,7 @@ class GraphMamba(Network):
         self._rounds = self.history.reach + num_layers * layers[0].reach + (num_layers - 1) * self.residual.reach
         self._table_size = num_nodes if any(isinstance(part, TableGate) for part in self.modules()) else None
         self.takes_steps, self.carries_state = self.history.takes_steps, self.history.causal and not both_ways
-        self.both_ways = bool(both_ways)
+        self.both_ways = both_ways
         self.takes_sparse = not self.history.causal
         if not (pooling or edge_dim or is_own(update) or is_own(aggr)):
             self.reach = self._rounds

@@ -1,7 +1,9 @@
 """The Mamba block."""
 
+import inspect
 import math
 from collections.abc import Sequence
+from typing import Any, TypedDict
 
 import torch
 import torch.nn.functional as F
@@ -18,6 +20,18 @@ from graphmamba.ops.scan.inputs import ScanInputs
 from graphmamba.ops.turn import turned, turned_rows
 
 State = dict[str, Tensor]
+
+
+class BlockOptions(TypedDict, total=False):
+    """The arguments of ``Mamba`` that a network hands on to each of its blocks."""
+
+    d_state: int
+    d_conv: int
+    expand: int
+    memory: Sequence[float] | None
+    rotate: bool
+    shared_decay: bool
+    running_mean: bool
 
 
 class Scan(nn.Module):
@@ -220,3 +234,8 @@ class Mamba(nn.Module):
         if keep_state and width > 1:
             kept["conv"] = next_state(before, packing.offsets, state.get("conv"), width)
         return self.out_proj(y), kept
+
+
+BLOCK_DEFAULTS: dict[str, Any] = {
+    name: x.default for name, x in inspect.signature(Mamba).parameters.items() if name in BlockOptions.__annotations__
+}

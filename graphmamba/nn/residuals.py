@@ -21,7 +21,6 @@ from graphmamba.ops.backends import check_backend
 from graphmamba.ops.blend import blend
 
 SIGNS = {"contrast": -1, "blend": 1}
-ALPHA = 0.1  # the share of the first layer under ``initial``, as in APPNP and GCNII
 Joined = tuple[Tensor, list[Tensor]]
 
 
@@ -165,14 +164,14 @@ def sdf_maker(channels: int, form: str, gate: str, **options: Any) -> Callable[.
     return partial(SDFResidual, channels, form=form, gate=gate, **options)
 
 
-def checked_alpha(alpha: float | None) -> float:
-    if alpha is not None and not 0 <= alpha <= 1:
+def checked_alpha(alpha: float) -> float:
+    if not 0 <= alpha <= 1:
         raise SettingError(f"alpha must be from 0 to 1, not {alpha}.")
-    return ALPHA if alpha is None else alpha
+    return alpha
 
 
 def build_residual(
-    name: str, channels: int, num_layers: int, sdf: Callable[[int], SDFResidual], alpha: float | None
+    name: str, channels: int, num_layers: int, sdf: Callable[[int], SDFResidual], alpha: float
 ) -> Residual:
     """A single layer has nothing to join."""
     table: dict[str, Callable[[], Residual]] = {

@@ -4,7 +4,7 @@ Every update is called as ``update(x, packing, state, keep_state, last_only)`` o
 returns its output and its state. The output has the rows of ``x``, or with ``last_only`` one per sequence.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from graphmamba.nn.choices import OR_YOUR_OWN, choose, is_own, own_class
 from graphmamba.nn.dense_update import DenseUpdate
-from graphmamba.nn.mamba import Mamba, State
+from graphmamba.nn.mamba import BLOCK_DEFAULTS, BlockOptions, Mamba, State
 from graphmamba.nn.ordering import Ordering
 from graphmamba.nn.restarts import Restarting
 from graphmamba.nn.step_attention import StepAttention
@@ -24,19 +24,18 @@ from graphmamba.ops.packing import Packing
 @dataclass(frozen=True)
 class UpdateSettings:
     channels: int
-    d_state: int
-    d_conv: int
-    expand: int
+    block: BlockOptions
     zero_init: bool
     backend: str
-    memory: Sequence[float] | None = None
-    rotate: bool = False
-    shared_decay: bool = False
-    running_mean: bool = False
     restart: int | None = None
     """The number of steps after which the update starts anew."""
     span: int | None = None
     """The most steps that a carried state has behind it."""
+
+    @property
+    def expand(self) -> int:
+        """Inner channels for each channel, which the rivals of the block share with it."""
+        return self.block.get("expand", BLOCK_DEFAULTS["expand"])
 
     def initialised(self, output: nn.Linear) -> nn.Linear:
         """``zero_init`` starts it at zero, so that a few labels cannot overfit it before the rest has learned."""
@@ -50,18 +49,7 @@ class MambaUpdate(nn.Module):
 
     def __init__(self, settings: UpdateSettings, reset: bool = False, selective: bool = True) -> None:
         super().__init__()
-        self.block = Mamba(
-            settings.channels,
-            settings.d_state,
-            settings.d_conv,
-            settings.expand,
-            memory=settings.memory,
-            rotate=settings.rotate,
-            shared_decay=settings.shared_decay,
-            running_mean=settings.running_mean,
-            selective=selective,
-            backend=settings.backend,
-        )
+        self.block = Mamba(settings.channels, **settings.block, selective=selective, backend=settings.backend)
         settings.initialised(self.block.out_proj)
         self.reset = reset
 

@@ -35,7 +35,7 @@ def build_task(
         raise SettingError("refit=true runs in one process. Set trainer.devices=1.")
     start = None
     if settings.init_from is not None:
-        start = open_model(Path(str(settings.init_from)).expanduser(), bool(settings.trust_code))[0]
+        start = open_model(Path(str(settings.init_from)).expanduser(), settings.trust_code)[0]
         if start.settings.name != name:
             raise SettingError(f"init_from was trained for task={start.settings.name}, and not for task={name}.")
     if data is None:

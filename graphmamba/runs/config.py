@@ -38,8 +38,6 @@ OR_YOUR_OWN = {
     "study": ", or your own .yaml file",
 }
 
-store_model_defaults()
-
 
 def plain(config: DictConfig) -> dict[str, Any]:
     return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
@@ -138,6 +136,8 @@ def check_overrides(name: str, overrides: Sequence[str], own_configs: bool = Fal
             elif value not in choices and not own_configs and (group, value) != ("study", OWN_STUDY):
                 choices |= own_datasets if group == "dataset" else set()
                 raise unknown_choice(group, value, choices, OR_YOUR_OWN.get(group, ""))
+    if name == "train":
+        store_model_defaults()  # last, because it imports torch
 
 
 @contextmanager

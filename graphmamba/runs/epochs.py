@@ -101,7 +101,7 @@ class Epochs(Callback):
         torch.set_num_threads(self.settings.threads or torch.get_num_threads())  # Lightning's launcher chose its own
         self._started = self._saved = time.monotonic()
         trainer.should_stop = self.done
-        self.task.splits_batches = bool(self.settings.split_batches) and trainer.world_size > 1
+        self.task.splits_batches = self.settings.split_batches and trainer.world_size > 1
         if trainer.is_global_zero:
             self._write_rows(self.rows, "w")  # drops the epochs after the checkpoint
         shown = self.settings.progress_bar and trainer.is_global_zero

@@ -12,14 +12,14 @@ from torch import Tensor
 
 from graphmamba.tasks.graphs.datasets import users_split
 
-# Formats 1 and 2 held these fields in float32.
-ONCE_ROUNDED = ("values", "features", "x")
+# These fields are hashed in float32, so that reports join runs whose readings differ by rounding alone.
+ROUNDED = ("values", "features", "x")
 
 
 def data_hashes(data: object, dataset: str) -> dict[str, str]:
     """Two hashes of what a run reads, so that it is not resumed on other data.
 
-    ``data`` is the one that every format has, and that reports go by. ``details`` also covers what that leaves out:
+    ``data`` is the one that reports go by. ``details`` also covers what that leaves out:
     the names, every time, and every digit.
     """
     digest = hashlib.sha256()
@@ -39,7 +39,7 @@ def fingerprint(*parts: Any) -> str:
     for part in parts:
         for name, leaf in _leaves("", part):
             if isinstance(leaf, Tensor):
-                rounded = name in ONCE_ROUNDED and leaf.dtype == torch.float64
+                rounded = name in ROUNDED and leaf.dtype == torch.float64
                 digest.update((leaf.float() if rounded else leaf).contiguous().numpy().data)
             elif isinstance(leaf, pd.Index):
                 digest.update(f"{leaf[0]} {leaf[-1]}".encode())

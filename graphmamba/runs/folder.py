@@ -12,8 +12,9 @@ from omegaconf import OmegaConf
 
 from graphmamba.errors import RunError, SettingError, describe
 from graphmamba.files import RUN_FILES, replacing, write_json, writing
+from graphmamba.runs.formats import read_config, read_record
 from graphmamba.runs.identity import ACCELERATOR, essentials, identity
-from graphmamba.runs.recorded import is_same_command, read_record
+from graphmamba.runs.recorded import is_same_command
 
 if TYPE_CHECKING:  # reading run folders needs no torch
     from graphmamba.runs.settings import RunSettings
@@ -56,7 +57,7 @@ class RunFolder:
         """Those that a run may write here, and the pictures of the run that is here now."""
         pictures = []
         with suppress(RunError, OSError):
-            pictures = [Path(name).name for name in read_record(self.record)["pictures"]]
+            pictures = [Path(name).name for name in read_record(self.record).get("pictures", ())]
         return [self.path / name for name in (*RUN_FILES, *pictures)]
 
     @property
@@ -103,7 +104,7 @@ class RunFolder:
             OmegaConf.save(OmegaConf.create(config), draft)
 
     def read_config(self) -> dict[str, Any]:
-        return OmegaConf.to_container(OmegaConf.load(self.config))  # type: ignore[return-value]
+        return read_config(self.config, self.record)
 
     def note_failure(self, config: dict[str, Any], error: Exception) -> None:
         """Records why a run stopped, or never started. A finished or busy folder is left as it is."""
@@ -123,7 +124,7 @@ def choose_folder(config: dict[str, Any], settings: "RunSettings", sweep_dir: st
         if settings.trainer.processes > 1:
             raise SettingError("With -m, each run takes one process. Start runs on several devices one by one.")
         path = Path(sweep_dir) / identity(config)
-        return _under_former_defaults(config, path, "*") if settings.resume else RunFolder(path)
+        return _of_same_command(config, path, "*") if settings.resume else RunFolder(path)
     if settings.run_dir is not None:
         return RunFolder(Path(str(settings.run_dir)).expanduser())
     if settings.trainer.num_machines > 1:
@@ -138,11 +139,11 @@ def choose_folder(config: dict[str, Any], settings: "RunSettings", sweep_dir: st
     while path.exists():
         latest, path = path, next(paths)
     if settings.resume:
-        return _under_former_defaults(config, latest, f"{stem}-*")
+        return _of_same_command(config, latest, f"{stem}-*")
     return RunFolder(latest if settings.overwrite else path)
 
 
-def _under_former_defaults(config: dict[str, Any], path: Path, pattern: str) -> RunFolder:
+def _of_same_command(config: dict[str, Any], path: Path, pattern: str) -> RunFolder:
     """``path``, or else the latest run of the same command, to which other defaults gave another name."""
     siblings = [] if path.exists() else sorted(path.parent.glob(pattern), key=os.path.getmtime, reverse=True)
     for older in map(RunFolder, siblings):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 # These say where a run is kept and how it is shown. They change none of its numbers.
@@ -29,8 +30,17 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of ``flatten``."""
+    config: dict[str, Any] = {}
+    for key, value in flat.items():
+        *sections, name = key.split(".")
+        reduce(lambda outer, inner: outer.setdefault(inner, {}), sections, config)[name] = value
+    return config
+
+
 def essentials(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that can change a run's numbers. ``auto`` counts as ``cpu``, the default of formats 1 and 2."""
+    """The settings that can change a run's numbers. ``auto`` counts as ``cpu``, which it may well be."""
     flat = {key: value for key, value in flatten(config).items() if not key.startswith(INCIDENTAL)}
     if flat.get("trainer.devices") == flat.get("trainer.num_machines") == 1:
         flat.pop("trainer.split_batches", None)

@@ -8,8 +8,7 @@ from typing import Any
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from graphmamba.errors import RunError, SettingError
-from graphmamba.files import read_json
-from graphmamba.runs.config import compose_training, is_fixed
+from graphmamba.runs.formats import read_description
 from graphmamba.runs.identity import essentials, flatten
 from graphmamba.tasks.registry import task_spec
 
@@ -34,12 +33,7 @@ def _overrides(settings: Mapping[str, Any], given: Sequence[str]) -> list[str]:
         if key not in named and not key.endswith(tuple(f"{group}.name" for group in GROUPS))
         if key.partition(".")[0] not in named & {"model"}
     ]
-    # A key that came after those settings is left out, which means the old behaviour.
-    chosen = [x for x in given if x.partition("=")[0] in (*GROUPS, "preset") and is_fixed(x)]
-    later = essentials(compose_training([*groups, *chosen]))
-    sections = tuple(f"{group}." for group in GROUPS if f"{group}.name" in settings and group not in named)
-    unknown = [key for key, x in later.items() if x is not None and key.startswith(sections) and key not in settings]
-    return [*groups, *values, *(f"~{key}" for key in unknown if key not in named), *given]
+    return [*groups, *values, *given]
 
 
 def overrides_of(config: Mapping[str, Any], given: Sequence[str]) -> list[str]:
@@ -56,7 +50,7 @@ def with_inherited(overrides: list[str], reads_tables: bool = False) -> list[str
     description = next((x for x in (path / "model.json", path / "model/model.json") if x.is_file()), None)
     if description is None:
         raise RunError(f"init_from={path} holds no saved model.")
-    saved = read_json(description)
+    saved = read_description(description)
     name = saved.get("task", {}).get("name", "")
     if "." in name and "trust_code=true" not in map(str.lower, overrides):
         raise RunError(f"The model in {path} imports {name}. If you trust that code, add trust_code=true.")

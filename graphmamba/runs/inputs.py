@@ -9,7 +9,7 @@ from typing import Any
 from graphmamba.errors import RunError
 from graphmamba.files import MODEL_FILES
 from graphmamba.runs.folder import RunFolder
-from graphmamba.runs.recorded import read_record
+from graphmamba.runs.formats import read_record
 
 TABLES = ("series", "nodes", "edges", "events", "pairs", "known", "past", "labels", "negatives")
 

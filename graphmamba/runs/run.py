@@ -23,11 +23,12 @@ from graphmamba.runs.building import build_task
 from graphmamba.runs.epochs import Epochs, seed_torch
 from graphmamba.runs.fingerprints import data_hashes, fingerprint
 from graphmamba.runs.folder import HANDED_DOWN, RunFolder, choose_folder
+from graphmamba.runs.formats import comparable, read_record
 from graphmamba.runs.identity import flatten, identity
 from graphmamba.runs.inputs import as_record, model_files, named_files
 from graphmamba.runs.log import log, logging_to
 from graphmamba.runs.matching import matched
-from graphmamba.runs.recorded import as_recorded, changed_defaults, comparable, read_record
+from graphmamba.runs.recorded import as_recorded, changed_defaults
 from graphmamba.runs.saved import save_model
 from graphmamba.runs.settings import RunSettings
 from graphmamba.runs.summary import summary
@@ -75,7 +76,7 @@ def execute(
 
     if leads and not (resume and folder.has_work):
         refuse_unused(config, grid, given or {})
-    for warning in task.warnings(bool(settings.refit)) if leads else ():
+    for warning in task.warnings(settings.refit) if leads else ():
         warnings.warn(warning, stacklevel=1)
 
     with ExitStack() as stack:

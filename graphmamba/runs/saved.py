@@ -8,11 +8,12 @@ import torch
 from pydantic import ValidationError
 
 from graphmamba.errors import RunError
-from graphmamba.files import DESCRIPTION, WEIGHTS, read_json, read_tensors, save_tensors, write_json
+from graphmamba.files import DESCRIPTION, WEIGHTS, read_tensors, save_tensors, write_json
 from graphmamba.models.networks import outside_code
 from graphmamba.ops.backends import GPU_BACKENDS
+from graphmamba.runs.formats import read_description
 from graphmamba.tasks.loading import saved_format
-from graphmamba.tasks.registry import task_spec
+from graphmamba.tasks.registry import TASKS, task_spec
 from graphmamba.tasks.serving.predictor import Predictor
 
 READING_KEYS = ("directed", "source_column", "target_column", "missing_values")  # saved beside those of TableFormat
@@ -33,8 +34,8 @@ def open_model(path: Path, trust_code: bool) -> tuple[Any, dict[str, Any]]:
     if not (folder / DESCRIPTION).is_file():
         unfinished = " Its run has not finished: go on with resume=true." if (path / "run.json").exists() else ""
         raise RunError(f"{path} holds no saved model.{unfinished}")
-    saved = read_json(folder / DESCRIPTION)
     try:
+        saved = read_description(folder / DESCRIPTION)
         name = saved["task"]["name"]
         if (paths := [name] * ("." in name) + outside_code(saved["model"])) and not trust_code:
             raise RunError(
@@ -47,12 +48,24 @@ def open_model(path: Path, trust_code: bool) -> tuple[Any, dict[str, Any]]:
         # Building draws weights, which must not move the caller's random numbers.
         with torch.random.fork_rng(devices=[]):
             metadata = spec.metadata.model_validate_json(json.dumps(saved["data"]))
+            if name in TASKS:  # a user's own metadata may gain a key with a default
+                _require_stated(metadata.model_dump(mode="json"), saved["data"])
             model = spec.model(metadata, spec.settings(**saved["task"]), saved["model"])
         reading = saved["reading"]
     except (KeyError, ValidationError) as error:
         raise RunError(f"{folder / DESCRIPTION} is damaged: it does not describe a model.") from error
     _load_weights(model, folder / WEIGHTS)
     return model.eval(), reading
+
+
+def _require_stated(decoded: Any, stated: Any) -> None:
+    """Raises ``KeyError`` where a default has stood in for what a description must state."""
+    if isinstance(decoded, dict):
+        for key, value in decoded.items():
+            _require_stated(value, stated[key])
+    elif isinstance(decoded, list) and decoded and isinstance(decoded[0], dict):
+        for pair in zip(decoded, stated, strict=True):
+            _require_stated(*pair)
 
 
 def _load_weights(model: torch.nn.Module, path: Path) -> None:

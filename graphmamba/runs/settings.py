@@ -16,7 +16,7 @@ class TrainerSettings(Settings):
     accelerator: Literal["auto", "cpu", "gpu"]
     devices: PositiveInt
     num_machines: PositiveInt
-    split_batches: bool = False
+    split_batches: bool
     precision: Literal["32-true", "bf16-mixed"]
     threads: PositiveInt | None
     progress_bar: bool
@@ -35,11 +35,11 @@ class RunSettings(Settings):
     test: bool
     plot: bool
     match_parameters: int | None = Field(gt=0, le=10**9)
-    refit: bool | None = None
-    init_from: str | int | None = None
-    trust_code: bool | None = None
+    refit: bool
+    init_from: str | int | None
+    trust_code: bool
     applied_preset: str | None
-    overrides: list[str] | None = None
+    overrides: list[str] | None
     optimizer: OptimizerSettings
     trainer: TrainerSettings
     logger: LoggerSettings

@@ -97,13 +97,13 @@ def _of_task(config: Mapping[str, Any]) -> Unused:
                 yield "task fanouts", "task.batch_size=null"
             if not task.get("consistency"):
                 yield "task temperature distance balanced", "task.consistency=null"
+        case "link" if task["batch_size"] is None:
+            yield "task fanouts batches_per_epoch", "task.batch_size=null"
         case "forecast":
             if not task.get("quantiles"):
                 yield "task adaptation", "task.quantiles=null"
             if name in RULES:
                 yield "task blend", model
-            if not task.get("quantiles"):
-                yield "task adaptation", "task.quantiles=null"
             if name in FORECAST_RULES:
                 yield "task steps serving anchor node_embedding time_embedding", model
             if name != "graphmamba":
@@ -125,9 +125,9 @@ def _of_task(config: Mapping[str, Any]) -> Unused:
                 yield "task pair_channels output_limit", model
         case "temporal_node":
             if "series" in dataset:
-                yield "task activity_features output_limit", "labels on a series"
+                yield "task activity_features output_limit chunk", "labels on a series"
             elif dataset.get("period") or dataset.get("count"):
-                yield "task output_limit", "labels on snapshots"
+                yield "task output_limit chunk", "labels on snapshots, which take task.steps"
             else:
                 yield "task steps", "labels on events, which take task.chunk"
 

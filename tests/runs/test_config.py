@@ -1,7 +1,8 @@
 import pytest
+import torch
 
+from graphmamba import GraphMamba
 from graphmamba.errors import SettingError
-from graphmamba.files import read_json
 from graphmamba.runs.config import CONF, compose_training
 from graphmamba.runs.identity import essentials, identity
 from graphmamba.runs.settings import RunSettings
@@ -54,8 +55,19 @@ def test_a_recipe_that_does_not_exist_is_refused_with_those_that_do():
         compose_training(["dataset=cora", "model=gin", "preset=best"])
 
 
-def test_options_that_came_later_rename_no_run():
-    sample = CONF.parent / "tests/formats/1"
-    former_defaults = "model.self_path=false model.input_dropout=0.0 model.shared_decay=null optimizer.update_lr=null"
-    words = [*(sample / "node.txt").read_text().split(), *former_defaults.split(), "task.select_by=accuracy"]
-    assert identity(compose_training(words)) == read_json(sample / "node/run.json")["identity"]
+def test_the_keys_of_a_model_have_the_defaults_of_its_constructor():
+    """Under a task that has no recipe for it."""
+    keys = compose_training(["~model_on_task"])["model"]
+    assert keys.pop("name") == "graphmamba" and keys["hidden_channels"] == 64 and keys["d_state"] == 16
+    built = []
+    for options in (keys, {}):
+        torch.manual_seed(0)
+        built.append(GraphMamba(3, **options).state_dict())
+    torch.testing.assert_close(*built, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_defaults_of_a_task_stand_in_its_config_alone(task):
+    fields = task_spec(task).settings.model_fields
+    assert fields.keys() == compose_training([f"task={task}"])["task"].keys()
+    assert all(field.is_required() for field in fields.values())

@@ -8,9 +8,11 @@ from omegaconf import OmegaConf
 
 from graphmamba.errors import RunError
 from graphmamba.runs.config import compose_training
+from graphmamba.runs.folder import RunFolder
+from graphmamba.runs.formats import read_record
 from graphmamba.runs.identity import essentials
 from graphmamba.runs.inheritance import overrides_of, with_inherited
-from graphmamba.runs.recorded import is_same_command, read_record
+from graphmamba.runs.recorded import is_same_command
 from graphmamba.runs.run import execute
 from tests.commands import TINY, metrics
 
@@ -62,18 +64,17 @@ def test_a_key_that_either_command_set_is_no_default(then, now, tmp_path):
         execute(compose_training([*TINY, *now, f"run_dir={tmp_path}", "resume=true"]))
 
 
-def test_a_run_like_an_older_one_leaves_out_the_keys_that_came_later():
-    config = compose_training(["dataset=generated_series"])
-    del config["task"]["robust"]
-    assert "robust" not in compose_training(overrides_of(config, []))["task"]
-    assert compose_training(overrides_of(config, ["task.robust=false"]))["task"]["robust"] is False
+def test_a_run_like_an_older_one_has_that_ones_behaviour_for_the_keys_that_came_later():
+    config = RunFolder(SAMPLE / "node").read_config()
+    assert "shared_decay" not in (SAMPLE / "node/config.yaml").read_text()
+    assert compose_training(overrides_of(config, []))["model"]["shared_decay"] is False
+    assert compose_training(overrides_of(config, ["model.shared_decay=true"]))["model"]["shared_decay"] is True
 
 
-def test_a_released_forecast_is_the_same_command_unless_it_set_a_key_of_the_former_recipe():
+def test_a_run_that_does_not_say_which_keys_were_set_is_found_by_equal_settings_alone():
     config = compose_training(["dataset=generated_series"])
-    record = read_record(SAMPLE / "unfinished/run.json") | {"preset": None}
-    former = {"task.anchor": "last_value", "model.num_layers": 2, "optimizer.name": "adam", "trainer.max_epochs": 15}
-    record["settings"] = essentials(config) | former
-    assert record["settings"] != essentials(config) and is_same_command(config, record)
+    record = read_record(SAMPLE / "unfinished/run.json") | {"settings": essentials(config), "preset": None}
+    assert is_same_command(config, record)
     record["settings"]["trainer.max_epochs"] = 14
     assert not is_same_command(config, record)
+    assert is_same_command(config, record | {"overrides": []})

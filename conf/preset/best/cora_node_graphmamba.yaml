@@ -17,7 +17,7 @@ model:
   dropout: 0.3
   head_dropout: 0.3
   self_path: false
-  shared_decay: null
+  shared_decay: false
 
 optimizer:
   lr: 0.02

@@ -11,9 +11,9 @@ model:
   zero_init: true
   input_relu: false
   dropout: 0.0
-  aggr_dropout: null
+  aggr_dropout: 0.0
   running_mean: true
-  shared_decay: null
+  shared_decay: false
 
 task:
   batch_size: 64

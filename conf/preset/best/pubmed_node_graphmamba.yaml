@@ -23,7 +23,7 @@ model:
   dropout: 0.0
   head_dropout: 0.8
   self_path: false
-  shared_decay: null
+  shared_decay: false
 
 optimizer:
   lr: 0.2

@@ -14,7 +14,7 @@ model:
   head_dropout: 0.5
   hidden_channels: 16
   self_path: false
-  shared_decay: null
+  shared_decay: false
 
 optimizer:
   lr: 0.02

@@ -35,7 +35,7 @@ class ConvStack(Network):
         conv: str = "gcn",
         residual: str = "none",
         norm: str = "none",
-        alpha: float | None = None,
+        alpha: float = 0.1,
         dropout: float = 0.5,
         input_dropout: float = 0.5,
         attention_dropout: float = 0.0,

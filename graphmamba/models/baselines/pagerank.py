@@ -39,7 +39,7 @@ class APPNP(_PageRank):
         out_channels: int,
         hidden_channels: int = 64,
         num_layers: int = 10,
-        alpha: float | None = None,
+        alpha: float = 0.1,
         dropout: float = 0.5,
         input_dropout: float = 0.5,
     ) -> None:
@@ -66,7 +66,7 @@ class GCNII(_PageRank):
         out_channels: int,
         hidden_channels: int = 64,
         num_layers: int = 16,
-        alpha: float | None = None,
+        alpha: float = 0.1,
         theta: PositiveFloat = 0.5,
         dropout: float = 0.5,
         input_dropout: float = 0.5,

@@ -11,8 +11,8 @@ import pandas as pd
 from graphmamba.errors import RunError, SettingError
 from graphmamba.files import read_json
 from graphmamba.runs.folder import RunFolder
+from graphmamba.runs.formats import read_record
 from graphmamba.runs.identity import flatten
-from graphmamba.runs.recorded import read_record
 from graphmamba.tasks.metrics import Metric
 
 MAX_RUNS, MAX_FOLDERS = 20_000, 200_000

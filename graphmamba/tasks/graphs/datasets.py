@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
@@ -27,7 +27,7 @@ from graphmamba.tasks.graphs.unrecorded_split import earlier_graphs, earlier_lin
 from graphmamba.tasks.loading import Stage
 
 USERS_GRAPHS = ("graph_csv", "pyg")
-FIRST_IN_CONTENT_ORDER = 3  # reader_version
+NodeOrder = Literal["content", "name"]
 NOT_FROM_PYTHON = "dataset=pyg is for graphmamba.fit. Use dataset=graph_csv for files."
 
 
@@ -41,16 +41,16 @@ def _tables(
     ignore: list[str] | str | None,
     directed: bool,
     split: int,
+    robust: bool,
     missing_labels: MissingLabels = None,
     missing_values: list[float] | None = None,
-    robust: bool | None = None,
     regression: bool | None = False,
     start: Any = None,
 ) -> LabelledGraph:
     regression = _inherited(regression, start)
     if start is not None and start.columns is None:
         raise SettingError("The model of init_from was not trained on tables, so it knows no columns.")
-    options = directed, split, format, labelled, missing_labels, bool(robust), regression, start and start.columns
+    options = directed, split, format, labelled, missing_labels, robust, regression, start and start.columns
     return read_graph(nodes, edges, label, features, ignore, *options, missing_values or ())
 
 
@@ -61,8 +61,8 @@ def _inherited(regression: bool | None, start: Any) -> bool | None:
 
 def pyg_options(
     split: int,
-    robust: bool | None = None,
-    edge_features: bool | None = None,
+    robust: bool,
+    edge_features: bool,
     folds: Annotated[int, Field(ge=2)] | None = None,
     splits: Any = None,
     features: Features = None,
@@ -73,9 +73,7 @@ def pyg_options(
     if getattr(start, "columns", None) is not None:
         raise SettingError("The model of init_from was trained on tables. Give it tables, with dataset=graph_csv.")
     regression, encoding = _inherited(regression, start), start and start.encoding
-    return Options(
-        split, bool(robust), bool(edge_features), regression, folds, splits, encoding, features, missing_labels
-    )
+    return Options(split, robust, edge_features, regression, folds, splits, encoding, features, missing_labels)
 
 
 def _pyg(labelled: bool, data: Options, seed: int, graph: Any = None, graphs: Any = None) -> LabelledGraph:
@@ -101,13 +99,13 @@ def _is_drawn(data: LabelledGraph | LabelledGraphs, seed: int) -> bool:
 
 
 def users_nodes(
-    data: LabelledGraph, split: int, format: TableFormat, start: Any = None, init_from: Any = None
+    data: LabelledGraph, split: int, node_order: NodeOrder = "name", start: Any = None, init_from: Any = None
 ) -> LabelledGraph:
     """Orders a table's nodes by their content, and keeps the split of the model that training starts from."""
     is_drawn, earlier = _is_drawn(data, split), start and start.split
     if start is not None and earlier is None:
         earlier = earlier_nodes(data, start, init_from, is_drawn)
-    if data.names is not None and (format.reader_version or 1) >= FIRST_IN_CONTENT_ORDER:
+    if data.names is not None and node_order == "content":
         labels = data.y.reshape(len(data.y), -1).nan_to_num(-torch.inf).unique(dim=0, return_inverse=True)[1]
         if not is_drawn:  # the order must not tell held-out labels
             places = places_in(data.parts, len(labels))
@@ -117,10 +115,12 @@ def users_nodes(
     return with_kept_split(data, earlier, is_drawn)
 
 
-def users_links(data: LabelledGraph, format: TableFormat, start: Any = None, init_from: Any = None) -> LabelledGraph:
+def users_links(
+    data: LabelledGraph, node_order: NodeOrder = "name", start: Any = None, init_from: Any = None
+) -> LabelledGraph:
     """The same for ``task=link``, which draws its split itself."""
     earlier = None if start is None else start.split or earlier_links(data, start, init_from)
-    if data.names is not None and (format.reader_version or 1) >= FIRST_IN_CONTENT_ORDER:
+    if data.names is not None and node_order == "content":
         data = in_content_order(data)
     return replace(data, record=earlier)
 

@@ -16,7 +16,6 @@ from graphmamba.outputs import Output, check_outputs
 def _fingerprint(model: nn.Module, described: object) -> str:
     digest = hashlib.sha256(json.dumps(described).encode())
     for _, tensor in sorted(model.state_dict().items()):
-        # Formats 1 and 2 held in float32 what is now float64.
         digest.update((tensor.float() if tensor.is_floating_point() else tensor).cpu().numpy().tobytes())
     return digest.hexdigest()[:16]
 

@@ -12,7 +12,7 @@ from graphmamba.tasks.events.continuous.metadata import NetworkSettings
 from graphmamba.tasks.events.continuous.network import PairNetwork
 from graphmamba.tasks.temporal_node.model import LabellerMetadata, TemporalNodeSettings
 
-CHUNK, PAIR_CHANNELS, PARTNERS = 256, 16, 20
+PAIR_CHANNELS, PARTNERS = 16, 20
 
 
 def own_features(records: Records) -> Tensor:
@@ -28,12 +28,13 @@ class EventLabeller(nn.Module):
         assert metadata.log is not None
         self.metadata, self.settings = metadata, settings
         sizes = NetworkSettings(
-            chunk=settings.chunk or CHUNK,
+            chunk=settings.chunk,
             embedding=settings.embedding,
             pair_channels=PAIR_CHANNELS,
             partners=PARTNERS,
             dropout=settings.dropout,
             output_limit=settings.output_limit,
+            latest_only=False,
         )
         own = len(metadata.log.table.columns) if metadata.own_features else 0
         self.scorer = PairNetwork(metadata.log, sizes, model, len(metadata.classes), own)

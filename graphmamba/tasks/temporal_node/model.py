@@ -25,10 +25,10 @@ class TemporalNodeSettings(ChunkSettings):
     name: Literal["temporal_node"]
     select_by: Literal["average_precision", "auroc", "accuracy", "loss", RegressionScore]
     dropout: Rate
-    chunk: PositiveInt | None = None
-    output_limit: PositiveFloat | None = None
-    objective: Objective = None
-    node_order: Literal["readings"] | None = None
+    chunk: PositiveInt
+    output_limit: PositiveFloat | None
+    objective: Objective
+    node_order: Literal["readings", "name"]
 
 
 class WithLabels(Settings):

@@ -91,7 +91,7 @@ class TemporalNodePredictor(Predictor):
         )
         table = asked[["node"]].join(table)
         return with_node_parts(
-            table.sort_values("node", ignore_index=True) if model.settings.node_order else table, metadata
+            table.sort_values("node", ignore_index=True) if model.settings.node_order == "readings" else table, metadata
         )
 
     def stream(self, saved: str | Path | None = None) -> LabelStream | EventLabelStream:

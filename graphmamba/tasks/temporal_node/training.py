@@ -13,7 +13,6 @@ from data_pipelines.events.labels import Labelled
 from data_pipelines.events.log import EventLog, split_by_time
 from data_pipelines.tables.table import quote
 from graphmamba.devices import to_device
-from graphmamba.errors import SettingError
 from graphmamba.tasks.events.snapshots.metadata import EventMetadata, activity, head_counts
 from graphmamba.tasks.events.snapshots.replay import Due, ReplayTask
 from graphmamba.tasks.events.snapshots.timeline import SeriesTimeline, Timeline
@@ -34,7 +33,7 @@ class TemporalNodeTask(LabelsOverTime, ReplayTask):
     def __init__(self, data: Labelled, setup: Setup) -> None:
         settings, model = setup.task, setup.model
         given, parts = data, split_by_time(data.step, "labels")
-        if settings.node_order or isinstance(data.history, EventLog):
+        if settings.node_order == "readings" or isinstance(data.history, EventLog):
             data = data.by_structure(parts["val"].stop)
         self.ordered, history = data, data.history
         rows = {name: (data.step >= part.start) & (data.step < part.stop) for name, part in parts.items()}
@@ -51,7 +50,7 @@ class TemporalNodeTask(LabelsOverTime, ReplayTask):
             counts = head_counts(of_events)
         else:
             train_end = max(parts["train"].stop - 1, 1)
-            series = SeriesMetadata.of(history, train_end, parts["val"].stop, 1, 1, True, bool(settings.robust))
+            series = SeriesMetadata.of(history, train_end, parts["val"].stop, 1, 1, True, settings.robust)
             self._seen = seen_test_period(
                 history.times, min(parts["test"].start, len(history.times) - 1), earlier and earlier.series
             )
@@ -117,6 +116,4 @@ class TemporalNodeTask(LabelsOverTime, ReplayTask):
 def build(data: Labelled | LabelledEvents, setup: Setup) -> Task:
     if isinstance(data, LabelledEvents):
         return EventLabelTask(data, setup)
-    if setup.task.chunk is not None:
-        raise SettingError("task.chunk counts events, and has no use with snapshots or a series. Use task.steps.")
     return TemporalNodeTask(data, setup)

@@ -24,8 +24,8 @@ class NetworkSettings(Settings):
     pair_channels: PositiveInt
     partners: int = Field(ge=1, le=256)
     dropout: Rate
-    output_limit: PositiveFloat | None = None
-    latest_only: bool | None = None
+    output_limit: PositiveFloat | None
+    latest_only: bool
 
 
 class LogMetadata(Settings):

@@ -45,8 +45,8 @@ class FutureLinkSettings(ChunkSettings):
     negatives: PositiveInt
     max_queries: PositiveInt | None
     max_val_queries: PositiveInt
-    partners: int | None = Field(None, ge=0, le=64)
-    new_pair_weight: PositiveFloat | None = None
+    partners: int = Field(ge=0, le=64)
+    new_pair_weight: PositiveFloat
 
 
 class Rule:
@@ -148,7 +148,7 @@ class LinkHead(nn.Module):
         return scores if self.pair is None else scores + self.bonus(sources, targets, counts, ends, step)
 
     def walks(self, counts: Counts, sources: Tensor, step: int) -> Walks | None:
-        return None if self.trust is None else Walks(counts, sources, step, self.settings.partners or 0)
+        return None if self.trust is None else Walks(counts, sources, step, self.settings.partners)
 
     def trust_of(self, sources: Tensor) -> Tensor:
         """``[sources, CHANNELS]``, the weight of each kind of walk."""

@@ -110,7 +110,7 @@ class FutureLinkTask(ReplayTask):
         owner, row, is_new = to_device((owner[drawn], row, is_new), self.device)
         top = shared.amax(1).scatter_reduce(0, owner, known, "amax").detach()
         total = (shared - top[:, None]).exp().sum(1).index_add(0, owner, (known - top[owner]).exp() / share)
-        weight = torch.where(is_new, self.settings.new_pair_weight or 1.0, 1.0).to(own)
+        weight = torch.where(is_new, self.settings.new_pair_weight, 1.0).to(own)
         return weight * (torch.logaddexp((top + total.log())[row], own) - own)
 
     def _negatives(self, step: int, seen: int) -> tuple[Tensor, Tensor]:

@@ -16,4 +16,4 @@ class NextEventSettings(NetworkSettings):
     ranking_weight: NonNegativeFloat
     max_queries: PositiveInt | None
     max_val_queries: PositiveInt
-    calibrate: bool | None = None
+    calibrate: bool | None

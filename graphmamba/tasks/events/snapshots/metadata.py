@@ -25,8 +25,8 @@ class ChunkSettings(Settings):
     steps: PositiveInt
     embedding: PositiveInt
     activity_features: bool
-    robust: bool | None = None
-    calibrate: bool | None = None
+    robust: bool
+    calibrate: bool | None
 
 
 class EventMetadata(Settings):

@@ -24,8 +24,8 @@ class GraphSettings(Settings):
     batch_size: PositiveInt
     embedding: PositiveInt
     dropout: Rate
-    objective: Objective = None
-    calibrate: bool | None = None
+    objective: Objective
+    calibrate: bool | None
 
 
 class CollectionMetadata(Encoded):

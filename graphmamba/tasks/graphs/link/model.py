@@ -16,7 +16,6 @@ from graphmamba.tasks.graphs.metadata import GraphMetadata
 from graphmamba.tasks.graphs.reader import GraphReader
 from graphmamba.validation import Rate, Settings
 
-FANOUTS = (10, 5)
 BLOCK = 1 << 16  # pairs at a time
 
 
@@ -25,9 +24,9 @@ class LinkSettings(Settings):
     select_by: Literal["auroc", "average_precision", "loss"]
     embedding: PositiveInt
     hidden_share: Rate
-    batch_size: PositiveInt | None = None
-    batches_per_epoch: PositiveInt | None = None
-    fanouts: list[PositiveInt] | None = None
+    batch_size: PositiveInt | None
+    batches_per_epoch: PositiveInt | None
+    fanouts: list[PositiveInt]
 
 
 class Linker(nn.Module):
@@ -69,6 +68,4 @@ class Linker(nn.Module):
     def reader(self, data: LabelledGraph, device: torch.device, node_id: Tensor | None = None) -> GraphReader:
         size, fanouts = self.settings.batch_size, self.settings.fanouts
         # A batch of links and of as many random pairs has four ends for each link.
-        return GraphReader(
-            self.network, data, device, size and 4 * size, FANOUTS if fanouts is None else fanouts, node_id
-        )
+        return GraphReader(self.network, data, device, size and 4 * size, fanouts, node_id)

@@ -14,7 +14,6 @@ from data_pipelines.graphs.labelled import LabelledGraph
 from data_pipelines.graphs.links import features_given, linked_pairs, split_links, with_links
 from data_pipelines.graphs.split_record import SplitRecord
 from graphmamba.devices import to_device
-from graphmamba.errors import SettingError
 from graphmamba.tasks.graphs.inputs import attribute_remarks, unread_edge_features
 from graphmamba.tasks.graphs.kept_split import node_keys
 from graphmamba.tasks.graphs.link.model import Linker
@@ -34,8 +33,6 @@ class LinkTask(Task):
     def __init__(self, data: LabelledGraph, setup: Setup) -> None:
         super().__init__(data, setup)
         settings = setup.task
-        if settings.batch_size is None and (settings.batches_per_epoch or settings.fanouts is not None):
-            raise SettingError("task.batches_per_epoch and task.fanouts are for batches. Set task.batch_size too.")
         record, rows = (data.record or SplitRecord()).meeting(node_keys(data), by_position=True)
         earlier = None if data.record is None else partial(record.places_of_links, rows)
         self.links = split_links(data.edge_index, data.edge_weight, len(data.x), setup.seed, earlier)

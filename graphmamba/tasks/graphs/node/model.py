@@ -27,16 +27,16 @@ class NodeSettings(Settings):
     select_by: Literal["accuracy", "auroc", "loss", RegressionScore] | None
     batch_size: PositiveInt | None
     fanouts: list[PositiveInt]
-    drop_edge: Rate | None = None
-    node_dropout: Rate | None = None
-    decorr: PositiveFloat | None = None
-    consistency: PositiveFloat | None = None
-    temperature: PositiveFloat | None = None
-    distance: Literal["squared", "cross_entropy"] | None = None
-    balanced: bool | None = None
-    feature_weights: bool | None = None
-    objective: Objective = None
-    calibrate: bool | None = None
+    drop_edge: Rate | None
+    node_dropout: Rate | None
+    decorr: PositiveFloat | None
+    consistency: PositiveFloat | None
+    temperature: PositiveFloat
+    distance: Literal["squared", "cross_entropy"]
+    balanced: bool
+    feature_weights: bool
+    objective: Objective
+    calibrate: bool | None
 
 
 class NodeClassifier(nn.Module):

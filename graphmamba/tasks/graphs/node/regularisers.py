@@ -11,7 +11,6 @@ from graphmamba.devices import to_device
 from graphmamba.nn.cells import Inputs
 from graphmamba.tasks.graphs.node.model import NodeSettings
 
-TEMPERATURE = 0.5
 MOMENTUM = 0.8
 RAMP_STEPS = 200
 
@@ -45,8 +44,8 @@ class Consistency(nn.Module):
 
     def __init__(self, nodes: int, classes: int, settings: NodeSettings) -> None:
         super().__init__()
-        self.weight, self.temperature = settings.consistency or 0.0, settings.temperature or TEMPERATURE
-        self.balanced, self.squared = settings.balanced, settings.distance != "cross_entropy"
+        self.weight, self.temperature = settings.consistency or 0.0, settings.temperature
+        self.balanced, self.squared = settings.balanced, settings.distance == "squared"
         self.register_buffer("mean", torch.full((nodes, classes), 1 / classes))
         self.register_buffer("steps", torch.zeros(()))
 

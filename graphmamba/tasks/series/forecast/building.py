@@ -28,7 +28,7 @@ def describe_series(
 ) -> ForecastMetadata:
     """``ends`` are those of training and of validation."""
     sizes = protocol.lookback, protocol.horizon
-    metadata = ForecastMetadata.of(series, *ends, *sizes, settings.scale == "node", bool(settings.robust))
+    metadata = ForecastMetadata.of(series, *ends, *sizes, settings.scale == "node", settings.robust)
     if metadata.known and not metadata.clock.even:
         raise DataError("dataset.known needs a series with even steps, or the times of the horizon are not known.")
     last = series.times[ends[0] - 1]

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from data_pipelines.series.statistics import squashed
 from graphmamba.nn.features import Dropout
 from graphmamba.nn.layer import Layer
+from graphmamba.nn.mamba import BLOCK_DEFAULTS
 from graphmamba.nn.updates import UpdateSettings, build_update
 from graphmamba.ops.packing import Packing
 from graphmamba.tasks.series.forecast.features import CYCLE_CUES, Features, SeasonFeatures, gap_count, step_cue_count
@@ -40,9 +41,8 @@ class SeasonScan(nn.Module):
     def __init__(self, channels: int, cues: int, known: int, options: Mapping[str, Any]) -> None:
         super().__init__()
         backend = options["backend"]
-        block: dict[str, Any] = {key: options.get(key) for key in ("d_state", "d_conv", "expand", "memory")}
-        block |= {key: bool(options.get(key)) for key in ("zero_init", "rotate", "shared_decay", "running_mean")}
-        settings = UpdateSettings(channels, backend=backend, **block)
+        block: Any = {key: options[key] for key in BLOCK_DEFAULTS}
+        settings = UpdateSettings(channels, block, options["zero_init"], backend)
         self.encoder = nn.Linear(CYCLE_CUES, channels)
         self.layer = Layer(
             channels,

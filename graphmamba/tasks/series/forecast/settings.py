@@ -22,16 +22,16 @@ class ForecastSettings(Settings):
     batch_size: PositiveInt | None
     batches_per_epoch: PositiveInt | None
     max_val_windows: PositiveInt
-    quantiles: list[Annotated[float, Field(gt=0, lt=1)]] | None = Field(None, max_length=99)
-    robust: bool | None = None
-    bounds: StatedBounds = None
-    seasons: list[Annotated[int, Field(ge=2)]] | None = Field(None, max_length=4)
-    cycles: list[Annotated[int, Field(ge=1, le=1000)]] | None = None
-    faults: float | None = Field(None, ge=0, lt=1)
-    disturbed: float = Field(0, ge=0, le=1)
-    season_blocks: Literal["model", "small"] = "small"
-    adaptation: float = Field(0, ge=0, le=2)
-    blend: bool | None = None
+    quantiles: list[Annotated[float, Field(gt=0, lt=1)]] | None = Field(max_length=99)
+    robust: bool
+    bounds: StatedBounds
+    seasons: list[Annotated[int, Field(ge=2)]] | None = Field(max_length=4)
+    cycles: list[Annotated[int, Field(ge=1, le=1000)]] | None
+    faults: float | None = Field(ge=0, lt=1)
+    disturbed: float = Field(ge=0, le=1)
+    season_blocks: Literal["model", "small"]
+    adaptation: float = Field(ge=0, le=2)
+    blend: bool | None
 
 
 class Protocol(EdgeRules):

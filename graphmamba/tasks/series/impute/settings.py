@@ -21,9 +21,9 @@ class ImputeSettings(Settings):
     quantiles: list[Annotated[float, Field(gt=0, lt=1)]] | None = Field(max_length=99)
     batch_cells: PositiveInt
     batches_per_epoch: PositiveInt | None
-    readings_only: bool | None = None
-    bounds: StatedBounds = "auto"
-    node_order: Literal["readings"] | None = None
+    readings_only: bool
+    bounds: StatedBounds
+    node_order: Literal["readings", "name"]
 
 
 class Protocol(EdgeRules):

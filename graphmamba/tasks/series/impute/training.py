@@ -78,7 +78,7 @@ class ImputeTask(Task):
         self.parts, listed_as = parts_of(series, protocol, start and start.metadata), []
         if setup.dataset["name"] in USERS_SERIES:
             _require_all_read(series, setup)
-            if settings.node_order:
+            if settings.node_order == "readings":
                 seen_values = series.values[self.parts["train"]]
                 order = order_by_readings(
                     series, seen_values.masked_fill(left_out_nodes(series, settings)[:, None], torch.nan)

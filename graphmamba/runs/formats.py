@@ -1,0 +1,154 @@
+"""The only file that knows earlier releases: a record of any format goes in, and a complete one of today's comes out.
+
+The tables hold what older records left unsaid, because their release could do nothing else. They are facts about
+those releases, so they never follow a default. A new key needs an entry, and ``files.FORMAT`` a higher number.
+"""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from graphmamba.files import FORMAT, read_json
+from graphmamba.runs.identity import essentials, nested
+
+Json = dict[str, Any]
+
+
+def _null(keys: str) -> Json:
+    return dict.fromkeys(keys.split())
+
+
+# Settings, by section and name. A value other than null also takes the place of a null, which used to mean it.
+_STACK = {"alpha": 0.1, "aggr_dropout": 0.0} | _null("aggr_norm history_length memory")
+_STACK |= dict.fromkeys(("both_ways", "rotate", "shared_decay", "running_mean"), False)
+SETTINGS: dict[str, dict[str, Json]] = {
+    "model": {
+        **dict.fromkeys(("graphmamba", "original"), _STACK),
+        **{name: {"alpha": 0.1} for name in ("gcn", "gat", "gatv2", "gin", "mlp", "appnp", "gcnii")},
+    },
+    "task": {
+        "node": {"temperature": 0.5, "distance": "squared", "balanced": False, "feature_weights": False}
+        | _null("objective calibrate drop_edge node_dropout decorr consistency"),
+        "link": {"fanouts": [10, 5]} | _null("batch_size batches_per_epoch"),
+        "graph": _null("objective calibrate"),
+        "forecast": {"robust": False, "disturbed": 0.0, "season_blocks": "small", "adaptation": 0.0}
+        | _null("quantiles bounds seasons cycles faults blend"),
+        "impute": {"readings_only": False, "node_order": "name"},
+        "future_link": {"robust": False, "partners": 0, "new_pair_weight": 1.0, "calibrate": None},
+        "temporal_node": {"robust": False, "node_order": "name", "chunk": 256}
+        | _null("objective output_limit calibrate"),
+        "next_event": {"latest_only": False, "calibrate": None},
+    },
+    "dataset": {
+        "graph_csv": {"robust": False},
+        "pyg": {"robust": False, "edge_features": False, "features": None},
+    },
+}
+
+# What a model keeps of its data, by its task, and within that by the key under which an object stands.
+_SERVED_AS_IT_IS: Json = {"rules": [], "share": [], "bias": [], "weights": None, "class_weights": None}
+_GRAPHS = {"attributes": [], "serving": _SERVED_AS_IT_IS} | _null("channels edge_channels steps types split")
+_GRAPHS |= _null("classes targets")
+_ONE_GRAPH = _GRAPHS | {"weighted": False, "many_graphs": False} | _null("names columns")
+_COLUMN: Json = {"ordinary": None, "robust": False, "dated": False, "day_first": None, "missing": []}
+_SERIES = {"static_channels": 0, "node_columns": {}} | _null("train_steps seen_until day_first pattern")
+_SERIES |= _null("ordinary known_ordinary") | {key: [] for key in ("known", "known_mean", "known_deviation", "unseen")}
+_SERIES |= {key: [] for key in ("longest_repeat", "counts", "seasons", "multiplicative")}
+_EVENTS = _null("ordinary blend seen")
+METADATA: dict[str, Json] = {
+    **dict.fromkeys(("node", "link"), _ONE_GRAPH),
+    "graph": _GRAPHS,
+    "forecast": _SERIES | {"intermittent": [], "blends": [], "trained_until": None},
+    "impute": _SERIES | {"listed": [], "directions": [], "blend": [], "ratios": []},
+    "future_link": _EVENTS,
+    "temporal_node": {"serving": _SERVED_AS_IT_IS} | _null("log own_features targets with_labels"),
+    "next_event": {},
+}
+INNER: dict[str, Json] = {
+    **dict.fromkeys(("columns", "channels", "edge_channels"), _COLUMN),
+    **dict.fromkeys(("events", "table"), _EVENTS),
+    "series": _SERIES,
+    "targets": _null("linear extremes"),
+    "cut": _null("timezone day_first span"),
+}
+
+RECORD: Json = {
+    "overrides": None,
+    "inputs": [],
+    "started_in": None,
+    "pictures": ["forecast.png", "coverage.png"],
+    "metrics": [
+        *([name, True] for name in ("accuracy", "auroc", "average_precision", "mrr", "hits_at_10")),
+        *([name, False] for name in ("loss", "mae", "rmse", "mse", "mape", "width", "pinball")),
+    ],
+}
+
+
+def read_record(path: Path) -> Json:
+    """A ``run.json``."""
+    record = read_json(path)
+    if record["format"] == FORMAT or "settings" not in record:
+        return record
+    return RECORD | record | {"settings": essentials(_config(nested(record["settings"]), record["format"]))}
+
+
+def read_config(path: Path, record: Path) -> Json:
+    """A ``config.yaml``, whose format is that of the ``run.json`` at ``record``."""
+    config: Any = OmegaConf.to_container(OmegaConf.load(path))
+    version = read_json(record)["format"]
+    return config if version == FORMAT else {"trust_code": False, "overrides": None} | _config(config, version)
+
+
+def read_description(path: Path) -> Json:
+    """A ``model.json``."""
+    saved = read_json(path)
+    if saved["format"] == FORMAT or (task := saved.get("task", {}).get("name")) is None:
+        return saved
+    saved = _sections(saved)
+    return saved | {"data": _metadata(saved["data"], METADATA[task])} if task in METADATA else saved
+
+
+def _config(config: Json, version: int) -> Json:
+    config = {"init_from": None} | _sections(config) | {"refit": bool(config.get("refit"))}
+    config["trainer"] = {"split_batches": False} | config["trainer"]
+    if config["dataset"]["name"] == "graph_csv":
+        config["dataset"]["node_order"] = "content" if config["dataset"].get("reader_version") == 3 else "name"
+    return config
+
+
+def _sections(config: Json) -> Json:
+    config = dict(config)
+    for section in SETTINGS.keys() & config.keys():
+        said = config[section]
+        unsaid = SETTINGS[section].get(said["name"], {})
+        config[section] = said | {key: value for key, value in unsaid.items() if said.get(key) is None}
+    if config["task"]["name"] == "impute":  # where a null was said, it means no limits
+        config["task"] = {"bounds": "auto"} | config["task"]
+    return config
+
+
+def _metadata(said: Any, unsaid: Json) -> Any:
+    if isinstance(said, list):
+        return [_metadata(x, unsaid) for x in said] if unsaid else said
+    if isinstance(said, dict):
+        return unsaid | {key: _metadata(x, INNER.get(key, {})) for key, x in said.items()}
+    return said
+
+
+def comparable(hashes: dict[str, str], protocol: str, record: Mapping[str, Any]) -> dict[str, str]:
+    """Those of the data's ``hashes`` that an unfinished run must have recorded too.
+
+    Up to format 3 they covered features as the reader had clamped them, which it no longer does. Such a run goes on if
+    its targets and its split are the same.
+    """
+    if record["format"] > 3 or record.get("protocol") != protocol or record.get("data") == hashes["data"]:
+        return hashes
+    warnings.warn(
+        "The inputs differ from those that the run began with, either in the files or in how they are now read. Its "
+        "targets and its split are the same, so it goes on.",
+        stacklevel=1,
+    )
+    return {}
