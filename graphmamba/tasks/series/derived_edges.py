@@ -1,17 +1,45 @@
 """Makes a series' edges from where its nodes are, or from how alike their readings are."""
 
+import warnings
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.series.edges import edges_from_index, no_edges
-from data_pipelines.series.series import Edges, Places
+from data_pipelines.series.node_order import reordered
+from data_pipelines.series.series import Edges, Places, Series
+from graphmamba.errors import SettingError
+from graphmamba.tasks.series.settings import Protocol
 
 EARTH_RADIUS = 6371.0  # km
 MAX_EDGES = 20_000_000
 MIN_SHARED = 20  # steps at which two nodes both have readings
 BLOCK = 1 << 22
+
+
+def edges_of(seen: Series, protocol: Protocol, order: Tensor | None = None) -> Edges:
+    """The series' own edges, or those that the ``protocol`` asks for. ``seen`` holds the training steps.
+
+    ``order`` ranks the nodes, to decide between those that are equally near or alike.
+    """
+    if not protocol.derives_edges:
+        return seen.edges
+    if len(seen.edges.weight) or (protocol.radius and protocol.correlation):
+        raise SettingError("Edges come from a table, from distances, or from dataset.correlation. Choose one.")
+    if order is not None:
+        edges = edges_of(reordered(seen, order), protocol)
+        index = order[edges.index]
+        by_target = (index[1] * len(order) + index[0]).argsort()
+        return Edges(index[:, by_target], edges.weight[by_target])
+    if protocol.correlation:
+        edges = edges_by_correlation(seen.values[:, :, 0], protocol.correlation, protocol.neighbours)
+    else:
+        edges = edges_by_distance(seen.places, protocol.neighbours, protocol.radius)
+    if not len(edges.weight):
+        warnings.warn("No two nodes are near or alike enough for an edge, so each is read alone.", stacklevel=2)
+    return edges
 
 
 def edges_by_distance(places: Places | None, neighbours: int | None, radius: float | None) -> Edges:

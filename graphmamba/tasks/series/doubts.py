@@ -1,5 +1,6 @@
-"""Tells the user of readings that lie far outside those of training, or seem stuck. All are used as they are."""
+"""Tells the user of far or stuck readings, which are all used as they are, and of a test that flatters."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from data_pipelines.series.faults import is_far, repeats
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import future_times
 from data_pipelines.tables.table import quote
-from graphmamba.tasks.series.metadata import SeriesMetadata
+from graphmamba.tasks.series.metadata import SeriesMetadata, steps_up_to
 
 NAMED = 3  # faults in one warning
 
@@ -28,6 +29,21 @@ def doubts(series: Series, metadata: SeriesMetadata, since: int = 0) -> list[str
         values = known.values[since:]
         messages += _far(values, is_far(values, known_ordinary), times, nodes, [x.name for x in known.columns])
     return messages + _stuck(series, metadata.longest_repeat, since)
+
+
+def warn_of_doubts(series: Series, metadata: SeriesMetadata, since: int = 0) -> None:
+    for message in doubts(series, metadata, since):
+        warnings.warn(message, stacklevel=4)
+
+
+def seen_test_period(times: pd.Index, test_start: int, inherited: SeriesMetadata | None) -> list[str]:
+    """The warning that is due if the model of ``init_from`` has seen any step from ``test_start`` on."""
+    if inherited is None or steps_up_to(times, inherited.seen_until) <= test_start:
+        return []
+    return [
+        f"The model of init_from has seen data up to {inherited.seen_until}, and the test period starts at "
+        f"{times[test_start]}, so its scores flatter. Add later rows, and test on those."
+    ]
 
 
 def _far(values: Tensor, far: Tensor, times: pd.Index, nodes: Sequence[str], names: Sequence[str]) -> list[str]:

@@ -9,12 +9,16 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from data_pipelines.errors import DataError
 from data_pipelines.series.clock import Clock
 from data_pipelines.series.faults import longest_ordinary_repeat, ordinary_range, tempered
 from data_pipelines.series.series import KnownColumn, RowPattern, Series
 from data_pipelines.series.statistics import mean_and_deviation
+from data_pipelines.tables.table import fold
 from graphmamba.tasks.series.seasons import Season
 from graphmamba.validation import Settings
+
+MIN_VARIATION = 1 / 3  # deviation over mean, from which a variable that is never negative is read in logarithms
 
 
 class SeriesMetadata(Settings):
@@ -96,7 +100,7 @@ class SeriesMetadata(Settings):
             static_channels=0 if series.places is None else series.places.features.shape[1],
             unseen=[node for node, flag in zip(series.nodes, unseen, strict=True) if flag],
             train_steps=len(seen),
-            seen_until=last.isoformat() if isinstance(last, pd.Timestamp) else float(last),
+            seen_until=as_saved(last),
             day_first=series.day_first,
             node_columns=series.node_columns,
             pattern=series.pattern,
@@ -106,9 +110,26 @@ class SeriesMetadata(Settings):
             **known,
         )
 
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The variables that are read, and are no targets."""
+        return self.variables[self.num_targets :]
+
     def scaler(self) -> tuple[Tensor, Tensor]:
         """The means and the deviations, ``[nodes, variables]`` in float64."""
         return torch.tensor(self.mean, dtype=torch.float64), torch.tensor(self.deviation, dtype=torch.float64)
+
+    def known_scaler(self) -> Tensor:
+        """``[2, columns]``: the same of the known values."""
+        return torch.tensor([self.known_mean, self.known_deviation], dtype=torch.float64)
+
+    def changes_by_factors(self, readings: Tensor) -> list[bool]:
+        """Which of the first variables are ``multiplicative``: they vary widely, and no reading is negative."""
+        mean, deviation = (x.sum(0)[: readings.shape[2]] for x in self.scaler())
+        return (~(readings < 0).any(0).any(0) & (mean > 0) & (deviation > MIN_VARIATION * mean)).tolist()
 
     def ordinary_ranges(self) -> tuple[Tensor, Tensor]:
         """Of the readings and of the known values. A model that did not record them allows five deviations."""
@@ -132,7 +153,31 @@ class SeriesMetadata(Settings):
             changes[key] = getattr(self, key) + getattr(self, key)[:1] * len(names)
         unlimited = [[None] * len(self.variables)] * len(names)
         changes["ordinary"] = [end + unlimited for end in _as_lists(self.ordinary_ranges()[0])]
-        return self.model_copy(update=changes)
+        return self.replace(**changes)
+
+    def places_of(self, nodes: Sequence[str]) -> Tensor:
+        """Where it has each of ``nodes``; -1 for one that it lacks."""
+        return torch.from_numpy(pd.Index(self.nodes).get_indexer(pd.Index(nodes)))
+
+    def with_inputs_of(self, old: "SeriesMetadata") -> Self:
+        """For weights from ``init_from``, which depend on its calendar, its seasons and its known values' units."""
+        described = {
+            "variables": lambda x: [fold(name) for name in x.variables],
+            "targets": lambda x: x.num_targets,
+            "known values": lambda x: [fold(column.name) for column in x.known],
+            "static features": lambda x: x.static_channels,
+            "even steps": lambda x: x.clock.even,
+            "horizon": lambda x: x.horizon,
+        }
+        for what, of in described.items():
+            if of(old) != of(self):
+                raise DataError(f"init_from needs the same {what} as that model had: {of(old)}, not {of(self)}.")
+        return self.replace(**{key: getattr(old, key) for key in ("clock", "seasons", "known_mean", "known_deviation")})
+
+
+def as_saved(time: Any) -> str | float:
+    """A time of a series as JSON holds it."""
+    return time.isoformat() if isinstance(time, pd.Timestamp) else float(time)
 
 
 def as_time(time: Any) -> Any:

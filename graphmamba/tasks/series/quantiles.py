@@ -13,6 +13,20 @@ def pinball(error: Tensor, level: Tensor | float) -> Tensor:
     return torch.maximum(level * error, (level - 1) * error)
 
 
+def scale_loss(error: Tensor, down: Tensor, up: Tensor) -> Tensor:
+    """Teaches the scales of an ``error`` downwards and upwards: the distances to its ``LEARNED`` quantiles."""
+    return pinball(error + down, LEARNED[0]) + pinball(error - up, LEARNED[1])
+
+
+def scaled_error(error: Tensor, down: Tensor, up: Tensor) -> Tensor:
+    return error / torch.where(error < 0, down, up)
+
+
+def quantile(estimate: Tensor, z: Tensor, down: Tensor, up: Tensor) -> Tensor:
+    """The value whose ``scaled_error`` is ``z``."""
+    return estimate + z * torch.where(z < 0, down, up)
+
+
 class Quantiles(nn.Module):
     """A forecast comes with two scales, of its errors downwards and upwards, and ``z`` is an error over its scale.
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from data_pipelines.series.clock import Clock
 from data_pipelines.series.period import MONTHLY, parse_period
 from data_pipelines.series.series import Series
+from graphmamba.errors import SettingError
 
 MAX_SEASONS = 2
 MIN_CYCLES = 2  # of a season in the training period
@@ -26,8 +27,15 @@ class Season:
     cycles: int
 
 
-def find_seasons(series: Series, clock: Clock, train_end: int) -> list[int]:
-    """The shortest seasons that the training period holds twice, in steps. Uneven steps have none."""
+def find_seasons(series: Series, clock: Clock, train_end: int, stated: list[int] | None = None) -> list[int]:
+    """The seasons that the training period holds twice, in steps and the shortest first. Uneven steps have none.
+
+    They are among those that ``task.seasons`` has ``stated``, or else the calendar or the autocorrelation shows them.
+    """
+    if stated and not clock.even:
+        raise SettingError("task.seasons counts steps, and this series' steps are uneven. Set dataset.step.")
+    if stated is not None:
+        return [steps for steps in sorted(set(stated)) if MIN_CYCLES * steps <= train_end]
     if not clock.even:
         return []
     if isinstance(clock.period, str):

@@ -1,6 +1,6 @@
 """The tables beside a series: its known values, and its predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 from torch import Tensor
@@ -25,6 +25,20 @@ def long_table(metadata: SeriesMetadata, times: pd.Index, values: Tensor, names:
     table[list(names)] = values.flatten(0, 2).cpu().numpy()
     table = table if metadata.num_targets > 1 else table.drop(columns="variable")
     return with_node_parts(table, metadata)
+
+
+def output_table(
+    metadata: SeriesMetadata, times: pd.Index, columns: Mapping[str, Tensor], order: Sequence[int] = ()
+) -> pd.DataFrame:
+    """A row for each time, node and target, from ``columns`` that are each ``[times, nodes, targets]``.
+
+    ``order`` has the places of the first nodes as they are to be listed. Any others follow in their own order.
+    """
+    places = [*order, *range(len(order), len(metadata.nodes))]
+    nodes, targets = [metadata.nodes[place] for place in places], metadata.variables[: metadata.num_targets]
+    table = pd.MultiIndex.from_product([times, nodes, targets], names=["time", "node", "variable"]).to_frame(False)
+    table = table.assign(**{name: x[:, places].flatten().cpu().numpy() for name, x in columns.items()})
+    return with_node_parts(table if len(targets) > 1 else table.drop(columns="variable"), metadata)
 
 
 def with_node_parts(table: pd.DataFrame, metadata: SeriesMetadata) -> pd.DataFrame:
