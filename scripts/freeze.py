@@ -115,10 +115,10 @@ def _same_tables(frozen: Path, new: Path) -> None:
         pd.testing.assert_frame_equal(*tables, check_dtype=False, rtol=2e-3, atol=1e-4, obj=file.name)
 
 
-def _same_losses(frozen: Path, new: Path) -> None:
+def _same_losses(frozen: Path, new: Path, tolerance: float = 1e-4) -> None:
     if (frozen / "epochs.csv").exists():
         losses = (pd.read_csv(run / "epochs.csv")["train/loss"] for run in (new, frozen))
-        pd.testing.assert_series_equal(*losses, rtol=1e-4)
+        pd.testing.assert_series_equal(*losses, rtol=tolerance)
 
 
 def _same_scores(frozen: Path, new: Path) -> None:
@@ -134,12 +134,12 @@ def check_opens(case: Case, frozen: Path, new: Path) -> None:
     _same_tables(frozen, new)
 
 
-def check_resumes(case: Case, frozen: Path, new: Path) -> None:
+def check_resumes(case: Case, frozen: Path, new: Path, tolerance: float = 1e-4) -> None:
     """The frozen unfinished run goes on with the losses of the finished one."""
     if (frozen / "unfinished").exists():
         train(case, shutil.copytree(frozen / "unfinished", new / "run"), "resume=true")
         assert "Resumed" in (new / "run/train.log").read_text()
-        _same_losses(frozen / "run", new / "run")
+        _same_losses(frozen / "run", new / "run", tolerance)
 
 
 def check_trains(case: Case, frozen: Path, new: Path) -> None:
@@ -151,7 +151,11 @@ def check_trains(case: Case, frozen: Path, new: Path) -> None:
     _same_tables(frozen, new)
 
 
-CHECKS = {"opens": check_opens, "resumes": check_resumes, "trains": check_trains}
+CHECKS: dict[str, Callable[[Case, Path, Path], None]] = {
+    "opens": check_opens,
+    "resumes": check_resumes,
+    "trains": check_trains,
+}
 
 
 def _passes(name: str, work: Callable[[], None]) -> bool:

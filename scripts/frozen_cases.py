@@ -1,4 +1,7 @@
-"""Small runs that together pass through every task, its options and its baselines."""
+"""Small runs that together pass through every task, its options and its baselines.
+
+The samples in tests/formats were written with these words, so add a case rather than change one.
+"""
 
 from pathlib import Path
 from typing import NamedTuple

@@ -4,12 +4,16 @@ import json
 import shutil
 from pathlib import Path
 
+import freeze
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
 import graphmamba
 from data_pipelines.graphs.generated import communities
+from graphmamba.errors import RunError
+from graphmamba.files import FORMAT
+from graphmamba.runs.formats import read_description
 from tests.commands import command, metrics, refusal, train
 
 SAMPLES = Path(__file__).parent / "formats"
@@ -102,3 +106,37 @@ def test_a_saved_stream_of_transactions_goes_on_as_it_did(sample, name):
     stream = graphmamba.load(sample / name).stream(sample / f"{name}.safetensors")
     streamed = stream.update("2024-04-10 18:00", {("north", "tea"): 2})
     assert_same(streamed, sample / f"{name}_stream.csv", "forecast")
+
+
+def frozen(holding):
+    """The samples that ``scripts/freeze.py`` wrote."""
+    folders = sorted(path.parent for path in SAMPLES.glob(f"*/cases/*/{holding}"))
+    return pytest.mark.parametrize("case", folders, ids=lambda x: f"{x.name}-{x.parts[-3]}")
+
+
+@pytest.mark.filterwarnings("ignore")
+@frozen("run")
+def test_a_saved_model_of_each_kind_and_its_stream_give_what_they_gave(case, tmp_path, monkeypatch):
+    monkeypatch.chdir(case.parent)
+    freeze.check_opens(freeze.CASES[case.name], Path(case.name), tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore")
+@frozen("unfinished")
+def test_an_unfinished_run_of_each_task_goes_on_with_the_losses_of_the_finished_one(case, tmp_path, monkeypatch):
+    monkeypatch.chdir(case.parent)
+    # Format 3's default forecaster hid far readings. It goes on with them in sight, which moves its loss a little.
+    tolerance = 0.1 if case.parts[-3:] == ("3", "cases", "forecast") else 1e-3
+    freeze.check_resumes(freeze.CASES[case.name], Path(case.name), tmp_path, tolerance)
+
+
+@pytest.mark.parametrize(("section", "key"), [("task", "adaptation"), ("data", "blends"), ("model", "d_state")])
+def test_a_description_that_lacks_a_key_is_refused_and_not_given_a_default(section, key, tmp_path):
+    folder = shutil.copytree(SAMPLES / "4/cases/forecast/run/model", tmp_path / "model")
+    description = read_description(folder / "model.json") | {"format": FORMAT}
+    (folder / "model.json").write_text(json.dumps(description))
+    graphmamba.load(folder)
+    del description[section][key]
+    (folder / "model.json").write_text(json.dumps(description))
+    with pytest.raises(RunError, match="damaged"):
+        graphmamba.load(folder)

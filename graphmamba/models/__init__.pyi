@@ -2,11 +2,8 @@ from .baselines.conv_stack import ConvStack as ConvStack
 from .baselines.dyngesn import DynGESN as DynGESN
 from .baselines.gesn import GESN as GESN
 from .baselines.ggsnn import GGSNN as GGSNN
-from .baselines.pagerank import APPNP as APPNP
-from .baselines.pagerank import GCNII as GCNII
-from .baselines.recurrent import DCRNN as DCRNN
-from .baselines.recurrent import TGCN as TGCN
-from .baselines.recurrent import EvolveGCN as EvolveGCN
+from .baselines.pagerank import APPNP as APPNP, GCNII as GCNII
+from .baselines.recurrent import DCRNN as DCRNN, TGCN as TGCN, EvolveGCN as EvolveGCN
 from .baselines.stid import STID as STID
 from .graph_mamba import GraphMamba as GraphMamba
 from .network import Network as Network

@@ -4,14 +4,35 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+
 from graphmamba.errors import SettingError
 from graphmamba.ops.backends import GPU_BACKENDS
 from graphmamba.runs.folder import RunFolder
+from graphmamba.runs.matching import matched
 from graphmamba.runs.saved import open_model
 from graphmamba.runs.settings import RunSettings
 from graphmamba.tasks.registry import task_spec
 from graphmamba.tasks.training.task import Setup, Task
 from graphmamba.validation import parse
+
+
+def seed_torch(*numbers: int) -> None:
+    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
+
+
+def seeded_task(
+    settings: RunSettings, data: Any = None, given: Mapping[str, Any] | None = None
+) -> tuple[Task, RunSettings]:
+    """The task as a run starts it, and the settings with the width that ``match_parameters`` chose."""
+    seed_torch(settings.seed)
+    task = build_task(settings, data, given)
+    if settings.match_parameters is None:
+        return task, settings
+    settings = matched(settings, lambda trial: build_task(trial, task.data).parameter_count())
+    seed_torch(settings.seed)
+    return build_task(settings, task.data), settings
 
 
 def build_task(

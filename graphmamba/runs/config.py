@@ -1,5 +1,6 @@
 """From command-line overrides to a plain config, through Hydra, with its errors made clear."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -95,6 +96,18 @@ def parse_override(item: str) -> Override:
         raise SettingError(
             f"Cannot read {item}. Quote a value with accents, brackets or other signs twice: \"{key}='{value}'\""
         ) from error
+
+
+def spelled(value: Any) -> str:
+    """A Python value as an override spells it. Text stays text, also where it looks like an interpolation."""
+    if isinstance(value, list | tuple | range):
+        return f"[{','.join(map(spelled, value))}]"
+    if hasattr(value, "tolist"):  # of NumPy, pandas or torch
+        return spelled(value.tolist())
+    if value is None or isinstance(value, int | float):
+        return json.dumps(value)
+    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", str(value))
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def _values(override: Override) -> list[str]:

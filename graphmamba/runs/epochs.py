@@ -9,7 +9,6 @@ import zipfile
 from pathlib import Path
 from typing import Any, NoReturn
 
-import numpy as np
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
@@ -18,6 +17,7 @@ from tqdm import tqdm
 
 from graphmamba.errors import RunError, SettingError
 from graphmamba.files import FORMAT, check_format, replacing, writing
+from graphmamba.runs.building import seed_torch
 from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.log import log
 from graphmamba.runs.settings import TrainerSettings
@@ -25,10 +25,6 @@ from graphmamba.runs.termination import Termination
 from graphmamba.tasks.metrics import direction
 from graphmamba.tasks.registry import task_spec
 from graphmamba.tasks.training.task import Task
-
-
-def seed_torch(*numbers: int) -> None:
-    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
 
 
 class Epochs(Callback):

@@ -1,24 +1,16 @@
 """Turns the settings of an earlier run back into overrides."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hydra.core.override_parser.types import Quote, QuotedString
-
 from graphmamba.errors import RunError, SettingError
+from graphmamba.runs.config import parse_override, spelled
 from graphmamba.runs.formats import read_description
 from graphmamba.runs.identity import essentials, flatten
 from graphmamba.tasks.registry import task_spec
 
 GROUPS = ("dataset", "task", "model")
-
-
-def _spelled(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{','.join(map(_spelled, value))}]"
-    return QuotedString(value, Quote.single).with_quotes() if isinstance(value, str) else json.dumps(value)
 
 
 def _overrides(settings: Mapping[str, Any], given: Sequence[str]) -> list[str]:
@@ -28,7 +20,7 @@ def _overrides(settings: Mapping[str, Any], given: Sequence[str]) -> list[str]:
         f"{group}={settings[f'{group}.name']}" for group in GROUPS if f"{group}.name" in settings and group not in named
     ]
     values = [
-        f"++{key}={_spelled(value)}"
+        f"++{key}={spelled(value)}"
         for key, value in settings.items()
         if key not in named and not key.endswith(tuple(f"{group}.name" for group in GROUPS))
         if key.partition(".")[0] not in named & {"model"}
@@ -43,10 +35,10 @@ def overrides_of(config: Mapping[str, Any], given: Sequence[str]) -> list[str]:
 
 def with_inherited(overrides: list[str], reads_tables: bool = False) -> list[str]:
     """With ``init_from=<run>``, that model's own settings are the defaults, so that its weights fit."""
-    places = [item.partition("=")[2].strip("'\"") for item in overrides if item.startswith("init_from=")]
-    if not places or places[-1] == "null":
+    places = [parse_override(item) for item in overrides if item.startswith("init_from=")]
+    if not places or places[-1].value() is None:
         return overrides
-    path = Path(places[-1]).expanduser()
+    path = Path(str(places[-1].value())).expanduser()
     description = next((x for x in (path / "model.json", path / "model/model.json") if x.is_file()), None)
     if description is None:
         raise RunError(f"init_from={path} holds no saved model.")

@@ -2,17 +2,17 @@
 
 import warnings
 from bisect import bisect_left
+from collections.abc import Callable
 from functools import cache
 
 from graphmamba.errors import SettingError
-from graphmamba.runs.building import build_task
 from graphmamba.runs.settings import RunSettings
 
 MAX_WIDTH = 4096
 TOLERANCE = 0.1
 
 
-def matched(settings: RunSettings, data: object) -> RunSettings:
+def matched(settings: RunSettings, parameters_of: Callable[[RunSettings], int]) -> RunSettings:
     """The settings with the ``model.hidden_channels`` that comes nearest to ``match_parameters``."""
     goal, name = settings.match_parameters, settings.model["name"]
     assert goal is not None
@@ -24,7 +24,7 @@ def matched(settings: RunSettings, data: object) -> RunSettings:
 
     @cache
     def count(width: int) -> int:
-        return build_task(with_width(width), data).parameter_count()
+        return parameters_of(with_width(width))
 
     # Doubling first keeps every model that is built near the size that was asked for.
     step = top = settings.model.get("heads", 1)

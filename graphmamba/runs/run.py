@@ -19,15 +19,14 @@ from graphmamba.models.memory_length import memory_length
 from graphmamba.models.update_share import update_share
 from graphmamba.ops.backends import resolve_backend
 from graphmamba.outputs import Output, check_outputs
-from graphmamba.runs.building import build_task
-from graphmamba.runs.epochs import Epochs, seed_torch
+from graphmamba.runs.building import build_task, seed_torch, seeded_task
+from graphmamba.runs.epochs import Epochs
 from graphmamba.runs.fingerprints import data_hashes, fingerprint
 from graphmamba.runs.folder import HANDED_DOWN, RunFolder, choose_folder
 from graphmamba.runs.formats import comparable, read_record
 from graphmamba.runs.identity import flatten, identity
 from graphmamba.runs.inputs import as_record, model_files, named_files
 from graphmamba.runs.log import log, logging_to
-from graphmamba.runs.matching import matched
 from graphmamba.runs.recorded import as_recorded, changed_defaults
 from graphmamba.runs.saved import save_model
 from graphmamba.runs.settings import RunSettings
@@ -67,12 +66,7 @@ def execute(
     if leads:
         folder.check(config, {}, resume, settings.overwrite)
         _keep_inputs(folder, spec.pictures, inputs, settings.init_from)
-    seed_torch(settings.seed)
-    task = build_task(settings, data, given)
-    if settings.match_parameters is not None:
-        settings = matched(settings, task.data)
-        seed_torch(settings.seed)
-        task = build_task(settings, task.data)
+    task, settings = seeded_task(settings, data, given)
 
     if leads and not (resume and folder.has_work):
         refuse_unused(config, grid, given or {})
@@ -102,9 +96,9 @@ def execute(
         _train(task, trainer, epochs, resume and folder.checkpoint.exists())
         with torch.no_grad():
             metrics = _score(task.eval(), settings, folder, leads)
-        model = _refitted(task, settings, folder, epochs.best_epoch) if settings.refit else task.model
+        served = _refitted(task, settings, folder, epochs.best_epoch) if settings.refit else task
         if leads:
-            save_model(folder.model, model, config | {"model": settings.model})
+            save_model(folder.model, served)
             metrics |= {"refit": True} if settings.refit else {}
             metrics |= {
                 "seed": settings.seed,
@@ -181,7 +175,7 @@ def _train(task: Task, trainer: Trainer, epochs: Epochs, resume: bool) -> None:
     task.to(trainer.strategy.root_device)
 
 
-def _refitted(chosen: Task, settings: RunSettings, folder: RunFolder, epochs: int) -> Any:
+def _refitted(chosen: Task, settings: RunSettings, folder: RunFolder, epochs: int) -> Task:
     """The same training on all rows, for as many epochs as validation chose."""
     seed_torch(settings.seed)
     task, own = build_task(settings, chosen.data, refit=True), RunFolder(folder.refit)
@@ -190,7 +184,7 @@ def _refitted(chosen: Task, settings: RunSettings, folder: RunFolder, epochs: in
     callback = Epochs(task, settings.trainer, settings.seed, own, None, fixed=epochs)
     _train(task, build_trainer(settings.trainer, own.path), callback, own.checkpoint.exists())
     task.adopt_calibration(chosen)
-    return task.model
+    return task
 
 
 def _score(task: Task, settings: RunSettings, folder: RunFolder, leads: bool) -> dict[str, Any]:

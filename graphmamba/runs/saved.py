@@ -2,13 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from pydantic import ValidationError
 
 from graphmamba.errors import RunError
-from graphmamba.files import DESCRIPTION, WEIGHTS, read_tensors, save_tensors, write_json
+from graphmamba.files import DESCRIPTION, WEIGHTS, read_tensors, save_tensors, write_json, writing
 from graphmamba.models.networks import outside_code
 from graphmamba.ops.backends import GPU_BACKENDS
 from graphmamba.runs.formats import read_description
@@ -16,15 +16,20 @@ from graphmamba.tasks.loading import saved_format
 from graphmamba.tasks.registry import TASKS, task_spec
 from graphmamba.tasks.serving.predictor import Predictor
 
+if TYPE_CHECKING:  # prediction imports no Lightning
+    from graphmamba.tasks.training.task import Task
+
 READING_KEYS = ("directed", "source_column", "target_column", "missing_values")  # saved beside those of TableFormat
 
 
-def save_model(folder: Path, model: Any, config: dict[str, Any]) -> None:
-    folder.mkdir(exist_ok=True)
+def save_model(folder: Path, task: "Task") -> None:
+    model, setup = task.model, task.run_setup
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
     save_tensors(folder / WEIGHTS, model.state_dict())
-    reading = saved_format(config["dataset"])
-    reading |= {key: config["dataset"][key] for key in READING_KEYS if key in config["dataset"]}
-    description = {"task": config["task"], "model": config["model"], "reading": reading}
+    reading = saved_format(setup.dataset)
+    reading |= {key: setup.dataset[key] for key in READING_KEYS if key in setup.dataset}
+    description = {"task": setup.task.model_dump(mode="json"), "model": setup.model, "reading": reading}
     write_json(folder / DESCRIPTION, description | {"data": model.metadata.model_dump(mode="json")})
 
 

@@ -18,7 +18,8 @@ BY_EPOCH = ("train/*", "val/*", "lr", "seconds")
 
 class LoggerSettings(Settings):
     name: Literal["csv", "wandb"]
-    project: str = "graphmamba"
+    # logger=csv has none of these.
+    project: str | None = None
     entity: str | None = None
     group: str | None = None
     offline: bool = False

@@ -12,8 +12,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from graphmamba.ops import selective_scan
-from graphmamba.ops.conv import reference as plain_conv
-from graphmamba.ops.conv import triton as conv
+from graphmamba.ops.conv import reference as plain_conv, triton as conv
 from graphmamba.ops.scan import triton as backend
 from tests.compare import assert_all_close, with_gradients
 from tests.ops.gpu_scan_cases import assert_equals_reference, floats, make_inputs

@@ -447,6 +447,22 @@ def test_fit_trains_the_model_that_the_command_trains(example, fitted):
         assert metrics(Path("fitted"))["test"] == metrics(Path("whole"))["test"]
 
 
+def test_a_loop_of_ones_own_trains_a_model_that_is_saved_and_served(example):
+    tables, words = dict(example.tables), [x for x in example.settings.split() if not x.startswith(("trainer", "plot"))]
+    task = graphmamba.build(tables.pop("data"), *words, **tables)
+    assert type(task.model).__name__ in graphmamba.tasks.__all__ or isinstance(task.model, graphmamba.tasks.Forecaster)
+    optimizer, before = torch.optim.Adam(task.model.parameters(), 0.01), task.eval().scores("val")
+    for step in [*range(task.steps_per_epoch)] * 2:
+        optimizer.zero_grad()
+        task.train().loss(step).backward()
+        optimizer.step()
+    assert task.eval().scores("val") != before
+    graphmamba.save(task, "looped")
+    served = graphmamba.load("looped")
+    torch.testing.assert_close(dict(served.model.named_parameters()), dict(task.model.named_parameters()))
+    assert list(example.predict(served, example.tables).columns) == example.columns
+
+
 def test_a_users_update_with_a_nested_state_trains_and_is_served(example):
     table = example.predict(example.fit("model.update=examples.mamba2.Mamba2", run_dir="own"), example.tables)
     assert table.select_dtypes("floating").nunique().min() > 1 and metrics(Path("own"))["update_share"] > 0

@@ -1,7 +1,6 @@
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from torch_geometric.utils import k_hop_subgraph, subgraph
 
 from data_pipelines.errors import DataError

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from graphmamba.tasks.series.impute.autoregression import LAGS, fit_equations, smoothed
 from graphmamba.tasks.series.impute.kernels import decayed_sums, regressed
