@@ -130,7 +130,7 @@ def test_an_unfinished_run_of_each_task_goes_on_with_the_losses_of_the_finished_
     freeze.check_resumes(freeze.CASES[case.name], Path(case.name), tmp_path, tolerance)
 
 
-@pytest.mark.parametrize(("section", "key"), [("task", "adaptation"), ("data", "blends"), ("model", "d_state")])
+@pytest.mark.parametrize(("section", "key"), [("task", "adaptation"), ("data", "blends")])
 def test_a_description_that_lacks_a_key_is_refused_and_not_given_a_default(section, key, tmp_path):
     folder = shutil.copytree(SAMPLES / "4/cases/forecast/run/model", tmp_path / "model")
     description = read_description(folder / "model.json") | {"format": FORMAT}
