@@ -12,7 +12,7 @@ from graphmamba.errors import SettingError
 from graphmamba.models.network import Network
 from graphmamba.models.networks import OwnNetwork, build_network
 from graphmamba.nn.cells import Inputs
-from graphmamba.tasks.objective.outputs import AS_IT_IS, Serving
+from graphmamba.tasks.objective.outputs import UNCALIBRATED, Calibration
 from graphmamba.validation import Settings
 
 
@@ -25,7 +25,7 @@ class Encoded(Settings):
     steps: int | None = None
     types: Types | None = None
     attributes: tuple[Attribute, ...] = ()
-    serving: Serving = AS_IT_IS
+    serving: Calibration = UNCALIBRATED
     split: SplitRecord | None = None
 
     @property

@@ -1,1 +1,1 @@
-"""Labels that are classes, flags or quantities: their loss, scores, baselines and tables."""
+"""Labels that are classes, flags or quantities, behind one ``Objective``. Prediction needs only ``outputs``."""

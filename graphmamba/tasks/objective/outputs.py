@@ -1,17 +1,17 @@
-"""Whether labels are classes or quantities, and how a model's outputs become a table in either case."""
+"""How a network's outputs become a table of classes, flags or quantities."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 import torch
 from torch import Tensor
 
 from data_pipelines.influence import softly_bounded
-from graphmamba.tasks.serving.tables import class_table, numbered
+from graphmamba.tasks.serving.tables import numbered
 from graphmamba.validation import Settings
 
-Objective = Literal["classification", "regression"] | None
+LabelKind = Literal["classification", "regression"] | None
 RegressionScore = Literal["mae", "rmse", "r2"]
 
 
@@ -44,7 +44,7 @@ class Target(Settings):
         return z * self.deviation + self.mean
 
 
-class Serving(Settings):
+class Calibration(Settings):
     """What validation chose to do with a network's outputs. By default they are served as they are.
 
     Each output becomes ``share·output + (1 − share)·(bias + features·weights)``.
@@ -79,8 +79,26 @@ class Serving(Settings):
             return logits.argmax(1)
         return (logits.float() + torch.tensor(self.class_weights, device=logits.device).log()).argmax(1)
 
+    def remarks(self, names: Sequence[object]) -> list[str]:
+        """Says what is served, for a run's summary. ``names`` are those of the classes or targets."""
+        lines = []
+        for name, rule, share in zip(names, self.rules, self.share, strict=False):
+            which = f" for {name}" * (rule != "majority" and len(names) > 1)
+            served = f"a blend of {share:.0%} network and {1 - share:.0%} {rule}" if share else rule
+            if share < 1:
+                lines.append(f"The network lost to a baseline on validation{which}, so the model serves {served}.")
+        if (weights := self.class_weights) is not None:
+            rarest = max(range(len(weights)), key=weights.__getitem__)
+            predicted = (
+                f"{names[rarest]} is rare, so it is predicted from a probability of {1 / (1 + weights[rarest]):.3g}"
+                if len(weights) == 2
+                else "Rare classes are predicted at lower probabilities"
+            )
+            lines.append(f"{predicted}, chosen on validation for the best macro_f1.")
+        return list(dict.fromkeys(lines))
 
-AS_IT_IS = Serving()
+
+UNCALIBRATED = Calibration()
 
 
 def in_units(outputs: Tensor, targets: Sequence[Target]) -> Tensor:
@@ -90,20 +108,20 @@ def in_units(outputs: Tensor, targets: Sequence[Target]) -> Tensor:
 
 
 def label_table(
-    nodes: pd.Index,
-    outputs: Tensor,
-    classes: Sequence[object] | None,
-    targets: Sequence[Target] | None,
-    serving: Serving = AS_IT_IS,
+    outputs: Tensor, metadata: Any, features: Callable[[], Tensor], calibration: Calibration | None = None
 ) -> pd.DataFrame:
-    """Classes with their probabilities, or ``prediction``, or for several targets ``prediction_<name>``.
+    """A row for each of a network's ``outputs``, as they are served. ``features`` is as in ``Calibration.blended``.
 
-    ``outputs`` are blended already.
+    Classes give ``prediction`` and ``probability_<class>``, and flags the latter alone. A quantity gives
+    ``prediction``, and several ``prediction_<name>``. ``metadata`` is the model's, with ``classes``, ``targets``,
+    ``several`` if it can have flags, and as ``serving`` the calibration to use unless another is given.
     """
-    if targets is None:
-        decided = pd.Index(classes or range(outputs.shape[1]))[serving.decided(outputs).cpu().numpy()]
-        return class_table(nodes, outputs.softmax(1), classes).assign(prediction=decided)
-    values = in_units(outputs, targets)
-    if len(targets) == 1:
-        return pd.DataFrame({"node": nodes, "prediction": values[:, 0].numpy()})
-    return pd.DataFrame({"node": nodes} | numbered("prediction", values, [target.name for target in targets]))
+    calibration = calibration or metadata.serving
+    outputs = calibration.blended(outputs, features)
+    if (targets := metadata.targets) is not None:
+        values, names = in_units(outputs, targets), [target.name for target in targets]
+        return pd.DataFrame(numbered("prediction", values, names) if len(names) > 1 else {"prediction": values[:, 0]})
+    if getattr(metadata, "several", False):
+        return pd.DataFrame(numbered("probability", outputs.sigmoid()))
+    decided = pd.Index(metadata.classes or range(outputs.shape[1]))[calibration.decided(outputs).cpu().numpy()]
+    return pd.DataFrame({"prediction": decided} | numbered("probability", outputs.softmax(1), metadata.classes))

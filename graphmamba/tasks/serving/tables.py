@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 from torch import Tensor
 
 
@@ -11,8 +10,3 @@ def numbered(prefix: str, values: Tensor, names: Sequence[object] | None = None)
     return {
         f"{prefix}_{name}": x for name, x in zip(names or range(values.shape[1]), values.cpu().numpy().T, strict=True)
     }
-
-
-def class_table(nodes: pd.Index, probabilities: Tensor, classes: Sequence[object] | None) -> pd.DataFrame:
-    prediction = pd.Index(classes or range(probabilities.shape[1]))[probabilities.argmax(1).cpu().numpy()]
-    return pd.DataFrame({"node": nodes, "prediction": prediction} | numbered("probability", probabilities, classes))

@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.events.event_labels import LabelledEvents
 from data_pipelines.events.split_log import PARTS
 from data_pipelines.tables.table import quote
-from graphmamba.devices import to_device
 from graphmamba.errors import SettingError
 from graphmamba.tasks.events.continuous.metadata import LogMetadata, events_of, records_of
 from graphmamba.tasks.events.continuous.replay import CHUNK, Replay
@@ -36,13 +34,14 @@ class EventLabelTask(LabelsOverTime, Task):
         data = replace(data, history=history, rows=rows, y=data.y[order])
         log = history.log
         parts = {name: log.step[rows] == number for number, name in enumerate(PARTS)}
-        self.monitor = self.take_labels(
+        self.objective = self.objective_for(
             data, parts, setup, lambda row: f"An event from {quote(log.nodes.names[log.ends[0, rows[row]]])}"
         )
+        self.monitor = self.objective.monitor
         if not setup.task.activity_features:
             raise SettingError("task.activity_features=false needs snapshots. Set dataset.period, or leave it out.")
         of_log, self.training_events = LogMetadata.of(history, setup.init_from and setup.init_from.metadata.log)
-        targets = None if self.regression is None else self.regression.targets
+        targets = self.objective.targets
         metadata = LabellerMetadata(
             classes=data.classes, events=None, series=None, log=of_log, own_features=data.own_features, targets=targets
         )
@@ -70,11 +69,7 @@ class EventLabelTask(LabelsOverTime, Task):
         asked, rows = self.labelled[labels][part.rows], torch.arange(labels.start, labels.stop)[part.rows]
         passage, answers = ledger.read(self.training_events[chunk], asked)
         outputs = self.model.scorer(ledger, passage, answers, torch.from_numpy(asked.features))
-        if self.regression is not None:
-            mean = self.regression.loss(outputs, rows)
-        else:
-            mean = F.cross_entropy(outputs, to_device(self.y[rows], self.device))
-        return part.weighted(mean * (part.size / self._labels_per_step))
+        return part.weighted(self.objective.loss(outputs, rows) * (part.size / self._labels_per_step))
 
     def probe(self) -> None:
         Replay(self.model.scorer, self.training_events[-CHUNK:]).advance()
@@ -83,13 +78,13 @@ class EventLabelTask(LabelsOverTime, Task):
         log = self.data.history.log
         return [log.ends, log.time, log.step, self.data.rows, self.data.y]
 
-    def outputs(self, part: str) -> Tensor:
-        return Replay(self.model.scorer, self.events).ask(self.labelled[self.rows[part].numpy()])[0]
+    def outputs(self, part: str, quick: bool = False) -> Tensor:
+        return Replay(self.model.scorer, self.events).ask(self.labelled[self.objective.parts[part].numpy()])[0]
 
     def ridge_features(self) -> Tensor:
         return own_features(self.labelled)
 
-    def label_rules(self) -> dict[str, Tensor]:
+    def label_rules(self, prior: Tensor) -> dict[str, Tensor]:
         """Each class's share of the earlier labels of the source, and of the target."""
         ends = {end: (getattr(self.labelled, end), self.labelled.time) for end in ("source", "target")}
-        return {f"{end}_share": earlier_shares(x, self.y, x, self.classes.prior) for end, x in ends.items()}
+        return {f"{end}_share": earlier_shares(x, self.objective.y, x, prior) for end, x in ends.items()}

@@ -16,7 +16,7 @@ from graphmamba.tasks.events.snapshots.counts import Counts
 from graphmamba.tasks.events.snapshots.metadata import ChunkSettings, EventMetadata, activity
 from graphmamba.tasks.events.snapshots.timeline import EventTimeline, SeriesTimeline
 from graphmamba.tasks.events.snapshots.tracker import Reading, Tracker
-from graphmamba.tasks.objective.outputs import AS_IT_IS, Objective, RegressionScore, Serving, Target
+from graphmamba.tasks.objective.outputs import UNCALIBRATED, Calibration, LabelKind, RegressionScore, Target
 from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.validation import Rate, Settings
 
@@ -27,7 +27,7 @@ class TemporalNodeSettings(ChunkSettings):
     dropout: Rate
     chunk: PositiveInt
     output_limit: PositiveFloat | None
-    objective: Objective
+    objective: LabelKind
     node_order: Literal["readings", "name"]
 
 
@@ -35,7 +35,7 @@ class WithLabels(Settings):
     """How a model is served when it is given the labels so far. ``prior`` holds the classes' shares in training."""
 
     blend: Blend
-    serving: Serving
+    serving: Calibration
     prior: tuple[float, ...]
 
 
@@ -51,7 +51,7 @@ class LabellerMetadata(Settings):
     log: LogMetadata | None = None
     own_features: bool | None = None
     targets: tuple[Target, ...] | None = None
-    serving: Serving = AS_IT_IS
+    serving: Calibration = UNCALIBRATED
     with_labels: WithLabels | None = None
 
 

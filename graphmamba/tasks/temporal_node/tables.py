@@ -58,5 +58,4 @@ class Served:
             moments = asked[self._end].to_numpy(object), asked["time"].to_numpy(np.float64)
             shares = earlier_shares(*self._labels, moments, torch.tensor(chosen.prior))
             outputs, serving = chosen.blend.of(outputs.log_softmax(1), shares), chosen.serving
-        outputs = serving.blended(outputs, features)
-        return label_table(asked.index, outputs, metadata.classes, metadata.targets, serving).drop(columns="node")
+        return label_table(outputs, metadata, features, serving).set_axis(asked.index)

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.errors import DataError
@@ -12,7 +11,6 @@ from data_pipelines.events.event_labels import LabelledEvents
 from data_pipelines.events.labels import Labelled
 from data_pipelines.events.log import EventLog, split_by_time
 from data_pipelines.tables.table import quote
-from graphmamba.devices import to_device
 from graphmamba.tasks.events.snapshots.metadata import EventMetadata, activity, head_counts
 from graphmamba.tasks.events.snapshots.replay import Due, ReplayTask
 from graphmamba.tasks.events.snapshots.timeline import SeriesTimeline, Timeline
@@ -38,10 +36,10 @@ class TemporalNodeTask(LabelsOverTime, ReplayTask):
         self.ordered, history = data, data.history
         rows = {name: (data.step >= part.start) & (data.step < part.stop) for name, part in parts.items()}
         names = history.nodes.names if isinstance(history, EventLog) else history.nodes
-        monitor = self.take_labels(data, rows, setup, lambda row: f"Node {quote(names[data.node[row]])}")
-        regression, earlier = self.regression, setup.init_from and setup.init_from.metadata
+        objective = self.objective_for(data, rows, setup, lambda row: f"Node {quote(names[data.node[row]])}")
+        earlier = setup.init_from and setup.init_from.metadata
         timeline: Timeline
-        described = partial(LabellerMetadata, classes=data.classes, targets=regression.targets if regression else None)
+        described = partial(LabellerMetadata, classes=data.classes, targets=objective.targets)
         if isinstance(history, EventLog):
             events = EventMetadata.of(history, parts["train"].stop - 1, settings.robust)
             events = events.tested_from(history, parts["test"].start, earlier and earlier.events)
@@ -62,7 +60,7 @@ class TemporalNodeTask(LabelsOverTime, ReplayTask):
         if not timeline.steps or timeline.steps[0] >= parts["train"].stop - 1:
             raise DataError("The data start after the training labels end. Leave out the labels that come before them.")
         super().__init__(given, setup, timeline, {x: data.step[rows[x]].unique().tolist() for x in parts})
-        self.model, self.counts, self.monitor = labeller, counts, monitor
+        self.model, self.counts, self.objective, self.monitor = labeller, counts, objective, objective.monitor
 
     def warnings(self, refit: bool) -> list[str]:
         metadata, history = self.model.metadata, self.ordered.history
@@ -82,15 +80,12 @@ class TemporalNodeTask(LabelsOverTime, ReplayTask):
         labels = self._labels_of(due)
         part = self.part(len(labels))
         rows = labels[part.rows]
-        logits = self._logits(reading, rows)
-        if self.regression is not None:
-            return part.weighted(self.regression.loss(logits, rows), self.regression.terms(rows))
-        return part.weighted(F.cross_entropy(logits, to_device(self.ordered.y[rows], self.device)))
+        return self.label_loss(self._logits(reading, rows), rows, part)
 
     def scored_on(self) -> list[Any]:
         return [self.data.node, self.data.step, self.data.y]
 
-    def outputs(self, part: str) -> Tensor:
+    def outputs(self, part: str, quick: bool = False) -> Tensor:
         found = [self._logits(reading, self._labels_of(due)) for reading, due in self.replay(self.wanted[part])]
         return torch.cat(found).float().cpu()
 
@@ -102,10 +97,10 @@ class TemporalNodeTask(LabelsOverTime, ReplayTask):
         assert isinstance(self.timeline, SeriesTimeline)
         return self.timeline.latest(node, step, self.length)
 
-    def label_rules(self) -> dict[str, Tensor]:
+    def label_rules(self, prior: Tensor) -> dict[str, Tensor]:
         data = self.ordered
         moments = data.node.numpy(), data.step.numpy()
-        return {"label_share": earlier_shares(moments, data.y, moments, self.classes.prior)}
+        return {"label_share": earlier_shares(moments, data.y, moments, prior)}
 
     def reference_scores(self, part: str) -> dict[str, Scores]:
         """A benchmark may have a rule of its own."""

@@ -5,7 +5,7 @@ from torch_geometric.data import Data
 
 import graphmamba
 from graphmamba.data import DataError
-from graphmamba.tasks.objective.class_counts import ClassCounts
+from graphmamba.tasks.objective.classes import Flags
 from tests.commands import QUICK, metrics
 
 EDGE = torch.tensor([[0], [1]])
@@ -43,6 +43,5 @@ def test_a_run_counts_every_row_and_names_the_classes_that_a_part_lacks(tmp_path
 
 def test_flags_are_counted_one_by_one():
     y, parts = torch.tensor([[1.0, 0], [1, 1], [0, 0]]), {"train": torch.tensor([0, 1]), "val": torch.tensor([2])}
-    assert ClassCounts.of(y, parts, range(2)) == ClassCounts(
-        {"0": {"train": 2, "val": 0}, "1": {"train": 1, "val": 0}}, unlabelled=0, unused=0
-    )
+    classes = {"0": {"train": 2, "val": 0}, "1": {"train": 1, "val": 0}}
+    assert Flags(y, parts, range(2)).counts() == {"classes": classes, "unlabelled": 0, "unused_labels": 0}

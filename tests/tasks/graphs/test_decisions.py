@@ -8,9 +8,10 @@ from torchmetrics.functional.classification import multiclass_f1_score
 
 import graphmamba
 from data_pipelines.graphs.quantities import are_quantities
-from graphmamba.tasks.objective.decisions import Classes, macro_f1
-from graphmamba.tasks.objective.outputs import AS_IT_IS, in_units
-from graphmamba.tasks.objective.regression import Regression
+from graphmamba.tasks.objective.class_scores import macro_f1
+from graphmamba.tasks.objective.classes import Classes
+from graphmamba.tasks.objective.outputs import UNCALIBRATED, in_units
+from graphmamba.tasks.objective.quantities import Quantities
 from tests.commands import QUICK, metrics
 
 HALVES = {"train": torch.arange(5000), "val": torch.arange(5000, 10_000)}
@@ -47,26 +48,26 @@ def test_a_rare_class_is_predicted_near_the_best_threshold_and_its_probability_s
     """With true probabilities, the threshold that gives the best F1 score is half of that score."""
     y = (torch.rand(10_000) < 0.02).long()
     odds = 2.5 * (torch.randn(10_000) + 2.5 * y) - 2.5**2 / 2 + np.log(0.02 / 0.98)
-    logits, classes = torch.stack([0 * odds, odds], 1)[5000:], Classes(y, HALVES, 2)
-    serving = classes.serving(logits, "loss")
+    logits, classes = torch.stack([0 * odds, odds], 1)[5000:], Classes(y, HALVES, range(2))
+    serving = classes.calibration(logits)
     assert torch.equal(serving.blended(logits), logits) and 0.1 < 1 / (1 + serving.class_weights[1]) < 0.45
-    assert classes.serving(logits, "accuracy") == AS_IT_IS
-    assert classes.references("val")["majority"]["accuracy"] == pytest.approx(1 - float(y[5000:].float().mean()))
+    assert Classes(y, HALVES, range(2), "accuracy").calibration(logits) == UNCALIBRATED
+    assert classes.baselines("val")["majority"]["accuracy"] == pytest.approx(1 - float(y[5000:].float().mean()))
 
 
 def test_a_classifier_that_loses_to_the_majority_is_drawn_towards_it():
-    classes, noise = Classes((torch.rand(10_000) < 0.3).long(), HALVES, 2), 3 * torch.randn(5000, 2)
-    served = classes.serving(noise, "accuracy").blended(noise)
-    assert classes.scores(served, "val")["accuracy"] >= classes.references("val")["majority"]["accuracy"]
+    classes, noise = Classes((torch.rand(10_000) < 0.3).long(), HALVES, range(2)), 3 * torch.randn(5000, 2)
+    served = classes.calibration(noise).blended(noise)
+    assert classes.scores(served, "val")["accuracy"] >= classes.baselines("val")["majority"]["accuracy"]
     assert float(served.softmax(1)[:, 1].mean()) == pytest.approx(0.3, abs=0.02)
 
 
 def test_only_the_target_that_loses_to_a_baseline_is_blended():
     x = torch.randn(300, 2)
     y = torch.stack([50 + 3 * x[:, 0], x[:, 1] ** 2], 1).double()
-    regression = Regression(y, THIRDS, ["linear", "square"], str)
+    regression = Quantities(y, THIRDS, ["linear", "square"], features=lambda: x)
     outputs = regression.scaled * torch.tensor([0, 1])
-    serving = regression.serving(outputs[100:200], x, "loss")
+    serving = regression.calibration(outputs[100:200])
     assert serving.share == (0, 1)
     torch.testing.assert_close(in_units(serving.blended(outputs, lambda: x), regression.targets), y, atol=1e-3, rtol=0)
 
@@ -74,10 +75,10 @@ def test_only_the_target_that_loses_to_a_baseline_is_blended():
 def test_far_targets_are_within_reach_and_come_back_as_they_were():
     y = 10 + torch.rand(300, 1).double()
     y[::100], y[1::100] = 1e6, -999
-    regression = Regression(y, THIRDS, ["amount"], str)
+    regression = Quantities(y, THIRDS, ["amount"], features=lambda: torch.zeros(300, 1))
     assert regression.scaled.abs().max() < 20 and regression.scaled[2:100].std() == pytest.approx(1, abs=0.05)
     torch.testing.assert_close(in_units(regression.scaled, regression.targets), y, rtol=1e-5, atol=0)
-    mean = regression.references(torch.zeros(300, 1), "val")["mean"]["mae"]
+    mean = regression.baselines("val")["mean"]["mae"]
     assert mean == pytest.approx(float((y[100:200] - y[:100].mean()).abs().mean()))
 
 

@@ -19,7 +19,7 @@ from graphmamba.runs.config import compose_training
 from graphmamba.runs.settings import RunSettings
 from graphmamba.tasks.graphs.node.inspection import smv
 from graphmamba.tasks.graphs.node.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
-from graphmamba.tasks.objective.classification import flag_scores
+from graphmamba.tasks.objective.class_scores import flag_scores
 from tests.commands import QUICK, TINY, metrics, refusal, train, weights
 
 

@@ -14,7 +14,7 @@ from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.features import Dropout
 from graphmamba.nn.graph import Graph
 from graphmamba.tasks.graphs.inputs import Encoded, outputs_of, require_separate_graphs, static_network
-from graphmamba.tasks.objective.outputs import Objective, RegressionScore, Target
+from graphmamba.tasks.objective.outputs import LabelKind, RegressionScore, Target
 from graphmamba.validation import Rate, Settings
 
 
@@ -24,7 +24,7 @@ class GraphSettings(Settings):
     batch_size: PositiveInt
     embedding: PositiveInt
     dropout: Rate
-    objective: Objective
+    objective: LabelKind
     calibrate: bool | None
 
 

@@ -12,7 +12,6 @@ from graphmamba.tasks.graphs.graph.model import GraphClassifier, ridge_features
 from graphmamba.tasks.graphs.predictor import training_data
 from graphmamba.tasks.objective.outputs import label_table
 from graphmamba.tasks.serving.predictor import Predictor, Request
-from graphmamba.tasks.serving.tables import numbered
 
 
 class GraphPredictor(Predictor):
@@ -34,12 +33,8 @@ class GraphPredictor(Predictor):
         if graphs.x.shape[-1] != model.metadata.in_channels:
             raise DataError(f"x must be [nodes, {model.metadata.in_channels}], and has {graphs.x.shape[-1]} channels.")
         members = torch.arange(len(graphs))
-        serving = model.metadata.serving
-        logits = serving.blended(model.logits(graphs, members), lambda: ridge_features(graphs))
-        if model.metadata.several:
-            return pd.DataFrame({"graph": members} | numbered("probability", logits.sigmoid()))
-        table = label_table(pd.Index(members.numpy()), logits, model.metadata.classes, model.metadata.targets, serving)
-        return table.rename(columns={"node": "graph"})
+        table = label_table(model.logits(graphs, members), model.metadata, lambda: ridge_features(graphs))
+        return pd.DataFrame({"graph": members}).join(table)
 
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
         table = self.predict(training_data(request)[0].graphs)

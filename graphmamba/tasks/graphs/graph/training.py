@@ -3,31 +3,30 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.graphs.collection import LabelledGraphs
-from graphmamba.devices import to_device
 from graphmamba.tasks.graphs.datasets import users_split
 from graphmamba.tasks.graphs.graph.model import CollectionMetadata, GraphClassifier, ridge_features
 from graphmamba.tasks.graphs.inputs import unread_edge_features
-from graphmamba.tasks.graphs.labels import LabelTask
+from graphmamba.tasks.graphs.labels import StaticLabelTask
+from graphmamba.tasks.objective.classes import Flags
 from graphmamba.tasks.training.task import Setup
 
 
-class GraphTask(LabelTask):
+class GraphTask(StaticLabelTask):
     model: GraphClassifier
 
     def __init__(self, data: LabelledGraphs, setup: Setup) -> None:
         super().__init__(data, setup, "Graph {}".format)
         settings = setup.task
-        self.several, self.batch_size = data.y.dim() == 2 and self.regression is None, settings.batch_size
+        self.several, self.batch_size = isinstance(self.objective, Flags), settings.batch_size
         metadata = CollectionMetadata(
             in_channels=data.graphs.x.shape[-1],
             num_classes=data.num_classes,
             several=self.several,
             classes=data.classes,
-            targets=self.regression.targets if self.regression else None,
+            targets=self.objective.targets,
             split=data.record,
             **vars(data.encoding),
         )
@@ -44,11 +43,7 @@ class GraphTask(LabelTask):
             self._shuffled = members[torch.randperm(len(members))].tensor_split(self.steps_per_epoch)
         part = self.part(len(self._shuffled[step]))
         members = self._shuffled[step][part.rows]
-        logits = self._logits(members)
-        if self.regression is not None:
-            return part.weighted(self.regression.loss(logits, members), self.regression.terms(members))
-        criterion = F.binary_cross_entropy_with_logits if self.several else F.cross_entropy
-        return part.weighted(criterion(logits, to_device(self.data.y[members], self.device)))
+        return self.label_loss(self._logits(members), members, part)
 
     def warnings(self, refit: bool) -> list[str]:
         return super().warnings(refit) + unread_edge_features(self.model.network, self.model.metadata)
@@ -61,7 +56,7 @@ class GraphTask(LabelTask):
             *users_split(self.data, dataset["name"]),
         ]
 
-    def logits(self, part: str, quick: bool = False) -> Tensor:
+    def outputs(self, part: str, quick: bool = False) -> Tensor:
         return self.model.logits(self.data.graphs, self.data.parts[part], quick).cpu()
 
     def ridge_features(self) -> Tensor:

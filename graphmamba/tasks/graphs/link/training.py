@@ -19,7 +19,7 @@ from graphmamba.tasks.graphs.kept_split import node_keys
 from graphmamba.tasks.graphs.link.model import Linker
 from graphmamba.tasks.graphs.metadata import GraphMetadata
 from graphmamba.tasks.graphs.reader import GraphReader
-from graphmamba.tasks.objective.classification import flag_scores
+from graphmamba.tasks.objective.class_scores import flag_scores
 from graphmamba.tasks.training.task import Scores, Setup, Task
 
 QUICK_LINKS = 10_000  # in the validation after an epoch of batches

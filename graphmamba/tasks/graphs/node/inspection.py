@@ -11,7 +11,7 @@ from graphmamba.models.graph_mamba import GraphMamba
 from graphmamba.models.watching import layer_outputs
 from graphmamba.nn.residuals import Dense, Jumping
 from graphmamba.tasks.graphs.node.training import NodeTask
-from graphmamba.tasks.objective.classification import class_scores
+from graphmamba.tasks.objective.class_scores import class_scores
 
 MAX_GROUP, MIN_GROUP = 500, 5  # nodes of one group of degrees
 
@@ -39,13 +39,13 @@ def without_layers(task: NodeTask, metric: str) -> dict[int, dict[str, float]]:
     network = task.model.network
     if not isinstance(network, GraphMamba | ConvStack) or isinstance(network.residual, Dense | Jumping):
         raise SettingError("Layers can be deleted from GraphMamba, GCN, GAT and GIN, but not under dense or jk.")
-    if task.regression is not None:
+    if task.objective.targets:
         raise SettingError("Deleting layers is measured on classes, and not on task.objective=regression.")
-    layers, y, whole = network.num_layers, task.data.y[task.data.parts["val"]], task.logits("val")
+    layers, y, whole = network.num_layers, task.data.y[task.data.parts["val"]], task.outputs("val")
 
     def without(block: range) -> dict[str, float]:
         network.deleted_layers = block
-        logits = task.logits("val")
+        logits = task.outputs("val")
         network.deleted_layers = ()
         changed = (logits.argmax(1) != whole.argmax(1)).float().mean()
         return {"score": class_scores(logits, y)[metric], "changed": float(changed)}

@@ -18,7 +18,7 @@ from graphmamba.ops.propagate import propagate
 from graphmamba.tasks.graphs.inputs import outputs_of, require_separate_graphs, static_network
 from graphmamba.tasks.graphs.metadata import GraphMetadata
 from graphmamba.tasks.graphs.reader import GraphReader
-from graphmamba.tasks.objective.outputs import Objective, RegressionScore
+from graphmamba.tasks.objective.outputs import LabelKind, RegressionScore
 from graphmamba.validation import Rate, Settings
 
 
@@ -35,7 +35,7 @@ class NodeSettings(Settings):
     distance: Literal["squared", "cross_entropy"]
     balanced: bool
     feature_weights: bool
-    objective: Objective
+    objective: LabelKind
     calibrate: bool | None
 
 

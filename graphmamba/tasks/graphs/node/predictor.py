@@ -46,8 +46,8 @@ class NodePredictor(OneGraphPredictor):
     def _labels(self, reader: GraphReader, nodes: pd.Index) -> pd.DataFrame:
         metadata = self.model.metadata
         outputs = torch.cat([self.model(inputs)[rows] for inputs, rows in self._batches(reader, nodes)])
-        outputs = metadata.serving.blended(outputs, lambda: ridge_features(reader.x, reader.data)[: len(nodes)])
-        return self.by_name(label_table(nodes, outputs, metadata.classes, metadata.targets, metadata.serving), reader)
+        table = label_table(outputs, metadata, lambda: ridge_features(reader.x, reader.data)[: len(nodes)])
+        return self.by_name(pd.DataFrame({"node": nodes}).join(table), reader)
 
     @torch.no_grad()
     def embed(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.graphs.labelled import LabelledGraph
@@ -18,7 +17,7 @@ from graphmamba.models.watching import layer_outputs, taps_of
 from graphmamba.nn.cells import Inputs
 from graphmamba.tasks.graphs.datasets import users_split
 from graphmamba.tasks.graphs.inputs import flat, unread_edge_features
-from graphmamba.tasks.graphs.labels import LabelTask
+from graphmamba.tasks.graphs.labels import StaticLabelTask
 from graphmamba.tasks.graphs.metadata import GraphMetadata
 from graphmamba.tasks.graphs.node.model import NodeClassifier, NodeSettings, ridge_features
 from graphmamba.tasks.graphs.node.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
@@ -35,7 +34,7 @@ def _is_bag_of_words(x: Tensor) -> bool:
     return FEWEST_WORDS * len(x) <= int(x.count_nonzero()) < SPARSE_BELOW * x.numel()
 
 
-class NodeTask(LabelTask):
+class NodeTask(StaticLabelTask):
     model: NodeClassifier
     data: LabelledGraph
     settings: NodeSettings
@@ -47,7 +46,7 @@ class NodeTask(LabelTask):
         if not data.parts:
             raise SettingError("task=node needs labels. Name their column with dataset.label, or use task=link.")
         super().__init__(data, setup, self._named)
-        if self.regression is not None and (settings.consistency or model["name"] == "gesn"):
+        if self.objective.targets and (settings.consistency or model["name"] == "gesn"):
             raise SettingError("task.consistency and model=gesn are for classes, and not for regression.")
         self._regularised = [name for name in ON_THE_WHOLE_GRAPH if getattr(settings, name)]
         if self._regularised and settings.batch_size is not None:
@@ -55,9 +54,7 @@ class NodeTask(LabelTask):
         if model.get("input_dropout", 0) is None and _is_bag_of_words(data.x):
             model = {**model, "input_dropout": WORD_DROPOUT}
         nodes, channels = data.x.flatten(1).shape
-        self.model = NodeClassifier(
-            GraphMetadata.of(data, self.regression.targets if self.regression else None), settings, model
-        )
+        self.model = NodeClassifier(GraphMetadata.of(data, self.objective.targets), settings, model)
         self.start_at_the_prior(getattr(self.model.network, "head", None))
         if self.model.feature_weights is not None:
             if isinstance(self.model.network, GESN):
@@ -130,16 +127,14 @@ class NodeTask(LabelTask):
             loss = self.decorr(self.reader.x.flatten(1), layers)
         if self.consistency is not None:
             loss += self.consistency(logits)
-        if self.regression is not None:
-            return part.weighted(self.regression.loss(logits[rows], nodes), self.regression.terms(nodes)) + loss
-        return part.weighted(F.cross_entropy(logits[rows], to_device(self.data.y[nodes], self.device))) + loss
+        return self.label_loss(logits[rows], nodes, part) + loss
 
     def _with_dropped_edges(self) -> Inputs:
         if not self.settings.drop_edge:
             return self.reader.whole
         return self.reader.with_edges(kept_edges(self.data.edge_index, len(self.data.x), self.settings.drop_edge))
 
-    def logits(self, part: str, quick: bool = False) -> Tensor:
+    def outputs(self, part: str, quick: bool = False) -> Tensor:
         return torch.cat([self.model(inputs)[rows] for inputs, rows in self._batches(part)]).cpu()
 
     def warnings(self, refit: bool) -> list[str]:

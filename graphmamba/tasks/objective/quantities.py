@@ -1,6 +1,6 @@
-"""The loss, the scores and the baselines of ``task.objective=regression``."""
+"""The objective of ``task.objective=regression``."""
 
-from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -13,11 +13,10 @@ from data_pipelines.influence import softly_bounded
 from data_pipelines.series.faults import is_far, ordinary_range
 from data_pipelines.tables.table import quote
 from graphmamba.devices import to_device
-from graphmamba.errors import SettingError
 from graphmamba.models.ridge import Ridge
-from graphmamba.tasks.objective.class_counts import ReportsClasses
-from graphmamba.tasks.objective.outputs import AS_IT_IS, Serving, Target, in_units
-from graphmamba.tasks.training.task import Scores
+from graphmamba.tasks.metrics import REGRESSION
+from graphmamba.tasks.objective.base import Objective, Scores
+from graphmamba.tasks.objective.outputs import UNCALIBRATED, Calibration, Target, in_units
 
 SQUARED_UP_TO = 3  # standard deviations; beyond it the loss is linear, so that one far label cannot steer training
 LARGEST = 100  # standard deviations, beyond which the loss would lose the digits of the other labels
@@ -25,64 +24,48 @@ RIDGE_FEATURES = 1024  # more are projected at random onto so many
 SHARES = (0.9, 0.75, 0.5, 0.25, 0.1, 0.01)  # of the network in a blend
 
 
-class Regression:
-    """The labels ``y`` ``[rows, targets]``, in float64 and NaN where unknown.
+class Quantities(Objective):
+    """``y`` is ``[rows, targets]``, in float64 and NaN where unknown.
 
-    Args:
-        y: The labels.
-        parts: The rows of ``train``, ``val`` and ``test``.
-        names: Those of the targets.
-        describe: Names a row, for a warning.
-        earlier: The targets of a model that training starts from. If they have these names, their scaling is kept.
+    The scaling of the given ``targets`` is kept if they have the same names. A score of classes picks no epoch here,
+    and the loss takes its place.
     """
 
-    def __init__(
-        self,
-        y: Tensor,
-        parts: Mapping[str, Tensor],
-        names: Sequence[object] | None,
-        describe: Callable[[int], str],
-        earlier: Sequence[Target] | None = None,
-    ) -> None:
-        if y.dtype != torch.float64 or names is None:
-            raise SettingError("task.objective=regression needs your own labels. Those of this data set are classes.")
-        self.y, self.parts, self._describe = y, parts, describe
-        self.counts = {
-            str(name): {part: int((~y[rows, k].isnan()).sum()) for part, rows in parts.items()}
-            for k, name in enumerate(names)
-        }
-        for name, counts in self.counts.items():
+    targets: tuple[Target, ...]
+
+    def __post_init__(self) -> None:
+        y, names, earlier = self.y, list(map(str, self.names)), self.targets or ()
+        for name, counts in self.counts()["targets"].items():
             if empty := [part for part, count in counts.items() if not count]:
                 raise DataError(f"The {empty[0]} part has no label for {quote(name)}. Add some, or leave it out.")
-        ordinary = ordinary_range(y[parts["train"]][:, None], TAIL)[:, 0]
+        ordinary = ordinary_range(y[self.parts["train"]][:, None], TAIL)[:, 0]
         self._far = is_far(y, ordinary)
-        self.targets = tuple(map(_target, self.counts, y[parts["train"]].T, ordinary.T))
-        if earlier is not None and [target.name for target in earlier] == list(self.counts):
+        self.targets = tuple(map(_target, names, y[self.parts["train"]].T, ordinary.T))
+        if [target.name for target in earlier] == names:
             self.targets = tuple(
                 then.model_copy(update={"non_negative": now.non_negative})
                 for then, now in zip(earlier, self.targets, strict=True)
             )
         self.scaled = softly_bounded(self._as_outputs(y), -LARGEST, LARGEST).float()
+        self.monitor = next((metric.name for metric in REGRESSION if metric.name == self.select_by), "loss")
+        if self.monitor == "r2" and "r2" not in self.scores(torch.zeros_like(self.scaled[self.parts["val"]]), "val"):
+            raise DataError("task.select_by=r2 needs validation labels that vary. Use task.select_by=mae.")
 
     def _as_outputs(self, y: Tensor) -> Tensor:
         return torch.stack([target.as_output(x) for target, x in zip(self.targets, y.unbind(-1), strict=True)], -1)
 
-    def require_for(self, metric: str) -> None:
-        if metric == "r2" and "r2" not in self.scores(torch.zeros_like(self.scaled[self.parts["val"]]), "val"):
-            raise DataError("task.select_by=r2 needs validation labels that vary. Use task.select_by=mae.")
-
-    def loss(self, outputs: Tensor, rows: Tensor | slice) -> Tensor:
+    def loss(self, outputs: Tensor, rows: Tensor) -> Tensor:
         known = ~self.scaled[rows].isnan().flatten()
         places, y = to_device((known.nonzero()[:, 0], self.scaled[rows].flatten()[known]), outputs.device)
         return F.huber_loss(outputs.float().flatten()[places], y, "sum", SQUARED_UP_TO) / max(len(y), 1)
 
-    def terms(self, rows: Tensor | slice) -> Tensor:
-        """How many labels ``loss`` averages over."""
+    def terms(self, rows: Tensor) -> Tensor:
         return (~self.scaled[rows].isnan()).sum()
 
-    def scores(self, outputs: Tensor, part: str) -> Scores:
+    def scores(self, outputs: Tensor, part: str, calibration: Calibration = UNCALIBRATED) -> Scores:
         """Means over the targets, and each target's own if there are several. ``r2`` needs labels that vary."""
         y = self.y[self.parts[part]]
+        outputs = calibration.blended(outputs, lambda: self._features[self.parts[part]])
         errors = in_units(outputs, self.targets) - y
         errors = errors.nan_to_num(torch.inf).where(~y.isnan(), torch.nan)  # so that no failed output is passed over
         mse, variance = errors.square().nanmean(0), (y - y.nanmean(0)).square().nanmean(0)
@@ -90,17 +73,26 @@ class Regression:
         found |= {"r2": 1 - mse / variance} if variance.all() else {}
         scores = {score: float(values.mean()) for score, values in found.items()}
         for score, values in found.items() if len(self.targets) > 1 else ():
-            scores |= {f"{score}_{name}": float(x) for name, x in zip(self.counts, values, strict=True)}
+            scores |= {f"{score}_{name}": float(x) for name, x in zip(self.names, values, strict=True)}
         return scores | {"loss": float(self.loss(outputs, self.parts[part]))}
 
-    def references(self, features: Tensor, part: str) -> dict[str, Scores]:
-        """The training mean and median, and a ridge regression on ``features`` ``[rows, channels]``."""
-        x = features[self.parts[part]].double()
-        return {name: self.scores(x @ w.T + b, part) for name, (w, b) in self._baselines(features).items()}
+    def baselines(self, part: str) -> dict[str, Scores]:
+        """The training mean and median, and a ridge regression."""
+        return {name: self.scores(outputs, part) for name, outputs in self._rule_outputs(part).items()}
 
-    def _baselines(self, features: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
-        """Each as weights ``[targets, channels]`` and a bias, in float64."""
-        x, y, projection = features.float(), self.y[self.parts["train"]], None
+    def _rule_outputs(self, part: str) -> dict[str, Tensor]:
+        x = self._features[self.parts[part]].double()
+        return {name: x @ weights.T + bias for name, (weights, bias) in self._rules.items()}
+
+    @cached_property
+    def _features(self) -> Tensor:
+        assert self.features is not None
+        return self.features()
+
+    @cached_property
+    def _rules(self) -> dict[str, tuple[Tensor, Tensor]]:
+        """Each baseline as weights ``[targets, features]`` and a bias, in float64."""
+        x, y, projection = self._features.float(), self.y[self.parts["train"]], None
         if x.shape[1] > RIDGE_FEATURES:
             projection = torch.randn(x.shape[1], RIDGE_FEATURES, generator=torch.Generator().manual_seed(0))
             x = x @ projection
@@ -118,14 +110,13 @@ class Regression:
         rules = {name: (torch.zeros_like(weights), self._as_outputs(value)) for name, value in constants.items()}
         return rules | {"ridge": (weights, bias)}
 
-    def serving(self, outputs: Tensor, features: Tensor, monitor: str) -> Serving:
+    def calibration(self, outputs: Tensor) -> Calibration:
         """For each target at which the network's validation ``outputs`` lose to a baseline, the best blend with one.
 
         Unless ``monitor`` names a score, both ``mae`` and ``rmse`` count: each as a multiple of the baselines' best.
         """
-        y, x, outputs = self.y[self.parts["val"]], features[self.parts["val"]].double(), outputs.cpu().double()
-        baselines, powers = self._baselines(features), {"mae": [1], "rmse": [2], "r2": [2]}.get(monitor, [1, 2])
-        rules = {name: x @ weights.T + bias for name, (weights, bias) in baselines.items()}
+        y, outputs, rules = self.y[self.parts["val"]], outputs.cpu().double(), self._rule_outputs("val")
+        powers = {"mae": [1], "rmse": [2], "r2": [2]}.get(self.monitor, [1, 2])
 
         def errors(outputs: Tensor) -> Tensor:
             distance = (in_units(outputs, self.targets) - y).abs()
@@ -135,18 +126,27 @@ class Regression:
         choices = [("mean", 1.0), ("ridge", 0.0), *((name, share) for name in rules for share in SHARES)]
         ratios = torch.stack([(errors(rules[name].lerp(outputs, share)) / best).amax(0) for name, share in choices])
         if not (places := ratios.argmin(0).where(ratios[0] > 1, 0)).any():
-            return AS_IT_IS
+            return UNCALIBRATED
         names, shares = zip(*(choices[place] for place in places), strict=True)
-        weights = tuple(tuple(baselines[name][0][k].tolist()) for k, name in enumerate(names))
-        bias = tuple(float(baselines[name][1][k]) for k, name in enumerate(names))
-        return Serving(rules=names, share=shares, bias=bias, weights=weights if "ridge" in names else None)
+        weights = tuple(tuple(self._rules[name][0][k].tolist()) for k, name in enumerate(names))
+        bias = tuple(float(self._rules[name][1][k]) for k, name in enumerate(names))
+        return Calibration(rules=names, share=shares, bias=bias, weights=weights if "ridge" in names else None)
+
+    def counts(self) -> dict[str, Any]:
+        known = {part: (~self.y[rows].isnan()).sum(0).tolist() for part, rows in self.parts.items()}
+        return {"targets": {str(name): {part: x[k] for part, x in known.items()} for k, name in enumerate(self.names)}}
+
+    def remarks(self) -> list[str]:
+        found = "The labels are taken for quantities. If they are classes, set task.objective=classification."
+        several = "Scores are means over the targets. metrics.json has those of each."
+        return [found] * (not self.is_stated) + [several] * (len(self.targets) > 1)
 
     def warnings(self) -> list[str]:
         if not len(places := self._far.nonzero()):
             return []
         row, column = places[0].tolist()
         return [
-            f"{self._describe(row)} has the label {float(self.y[row, column]):.10g} for "
+            f"{self.describe(row)} has the label {float(self.y[row, column]):.10g} for "
             f"{quote(self.targets[column].name)}, far outside the usual ones of training{and_more(len(places))}. It "
             "is used as it is. If it is a mistake or marks a gap, correct it or leave it empty."
         ]
@@ -163,24 +163,3 @@ def _target(name: str, values: Tensor, ordinary: Tensor) -> Target:
     linear = target.as_output(torch.stack(usual.aminmax())).tolist()
     extremes = softly_bounded(target.as_output(torch.stack(values.aminmax())), *linear).tolist()
     return target.model_copy(update={"linear": tuple(linear), "extremes": tuple(extremes)})
-
-
-class ReportsLabels(ReportsClasses):
-    """``ReportsClasses`` for a task that sets either ``class_counts`` or ``regression``."""
-
-    regression: Regression | None = None
-    monitor: str
-
-    def described(self) -> dict[str, Any]:
-        labels = super().described() if self.regression is None else {"targets": self.regression.counts}
-        return labels | {"selected_by": self.monitor}
-
-    def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
-        if self.regression is None:
-            return super().remarks(metrics)
-        found = "The labels are taken for quantities. If they are classes, set task.objective=classification."
-        several = "Scores are means over the targets. metrics.json has those of each."
-        return [found] * (self.run_setup.task.objective is None) + [several] * (len(self.regression.targets) > 1)
-
-    def warnings(self, refit: bool) -> list[str]:
-        return super().warnings(refit) if self.regression is None else self.regression.warnings()
