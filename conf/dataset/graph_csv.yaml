@@ -20,4 +20,3 @@ decimal: null         # the decimal mark, . or ,
 separator: null       # the character between cells
 encoding: null        # such as cp1252 or utf-16; null: UTF-8
 header_line: null     # the line of the first table's headings; 0: it has none
-reader_version: 3     # the rules for reading; a run or a model keeps those that it was made with

@@ -16,7 +16,7 @@ from data_pipelines.series.series import is_among
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.kinds import categories_of, input_kind, kind_of, read_days
 from data_pipelines.tables.numbers import amounts, filled, find_decimal, is_missing, read_numbers
-from data_pipelines.tables.table import MAX_CELLS, TEXT, Table, clean_name, plain_spelling, quote
+from data_pipelines.tables.table import MAX_CELLS, TEXT, Table, clean_name, plain_spelling, quote, without_decimals
 from data_pipelines.tables.times import shown_day_first
 
 MissingLabels = list[str | int] | None
@@ -27,8 +27,8 @@ def classes_of(table: Table, column: str, missing: MissingLabels = None) -> tupl
 
     Beside an empty cell, the texts in ``missing`` mean no label. None takes the usual marks, such as NA, and says so.
     """
-    marks = {"", *map(table.without_decimals, missing or ())}
-    codes, classes = categories_of(table, column, is_empty=lambda text: table.without_decimals(text) in marks)
+    marks = {"", *map(without_decimals, missing or ())}
+    codes, classes = categories_of(table, column, is_empty=lambda text: without_decimals(text) in marks)
     if missing is None and (found := list(filter(is_missing, classes))):
         written = codes
         codes, classes = categories_of(table, column)

@@ -11,9 +11,9 @@ from torch import Tensor
 from data_pipelines.errors import and_more
 from data_pipelines.influence import softly_bounded
 from data_pipelines.series.faults import MARGIN, is_far, ordinary_range
-from data_pipelines.series.statistics import BLOCK
 from data_pipelines.tables.table import quote
 
+BLOCK = 1 << 22  # numbers at a time, so that float64 copies stay small
 SPARSE_BELOW = 0.2  # share of a column's numbers that are not zero
 LARGEST, NARROWEST = 10, 0.01  # the size and the deviation of a channel that a network reads well unscaled
 TAIL = 0.05  # the share of distinct values that may be far: a rare class must not flatten the scale of the rest

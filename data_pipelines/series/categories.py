@@ -32,8 +32,6 @@ def find_categories(table: Table, column: str, training: np.ndarray, nodes: np.n
         return bool(pd.Series(values[rows]).groupby(nodes[rows]).nunique().max() > 1)
 
     chosen = sorted(counts.nlargest(MAX_FLAGS).index) if changes(codes, codes >= 0) else []
-    if table.reader_version < 3:  # A run that is resumed needs the variables that it began with.
-        return [f"{column}={word}" for word in chosen if len(counts) <= min(MAX_FLAGS, counts.sum() / 2)]
     rows = np.flatnonzero(training)
     seen = table.derive({column: table.columns[column][training].reset_index(drop=True)}, lambda row: rows[row])
     if (kind := kind_of(seen, column)) != "category":

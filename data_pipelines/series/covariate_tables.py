@@ -183,19 +183,15 @@ class CovariateReader:
 
     def _period(self, times: pd.Index, are_days: bool) -> float | None:
         """The usual gap between the rows of the training period, or between all if those are few."""
-        if (
-            self.trained is None
-            and not self.format.first_reader
-            and (training := self._in_training(times)).sum() >= FEW
-        ):
+        if self.trained is None and (training := self._in_training(times)).sum() >= FEW:
             times = times[training]
         if len(times) < 2:
             return 0
-        spacing = (not self.format.first_reader and find_monthly_period(times)) or find_period(times)
+        spacing = find_monthly_period(times) or find_period(times)
         length = period_length(spacing)
         if are_days and length > DAY and grid_steps(times, spacing) is None:
             return None  # scattered days, such as holidays with a flag beside each
-        if isinstance(spacing, str) and length > period_length(self.series.period) and not self.format.first_reader:
+        if isinstance(spacing, str) and length > period_length(self.series.period):
             offset = parse_period(spacing).offset
             return 31 * DAY * offset.n if offset.rule_code in MONTHLY else length  # to the end of the longest month
         return length
@@ -208,7 +204,6 @@ class CovariateReader:
             found = {name: trained_categories(name, self.trained) for name in columns}
         else:
             training = self._in_training(stamps.times)[stamps.codes]
-            columns = [] if self.format.first_reader else columns
             found = {name: find_categories(stamps.table, name, training, stamps.nodes) for name in columns}
         return {name: variables for name, variables in found.items() if variables}
 

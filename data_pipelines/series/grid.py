@@ -10,7 +10,7 @@ import pandas as pd
 from data_pipelines.errors import DataError
 from data_pipelines.series.period import Period, frequency_of, parse_period, stated_period
 from data_pipelines.series.service_calendar import DAY, RARE, ServiceCalendar
-from data_pipelines.series.snapping import STRAYS, intended_times, shift_of, to_nearest_step, to_step_start
+from data_pipelines.series.snapping import intended_times, shift_of, to_nearest_step, to_step_start
 from data_pipelines.series.splits import training_steps
 from data_pipelines.series.stamps import Grid, Stamps
 from data_pipelines.series.times import (
@@ -37,8 +37,6 @@ def learn_grid(stamps: Stamps, format: TableFormat, val_start: object = None, te
     times, table = stamps.times, stamps.table
     if len(times) < 2:
         raise DataError(f"{table.name} has only one time, {times[0]}. A series needs rows for more.")
-    if format.first_reader and format.step is None:
-        return _filled(stamps, times, np.ones(len(times), bool), find_period(times))
 
     def judged(stop: int) -> int:
         return stop if stop >= FEW else len(times)
@@ -113,7 +111,7 @@ def snap(times: pd.Index, period: str | float, format: TableFormat) -> pd.Index:
     """The step that each stamp belongs to on an even grid. One that belongs to none stays as it is."""
     if format.step is not None:
         return to_step_start(times, period)
-    return times if format.first_reader else to_nearest_step(times, period)
+    return to_nearest_step(times, period)
 
 
 def check_step(times: pd.Index, period: str | float, even: bool, name: str, way: str | None = None) -> None:
@@ -157,7 +155,7 @@ def _learn(stamps: Stamps, format: TableFormat, stop: int) -> tuple[pd.Index, Gr
     calendar = None
     if dated and format.service_calendar is not False and format.absent_rows != "zero":
         seen = snapped[:stop][stamps.have_readings()[:stop]]
-        calendar = _learn_calendar(regular, seen, parse_period(str(period)), not even, (format.reader_version or 1) > 2)
+        calendar = _learn_calendar(regular, seen, parse_period(str(period)), not even)
     if calendar is not None:
         period = str(replace(parse_period(str(period)), calendar=calendar))
     elif not even:
@@ -184,26 +182,21 @@ def _common_frequency(times: pd.Index) -> str:
     return frequency_of(pd.Timedelta(int(np.gcd.reduce(np.diff(dates.asi8))) or 1, "us"))
 
 
-def _learn_calendar(
-    regular: pd.Index, seen: pd.Index, grid: Period, needs_most: bool, lenient: bool
-) -> ServiceCalendar | None:
-    """With ``needs_most``, the times are uneven unless they fill most of the calendar's steps.
-
-    A ``lenient`` one allows more readings in closed hours. Runs of earlier readers need their own grid to resume.
-    """
+def _learn_calendar(regular: pd.Index, seen: pd.Index, grid: Period, needs_most: bool) -> ServiceCalendar | None:
+    """With ``needs_most``, the times are uneven unless they fill most of the calendar's steps."""
     length = period_length(grid.frequency)
     steps = grid_steps(regular, grid.frequency)
     if length < 60 or DAY % length or grid.frequency == "B" or steps is None or steps[-1] > MAX_STEPS:
         return None
     times = fill_grid(regular, steps, grid.frequency)
     has_readings = times.isin(seen)
-    calendar = None if has_readings.all() else ServiceCalendar.learn(times, has_readings, lenient)
+    calendar = None if has_readings.all() else ServiceCalendar.learn(times, has_readings)
     # Dozens of openings a day are the offsets of loggers that do not write together.
     if calendar is None or max(map(len, calendar.hours)) > 12:
         return None
     in_service = calendar.is_open(times)
     outside = np.mean(~in_service[has_readings])
-    if outside > (RARE if lenient else STRAYS) or (needs_most and has_readings[in_service].mean() <= 2 / 3):
+    if outside > RARE or (needs_most and has_readings[in_service].mean() <= 2 / 3):
         return None
     return calendar
 

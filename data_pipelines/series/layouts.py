@@ -18,7 +18,7 @@ from data_pipelines.tables.joining import end_to_end, file_names, join_tables
 from data_pipelines.tables.kinds import kind_of
 from data_pipelines.tables.node_columns import holds_integers, joined_columns
 from data_pipelines.tables.reading import Sources, read_tables
-from data_pipelines.tables.table import TEXT, Table, fold, quote
+from data_pipelines.tables.table import TEXT, Table, as_name, fold, quote
 from data_pipelines.tables.time_columns import COUNT_HEADINGS, TIME_HEADINGS, find_times, first_cell
 from data_pipelines.tables.times import read_times, with_day_first
 
@@ -48,7 +48,7 @@ def read_readings(
         stacked = join_tables([_stacked(x, format) for x in tables])
         return stacked, replace(format, time_column=None, node_column=None), node_columns
     # The headings of a wide table are names, whose case counts.
-    is_long = tables[0].reader_version > 2 and tables[0].find([format.node_heading, *NODE_HEADINGS])
+    is_long = tables[0].find([format.node_heading, *NODE_HEADINGS])
     table = join_tables(tables, None if is_long else known)
     if format.header_line == 0 and not find_times(table, format):
         _warn_of_counter(table, "times", "time_column")
@@ -89,7 +89,7 @@ def index_nodes(source: Any) -> list[str]:
         return []
     table = read_frame(frame.iloc[:1000], "The series DataFrame")
     times = find_times(table, AS_FOUND)
-    levels = [name for name in map(table.clean, frame.index.names) if name not in times]
+    levels = [name for name in map(as_name, frame.index.names) if name not in times]
     return levels if times and (len(levels) > 1 or not table.find(NODE_HEADINGS)) else []
 
 
@@ -146,7 +146,7 @@ def _has_node_files(table: Table, parts: Sequence[Table], format: TableFormat, d
 
 def _has_node_rows(table: Table, format: TableFormat) -> bool:
     """Headings that are dates show it, unless the table has a column of times too."""
-    if table.find(TIME_HEADINGS) or format.node_rows is not None or format.first_reader:
+    if table.find(TIME_HEADINGS) or format.node_rows is not None:
         return bool(format.node_rows) and not table.find(TIME_HEADINGS)
     has_dates = any(looks_like_date(first_cell(table, name)) for name in table.columns)
     return sum(map(looks_like_date, table.columns)) > 1 and not has_dates and not format.time_columns

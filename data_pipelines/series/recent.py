@@ -6,7 +6,7 @@ So a step can take several snapshots, and one with a mistyped time does not shut
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.series.cells import ROW_INDEX, Rows, fill_cells
-from data_pipelines.series.clock import Clock
 from data_pipelines.series.grid import place
 from data_pipelines.series.partial_steps import learn_pattern, partial_ends, with_absent_rows
 from data_pipelines.series.series import Edges, Series
@@ -28,6 +27,16 @@ from data_pipelines.tables.table import Table
 from data_pipelines.tables.times import as_numbers
 
 MAX_GAP = 10_000  # steps
+
+
+class Clock(Protocol):
+    """A model's grid of times."""
+
+    @property
+    def period(self) -> str | float: ...
+
+    @property
+    def even(self) -> bool: ...
 
 
 @dataclass(frozen=True)

@@ -56,20 +56,20 @@ class ServiceCalendar:
         return [sum(int((last - first) // step) + 1 for first, last in hours) for hours in self.hours]
 
     @classmethod
-    def learn(cls, grid: pd.Index, seen: np.ndarray, once: bool = True) -> Self | None:
+    def learn(cls, grid: pd.Index, seen: np.ndarray) -> Self | None:
         """The calendar of a ``grid`` of times, of which ``seen`` marks those with readings; None if always open.
 
         Days of the week are judged first, then times of day on the days that have readings, then each pair of both.
-        So a holiday or an outage says nothing about the hours. With ``once``, nor does one opening in four or more.
+        So a holiday or an outage says nothing about the hours. Nor does one opening in four or more.
         """
         weekday, second = _weekday_and_second(grid)
         dates = pd.DatetimeIndex(grid).tz_localize(None).normalize()
         days = pd.Series(seen).groupby(dates).any()
-        closed_days = _closed(days.to_numpy(), pd.DatetimeIndex(days.index).day_of_week.to_numpy(), 2, once)
+        closed_days = _closed(days.to_numpy(), pd.DatetimeIndex(days.index).day_of_week.to_numpy(), 2)
         judged = days[dates].to_numpy() & ~np.isin(weekday, closed_days)
-        closed_clocks = _closed(seen[judged], second[judged], 3, once)
+        closed_clocks = _closed(seen[judged], second[judged], 3)
         judged &= ~np.isin(second, closed_clocks)
-        closed_pairs = _closed(seen[judged], (weekday * DAY + second)[judged], 3, once)
+        closed_pairs = _closed(seen[judged], (weekday * DAY + second)[judged], 3)
 
         clocks = np.unique(second)
         closed = np.isin(np.arange(7)[:, None] * DAY + clocks, closed_pairs) | np.isin(clocks, closed_clocks)
@@ -113,10 +113,10 @@ class ServiceCalendar:
         return cls(tuple(each if day.any() else ALL_DAY for day, each in zip(closed, hours, strict=True)))
 
 
-def _closed(seen: np.ndarray, keys: np.ndarray, least: int, once: bool) -> np.ndarray:
+def _closed(seen: np.ndarray, keys: np.ndarray, least: int) -> np.ndarray:
     """The keys that came ``least`` times or more, and lack readings too regularly for that to be chance."""
     groups = pd.Series(seen).groupby(keys).agg(["sum", "size"])
-    rare = groups["sum"] <= np.maximum(RARE * groups["size"], once & (groups["size"] >= 4))
+    rare = groups["sum"] <= np.maximum(RARE * groups["size"], groups["size"] >= 4)
     hits, chances = groups[~rare].sum()
     usual = (hits + 1) / (chances + 2)
     from scipy.special import bdtr  # slow to import, and prediction seldom needs it

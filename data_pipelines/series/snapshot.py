@@ -51,7 +51,7 @@ def read_snapshot(
         table = (values.dropna() if values.notna().any() else values).to_frame("value")
     table, keys = _with_node_columns(table, [name for name in format.node_columns if isinstance(name, str)])
     step = None if format.step is None else 1.0  # With a rule, a node may have several rows.
-    own = TableFormat(node_column=[*keys], decimal=format.decimal, step=step, reader_version=format.reader_version)
+    own = TableFormat(node_column=[*keys], decimal=format.decimal, step=step)
     series = read_series(table.assign(time=0), format=own, period=1.0, inputs=inputs, missing_values=sentinels)
     assert series.tail is not None
     rows = series.tail.droplevel(["step", "time"]) if len(series.tail) else None

@@ -18,7 +18,7 @@ from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.node_columns import with_end_columns
 from data_pipelines.tables.numbers import Marks, find_decimal, holds_notes, read_numbers
 from data_pipelines.tables.reading import Sources, read_table
-from data_pipelines.tables.table import Table, fold, quote
+from data_pipelines.tables.table import Table, as_name, fold, quote
 from data_pipelines.tables.time_columns import beside, first_cell
 from data_pipelines.tables.times import expect_numbers, find_times, read_times
 
@@ -204,7 +204,7 @@ def _read_matrix(table: Table, known: _Nodes, format: TableFormat) -> tuple[np.n
 
 def _names_rows(table: Table, column: str) -> bool:
     """Whether a column that is not a node's holds the names of a matrix's rows."""
-    cells = [table.clean(cell) for cell in table.columns[column]]
+    cells = [as_name(cell) for cell in table.columns[column]]
     if column == "" and cells != [str(row) for row in range(len(table))]:
         return True
     # A DataFrame's default index is an unnamed column too, but counts only if it matches the headings.

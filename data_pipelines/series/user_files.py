@@ -121,7 +121,7 @@ def read_series(
             _warn_of_absent_rows(stamps, grid)
 
     categories = {name: trained_categories(name, inputs) for name in table.columns if node_codes is not None}
-    if period is None and node_codes is not None and not format.first_reader:
+    if period is None and node_codes is not None:
         training = (grid.steps >= 0) & (grid.steps < training_steps(grid.times, val_start, test_start))
         categories = {name: find_categories(table, name, training, node_codes) for name in words}
     categories = {name: found for name, found in categories.items() if found}
@@ -211,7 +211,7 @@ def _find_columns(
 
     def holds_words(name: str) -> bool:
         # A sensor or a target with many faulty cells must be refused, and a model's variables keep their types.
-        if node is None or table.reader_version < 3:
+        if node is None:
             return holds_notes(table.columns[name])
         kind = kind_of if targets is None and not trained.variables else input_kind
         return bool(trained_categories(name, inputs)) or (fold(name) not in numeric and kind(table, name) != "number")

@@ -31,8 +31,6 @@ class TableFormat:
         step_rule: How the rows within one such step are combined; None is ``mean``.
         absent_rows: What a row that a sum lacks stands for: ``zero``, as in a table of sales, or ``missing``.
         service_calendar: False keeps the hours that never have readings as steps.
-        reader_version: 3 for the present rules; 2 differs in names and categories. Runs and models that name none were
-            made by the first reader, which moved no stamp, knew no opening hours and left out words.
     """
 
     time_column: str | int | list[str | int] | None = None
@@ -50,7 +48,6 @@ class TableFormat:
     step_rule: Literal["mean", "sum", "last"] | None = None
     absent_rows: Literal["zero", "missing"] | None = None
     service_calendar: bool | None = None
-    reader_version: Literal[1, 2, 3] | None = None
 
     @property
     def time_columns(self) -> list[str | int]:
@@ -66,10 +63,6 @@ class TableFormat:
     def node_heading(self) -> str:
         """The first heading to look for in a table beside the main one, once several columns are joined."""
         return self.node_column if isinstance(self.node_column, str) else "node"
-
-    @property
-    def first_reader(self) -> bool:
-        return self.reader_version in (None, 1)
 
     @property
     def rule(self) -> str | None:
@@ -105,4 +98,4 @@ class TableFormat:
             raise DataError(f"dataset.timezone={self.timezone} is not a zone, such as Europe/Berlin.") from None
 
 
-AS_FOUND = TableFormat(reader_version=3)
+AS_FOUND = TableFormat()

@@ -13,7 +13,7 @@ import pandas as pd
 
 from data_pipelines.errors import DataError
 from data_pipelines.tables.format import AS_FOUND, TableFormat
-from data_pipelines.tables.table import TEXT, Table, check_size, fold, quote
+from data_pipelines.tables.table import TEXT, Table, as_name, check_size, fold, quote
 from data_pipelines.tables.times import as_numbers, find_times, read_times
 
 _DATE_IN_NAME = r"[-_ ](19|20)\d\d[-_](0[1-9]|1[0-2])([-_][0-3]\d)?$"
@@ -63,7 +63,7 @@ def join_tables(tables: Sequence[Table], known: Iterable[str] | None = None) -> 
 
     columns = {heading: column(pieces) for heading, pieces in parts.items()}
     joined = Table(name, columns, lambda row: _place(*origin(row)), tables[0].separator, origin=origin)
-    return replace(joined, parts=tuple(files), reader_version=tables[0].reader_version)
+    return replace(joined, parts=tuple(files))
 
 
 def _place(table: Table, row: int) -> str:
@@ -102,7 +102,7 @@ def file_names(tables: Sequence[Table], format: TableFormat = AS_FOUND, known: C
     single = sorted(single, key=_are_periods) if repeats else [files, sheets, folders]
     pairs = (pair for pair in ((files, sheets), (folders, files), (folders, sheets)) if pair[0] != pair[1])
     paired = [list(map("/".join, zip(*pair, strict=True))) for pair in pairs if not any(map(_are_periods, pair))]
-    choices = [list(map(tables[0].clean, names)) for names in single + paired]
+    choices = [list(map(as_name, names)) for names in single + paired]
     if any(matches := [len(set(names).intersection(known)) for names in choices]):
         return choices[int(np.argmax(matches))]
     if not repeats:

@@ -12,7 +12,7 @@ from data_pipelines.errors import DataError
 from data_pipelines.tables.dates import looks_like_date
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.numbers import ANY_NUMBER, amounts, filled, is_currency, is_missing, plain_numbers
-from data_pipelines.tables.table import TEXT, Table, clean_name, plain_spelling, quote
+from data_pipelines.tables.table import TEXT, Table, clean_name, plain_spelling, quote, without_decimals
 from data_pipelines.tables.times import as_numbers, read_times, with_day_first
 
 Kind = Literal["number", "date", "category", "text"]
@@ -37,12 +37,10 @@ def kind_of(table: Table, column: str) -> Kind:
     texts = filled(cells)
     if 2 * texts.str.fullmatch(ANY_NUMBER).sum() >= len(texts):
         return "number"
-    if table.reader_version > 2:  # A run that is resumed needs the features that it began with.
-        counts = _sample(texts)
-        if _holds_amounts(counts):
-            return "number"
-        if 2 * sum(map(_is_date, (first := counts.index[:: len(counts) // 20 + 1]))) > len(first):
-            return "date"
+    if _holds_amounts(counts := _sample(texts)):
+        return "number"
+    if 2 * sum(map(_is_date, (first := counts.index[:: len(counts) // 20 + 1]))) > len(first):
+        return "date"
     codes, words = categories_of(table, column, plain_spelling)
     return "text" if len(words) > MAX_CATEGORIES or len(words) == (codes >= 0).sum() > 2 else "category"
 
@@ -50,7 +48,7 @@ def kind_of(table: Table, column: str) -> Kind:
 def input_kind(table: Table, column: str) -> Kind:
     """``kind_of``, for a column that is not predicted. There, a 1 in some rows and nothing in the rest is a tick."""
     kind = kind_of(table, column)
-    if kind != "number" or table.reader_version < 3 or table.columns[column].head(_SAMPLE).nunique() > 2:
+    if kind != "number" or table.columns[column].head(_SAMPLE).nunique() > 2:
         return kind
     codes, words = categories_of(table, column, plain_spelling)
     return "category" if words in (["1"], ["true"]) and (codes < 0).mean() > BLANK_SHARE else kind
@@ -90,7 +88,7 @@ def categories_of(
 ) -> tuple[np.ndarray, list[str]]:
     """Each row's position among the column's sorted values, or -1 where it is empty, and those values."""
     codes, values = table.distinct(column)
-    texts = [None if pd.isna(x) or is_empty(clean_name(x)) else spelling(table.without_decimals(x)) for x in values]
+    texts = [None if pd.isna(x) or is_empty(clean_name(x)) else spelling(without_decimals(x)) for x in values]
     positions, names = pd.factorize(np.array(texts, dtype=object), sort=True)
     return positions[codes], names.tolist()
 
@@ -127,5 +125,5 @@ def _dates(table: Table, format: TableFormat) -> tuple[np.ndarray, pd.Index]:
     if "%" in (format.date_format or ""):
         with suppress(DataError):
             return read_times(table, list(table.columns), TableFormat(date_format=format.date_format))
-    options = TableFormat(day_first=format.day_first, reader_version=format.reader_version)
+    options = TableFormat(day_first=format.day_first)
     return read_times(table, list(table.columns), options)

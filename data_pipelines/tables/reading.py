@@ -14,7 +14,7 @@ from data_pipelines.tables.delimited import read_delimited
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.frames import read_frame, read_parquet
 from data_pipelines.tables.joining import join_tables
-from data_pipelines.tables.table import Table, check_size, name_columns
+from data_pipelines.tables.table import Table, as_name, check_size, name_columns
 from data_pipelines.tables.workbooks import WORKBOOK_SUFFIXES, read_workbook
 
 Source: TypeAlias = str | Path | pd.DataFrame | pd.Series
@@ -73,7 +73,7 @@ def read_tables(
             raise DataError(f"The {role} must be a path or a DataFrame, not {type(each).__name__}.")
         for table in found:
             check_size(f"The {role}", cells=(cells := cells + len(table) * len(table.columns)))
-            tables.append(_with_clean_headings(replace(table, reader_version=format.reader_version or 1)))
+            tables.append(_with_clean_headings(table))
     return tables
 
 
@@ -118,4 +118,4 @@ def _read_file(path: Path, sheet: str | None, format: TableFormat, known: Sequen
 
 
 def _with_clean_headings(table: Table) -> Table:
-    return table.mapped(lambda columns: name_columns(table.name, ((table.clean(x), columns[x]) for x in columns)))
+    return table.mapped(lambda columns: name_columns(table.name, ((as_name(x), columns[x]) for x in columns)))

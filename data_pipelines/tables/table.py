@@ -38,7 +38,6 @@ class Table:
         origin: For a table that is made of others, gives the table and the row that a row came from.
         parts: For a table that joins files or sheets, those in the order of its rows and under its headings.
             Numbers and dates are read from them, since each may have a format of its own.
-        reader_version: As in ``TableFormat``. A saved model holds names as its own reader spelled them.
     """
 
     name: str
@@ -49,7 +48,6 @@ class Table:
     sheet: str | None = None
     origin: Callable[[int], tuple["Table", int]] | None = None
     parts: tuple["Table", ...] = ()
-    reader_version: int = 1
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -103,16 +101,6 @@ class Table:
             raise DataError(f'{self.name} has no column "{heading}", which dataset.{option} names.{hint}')
         return found
 
-    def clean(self, value: object) -> str:
-        """A cell as a name."""
-        name = self.without_decimals(value)
-        return plain_spaces(name) if self.reader_version > 1 else name
-
-    def without_decimals(self, value: object) -> str:
-        """pandas writes a column of whole numbers as ``1002.0`` once it has had a gap. That is still ``1002``."""
-        name = clean_name(value)
-        return found[1] if self.reader_version > 2 and (found := _WHOLE.fullmatch(name)) else name
-
     def distinct(self, column: str) -> tuple[np.ndarray, pd.Series]:
         """Each row's code, and the value of each code in order of appearance. Empty cells have a code too."""
         try:
@@ -124,11 +112,11 @@ class Table:
     def names(self, column: str) -> tuple[np.ndarray, list[str]]:
         """Each row's position among the column's sorted names, and those names. ``007`` is not ``7``."""
         codes, values = self.distinct(column)
-        texts = ["" if pd.isna(value) else self.clean(value) for value in values]
+        texts = ["" if pd.isna(value) else as_name(value) for value in values]
         if "" in texts:
             row = np.argmax(codes == texts.index(""))
             raise self.cell_error(row, f'column "{column}" is empty. Give it a name, or delete the row.')
-        if self.reader_version > 2 and (rounded := _rounded(values)).any():
+        if (rounded := _rounded(values)).any():
             cause = f'the name {quote(values[rounded.argmax()])} in column "{column}" has been rounded to a float.'
             raise self.error(np.argmax(codes == rounded.argmax()), f"{cause} Export the names as text or as integers.")
         positions, names = pd.factorize(np.array(texts, dtype=object), sort=True)
@@ -168,8 +156,15 @@ def fold(heading: str | int) -> str:
     return re.sub(r"[\s_-]", "", str(heading)).casefold()
 
 
-def plain_spaces(name: str) -> str:
-    """A name with one plain space for each run of any, and without the marks that have no width."""
+def without_decimals(value: object) -> str:
+    """pandas writes a column of whole numbers as ``1002.0`` once it has had a gap. That is still ``1002``."""
+    name = clean_name(value)
+    return found[1] if (found := _WHOLE.fullmatch(name)) else name
+
+
+def as_name(value: object) -> str:
+    """A cell as a name, with one plain space for each run of any, and without the marks that have no width."""
+    name = without_decimals(value)
     return " ".join(re.sub("[\N{ZERO WIDTH SPACE}\N{WORD JOINER}\N{SOFT HYPHEN}\ufeff]", "", name).split())
 
 

@@ -45,7 +45,7 @@ def find_times(table: Table, format: TableFormat) -> list[str]:
     if date and clock:
         return [date, clock]
     named = table.find(TIME_HEADINGS) or next((x for x in table.columns if looks_like_date(first_cell(table, x))), None)
-    if not format.first_reader and format.date_format != "number" and (parts := _find_parts(table, named, clock)):
+    if format.date_format != "number" and (parts := _find_parts(table, named, clock)):
         return parts
     found = named if named is not None else table.find([*COUNT_HEADINGS, ""])
     return [] if found is None else [found]

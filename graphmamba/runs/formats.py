@@ -4,17 +4,21 @@ The tables hold what older records left unsaid, because their release could do n
 those releases, so they never follow a default. A new key needs an entry, and ``files.FORMAT`` a higher number.
 """
 
+import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from omegaconf import OmegaConf
 
+from graphmamba.errors import RunError
 from graphmamba.files import FORMAT, read_json
 from graphmamba.runs.identity import essentials, nested
 
 Json = dict[str, Any]
+MINUS = "\N{MINUS SIGN}"
 
 
 def _null(keys: str) -> Json:
@@ -75,6 +79,8 @@ INNER: dict[str, Json] = {
     "cut": _null("timezone day_first span"),
 }
 
+FIRST_READER = {"service_calendar": False}  # It knew no opening hours.
+
 RECORD: Json = {
     "overrides": None,
     "inputs": [],
@@ -107,15 +113,43 @@ def read_description(path: Path) -> Json:
     saved = read_json(path)
     if saved["format"] == FORMAT or (task := saved.get("task", {}).get("name")) is None:
         return saved
-    saved = _sections(saved)
-    return saved | {"data": _metadata(saved["data"], METADATA[task])} if task in METADATA else saved
+    saved, reader = _sections(saved), saved["reading"].pop("reader_version", None) or 1
+    if task not in METADATA:
+        return saved
+    data = _metadata(saved["data"], METADATA[task])
+    series = data if "clock" in data else data.get("series")
+    if reader == 1 and series:
+        saved["reading"] |= FIRST_READER
+        series["clock"]["period"] = _with_shift(series, saved["reading"])
+    if reader < 3:
+        return saved | {"data": _with_todays_names(data), "former_nodes": series["nodes"] if series else []}
+    return saved | {"data": data}
+
+
+def migrate_state(saved: Json, tensors: Json, notes: Json, fingerprint: Callable[[object], str]) -> tuple[Json, Json]:
+    """The state of a stream of the model that ``saved`` describes.
+
+    ``fingerprint`` gives the hash by which a state names its model, from a series' nodes.
+    """
+    if notes["format"] == str(FORMAT) or (former := saved.get("former_nodes")) is None:
+        return tensors, notes
+    if notes["model"] == fingerprint(former):
+        notes["model"] = fingerprint(_respelled(former))
+    for key in notes.keys() & {"names", "new_nodes"}:
+        notes[key] = json.dumps(_respelled([*former, *json.loads(notes[key])])[len(former) :])
+    if "held" in notes:
+        notes["held"] = json.dumps({key: _respelled(names) for key, names in json.loads(notes["held"]).items()})
+    return tensors, notes
 
 
 def _config(config: Json, version: int) -> Json:
     config = {"init_from": None} | _sections(config) | {"refit": bool(config.get("refit"))}
     config["trainer"] = {"split_batches": False} | config["trainer"]
-    if config["dataset"]["name"] == "graph_csv":
-        config["dataset"]["node_order"] = "content" if config["dataset"].get("reader_version") == 3 else "name"
+    dataset, reader = config["dataset"], config["dataset"].pop("reader_version", None) or 1
+    if dataset["name"] == "graph_csv":
+        dataset["node_order"] = "content" if reader == 3 else "name"
+    if dataset["name"] in ("csv", "python") and reader == 1:
+        dataset |= FIRST_READER
     return config
 
 
@@ -138,14 +172,60 @@ def _metadata(said: Any, unsaid: Json) -> Any:
     return said
 
 
+def _with_shift(series: Json, reading: Json) -> str | float:
+    """The first reader moved no stamp. A period now says at which minute its steps lie, or they would be moved."""
+    import pandas as pd  # slow to import, and reading run folders does without
+
+    from data_pipelines.series.period import parse_period
+    from data_pipelines.series.snapping import shift_of
+
+    clock, seen = series["clock"], series["seen_until"]
+    if not (clock["even"] and isinstance(seen, str)) or reading.get("step") is not None:
+        return clock["period"]
+    step = pd.Timestamp(seen).tz_convert(clock["timezone"]) if clock["timezone"] else pd.Timestamp(seen)
+    period = parse_period(clock["period"])
+    return str(replace(period, shift=shift_of(step, period)))
+
+
+def _with_todays_names(data: Any, key: str = "") -> Any:
+    """Readers before the third kept ``1002.0`` as it was written, and the first one unusual spaces too."""
+    if isinstance(data, dict):
+        return {key: _with_todays_names(x, key) for key, x in data.items()}
+    if isinstance(data, list) and not all(isinstance(x, str) for x in data):
+        return [_with_todays_names(x) for x in data]
+    if key in ("nodes", "names", "variables", "columns", "classes", "categories") and data:
+        return _respelled(data, key)
+    return _respelled([data], "columns")[0] if key == "name" else data
+
+
+def _respelled(names: Sequence[str], kind: str = "nodes") -> list[str]:
+    """A name stays as it is where today's spelling is taken, so that no two become one."""
+    from data_pipelines.tables.table import as_name, without_decimals
+
+    def spelled(name: str) -> str:
+        if kind in ("variables", "columns") and "=" in name:  # the flag of a category
+            column, _, word = name.rpartition("=")
+            return f"{as_name(column)}={without_decimals(word.replace(MINUS, '-')).replace('-', MINUS)}"
+        return without_decimals(name) if kind in ("classes", "categories") else as_name(name)
+
+    owners = {name: name for name in names}
+    pairs = zip(names, map(spelled, names), strict=True)
+    return [new if owners.setdefault(new, name) == name else name for name, new in pairs]
+
+
 def comparable(hashes: dict[str, str], protocol: str, record: Mapping[str, Any]) -> dict[str, str]:
     """Those of the data's ``hashes`` that an unfinished run must have recorded too.
 
-    Up to format 3 they covered features as the reader had clamped them, which it no longer does. Such a run goes on if
+    Up to format 3 they covered features and names as the reader had clamped and spelled them. Such a run goes on if
     its targets and its split are the same.
     """
-    if record["format"] > 3 or record.get("protocol") != protocol or record.get("data") == hashes["data"]:
+    if record["format"] > 3 or all(record.get(key, value) == value for key, value in hashes.items()):
         return hashes
+    if record.get("protocol") != protocol:
+        raise RunError(
+            "The run was started with other data: either its files have changed, or they are now read otherwise than "
+            "by the release that started it. Finish it with that release, or start anew with overwrite=true."
+        )
     warnings.warn(
         "The inputs differ from those that the run began with, either in the files or in how they are now read. Its "
         "targets and its split are the same, so it goes on.",

@@ -50,6 +50,4 @@ def with_inherited(overrides: list[str], reads_tables: bool = False) -> list[str
         raise SettingError(f"init_from was trained for task={name}, and not for {other[0]}.")
     reads_tables = reads_tables or "dataset=csv" in overrides
     dataset = {} if (inherited := task_spec(name).inherited) is None else inherited(saved, reads_tables)
-    if reads_tables:  # null too, because a model that names no reader was made by the first
-        dataset["reader_version"] = saved["reading"].get("reader_version")
     return _overrides(flatten({"task": saved["task"], "model": saved["model"], "dataset": dataset}), overrides)

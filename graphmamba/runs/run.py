@@ -158,6 +158,13 @@ def _train(task: Task, trainer: Trainer, epochs: Epochs, resume: bool) -> None:
         return
     if resume:
         epochs.read_checkpoint()
+        try:
+            task.load_state_dict(epochs.best_weights)
+        except RuntimeError as error:
+            raise RunError(
+                f"The weights in {epochs.folder.checkpoint} do not fit the model that the data now give: its inputs "
+                "or its code have changed. Finish the run as it was started, or start anew with overwrite=true."
+            ) from error
     if epochs.settings.processes > 1 or not epochs.done:
         trainer.callbacks.append(epochs)  # type: ignore[attr-defined]
         os.environ[HANDED_DOWN] = str(epochs.folder.path)

@@ -1,6 +1,7 @@
 """The saved model: safetensors weights beside a JSON description. Opening one runs no pickled code."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from graphmamba.errors import RunError
 from graphmamba.files import DESCRIPTION, WEIGHTS, read_tensors, save_tensors, write_json, writing
 from graphmamba.models.networks import outside_code
 from graphmamba.ops.backends import GPU_BACKENDS
-from graphmamba.runs.formats import read_description
+from graphmamba.runs.formats import migrate_state, read_description
 from graphmamba.tasks.loading import saved_format
 from graphmamba.tasks.registry import TASKS, task_spec
 from graphmamba.tasks.serving.predictor import Predictor
@@ -55,11 +56,12 @@ def open_model(path: Path, trust_code: bool) -> tuple[Any, dict[str, Any]]:
             metadata = spec.metadata.model_validate_json(json.dumps(saved["data"]))
             if name in TASKS:  # a user's own metadata may gain a key with a default
                 _require_stated(metadata.model_dump(mode="json"), saved["data"])
-            model = spec.model(metadata, spec.settings(**saved["task"]), saved["model"])
+            model: Any = spec.model(metadata, spec.settings(**saved["task"]), saved["model"])
         reading = saved["reading"]
     except (KeyError, ValidationError) as error:
         raise RunError(f"{folder / DESCRIPTION} is damaged: it does not describe a model.") from error
     _load_weights(model, folder / WEIGHTS)
+    model.migrate_state = partial(migrate_state, saved)
     return model.eval(), reading
 
 

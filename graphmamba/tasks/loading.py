@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from data_pipelines.errors import did_you_mean
-from data_pipelines.tables.format import AS_FOUND, TableFormat
+from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import SettingError
 from graphmamba.validation import call_with
 
@@ -23,9 +23,8 @@ def split_format(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, 
 
 
 def saved_format(dataset: Mapping[str, Any]) -> dict[str, Any]:
-    """How a model is to read tables. One that was trained on a benchmark read none, and gets the present rules."""
-    reading = {field.name: dataset.get(field.name) for field in fields(TableFormat)}
-    return reading if dataset["name"] in USERS_TABLES else reading | {"reader_version": AS_FOUND.reader_version}
+    """How a model is to read tables."""
+    return {field.name: dataset.get(field.name) for field in fields(TableFormat)}
 
 
 def load_with(

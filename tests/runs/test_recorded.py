@@ -11,7 +11,7 @@ from graphmamba.runs.config import compose_training
 from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.formats import read_record
 from graphmamba.runs.identity import essentials
-from graphmamba.runs.inheritance import overrides_of, with_inherited
+from graphmamba.runs.inheritance import overrides_of
 from graphmamba.runs.recorded import is_same_command
 from graphmamba.runs.run import execute
 from tests.commands import TINY, metrics
@@ -47,12 +47,6 @@ def test_a_sweep_goes_on_with_its_runs_of_former_defaults_only_if_asked(tmp_path
     old = execute(compose_training(TINY), str(tmp_path))
     assert execute(improved(*TINY, "resume=true"), str(tmp_path)) == old
     assert execute(improved(*TINY), str(tmp_path)) != old
-
-
-@pytest.mark.parametrize("sample", [SAMPLE.with_name("1"), SAMPLE])
-def test_init_from_reads_tables_by_the_rules_of_the_model_that_it_starts_from(sample):
-    overrides = with_inherited(["dataset=csv", f"init_from={sample / 'forecast'}"])
-    assert compose_training(overrides)["dataset"]["reader_version"] is None
 
 
 @pytest.mark.parametrize(

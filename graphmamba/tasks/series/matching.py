@@ -8,7 +8,6 @@ import pandas as pd
 import torch
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.series.clock import Clock
 from data_pipelines.series.grid import check_step
 from data_pipelines.series.series import READINGS, Series
 from data_pipelines.series.times import period_length, with_hours
@@ -17,6 +16,7 @@ from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Sources
 from data_pipelines.tables.table import fold, listed
 from data_pipelines.tables.time_zones import in_followed_zone, is_offset
+from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.metadata import SeriesMetadata
 
 

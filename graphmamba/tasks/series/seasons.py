@@ -7,10 +7,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.series.clock import Clock
 from data_pipelines.series.period import MONTHLY, parse_period
 from data_pipelines.series.series import Series
 from graphmamba.errors import SettingError
+from graphmamba.tasks.series.clock import Clock
 
 MAX_SEASONS = 2
 MIN_CYCLES = 2  # of a season in the training period

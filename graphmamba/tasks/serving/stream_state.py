@@ -3,7 +3,9 @@
 import hashlib
 import json
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any, cast
 
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
@@ -44,11 +46,13 @@ def read_state(path: str | Path, model: nn.Module, described: object) -> tuple[d
     path = Path(path).expanduser()
     tensors, notes = read_tensors(path)
     try:
-        version, owner = int(notes["format"]), notes["model"]
+        version, _ = int(notes["format"]), notes["model"]
     except (KeyError, ValueError) as error:
         raise RunError(f"{path} is damaged, or not a stream's state.") from error
     check_format(path, version)
-    if owner != _fingerprint(model, described):
+    if hasattr(model, "migrate_state"):  # A model that was opened from a folder has it.
+        tensors, notes = cast(Any, model).migrate_state(tensors, notes, partial(_fingerprint, model))
+    if notes["model"] != _fingerprint(model, described):
         raise RunError(f"{path} is the state of another model's stream. Start a new stream.")
     return tensors, notes
 

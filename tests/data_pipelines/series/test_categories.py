@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,8 +50,6 @@ def test_words_of_a_long_table_are_inputs_unless_they_only_describe_a_node():
     assert shown(series.values[:, 1, 1:]) == FLAGS
     later = read_series(table[:1].drop(columns="town"), period="D", inputs=NAMES)
     assert (later.variables, shown(later.values[0, 0])) == (series.variables, [2, 1, 0])
-    with pytest.warns(UserWarning, match='left out "sky, town"'):
-        assert read_series(table, format=replace(AS_FOUND, reader_version=None)).variables == ("load",)
 
 
 def test_grades_that_differ_in_a_sign_stay_apart(series):
@@ -89,8 +85,6 @@ def test_words_beside_many_blanks_keep_their_own_flags(series):
     known = with_known(series, table, 1, AS_FOUND).known
     assert [column.name for column in known.columns] == ["offer=*", "offer=free", "offer=half"]
     assert known.values[:5, 0].tolist() == [[0, 0, 0], [1, 0, 1], [0, 0, 0], [1, 1, 0], [1, 0, 0]]
-    with pytest.warns(UserWarning, match="lacks"):  # as the runs of an earlier reader, which must resume
-        assert with_known(series, table, 1, replace(AS_FOUND, reader_version=2)).known.values[0].isnan().all()
 
 
 def test_a_covariate_keeps_the_type_that_it_had_in_training(series):

@@ -11,7 +11,7 @@ from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from graphmamba.tasks.series.derived_edges import edges_by_correlation, edges_by_distance
 
-BERLIN = TableFormat(timezone="Europe/Berlin", reader_version=2)
+BERLIN = TableFormat(timezone="Europe/Berlin")
 HOURS = pd.date_range("2024-10-26", periods=73, freq="h", tz="Europe/Berlin")  # the second day has 25 hours
 LOCAL = HOURS.tz_localize(None)
 
@@ -131,7 +131,7 @@ def test_a_horizon_beyond_the_series_is_refused_before_its_times_are_made():
 
 
 def test_tables_by_store_serve_all_the_items_of_that_store():
-    format = TableFormat(node_column=["store", "item"], reader_version=3)
+    format = TableFormat(node_column=["store", "item"])
     sales = read_series(pd.DataFrame(1.0, [0, 1], ["n/milk", "n/tea", "s/tea"]))
     staff = pd.DataFrame({"time": [0, 0, 1, 1], "store": list("nsns"), "staff": [1, 2, 3, 4]})
     assert with_past(sales, staff, format).values[..., 1].tolist() == [[1, 1, 2], [3, 3, 4]]

@@ -8,12 +8,12 @@ import torch
 
 from data_pipelines.errors import DataError
 from data_pipelines.events.labels import label_series
-from data_pipelines.series.clock import Clock
 from data_pipelines.series.covariates import with_known, with_past
 from data_pipelines.series.period import parse_period
 from data_pipelines.series.times import future_times
 from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import AS_FOUND
+from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.forecast.cycles import CycleReader
 from graphmamba.tasks.series.seasons import Season
 
@@ -295,10 +295,3 @@ def test_a_model_of_uneven_steps_refuses_far_longer_ones():
 def test_a_wrong_step_is_refused(options, message):
     with pytest.raises(DataError, match=re.escape(message)):
         read(counted(HOURS[:20]), **options)
-
-
-def test_the_first_reader_keeps_its_grids():
-    """Runs that it started resume on the data that they had."""
-    assert len(read(counted(OFFICE), reader_version=None).times) == (OFFICE[-1] - OFFICE[0]) / pd.Timedelta("1h") + 1
-    stamps = late(HOURS[:30], 0, 20)
-    assert list(read(counted(stamps), reader_version=None).times) == list(stamps)

@@ -161,8 +161,6 @@ def test_the_kind_of_space_in_a_name_makes_no_second_node():
     edges = pd.DataFrame({"source": ["north\xa0gate"], "target": "south"})
     assert_clean(read(long, edges))
     assert_clean(read(WIDE.rename(columns={"north gate": "north\xa0gate"})))
-    # A model of the first reader has saved the name as it was written.
-    assert read(WIDE.rename(columns={"south": "a\xa0b"}), reader_version=None).nodes[0] == "a\xa0b"
 
 
 @pytest.mark.parametrize("heading", ["time", "when"])

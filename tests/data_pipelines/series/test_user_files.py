@@ -19,7 +19,7 @@ def read(tmp_path):
     def read(text, targets=None, period=None, **options):
         path = tmp_path / "speeds.csv"
         path.write_bytes(text.encode())
-        return read_series(path, targets=targets, period=period, format=TableFormat(reader_version=2, **options))
+        return read_series(path, targets=targets, period=period, format=TableFormat(**options))
 
     return read
 

@@ -57,9 +57,6 @@ def test_a_table_of_nodes_is_read_later_by_the_types_of_training():
     graph = read_graph(nodes, NO_EDGES, needs_labels=False)
     assert graph.x[:2].tolist() == [[-1, -1, 1, 0], [1, 1, 0, 1]]
 
-    # The runs of an earlier reader took prices and dates for categories, and must resume.
-    assert read_graph(nodes, NO_EDGES, format=replace(AS_FOUND, reader_version=2), needs_labels=False).x.shape == (4, 6)
-
     def later(**changes):
         row = pd.DataFrame({"node": ["e"], "price": 4000, "joined": "09/03/2024", "rooms": "2.0"} | changes)
         return read_graph_like(row, NO_EDGES, graph.columns, False, AS_FOUND).x.tolist()

@@ -10,6 +10,7 @@ from data_pipelines.errors import DataError
 from data_pipelines.tables import table as limits
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from data_pipelines.tables.reading import names_file, read_table
+from data_pipelines.tables.table import as_name
 
 CLEAN = "time,Süd\n1,5\n2,6\n"
 
@@ -103,8 +104,6 @@ def test_whole_numbers_are_one_name_however_they_were_stored(table_of):
     text = "time;1002.0\n" + "".join(f"0;{name}\n" for name in ["7.0", "7", "7,0", "007", "7.5", "7.50", "7.000"])
     codes, names = table_of(text).names("1002")
     assert [names[code] for code in codes] == ["7", "7", "7", "007", "7.5", "7.50", "7.000"]
-    # A model of an earlier reader has saved the names as they were written.
-    assert "7.0" in table_of(text, reader_version=2).names("1002.0")[1]
 
 
 def test_long_integers_keep_their_digits(tmp_path):
@@ -114,7 +113,7 @@ def test_long_integers_keep_their_digits(tmp_path):
     whole, floats = pd.DataFrame({"node": names, "a": 1}), pd.DataFrame({"node": [5.0], "a": 1})
     for source in (gappy, tmp_path / "a.parquet", [whole, floats], [whole, floats[["a"]]]):
         table = read_table(source, AS_FOUND, "nodes")
-        assert [table.clean(name) for name in table.columns["node"][:2]] == ["9007199254740993", "9007199254740995"]
+        assert [as_name(name) for name in table.columns["node"][:2]] == ["9007199254740993", "9007199254740995"]
     for rounded in (whole.astype(float), whole.assign(node="9.0072E+15"), whole.assign(node=2e7).astype("float32")):
         with pytest.raises(DataError, match=r"row 1: the name .* has been rounded"):
             read_table(rounded, AS_FOUND, "nodes").names("node")

@@ -76,7 +76,7 @@ def test_the_number_beside_a_month_is_the_year_if_it_changes_less_often(read):
     ],
 )
 def test_a_year_and_its_period_in_two_columns(table_of, text, start):
-    table, format = table_of(text), TableFormat(reader_version=2)
+    table, format = table_of(text), TableFormat()
     assert read_times(table, find_times(table, format), format)[1][0] == pd.Timestamp(start)
 
 

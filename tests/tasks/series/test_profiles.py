@@ -12,8 +12,8 @@ from hypothesis import given, strategies as st
 from pandas.testing import assert_frame_equal
 
 import graphmamba
-from data_pipelines.series.clock import Clock
 from data_pipelines.series.generated import ring
+from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.forecast.cycles import CycleReader
 from graphmamba.tasks.series.forecast.disturbances import Disturbances
 from graphmamba.tasks.series.forecast.profiles import running_mean_weights

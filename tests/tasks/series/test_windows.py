@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.clock import Clock
 from data_pipelines.series.generated import ring
 from data_pipelines.series.series import Edges
 from data_pipelines.series.splits import origins_of
-from data_pipelines.series.statistics import mean_and_deviation
+from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.forecast.windows import Windows
+from graphmamba.tasks.series.statistics import mean_and_deviation
 
 
 def counting(steps=100):

@@ -9,12 +9,12 @@ from torch import Tensor
 from data_pipelines.errors import and_more
 from data_pipelines.events.log import Cut, EventLog
 from data_pipelines.series.faults import is_far, ordinary_range, tempered
-from data_pipelines.series.statistics import CLIP, mean_and_deviation, standardised
 from data_pipelines.tables.table import quote
 from graphmamba.tasks.events.snapshots.blends import Blend
 from graphmamba.tasks.events.snapshots.counts import Counts, Kept
 from graphmamba.tasks.events.snapshots.seen import Seen
 from graphmamba.tasks.events.snapshots.timeline import EventTimeline
+from graphmamba.tasks.series.statistics import CLIP, mean_and_deviation, standardised
 from graphmamba.validation import Settings
 
 RATES = (0.001, 0.2, 0.7, 0.95, 1.0)  # per snapshot: from its last seventh to all time

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from data_pipelines.events.log import EventLog
 from data_pipelines.events.tally import stamped
-from data_pipelines.series.clock import Clock
 from data_pipelines.series.series import Series
-from data_pipelines.series.statistics import standardised
+from graphmamba.tasks.series.clock import Clock
+from graphmamba.tasks.series.statistics import standardised
 
 MAX_CHUNK = 100_000  # events or cells, unless one snapshot has more
 

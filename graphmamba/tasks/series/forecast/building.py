@@ -8,7 +8,6 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.series.series import Series
-from data_pipelines.series.statistics import seasonal_means
 from data_pipelines.tables.table import listed
 from graphmamba.errors import SettingError
 from graphmamba.tasks.series.forecast.choice import new_forecaster, with_history
@@ -18,6 +17,7 @@ from graphmamba.tasks.series.forecast.new_nodes import copy_weights, places_in
 from graphmamba.tasks.series.forecast.settings import ForecastSettings, Protocol
 from graphmamba.tasks.series.inheritance import require_same_inputs
 from graphmamba.tasks.series.metadata import as_time
+from graphmamba.tasks.series.statistics import seasonal_means
 from graphmamba.tasks.training.task import Setup
 
 INTERMITTENT = 1 / 3  # the share of zeros, each weighted by the seasonal mean

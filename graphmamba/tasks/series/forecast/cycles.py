@@ -10,9 +10,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.series.clock import DAY, Clock
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import period_length
+from graphmamba.tasks.series.clock import DAY, Clock
 from graphmamba.tasks.series.forecast.disturbances import Disturbances
 from graphmamba.tasks.series.seasons import Season
 

@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from data_pipelines.influence import softly_bounded
-from data_pipelines.series.statistics import CLIP, standardised
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.dyngesn import DynGESN
 from graphmamba.models.baselines.recurrent import DCRNN, TGCN, EvolveGCN
@@ -31,6 +30,7 @@ from graphmamba.tasks.series.forecast.rules import RULES
 from graphmamba.tasks.series.forecast.settings import ForecastSettings
 from graphmamba.tasks.series.forecast.windows import Batch
 from graphmamba.tasks.series.quantiles import Quantiles
+from graphmamba.tasks.series.statistics import CLIP, standardised
 
 ANCHORS = ("last_value", "seasonal", "ridge")
 NETWORKS: dict[str, Callable[..., Network]] = {

@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from data_pipelines.series.statistics import squashed, standardised
 from graphmamba.nn.mamba import State
 from graphmamba.tasks.series.forecast.cycles import CycleReader
 from graphmamba.tasks.series.forecast.features import Features, features_of, recent_count
@@ -15,6 +14,7 @@ from graphmamba.tasks.series.forecast.local_scale import Training
 from graphmamba.tasks.series.forecast.model import MIN_SCALE, Forecaster
 from graphmamba.tasks.series.forecast.profiles import ProfileHead
 from graphmamba.tasks.series.forecast.windows import Batch
+from graphmamba.tasks.series.statistics import squashed, standardised
 
 ERROR_UNIT = 0.25  # spreads
 SMALL_BLOCK = {"d_state": 4, "zero_init": False, "rotate": False, "shared_decay": False, "running_mean": False}

@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from data_pipelines.series.statistics import squashed
 from graphmamba.nn.features import Dropout
 from graphmamba.nn.layer import Layer
 from graphmamba.nn.mamba import BLOCK_DEFAULTS
 from graphmamba.nn.updates import UpdateSettings, build_update
 from graphmamba.ops.packing import Packing
 from graphmamba.tasks.series.forecast.features import CYCLE_CUES, Features, SeasonFeatures, gap_count, step_cue_count
+from graphmamba.tasks.series.statistics import squashed
 
 PROFILES = 4  # of each season, from slow to fast
 ADJUSTMENT_GAIN = 3  # lets the few weights that start at zero keep up with the rest

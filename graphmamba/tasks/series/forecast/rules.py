@@ -8,9 +8,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.series.clock import Clock
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import future_times
+from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.forecast.cycles import at_local_time, steps_per_hour
 from graphmamba.tasks.series.seasons import calendar_seasons
 

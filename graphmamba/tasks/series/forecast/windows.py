@@ -7,10 +7,10 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from data_pipelines.series.clock import Clock
 from data_pipelines.series.series import Edges, Series
 from data_pipelines.series.times import future_times
 from graphmamba.devices import to_device
+from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.forecast.cycles import CycleReader, History
 from graphmamba.tasks.series.forecast.disturbances import Disturbances
 

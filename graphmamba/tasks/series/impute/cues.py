@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from data_pipelines.influence import softly_bounded
-from data_pipelines.series.statistics import squashed
 from graphmamba.tasks.series.impute.kernels import decayed_sums
 from graphmamba.tasks.series.impute.readings import Brackets, Readings, bridged
 from graphmamba.tasks.series.impute.sensors import ANOMALIES, LEVELS, Sensors
 from graphmamba.tasks.series.impute.settings import ImputeSettings
+from graphmamba.tasks.series.statistics import squashed
 
 SHORT, LONG = 6, 96  # steps: the time scales of the running means of a distance
 SHARPNESS = 16  # an autoregression's weight in the first estimate falls with this power of its error

@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from data_pipelines.series.statistics import squashed
 from graphmamba.devices import to_device
 from graphmamba.errors import SettingError
 from graphmamba.models.graph_mamba import GraphMamba
@@ -24,6 +23,7 @@ from graphmamba.tasks.series.impute.rules import RULES
 from graphmamba.tasks.series.impute.sensors import REGRESSIONS, Sensors, usual_of
 from graphmamba.tasks.series.impute.settings import ImputeSettings
 from graphmamba.tasks.series.quantiles import Quantiles
+from graphmamba.tasks.series.statistics import squashed
 
 SHORT_GAP, MEDIUM_GAP, LONG_GAP, UNSENSED = KINDS = range(4)  # whose errors are calibrated apart
 MIN_SCALE, ERROR_UNIT = 1e-3, 0.4  # of an error in z

@@ -11,12 +11,12 @@ from torch import Tensor
 from data_pipelines.influence import softly_bounded
 from data_pipelines.series.faults import ordinary_range, tempered
 from data_pipelines.series.series import Edges
-from data_pipelines.series.statistics import mean_and_deviation
 from graphmamba.tasks.series.impute.autoregression import fit_equations, smoothed
 from graphmamba.tasks.series.impute.kernels import regressed
 from graphmamba.tasks.series.impute.peers import covariances, find_peers
 from graphmamba.tasks.series.impute.readings import Brackets, Readings, bridged
 from graphmamba.tasks.series.metadata import SeriesMetadata
+from graphmamba.tasks.series.statistics import mean_and_deviation
 
 LEVELS, ANOMALIES = REGRESSIONS = range(2)  # what is regressed: the readings, or their distances from a profile
 NEAR = 2  # steps into a long gap at which the first guess lies halfway between interpolation and regression

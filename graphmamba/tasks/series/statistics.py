@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from data_pipelines.influence import softly_bounded
-from data_pipelines.series.clock import FOLDS, Clock
+from graphmamba.tasks.series.clock import FOLDS, Clock
 
 BLOCK = 1 << 22  # numbers at a time, so that float64 copies stay small
 CLIP = 10  # deviations
