@@ -15,9 +15,9 @@ from graphmamba.nn.rotation import Rotation
 from graphmamba.ops.backends import check_backend, working_dtype
 from graphmamba.ops.conv import causal_conv, next_state
 from graphmamba.ops.packing import Packing
+from graphmamba.ops.rotate import rotated, rotated_rows
 from graphmamba.ops.scan import packed_scan
 from graphmamba.ops.scan.inputs import ScanInputs
-from graphmamba.ops.turn import turned, turned_rows
 
 State = dict[str, Tensor]
 
@@ -204,7 +204,7 @@ class Mamba(nn.Module):
         scanned = Packing.equal(len(x), 1, x.device) if reset else packing
         if self.rotation is not None:
             angles, last_angle = self.rotation(u, scanned)
-            B, C = turned_rows(B, C, -angles, self.backend)
+            B, C = rotated_rows(B, C, -angles, self.backend)
         inputs = ScanInputs(
             u,
             delta,
@@ -229,7 +229,7 @@ class Mamba(nn.Module):
             y = F.rms_norm(y, (inner,), eps=1e-5)
 
         if final is not None and self.rotation is not None:
-            (final,) = turned(last_angle[:, None], final)  # so that the next call can count its angles from 0
+            (final,) = rotated(last_angle[:, None], final)  # so that the next call can count its angles from 0
         kept = {} if final is None else {"scan": final}
         if keep_state and width > 1:
             kept["conv"] = next_state(before, packing.offsets, state.get("conv"), width)

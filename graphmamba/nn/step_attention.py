@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from graphmamba.errors import SettingError
 from graphmamba.nn.mamba import State
 from graphmamba.ops.packing import Packing
-from graphmamba.ops.turn import turned
+from graphmamba.ops.rotate import rotated
 
 HEAD_CHANNELS = 16
 SLOWEST_TURN = 1e-3  # of the rotary embedding, in radians a step; the fastest is 1
@@ -43,7 +43,7 @@ class StepAttention(nn.Module):
         before = state["count"].long() if state else torch.zeros_like(lengths[:1])
         positions = before[:, None] + steps
         query, key, value = padded.unbind(2)  # each [sequences, steps, heads, channels]
-        query, key = (part.to(value.dtype) for part in turned(positions[:, :, None, None] * self.turns, query, key))
+        query, key = (part.to(value.dtype) for part in rotated(positions[:, :, None, None] * self.turns, query, key))
         visible = None
 
         if state or keep_state:

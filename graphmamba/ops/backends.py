@@ -153,12 +153,18 @@ def as_real(x: Tensor, dtype: torch.dtype, name: str = "an input") -> Tensor:
     """``x.to(dtype)``, which by itself would drop an imaginary part."""
     if x.is_complex():
         raise ValueError(f"The operators take real numbers only, but {name} is {x.dtype}.")
-    return x.to(dtype)
+    return x if x.dtype == dtype else x.to(dtype)
+
+
+def in_working_dtype(x: Tensor, *others: Tensor | None) -> list[Any]:
+    """All of an operator's tensors in the ``working_dtype`` of the first."""
+    dtype = working_dtype(x)
+    return [None if each is None else as_real(each, dtype) for each in (x, *others)]
 
 
 def like_input(y: Tensor, x: Tensor) -> Tensor:
     """A result ``y`` in the type of the input ``x``, unless that would round it to whole numbers."""
-    return y.to(x.dtype) if x.is_floating_point() else y
+    return y.to(x.dtype) if y.dtype != x.dtype and x.is_floating_point() else y
 
 
 def like_input_outside_autocast(y: Tensor, x: Tensor) -> Tensor:

@@ -84,8 +84,8 @@ class SparseMatrix:
         return self.values.detach().index_select(0, self.pattern.by_column[2])
 
     def kernel_arguments(self, dtype: torch.dtype) -> tuple[Tensor | None, ...]:
-        """Offsets, indices and values by row, then by column. The latter are None with gradients off."""
-        by_row = self.pattern.offsets, self.pattern.columns, self.values.to(dtype)
+        """Values, offsets and indices by row, then by column. The latter are None with gradients off."""
+        by_row = self.values.to(dtype), self.pattern.offsets, self.pattern.columns
         if not torch.is_grad_enabled():
             return *by_row, None, None, None
-        return *by_row, *self.pattern.by_column[:2], self.values_by_column.to(dtype)
+        return *by_row, self.values_by_column.to(dtype), *self.pattern.by_column[:2]

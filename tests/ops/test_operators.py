@@ -18,9 +18,9 @@ from graphmamba.ops.hops import blended_hops
 from graphmamba.ops.layer_norm import layer_norm
 from graphmamba.ops.maximum import maximum
 from graphmamba.ops.propagate import propagate
+from graphmamba.ops.rotate import rotated_rows
 from graphmamba.ops.silu import silu_of_sum
 from graphmamba.ops.sparse import SparseMatrix
-from graphmamba.ops.turn import turned_rows
 from tests.compare import assert_all_close, with_gradients
 
 
@@ -58,7 +58,7 @@ def cases(nodes, channels):
         "silu": (lambda backend: silu_of_sum(5 * x, other, shift, backend), [x, other, shift]),
         "silu alone": (lambda backend: silu_of_sum(x, None, shift, backend), [x, shift]),
         "gate": (lambda backend: gated_silu(5 * x, state[:, 0], state[:, 1], offsets, backend), [x, state]),
-        "turn": (lambda backend: turned_rows(wide, wide.flip(0), 9 * x, backend), [wide, x]),
+        "rotate": (lambda backend: rotated_rows(wide, wide.flip(0), 9 * x, backend), [wide, x]),
         "hops": (lambda backend: blended_hops(rings, near, logits, backend), [near, logits]),
     }
 
@@ -131,7 +131,7 @@ def test_convolution_is_right_wherever_threads_divide_the_rows(first, has_state,
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
 def test_a_quarter_turn_keeps_its_phase_after_a_million_whole_ones(backend):
     angle = torch.tensor([[1e6 + 0.25, -0.5]], dtype=torch.float64) * 2 * torch.pi
-    B, C = turned_rows(torch.tensor([[1.0, 2, 3, 4]]), torch.tensor([[0.0, 1, 1, 0]]), angle, backend)
+    B, C = rotated_rows(torch.tensor([[1.0, 2, 3, 4]]), torch.tensor([[0.0, 1, 1, 0]]), angle, backend)
     assert_all_close([B, C], [torch.tensor([[-3.0, -2, 1, -4]]), torch.tensor([[-1.0, -1, 0, 0]])])
 
 

@@ -1,10 +1,12 @@
 """Whatever tensor an operator is given, its result is right or the tensor is refused."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from torch.autograd import forward_ad
 
-from graphmamba import GraphMamba
+from graphmamba import GraphMamba, ops
 from graphmamba.nn.graph import Graph
 from graphmamba.ops import selective_scan
 from graphmamba.ops.attend import attend
@@ -16,8 +18,8 @@ from graphmamba.ops.hops import blended_hops
 from graphmamba.ops.layer_norm import layer_norm
 from graphmamba.ops.maximum import maximum
 from graphmamba.ops.propagate import propagate
+from graphmamba.ops.rotate import rotated_rows
 from graphmamba.ops.silu import silu_of_sum
-from graphmamba.ops.turn import turned_rows
 from tests.compare import assert_all_close, with_gradients
 
 MATRIX = Graph(torch.tensor([[0, 1, 2, 3, 4], [1, 2, 0, 0, 3]]), 5).matrix("symmetric")
@@ -35,14 +37,19 @@ OPERATORS = {
     "conv": (lambda x, w, b, state, **o: causal_conv(x, w, b, OFFSETS, state, **o), [X, (4, 3), (4,), (2, 2, 4)]),
     "attend": (lambda *tensors, **o: attend(MATRIX, *tensors, **o), [X, (5, 2), (5, 2)]),
     "blend": (blend, [X, X, (5,)]),
+    "dropout": (lambda x, **o: dropout(x, 0.0, **o), [X]),
     "gate": (lambda *tensors, **o: gated_silu(*tensors, OFFSETS, **o), [X, (2, 4), (2, 4)]),
     "hops": (lambda *tensors, **o: blended_hops([MATRIX] * 2, *tensors, **o), [X, (2, 5)]),
     "layer_norm": (layer_norm, [X, (4,), (4,)]),
     "maximum": (lambda x, **o: maximum(MATRIX, x, **o), [X]),
     "propagate": (lambda x, **o: propagate(MATRIX, x, **o), [X]),
     "silu": (silu_of_sum, [X, X, (4,)]),
-    "turn": (lambda *tensors, **o: torch.cat(turned_rows(*tensors, **o)), [X, X, (5, 2)]),
+    "rotate": (lambda *tensors, **o: torch.cat(rotated_rows(*tensors, **o)), [X, X, (5, 2)]),
 }
+
+
+def test_no_operator_is_left_out():
+    assert OPERATORS.keys() == {path.parent.name for path in Path(ops.__file__).parent.glob("*/cpu.py")}
 
 
 @pytest.fixture(params=OPERATORS)
@@ -104,10 +111,44 @@ def test_complex_numbers_are_refused(case, backend):
 def test_a_tensor_that_is_too_short_is_refused_before_a_kernel_reads_it(case):
     function, inputs = case
     # Any length is right for the tensor that alone says how many rows there are.
-    bound = {blend: slice(2), layer_norm: slice(1, None)}.get(function, slice(None))
+    bound = {blend: slice(2), layer_norm: slice(1, None), OPERATORS["dropout"][0]: slice(0)}.get(function, slice(None))
     for changed in list(each_replaced(inputs, lambda x: x[:-1]))[bound]:
         with pytest.raises(ValueError, match=r"must be \[|offsets must|Cannot blend"):
             function(*changed)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(lambda x: torch.stack([x, x], -1), id="an axis too many"),
+        pytest.param(lambda x: x[..., 0], id="an axis too few"),
+        pytest.param(lambda x: x[..., :0], id="an empty axis"),
+    ],
+)
+def test_a_tensor_of_another_form_gives_the_result_of_the_reference_or_is_refused(case, change):
+    function, inputs = case
+    for changed in each_replaced(inputs, change):
+        try:
+            found = function(*changed)
+        except (ValueError, IndexError, TypeError):
+            continue
+        torch.testing.assert_close(found, function(*changed, backend="reference"))
+
+
+def test_a_tensor_without_memory_is_refused_beside_real_ones(case):
+    function, inputs = case
+    for changed in list(each_replaced(inputs, lambda x: x.to("meta")))[1:]:
+        with pytest.raises(ValueError, match="on meta"):
+            function(*changed)
+
+
+@pytest.mark.parametrize("offsets", [[1, 2, 5], [-1, 2, 5], [0, 7, 5], [0, -3, 5], [0, 2, 4], [[0], [2], [5]]])
+def test_offsets_that_do_not_divide_the_rows_are_refused(offsets):
+    x, offsets = torch.rand(X), torch.tensor(offsets)
+    with pytest.raises(ValueError, match="offsets must"):
+        gated_silu(x, x[:2], x[:2], offsets)
+    with pytest.raises(ValueError, match="offsets must"):
+        causal_conv(x, x[:4], None, offsets, None)
 
 
 def test_whole_numbers_give_an_unrounded_result(case):
@@ -138,11 +179,9 @@ def test_views_give_the_result_of_copies(case, view):
     assert_all_close(with_gradients(function(*views), views), with_gradients(function(*copies), copies))
 
 
-def test_dropout_masks_a_tangent_alike_and_refuses_complex_numbers():
+def test_dropout_masks_a_tangent_alike():
     y, tangent = torch.func.jvp(lambda x: dropout(x, 0.5), (torch.ones(50),), (torch.ones(50),))
     assert torch.equal(tangent, y) and set(y.tolist()) == {0, 2}
-    with pytest.raises(ValueError, match="real numbers only"):
-        dropout(torch.ones(3, dtype=torch.complex64), 0.5)
 
 
 def halving_scan(offsets):

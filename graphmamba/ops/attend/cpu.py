@@ -1,14 +1,13 @@
 """Attention without a tensor per edge: weights are recomputed from each softmax's log-sum."""
 
 import math
-from typing import Any
 
 from numba.extending import register_jitable
 from torch import Tensor
 
 from graphmamba.ops.attend.reference import SLOPE
 from graphmamba.ops.jit.kernel import Indices, Kernel
-from graphmamba.ops.jit.operators import operator
+from graphmamba.ops.jit.operators import backward_of, operator
 from graphmamba.ops.jit.threads import share
 from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, at, load, put, store, total, zeros
 
@@ -109,34 +108,22 @@ def attend_backward_sources(
 
 @operator
 def fused_attend(
-    x: Tensor, source: Tensor, target: Tensor, offsets: Tensor, columns: Tensor, bias: Tensor,
-    offsets_t: Tensor | None, columns_t: Tensor | None, bias_t: Tensor | None,
+    x: Tensor, source: Tensor, target: Tensor, bias: Tensor, offsets: Tensor, columns: Tensor,
+    bias_t: Tensor | None, offsets_t: Tensor | None, columns_t: Tensor | None,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     y, log_sums = x.new_empty(target.shape[0], x.shape[1]), x.new_empty(target.shape)
     attend_forward(x, source, target, offsets, columns, bias, y, log_sums)
     return y, log_sums
 
 
+@backward_of(fused_attend, outputs=("y", "log_sums"))
 @operator
 def fused_attend_backward(
-    x: Tensor, source: Tensor, target: Tensor, offsets: Tensor, columns: Tensor, bias: Tensor,
-    offsets_t: Tensor, columns_t: Tensor, bias_t: Tensor, y: Tensor, log_sums: Tensor, d_y: Tensor,
+    x: Tensor, source: Tensor, target: Tensor, bias: Tensor, offsets: Tensor, columns: Tensor,
+    bias_t: Tensor, offsets_t: Tensor, columns_t: Tensor, y: Tensor, log_sums: Tensor, d_y: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
     d_x, d_bias = x.new_zeros(x.shape), x.new_zeros(bias.shape)
     means, d_source, d_target = (x.new_empty(like.shape) for like in (target, source, target))
     attend_backward_targets(x, source, target, offsets, columns, bias, y, log_sums, d_y, means, d_target, d_bias)
     attend_backward_sources(x, source, target, offsets_t, columns_t, bias_t, log_sums, d_y, means, d_x, d_source)
     return d_x, d_source, d_target, d_bias
-
-
-def _save(ctx: Any, inputs: tuple[Tensor, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(*inputs, *output)
-    ctx.mark_non_differentiable(output[1])
-
-
-def _backward(ctx: Any, d_y: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-    d_x, d_source, d_target, d_bias = fused_attend_backward(*ctx.saved_tensors, d_y)
-    return d_x, d_source, d_target, None, None, d_bias, None, None, None
-
-
-fused_attend.register_autograd(_backward, setup_context=_save)

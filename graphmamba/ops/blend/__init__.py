@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from graphmamba.ops.backends import as_real, is_fused, like_input_outside_autocast, require_shape, working_dtype
+from graphmamba.ops.backends import in_working_dtype, is_fused, like_input_outside_autocast, require_shape
 from graphmamba.ops.blend import cpu, reference
 
 
@@ -11,7 +11,5 @@ def blend(first: Tensor, update: Tensor, amount: Tensor, backend: str = "auto") 
     if len(amount) > min(len(first), len(update)) or first.shape[1:] != update.shape[1:] or first.dim() != 2:
         raise ValueError(f"Cannot blend {len(amount)} rows of {list(first.shape)} and {list(update.shape)}.")
     require_shape("amount", amount, amount.shape[0])
-    dtype = working_dtype(first)
     function = cpu.fused_blend if is_fused(first, backend) else reference.blend
-    y = function(as_real(first, dtype), as_real(update, dtype), as_real(amount, dtype))
-    return like_input_outside_autocast(y, first)
+    return like_input_outside_autocast(function(*in_working_dtype(first, update, amount)), first)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from graphmamba.ops.jit.kernel import Kernel
-from graphmamba.ops.jit.operators import operator
+from graphmamba.ops.jit.operators import backward_of, operator
 from graphmamba.ops.jit.threads import even_share
 from graphmamba.ops.jit.vectors import LANES, Matrix, at, load, put, store, total, zeros
 
@@ -39,6 +39,7 @@ def fused_blend(first: Tensor, update: Tensor, amount: Tensor) -> Tensor:
     return y
 
 
+@backward_of(fused_blend)
 @operator
 def fused_blend_backward(first: Tensor, update: Tensor, amount: Tensor, d_y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     d_first, d_update, d_amount = (first.new_empty(like.shape) for like in (first, update, amount))
@@ -46,9 +47,3 @@ def fused_blend_backward(first: Tensor, update: Tensor, amount: Tensor, d_y: Ten
     d_update[amount.shape[0] :] = 0
     blend_backward(first, update, amount, d_y, d_first, d_update, d_amount)
     return d_first, d_update, d_amount
-
-
-fused_blend.register_autograd(
-    lambda ctx, d_y: fused_blend_backward(*ctx.saved_tensors, d_y),
-    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
-)

@@ -1,16 +1,17 @@
 """Mamba's causal depthwise convolution, with its SiLU, on packed rows."""
 
+from typing import Any
+
 from torch import Tensor
 
 from graphmamba.ops.backends import (
-    as_real,
+    in_working_dtype,
     is_fused,
     is_on_gpu,
     like_input,
     require_shape,
     resolve_backend,
     triton_or_reference,
-    working_dtype,
 )
 from graphmamba.ops.conv import cpu, reference
 from graphmamba.ops.conv.reference import next_state
@@ -19,25 +20,19 @@ __all__ = ["causal_conv", "next_state"]
 
 
 def causal_conv(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    offsets: Tensor,
-    state: Tensor | None,
-    backend: str = "auto",
+    x: Tensor, weight: Tensor, bias: Tensor | None, offsets: Tensor, state: Tensor | None, backend: str = "auto"
 ) -> Tensor:
     """``SiLU(bias + Σ_k weight[:, k]·x[t − width + 1 + k])`` within each sequence.
 
     Shapes: ``x`` and the result ``[cells, channels]``; ``weight`` ``[channels, width]``; ``state``, the steps
     before each sequence, ``[sequences, width − 1, channels]``, or None for zeros.
     """
-    (channels, width), dtype = weight.shape, working_dtype(x)
+    channels, width = weight.shape
     require_shape("x", x, x.shape[0], channels)
     require_shape("bias", bias, channels)
     require_shape("state", state, offsets.shape[0] - 1, width - 1, channels)
-    bias = weight.new_zeros(channels) if bias is None else bias
-    state = None if state is None else as_real(state, dtype)
-    arguments = as_real(x, dtype), as_real(weight, dtype), as_real(bias, dtype), offsets, state
+    *floats, state = in_working_dtype(x, weight, weight.new_zeros(channels) if bias is None else bias, state)
+    arguments: Any = *floats, offsets, state
 
     def kernel() -> Tensor:
         from graphmamba.ops.conv import triton

@@ -10,9 +10,9 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from graphmamba.ops.jit.hints import column_at, prefetch
-from graphmamba.ops.jit.kernel import Indices, Kernel, partial_sums, require_rows, scratch
+from graphmamba.ops.jit.kernel import Indices, Kernel, partial_sums, require_offsets, scratch
 from graphmamba.ops.jit.maths import sigmoid, silu_slope
-from graphmamba.ops.jit.operators import operator
+from graphmamba.ops.jit.operators import backward_of, operator
 from graphmamba.ops.jit.threads import even_share, segment_of
 from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, at, in_pairs, load, put, store, vectors_at, zeros
 
@@ -148,7 +148,7 @@ def conv_backward(
 
 @operator
 def fused_conv(x: Tensor, weight: Tensor, bias: Tensor, state: Tensor | None, offsets: Tensor) -> Tensor:
-    require_rows(offsets, x)
+    require_offsets(offsets, x)
     y = x.new_empty(x.shape)
     conv_forward(x, weight, bias, state, offsets, offsets.shape[0] - 1, y, scratch(x, 3 * _room(len(weight) - 1)))
     return y
@@ -167,9 +167,7 @@ def fused_conv_backward(
     return d_x, d_parameters.sum(0), d_state
 
 
-def _backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-    d_x, d_parameters, d_state = fused_conv_backward(*ctx.saved_tensors, d_y)
-    return d_x, d_parameters[:-1], d_parameters[-1], d_state if ctx.needs_input_grad[3] else None, None
-
-
-fused_conv.register_autograd(_backward, setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs))
+@backward_of(fused_conv)
+def _backward(x: Tensor, weight: Tensor, bias: Tensor, state: Tensor | None, offsets: Tensor, d_y: Tensor) -> Any:
+    d_x, d_parameters, d_state = fused_conv_backward(x, weight, bias, state, offsets, d_y)
+    return d_x, d_parameters[:-1], d_parameters[-1], d_state

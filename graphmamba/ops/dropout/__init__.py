@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from graphmamba.ops.backends import as_real, is_fused, like_input, working_dtype
+from graphmamba.ops.backends import in_working_dtype, is_fused, like_input
 from graphmamba.ops.dropout import cpu, reference
 
 
 def dropout(x: Tensor, rate: float, backend: str = "auto") -> Tensor:
     """Zeroes each number with probability ``rate`` < 1 and rescales the rest. Follows torch's seed."""
-    real = as_real(x, working_dtype(x))
+    (real,) = in_working_dtype(x)
     if not is_fused(x, backend):
         return like_input(reference.dropout(real, rate), x)
     seed = torch.randint(1 << 62, (1,))

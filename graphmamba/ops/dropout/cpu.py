@@ -1,12 +1,10 @@
 """Dropout that stores no mask: the backward pass is the same operator with the same seed."""
 
-from typing import Any
-
 from torch import Tensor
 
 from graphmamba.ops.jit.kernel import Indices, Kernel
 from graphmamba.ops.jit.maths import uniform
-from graphmamba.ops.jit.operators import operator
+from graphmamba.ops.jit.operators import backward_of, operator
 from graphmamba.ops.jit.threads import even_share
 from graphmamba.ops.jit.vectors import LANES, Matrix, load, store
 
@@ -28,13 +26,6 @@ def fused_dropout(x: Tensor, seed: Tensor, rate: float) -> Tensor:
     return y
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(inputs[1])
-    ctx.rate = inputs[2]
-
-
-def _backward(ctx: Any, d_y: Tensor) -> tuple[Tensor, None, None]:
-    return fused_dropout(d_y, *ctx.saved_tensors, ctx.rate), None, None
-
-
-fused_dropout.register_autograd(_backward, setup_context=_save)
+@backward_of(fused_dropout)
+def _backward(seed: Tensor, rate: float, d_y: Tensor) -> Tensor:
+    return fused_dropout(d_y, seed, rate)

@@ -1,12 +1,10 @@
 """The gated SiLU in one pass. A thread takes whole runs, so no two add to the same gradient."""
 
-from typing import Any
-
 from torch import Tensor
 
-from graphmamba.ops.jit.kernel import Indices, Kernel, require_rows
+from graphmamba.ops.jit.kernel import Indices, Kernel, require_offsets
 from graphmamba.ops.jit.maths import sigmoid, silu_slope
-from graphmamba.ops.jit.operators import operator
+from graphmamba.ops.jit.operators import backward_of, operator
 from graphmamba.ops.jit.threads import share
 from graphmamba.ops.jit.vectors import LANES, Matrix, load, store, zeros
 
@@ -40,12 +38,13 @@ def gate_backward(
 
 @operator
 def fused_gate(x: Tensor, shift: Tensor, gate: Tensor, offsets: Tensor) -> Tensor:
-    require_rows(offsets, x)
+    require_offsets(offsets, x)
     y = x.new_empty(x.shape)
     gate_forward(x, shift, gate, offsets, y)
     return y
 
 
+@backward_of(fused_gate)
 @operator
 def fused_gate_backward(
     x: Tensor, shift: Tensor, gate: Tensor, offsets: Tensor, d_y: Tensor
@@ -53,10 +52,3 @@ def fused_gate_backward(
     d_x, d_shift, d_gate = (each.new_empty(each.shape) for each in (x, shift, gate))
     gate_backward(x, shift, gate, offsets, d_y, d_x, d_shift, d_gate)
     return d_x, d_shift, d_gate
-
-
-def _backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-    return *fused_gate_backward(*ctx.saved_tensors, d_y), None
-
-
-fused_gate.register_autograd(_backward, setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs))

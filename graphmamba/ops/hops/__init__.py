@@ -5,7 +5,7 @@ from functools import partial
 
 from torch import Tensor
 
-from graphmamba.ops.backends import as_real, is_fused, like_input_outside_autocast, require_shape, working_dtype
+from graphmamba.ops.backends import in_working_dtype, is_fused, like_input_outside_autocast, require_shape
 from graphmamba.ops.hops import cpu, reference
 from graphmamba.ops.propagate import propagate
 from graphmamba.ops.sparse import SparseMatrix
@@ -19,10 +19,10 @@ def blended_hops(matrices: Sequence[SparseMatrix], x: Tensor, logits: Tensor, ba
     """
     require_shape("x", x, matrices[0].shape[1], x.shape[-1])
     require_shape("logits", logits, len(matrices), x.shape[0])
-    dtype = working_dtype(x)
-    tensors = as_real(x, dtype), as_real(logits, dtype)
-    if not is_fused(x, backend) or matrices[0].values.requires_grad:
-        product = partial(propagate, backend=backend)
-        return like_input_outside_autocast(reference.blended_hops(matrices, *tensors, product), x)
-    sizes = [len(x), *(matrix.shape[0] for matrix in matrices)]
-    return like_input_outside_autocast(cpu.fused_hops(*tensors, *matrices[0].kernel_arguments(dtype), sizes)[0], x)
+    real, logits = in_working_dtype(x, logits)
+    if is_fused(x, backend) and not matrices[0].values.requires_grad:
+        sizes = [len(x), *(matrix.shape[0] for matrix in matrices)]
+        y = cpu.fused_hops(real, logits, *matrices[0].kernel_arguments(real.dtype), sizes)[0]
+    else:
+        y = reference.blended_hops(matrices, real, logits, partial(propagate, backend=backend))
+    return like_input_outside_autocast(y, x)

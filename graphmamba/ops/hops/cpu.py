@@ -1,11 +1,9 @@
 """Blended propagation with one pass over memory per hop, each way."""
 
-from typing import Any
-
 from torch import Tensor
 
 from graphmamba.ops.jit.kernel import Indices, Kernel
-from graphmamba.ops.jit.operators import operator
+from graphmamba.ops.jit.operators import backward_of, operator
 from graphmamba.ops.jit.threads import share
 from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, at, load, put, store, total, zeros
 from graphmamba.ops.propagate.cpu import row_product
@@ -56,8 +54,8 @@ def hop_backward(
 
 @operator
 def fused_hops(
-    x: Tensor, logits: Tensor, offsets: Tensor, columns: Tensor, values: Tensor,
-    offsets_t: Tensor | None, columns_t: Tensor | None, values_t: Tensor | None, sizes: list[int],
+    x: Tensor, logits: Tensor, values: Tensor, offsets: Tensor, columns: Tensor,
+    values_t: Tensor | None, offsets_t: Tensor | None, columns_t: Tensor | None, sizes: list[int],
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     """Returns the hops, and for a backward pass, if one can follow, the rows of all but hop 0."""
     out, amounts = x.new_empty(sizes[-1], len(sizes), x.shape[1]), logits.sigmoid()
@@ -71,10 +69,11 @@ def fused_hops(
     return out, saved
 
 
+@backward_of(fused_hops, outputs=("out", "saved"))
 @operator
 def fused_hops_backward(
-    x: Tensor, logits: Tensor, offsets_t: Tensor, columns_t: Tensor, values_t: Tensor,
-    saved: Tensor, d_out: Tensor, sizes: list[int],
+    x: Tensor, logits: Tensor, values_t: Tensor, offsets_t: Tensor, columns_t: Tensor,
+    saved: Tensor, sizes: list[int], d_out: Tensor,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     # Hop 0 is x itself: a hop whose amount is 0.
     hops, amounts = [x, *saved.split(sizes[1:])], [x.new_zeros(x.shape[0]), *logits.sigmoid()]
@@ -83,33 +82,7 @@ def fused_hops_backward(
     d_next, d_spread = x.new_zeros(x.shape), x.new_zeros(x.shape)
     for hop in reversed(range(len(sizes))):
         d_logit = d_logits[hop - 1] if hop else x.new_empty(x.shape[0])
-        hop_backward(
-            x,
-            hops[hop],
-            amounts[hop],
-            offsets_t,
-            columns_t,
-            values_t,
-            d_out[:, hop],
-            d_next,
-            d_spread,
-            d_x,
-            d_logit,
-        )
+        h, amount = hops[hop], amounts[hop]
+        hop_backward(x, h, amount, offsets_t, columns_t, values_t, d_out[:, hop], d_next, d_spread, d_x, d_logit)
         d_next, d_spread = d_spread, d_next
     return d_x, d_logits
-
-
-def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(*inputs[:2], *inputs[5:8], output[1])
-    ctx.sizes = inputs[8]
-    ctx.mark_non_differentiable(output[1])
-    ctx.set_materialize_grads(False)
-
-
-def _backward(ctx: Any, d_out: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
-    gradients = (None, None) if d_out is None else fused_hops_backward(*ctx.saved_tensors, d_out, ctx.sizes)
-    return *gradients, *[None] * 7
-
-
-fused_hops.register_autograd(_backward, setup_context=_save)

@@ -81,6 +81,8 @@ class Kernel:
                 words += (0,) if kind is Indices else (0, 0, 0, 0)
             elif argument.dtype != (torch.int64 if kind is Indices else dtype):
                 raise TypeError(f"{self._body.__name__} was given {argument.dtype} beside {dtype}.")
+            elif not argument.is_cpu:
+                raise ValueError(f"{self._body.__name__} was given a tensor on {argument.device} beside the CPU's.")
             else:
                 # Outputs are allocated contiguous, so only inputs are ever copied here.
                 tensor = argument if argument.stride(-1) == 1 else argument.contiguous()
@@ -118,10 +120,12 @@ class Kernel:
         return compiled
 
 
-def require_rows(offsets: Tensor, x: Tensor) -> None:
-    """Refuses offsets that were made for another number of rows, past which a kernel would write."""
-    if not isinstance(offsets, FakeTensor) and int(offsets[-1]) != x.shape[0]:
-        raise ValueError(f"The offsets must end at the number of rows, {x.shape[0]}, not at {int(offsets[-1])}.")
+def require_offsets(offsets: Tensor, x: Tensor) -> None:
+    """Refuses offsets that do not divide the rows of ``x``. A kernel would leave rows out, or write past the last."""
+    if not isinstance(offsets, FakeTensor):
+        starts = offsets.numpy()
+        if starts.ndim != 1 or starts[0] != 0 or starts[-1] != x.shape[0] or (starts[1:] < starts[:-1]).any():
+            raise ValueError(f"The offsets must rise from 0 to the number of rows, {x.shape[0]}.")
 
 
 def scratch(like: Tensor, vectors: int) -> Tensor:

@@ -1,13 +1,12 @@
 """Layer normalisation that keeps nothing but its input for the backward pass."""
 
 import math
-from typing import Any
 
 from numba.extending import register_jitable
 from torch import Tensor
 
 from graphmamba.ops.jit.kernel import Kernel, partial_sums
-from graphmamba.ops.jit.operators import operator
+from graphmamba.ops.jit.operators import backward_of, operator
 from graphmamba.ops.jit.threads import even_share
 from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, load, store, total, within, zeros
 from graphmamba.ops.layer_norm.reference import EPSILON
@@ -62,18 +61,9 @@ def fused_layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return y
 
 
+@backward_of(fused_layer_norm)
 @operator
-def fused_layer_norm_backward(x: Tensor, weight: Tensor, d_y: Tensor) -> tuple[Tensor, Tensor]:
+def fused_layer_norm_backward(x: Tensor, weight: Tensor, d_y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     d_x, d_parameters = x.new_empty(x.shape), partial_sums(x, 2, x.shape[1])
     norm_backward(x, weight, d_y, d_x, d_parameters.flatten(0, 1))
-    return d_x, d_parameters.sum(0)
-
-
-def _backward(ctx: Any, d_y: Tensor) -> tuple[Tensor, ...]:
-    d_x, d_parameters = fused_layer_norm_backward(*ctx.saved_tensors, d_y)
-    return d_x, d_parameters[0], d_parameters[1]
-
-
-fused_layer_norm.register_autograd(
-    _backward, setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs[:2])
-)
+    return d_x, d_parameters[:, 0].sum(0), d_parameters[:, 1].sum(0)

@@ -1,12 +1,11 @@
 """The neighbourhood maximum without a tensor per edge. The backward pass finds the winners again."""
 
 import math
-from typing import Any
 
 from torch import Tensor
 
 from graphmamba.ops.jit.kernel import Indices, Kernel
-from graphmamba.ops.jit.operators import operator
+from graphmamba.ops.jit.operators import backward_of, operator
 from graphmamba.ops.jit.threads import share
 from graphmamba.ops.jit.vectors import LANES, Matrix, at, load, store, zeros
 
@@ -54,29 +53,21 @@ def maximum_backward(
 
 @operator
 def fused_maximum(
-    x: Tensor, offsets: Tensor, columns: Tensor, values: Tensor,
-    offsets_t: Tensor | None, columns_t: Tensor | None, values_t: Tensor | None,
+    x: Tensor, values: Tensor, offsets: Tensor, columns: Tensor,
+    values_t: Tensor | None, offsets_t: Tensor | None, columns_t: Tensor | None,
 ) -> Tensor:  # fmt: skip
     y = x.new_empty(offsets.shape[0] - 1, x.shape[1])
     maximum_forward(x, offsets, columns, values, y)
     return y
 
 
+@backward_of(fused_maximum)
 @operator
 def fused_maximum_backward(
-    x: Tensor, offsets: Tensor, columns: Tensor, values: Tensor,
-    offsets_t: Tensor, columns_t: Tensor, values_t: Tensor, y: Tensor, d_y: Tensor,
+    x: Tensor, values: Tensor, offsets: Tensor, columns: Tensor,
+    values_t: Tensor, offsets_t: Tensor, columns_t: Tensor, y: Tensor, d_y: Tensor,
 ) -> Tensor:  # fmt: skip
     d_winner, d_x = y.new_empty(y.shape), x.new_empty(x.shape)
     share_among_ties(x, offsets, columns, values, y, d_y, d_winner)
     maximum_backward(x, offsets_t, columns_t, values_t, y, d_winner, d_x)
     return d_x
-
-
-def _backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-    return fused_maximum_backward(*ctx.saved_tensors, d_y), *[None] * 6
-
-
-fused_maximum.register_autograd(
-    _backward, setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs, output)
-)

@@ -6,7 +6,7 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from graphmamba.ops.jit.kernel import Indices, Kernel
-from graphmamba.ops.jit.operators import operator
+from graphmamba.ops.jit.operators import backward_of, operator
 from graphmamba.ops.jit.threads import share
 from graphmamba.ops.jit.vectors import LANES, Matrix, at, load, load_whole, store, zeros
 
@@ -43,19 +43,17 @@ def sparse_product(
 
 @operator
 def fused_propagate(
-    x: Tensor, offsets: Tensor, columns: Tensor, values: Tensor,
-    offsets_t: Tensor | None, columns_t: Tensor | None, values_t: Tensor | None,
+    x: Tensor, values: Tensor, offsets: Tensor, columns: Tensor,
+    values_t: Tensor | None, offsets_t: Tensor | None, columns_t: Tensor | None,
 ) -> Tensor:  # fmt: skip
     y = x.new_empty(offsets.shape[0] - 1, x.shape[1])
     sparse_product(x, offsets, columns, values, y)
     return y
 
 
-def _backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-    matrix = ctx.saved_tensors
-    return fused_propagate(d_y, *matrix[3:], *matrix[:3]), *[None] * 6
-
-
-fused_propagate.register_autograd(
-    _backward, setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs[1:])
-)
+@backward_of(fused_propagate)
+def _backward(
+    values: Tensor, offsets: Tensor, columns: Tensor,
+    values_t: Tensor, offsets_t: Tensor, columns_t: Tensor, d_y: Tensor,
+) -> Tensor:  # fmt: skip
+    return fused_propagate(d_y, values_t, offsets_t, columns_t, values, offsets, columns)

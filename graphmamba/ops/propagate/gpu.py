@@ -31,8 +31,8 @@ class _Product(torch.autograd.Function):
     """Its gradient is the product with the transposed matrix, where torch's own would sort the entries every time."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, offsets: Tensor, columns: Tensor, values: Tensor, *transposed: Tensor) -> Tensor:
-        ctx.save_for_backward(*transposed, offsets, columns, values)
+    def forward(ctx: Any, x: Tensor, values: Tensor, offsets: Tensor, columns: Tensor, *transposed: Tensor) -> Tensor:
+        ctx.save_for_backward(*transposed, values, offsets, columns)
         return row_sums(x, offsets[:-1], columns, values)
 
     @staticmethod

@@ -1,13 +1,11 @@
 """The fused CPU scan as a differentiable torch operator."""
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphmamba.ops.jit.kernel import partial_sums, require_rows, scratch
-from graphmamba.ops.jit.operators import operator
+from graphmamba.ops.jit.kernel import partial_sums, require_offsets, scratch
+from graphmamba.ops.jit.operators import backward_of, operator
 from graphmamba.ops.scan import cpu_backward, cpu_forward
 from graphmamba.ops.scan.cpu_shares import Shares
 from graphmamba.ops.scan.cpu_steps import CHUNK
@@ -42,7 +40,7 @@ def fused_scan(
     offsets: Tensor, softplus: bool, return_state: bool, checkpoint: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
     channels, states, sequences = u.shape[1], B.shape[1], offsets.shape[0] - 1
-    require_rows(offsets, u)
+    require_offsets(offsets, u)
     y = u.new_empty(u.shape)
     final = u.new_empty(sequences * states, channels if return_state else 0)
     checkpoints = u.new_zeros((u.shape[0] // CHUNK + 1) * states, channels if checkpoint else 0)
@@ -58,7 +56,7 @@ def fused_scan(
 def fused_scan_backward(
     u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor | None, initial: Tensor | None,
     elapsed: Tensor | None, gate: Tensor | None, weight: Tensor | None, bias: Tensor | None,
-    offsets: Tensor, softplus: bool, checkpoints: Tensor, d_y: Tensor, d_final: Tensor | None,
+    offsets: Tensor, checkpoints: Tensor, softplus: bool, d_y: Tensor, d_final: Tensor | None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
     (cells, channels), states, rank = u.shape, B.shape[1], 0 if weight is None else weight.shape[0]
     d_u, d_delta, d_initial, d_gate = (
@@ -79,26 +77,20 @@ def fused_scan_backward(
     return d_u, d_delta, d_initial, d_gate, d_rows, d_parameters.sum(0)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    ctx.save_for_backward(*inputs[:12], output[2])
-    ctx.softplus = inputs[12]
-    ctx.mark_non_differentiable(output[2])
-    ctx.set_materialize_grads(False)
-
-
-def _backward(ctx: Any, d_y: Tensor | None, d_final: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
-    *tensors, offsets, checkpoints = ctx.saved_tensors
-    d_y = torch.zeros_like(tensors[0]) if d_y is None else d_y
+@backward_of(fused_scan, outputs=("y", "final", "checkpoints"))
+def _backward(
+    u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor | None, initial: Tensor | None,
+    elapsed: Tensor | None, gate: Tensor | None, weight: Tensor | None, bias: Tensor | None,
+    offsets: Tensor, checkpoints: Tensor, softplus: bool, d_y: Tensor | None, d_final: Tensor | None,
+) -> tuple[Tensor, ...]:  # fmt: skip
+    """Cuts the gradients out of the two matrices that the kernel sums into, as an operator may not."""
+    d_y = torch.zeros_like(u) if d_y is None else d_y
     d_u, d_delta, d_initial, d_gate, d_rows, d_parameters = fused_scan_backward(
-        *tensors, offsets, ctx.softplus, checkpoints, d_y, d_final
+        u, delta, A, B, C, D, initial, elapsed, gate, weight, bias, offsets, checkpoints, softplus, d_y, d_final
     )
-    rates, states = tensors[2].shape[0], tensors[3].shape[1]
+    rates, states = A.shape[0], B.shape[1]
     d_A, d_weight, d_D, d_bias = d_parameters[:rates], d_parameters[rates:-2], d_parameters[-2], d_parameters[-1]
     d_B, d_C, d_elapsed = d_rows[:, :states], d_rows[:, states : 2 * states], d_rows[:, -1]
     if rank := d_weight.shape[0]:
         d_delta = d_rows[:, 2 * states : 2 * states + rank]
-    gradients = (d_u, d_delta, d_A, d_B, d_C, d_D, d_initial, d_elapsed, d_gate, d_weight, d_bias)
-    return *(None if x is None else d_x for x, d_x in zip(tensors, gradients, strict=True)), *[None] * 4
-
-
-fused_scan.register_autograd(_backward, setup_context=_save)
+    return d_u, d_delta, d_A, d_B, d_C, d_D, d_initial, d_elapsed, d_gate, d_weight, d_bias

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from graphmamba.ops.backends import as_real, is_fused, like_input_outside_autocast, require_shape, working_dtype
+from graphmamba.ops.backends import in_working_dtype, is_fused, like_input_outside_autocast, require_shape
 from graphmamba.ops.silu import cpu, reference
 
 
@@ -10,7 +10,5 @@ def silu_of_sum(x: Tensor, other: Tensor | None, bias: Tensor, backend: str = "a
     """``SiLU(x + other + bias)``, for ``x`` and ``other`` ``[cells, channels]`` and ``bias`` ``[channels]``."""
     require_shape("x", x, x.shape[0], *bias.shape)
     require_shape("other", other, *x.shape)
-    dtype = working_dtype(x)
     function = cpu.fused_silu if is_fused(x, backend) else reference.silu_of_sum
-    y = function(as_real(x, dtype), None if other is None else as_real(other, dtype), as_real(bias, dtype))
-    return like_input_outside_autocast(y, x)
+    return like_input_outside_autocast(function(*in_working_dtype(x, other, bias)), x)

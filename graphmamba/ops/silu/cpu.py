@@ -7,7 +7,7 @@ from torch import Tensor
 
 from graphmamba.ops.jit.kernel import Kernel, partial_sums
 from graphmamba.ops.jit.maths import sigmoid, silu_slope
-from graphmamba.ops.jit.operators import operator
+from graphmamba.ops.jit.operators import backward_of, operator
 from graphmamba.ops.jit.threads import even_share
 from graphmamba.ops.jit.vectors import LANES, Matrix, add_to, load, store
 
@@ -52,9 +52,7 @@ def fused_silu_backward(x: Tensor, other: Tensor | None, bias: Tensor, d_y: Tens
     return d_x, d_bias.sum(0)
 
 
-def _backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-    d_x, d_bias = fused_silu_backward(*ctx.saved_tensors, d_y)
-    return d_x, d_x if ctx.needs_input_grad[1] else None, d_bias
-
-
-fused_silu.register_autograd(_backward, setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs))
+@backward_of(fused_silu)
+def _backward(x: Tensor, other: Tensor | None, bias: Tensor, d_y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    d_x, d_bias = fused_silu_backward(x, other, bias, d_y)
+    return d_x, d_x, d_bias  # an operator may not return one tensor twice

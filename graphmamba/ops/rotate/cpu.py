@@ -1,4 +1,4 @@
-"""Turns ``B`` and ``C`` in one pass. Their rows are too short for vectors, and for torch's own loops."""
+"""Rotates ``B`` and ``C`` in one pass. Their rows are too short for vectors, and for torch's own loops."""
 
 from typing import Any
 
@@ -6,13 +6,13 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from graphmamba.ops.jit.kernel import Kernel
-from graphmamba.ops.jit.operators import operator
+from graphmamba.ops.jit.operators import backward_of, operator
 from graphmamba.ops.jit.threads import even_share
 from graphmamba.ops.jit.vectors import Matrix, at, put
 
 
 @register_jitable(forceinline=True)
-def _turn(source: Matrix, target: Matrix, row: int, n: int, partner: int, cos: Any, sin: Any) -> tuple[Any, Any]:
+def _rotate(source: Matrix, target: Matrix, row: int, n: int, partner: int, cos: Any, sin: Any) -> tuple[Any, Any]:
     x, y = at(source, row, n), at(source, row, partner)
     x, y = x * cos - y * sin, x * sin + y * cos
     put(target, row, n, x)
@@ -21,18 +21,18 @@ def _turn(source: Matrix, target: Matrix, row: int, n: int, partner: int, cos: A
 
 
 @Kernel
-def turn_forward(
+def rotate_forward(
     block: int, blocks: int, cos: Matrix, sin: Matrix, B: Matrix, C: Matrix, new_B: Matrix, new_C: Matrix
 ) -> None:
     for row in even_share(cos.rows, block, blocks):
         for n in range(cos.columns):
             partner, c, s = n + cos.columns, at(cos, row, n), at(sin, row, n)
-            _turn(B, new_B, row, n, partner, c, s)
-            _turn(C, new_C, row, n, partner, c, s)
+            _rotate(B, new_B, row, n, partner, c, s)
+            _rotate(C, new_C, row, n, partner, c, s)
 
 
 @Kernel
-def turn_backward(
+def rotate_backward(
     block: int, blocks: int, cos: Matrix, sin: Matrix, B: Matrix, C: Matrix, d_new_B: Matrix, d_new_C: Matrix,
     d_angle: Matrix, d_B: Matrix, d_C: Matrix,
 ) -> None:  # fmt: skip
@@ -40,29 +40,24 @@ def turn_backward(
     for row in even_share(cos.rows, block, blocks):
         for n in range(cos.columns):
             partner, c, s = n + cos.columns, at(cos, row, n), -at(sin, row, n)
-            d_x, d_y = _turn(d_new_B, d_B, row, n, partner, c, s)
+            d_x, d_y = _rotate(d_new_B, d_B, row, n, partner, c, s)
             from_B = at(B, row, n) * d_y - at(B, row, partner) * d_x
-            d_x, d_y = _turn(d_new_C, d_C, row, n, partner, c, s)
+            d_x, d_y = _rotate(d_new_C, d_C, row, n, partner, c, s)
             put(d_angle, row, n, from_B + at(C, row, n) * d_y - at(C, row, partner) * d_x)
 
 
 @operator
-def fused_turn(angle: Tensor, B: Tensor, C: Tensor) -> tuple[Tensor, Tensor]:
+def fused_rotate(angle: Tensor, B: Tensor, C: Tensor) -> tuple[Tensor, Tensor]:
     new_B, new_C = B.new_empty(B.shape), C.new_empty(C.shape)
-    turn_forward(angle.cos(), angle.sin(), B, C, new_B, new_C)
+    rotate_forward(angle.cos(), angle.sin(), B, C, new_B, new_C)
     return new_B, new_C
 
 
+@backward_of(fused_rotate, outputs=("new_B", "new_C"))
 @operator
-def fused_turn_backward(
+def fused_rotate_backward(
     angle: Tensor, B: Tensor, C: Tensor, d_new_B: Tensor, d_new_C: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     d_angle, d_B, d_C = (x.new_empty(x.shape) for x in (angle, B, C))
-    turn_backward(angle.cos(), angle.sin(), B, C, d_new_B, d_new_C, d_angle, d_B, d_C)
+    rotate_backward(angle.cos(), angle.sin(), B, C, d_new_B, d_new_C, d_angle, d_B, d_C)
     return d_angle, d_B, d_C
-
-
-fused_turn.register_autograd(
-    lambda ctx, *gradients: fused_turn_backward(*ctx.saved_tensors, *gradients),
-    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
-)
