@@ -1,6 +1,5 @@
 from .baselines.conv_stack import ConvStack as ConvStack
-from .baselines.dyngesn import DynGESN as DynGESN
-from .baselines.gesn import GESN as GESN
+from .baselines.echo_state import GESN as GESN, DynGESN as DynGESN
 from .baselines.ggsnn import GGSNN as GGSNN
 from .baselines.pagerank import APPNP as APPNP, GCNII as GCNII
 from .baselines.recurrent import DCRNN as DCRNN, TGCN as TGCN, EvolveGCN as EvolveGCN

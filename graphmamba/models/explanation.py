@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from graphmamba.models.hooks import forward_hook
 from graphmamba.nn.aggregators import Attention
 from graphmamba.nn.graph import Graph
 from graphmamba.nn.mamba import Scan
@@ -92,11 +93,11 @@ def explain(
             stack.callback(setattr, part, "training", part.training)
         model.eval()
         x, mask = x.detach(), arguments.get("mask")
-        with torch.no_grad(), watched(model, len(x), mask) as (delta, attention):
+        with torch.no_grad(), step_sizes_and_attention(model, len(x), mask) as (delta, attention):
             out = outputs(x)
         chosen = int(out.argmax()) if channel is None else channel
         influence = integrated_gradients(lambda x: outputs(x)[chosen], x, baseline)
-        gradient = gradient_of(lambda x: outputs(x)[chosen], x)
+        gradient = _gradient(lambda x: outputs(x)[chosen], x)
     return Explanation(float(out[chosen]), chosen, influence, gradient, delta, attention)
 
 
@@ -110,22 +111,20 @@ def _without_cudnn() -> Iterator[None]:
         torch.backends.cudnn.enabled = enabled
 
 
-def gradient_of(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+def _gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     with torch.enable_grad(), _without_cudnn():
         x = x.detach().requires_grad_()
         return torch.autograd.grad(function(x), x, materialize_grads=True)[0]
 
 
-def integrated_gradients(
-    function: Callable[[Tensor], Tensor], x: Tensor, baseline: Tensor | float = 0.0, points: int = POINTS
-) -> Tensor:
+def integrated_gradients(function: Callable[[Tensor], Tensor], x: Tensor, baseline: Tensor | float = 0.0) -> Tensor:
     change = (x - baseline).nan_to_num(0)  # what a mask hides may be NaN
-    path = (baseline + (k + 0.5) / points * change for k in range(points))
-    return change * sum(gradient_of(function, place) for place in path) / points
+    path = (baseline + (k + 0.5) / POINTS * change for k in range(POINTS))
+    return change * sum(_gradient(function, place) for place in path) / POINTS
 
 
 @contextmanager
-def watched(
+def step_sizes_and_attention(
     model: nn.Module, nodes: int, mask: Tensor | None = None
 ) -> Iterator[tuple[list[Tensor], list[AttentionWeights]]]:
     """Collects an ``Explanation``'s ``delta`` and ``attention`` from every call, whose output has a gradient."""
@@ -154,8 +153,8 @@ def watched(
         owner, step = present.nonzero()[(ends + torch.arange(steps, device=x.device)).flatten(1)].unbind(2)
         attention.append(AttentionWeights(owner, step[1] - present.shape[1], weight))
 
-    with ExitStack() as hooks, _without_cudnn():
-        for name, part in model.named_modules():
-            if isinstance(part, Scan | Attention) and ".backwards." not in name:
-                hooks.enter_context(part.register_forward_hook(on_scan if isinstance(part, Scan) else on_attention))
+    def onwards(kind: type[nn.Module]) -> list[nn.Module]:
+        return [part for name, part in model.named_modules() if isinstance(part, kind) and ".backwards." not in name]
+
+    with forward_hook(onwards(Scan), on_scan), forward_hook(onwards(Attention), on_attention), _without_cudnn():
         yield delta, attention

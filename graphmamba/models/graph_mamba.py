@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any, Unpack
 
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError, require_at_least
-from graphmamba.models.network import Network, Tap
+from graphmamba.models.network import LayerOutput, Network, linear_head
 from graphmamba.nn.aggregators import AggregateSettings, build_aggregate
 from graphmamba.nn.cells import Cells, Edges, Inputs, all_cells, latest_cells
 from graphmamba.nn.choices import choose, is_own
@@ -22,7 +21,7 @@ from graphmamba.nn.mamba import BLOCK_DEFAULTS, BlockOptions, State
 from graphmamba.nn.mlp import ResidualMLP
 from graphmamba.nn.norms import build_norm, pools_rows
 from graphmamba.nn.receptive_field import leading, rounds_of
-from graphmamba.nn.residuals import build_residual, sdf_maker
+from graphmamba.nn.residuals import SDFSettings, build_residual
 from graphmamba.nn.updates import UpdateSettings, build_update
 from graphmamba.ops.backends import check_backend
 
@@ -32,6 +31,8 @@ class GraphMamba(Network):
 
     ``u = h + update(norm(h))`` along the steps, ``g = aggregate(u)`` at each step, and
     ``h = residual(first, h, g)`` across layers.
+
+    Shapes: ``[nodes, in_channels]`` to ``[nodes, out_channels]``. ``forward`` tells of inputs with steps.
 
     Args:
         in_channels: Channels of the input.
@@ -134,16 +135,7 @@ class GraphMamba(Network):
         require_at_least(1, history_length=1 if history_length is None else history_length)
         require_at_least(0, num_hops=num_hops, head_blocks=head_blocks)
         self.backend, self.edge_dim, self.num_layers = check_backend(backend), edge_dim, num_layers
-        sdf = sdf_maker(
-            channels,
-            form,
-            gate,
-            num_nodes=num_nodes,
-            gate_mean=gate_mean,
-            gate_std=gate_std,
-            sample_in_eval=sample_in_eval,
-            backend=backend,
-        )
+        sdf = SDFSettings(channels, form, gate, num_nodes, gate_mean, gate_std, sample_in_eval, backend)
         aggregate_settings = AggregateSettings(channels, heads, edge_dim, backend)
 
         self.input_dropout, self.dropout = Dropout(input_dropout or 0, backend), Dropout(dropout, backend)
@@ -151,7 +143,7 @@ class GraphMamba(Network):
         self.activation = nn.ReLU() if input_relu else nn.Identity()
         self.head_dropout = Dropout(head_dropout, backend)
         self.history = choose("history", history, HISTORIES)(
-            HistorySettings(channels, num_hops, window, num_layers, history_length, partial(sdf, form="blend"), backend)
+            HistorySettings(channels, num_hops, window, num_layers, history_length, sdf, backend)
         )
         span = None if self.history.causal else self.history.joined_layers
         update_settings = UpdateSettings(channels, block, zero_init and skip, backend, self.history.restart, span)
@@ -173,10 +165,10 @@ class GraphMamba(Network):
             for _ in range(1 if share_weights else num_layers)
         ]
         self.layers = nn.ModuleList(layers)
-        self.residual = build_residual(residual, channels, num_layers, sdf, alpha)
-        self.tap = Tap()
+        self.residual = build_residual(residual, num_layers, sdf, alpha)
+        self.layer_output = LayerOutput()
         self.head_blocks = nn.Sequential(*(ResidualMLP(channels, self.head_dropout) for _ in range(head_blocks)))
-        self.head = nn.Identity() if out_channels is None else nn.Linear(channels, out_channels)
+        self.head = linear_head(channels, out_channels)
 
         norms = {f"norm={norm}": layers[0].norm, f"aggr_norm={aggr_norm}": layers[0].aggr_norm}
         pooling = [name for name, module in norms.items() if module is not None and pools_rows(module)]
@@ -297,7 +289,7 @@ class GraphMamba(Network):
             else:
                 graph = next(rounds) if self.residual.reach else None
                 h, earlier = self.residual.join(earlier, g, index, graph, cells.row_ids(steps))
-            h = self.tap(h)
+            h = self.layer_output(h)
             carried = {key: leading(value, len(h)) for key, value in carried.items()}
         if (edge_mask := self._modules.get("edge_mask")) is not None:
             h = edge_mask(h)

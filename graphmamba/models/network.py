@@ -5,13 +5,19 @@ from collections.abc import Container
 from torch import Tensor, nn
 
 from graphmamba.nn.cells import Cells, Edges, Inputs
+from graphmamba.nn.graph import Graph
 from graphmamba.nn.mamba import State
 
 SHARED = "shared."  # starts the key of a state that has no row for each node
 
 
-class Tap(nn.Identity):
+class LayerOutput(nn.Identity):
     """Each layer's output passes through one, so that a hook can read it."""
+
+
+def linear_head(channels: int, out_channels: int | None) -> nn.Module:
+    """Without ``out_channels``, a network returns its last layer's output."""
+    return nn.Identity() if out_channels is None else nn.Linear(channels, out_channels)
 
 
 class Network(nn.Module):
@@ -32,6 +38,16 @@ class Network(nn.Module):
     """The number of edge features that it reads."""
     deleted_layers: Container[int] = ()
     """Middle layers, counted from 0, to skip. The study of effective depth sets it."""
+
+    def forward(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None) -> Tensor:
+        """Returns an output for each node, in the shape that the subclass states.
+
+        Args:
+            x: ``[nodes, channels]``, or for a network on series ``[nodes, steps, channels]``.
+            edge_index: ``[2, edges]``, sources then targets, or a ``Graph``.
+            edge_weight: ``[edges]``, not negative.
+        """
+        return self.run(Inputs(x, Edges(edge_index, edge_weight)))[0]
 
     def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         """Returns the output and the new state, which is empty if ``state`` is None.

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from graphmamba.errors import SettingError
 from graphmamba.nn.choices import OR_YOUR_OWN, choose, is_own, own_class
-from graphmamba.nn.convolutions import build_convolution
+from graphmamba.nn.edge_list_aggregate import build_convolution
 from graphmamba.nn.graph import Adjacency, Graph
 from graphmamba.ops.attend import attend
 from graphmamba.ops.maximum import maximum

@@ -4,8 +4,8 @@ Every history is called as ``history(h, steps, rounds, node_id)`` on the encoded
 and returns the rows that the layers read and how many there are per node.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from graphmamba.errors import SettingError
 from graphmamba.nn.gates import TableGate
 from graphmamba.nn.graph import Adjacency
-from graphmamba.nn.residuals import SDFResidual
+from graphmamba.nn.residuals import SDFSettings
 from graphmamba.ops.hops import blended_hops
 from graphmamba.ops.propagate import propagate
 
@@ -26,7 +26,7 @@ class HistorySettings:
     window: int | None
     num_layers: int
     length: int | None
-    sdf: Callable[[int], SDFResidual]
+    sdf: SDFSettings
     backend: str
 
     def kept_of(self, steps: int, source: str) -> int:
@@ -89,7 +89,7 @@ class Hops(History):
     def configure(self, settings: HistorySettings) -> None:
         self.num_hops, self.backend = settings.num_hops, settings.backend
         self.length = settings.kept_of(settings.num_hops + 1, f"num_hops={settings.num_hops}")
-        self.blend = settings.sdf(settings.num_hops + 1)
+        self.blend = replace(settings.sdf, form="blend").build(settings.num_hops + 1)
         self.reach = settings.num_hops * (1 + self.blend.reach)
 
     def forward(self, h: Tensor, steps: int, rounds: Iterator[Adjacency], node_id: Tensor | None) -> tuple[Tensor, int]:

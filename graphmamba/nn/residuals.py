@@ -6,6 +6,7 @@ starts as the first layer's output alone.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -157,11 +158,25 @@ class SDFResidual(Residual):
         return logits.addcmul(std + self.gate_std, torch.randn_like(logits))
 
 
-def sdf_maker(channels: int, form: str, gate: str, **options: Any) -> Callable[..., SDFResidual]:
-    """Makes SDF residuals for a number of layers. A mistyped choice is refused even if none is made."""
-    choose("form", form, SIGNS)
-    choose("gate", gate, GATES)
-    return partial(SDFResidual, channels, form=form, gate=gate, **options)
+@dataclass(frozen=True)
+class SDFSettings:
+    """The arguments of a network's SDF residuals. A mistyped choice is refused even if none is built."""
+
+    channels: int
+    form: str
+    gate: str
+    num_nodes: int | None
+    gate_mean: float
+    gate_std: float
+    sample_in_eval: bool
+    backend: str
+
+    def __post_init__(self) -> None:
+        choose("form", self.form, SIGNS)
+        choose("gate", self.gate, GATES)
+
+    def build(self, num_layers: int) -> SDFResidual:
+        return SDFResidual(num_layers=num_layers, **vars(self))
 
 
 def checked_alpha(alpha: float) -> float:
@@ -170,17 +185,15 @@ def checked_alpha(alpha: float) -> float:
     return alpha
 
 
-def build_residual(
-    name: str, channels: int, num_layers: int, sdf: Callable[[int], SDFResidual], alpha: float
-) -> Residual:
+def build_residual(name: str, num_layers: int, sdf: SDFSettings, alpha: float) -> Residual:
     """A single layer has nothing to join."""
     table: dict[str, Callable[[], Residual]] = {
-        "sdf": partial(sdf, num_layers),
+        "sdf": partial(sdf.build, num_layers),
         "none": Residual,
         "res": Skip,
         "initial": partial(Initial, checked_alpha(alpha)),
-        "dense": partial(Dense, channels, num_layers),
-        "jk": partial(Jumping, channels, num_layers),
+        "dense": partial(Dense, sdf.channels, num_layers),
+        "jk": partial(Jumping, sdf.channels, num_layers),
     }
     residual = choose("residual", name, table)()
     return residual if num_layers > 1 else Residual()

@@ -15,8 +15,7 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from graphmamba.errors import RunError
 from graphmamba.files import read_json, write_json
-from graphmamba.models.memory_length import memory_length
-from graphmamba.models.update_share import update_share
+from graphmamba.models.diagnostics import memory_length, update_share
 from graphmamba.ops.backends import resolve_backend
 from graphmamba.outputs import Output, check_outputs
 from graphmamba.runs.building import build_task, seed_torch, seeded_task

@@ -10,7 +10,7 @@ from torch_geometric.utils import to_dense_adj, to_undirected
 from graphmamba import Graph, GraphMamba
 from graphmamba.models.baselines.conv_stack import ConvStack
 from graphmamba.models.baselines.convs import FusedGATConv
-from graphmamba.models.baselines.gesn import GESN
+from graphmamba.models.baselines.echo_state import GESN
 from graphmamba.models.baselines.pagerank import APPNP, GCNII
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.receptive_field import ReceptiveField, rounds_of
@@ -121,22 +121,19 @@ def test_the_fused_gat_layer_equals_pygs_with_repeated_edges_and_loops():
 def test_appnp_gcnii_and_the_reservoir_are_their_equations(edges):
     x, spread = torch.randn(NODES, 3), normalised(edges)
 
-    def run(model):
-        return model.eval().run(Inputs(x, Edges(edges)))[0]
-
-    model = APPNP(3, 2, 8, 200, alpha=0.2)
+    model = APPNP(3, 8, 200, 2, alpha=0.2)
     limit = 0.2 * torch.linalg.solve(torch.eye(NODES) - 0.8 * spread, model.head(model.encoder(x).relu()))
-    torch.testing.assert_close(run(model), limit)
+    torch.testing.assert_close(model.eval()(x, edges), limit)
 
-    model = GCNII(3, 2, 8, 3, alpha=0.2, theta=0.7)
+    model = GCNII(3, 8, 3, 2, alpha=0.2, theta=0.7)
     h = first = model.encoder(x).relu()
     for layer, conv in enumerate(model.convs, 1):
         beta = torch.tensor(0.7 / layer).log1p()
         h = ((0.8 * spread @ h + 0.2 * first) @ ((1 - beta) * torch.eye(8) + beta * conv.weight1)).relu()
-    torch.testing.assert_close(run(model), model.head(h))
+    torch.testing.assert_close(model.eval()(x, edges), model.head(h))
 
-    model = GESN(3, 2, 8, 100, spectral_radius=0.5)
-    h = model.features(Inputs(x, Edges(edges)))
+    model = GESN(3, 8, 100, spectral_radius=0.5)
+    h = model(x, edges)
     torch.testing.assert_close(h, (x @ model.input_weight + spread @ h @ model.weight).tanh())  # its fixed point
 
 

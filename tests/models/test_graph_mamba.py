@@ -6,7 +6,7 @@ import torch.nn.functional as F
 
 from graphmamba import Graph, GraphMamba
 from graphmamba.models.baselines.conv_stack import ConvStack
-from graphmamba.models.update_share import update_share
+from graphmamba.models.diagnostics import update_share
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.receptive_field import ReceptiveField
 from graphmamba.ops.sparse import SparseMatrix

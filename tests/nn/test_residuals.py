@@ -9,6 +9,7 @@ from graphmamba.nn import SDFResidual
 from graphmamba.nn.histories import HistorySettings, Hops
 from graphmamba.nn.norms import MixedNorm
 from graphmamba.nn.receptive_field import rounds_of
+from graphmamba.nn.residuals import SDFSettings
 
 EDGES = torch.tensor([[0, 1, 2], [1, 2, 0]])
 
@@ -58,9 +59,7 @@ def test_the_encoder_reads_the_difference_through_a_gcn_layer():
 
 @pytest.mark.parametrize("gate", ["per_node", "encoder"])
 def test_hops_with_a_constant_gate_are_appnp(gate):
-    def sdf(layers):
-        return SDFResidual(5, layers, form="blend", gate=gate, num_nodes=20, gate_mean=math.log(9))
-
+    sdf = SDFSettings(5, "contrast", gate, 20, math.log(9), 1.0, False, "auto")  # the hops take a blend all the same
     x, edges = torch.randn(20, 5), torch.randint(10, (2, 30)) + torch.tensor([[0], [10]])
     edges = torch.cat([edges, edges.flip(0)], 1)
     hops, steps = Hops(HistorySettings(5, 4, None, 1, None, sdf, "auto")).eval()(

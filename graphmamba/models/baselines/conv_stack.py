@@ -7,22 +7,28 @@ from torch import Tensor, nn
 
 from graphmamba.errors import require_at_least
 from graphmamba.models.baselines.convs import FusedGATConv, GCNConv, LinearConv, PyGConv
-from graphmamba.models.network import Network, Tap
-from graphmamba.nn.cells import Edges, Inputs
+from graphmamba.models.network import LayerOutput, Network, linear_head
+from graphmamba.nn.cells import Inputs
 from graphmamba.nn.choices import choose
 from graphmamba.nn.features import Dropout
-from graphmamba.nn.graph import Graph
 from graphmamba.nn.mamba import State
 from graphmamba.nn.norms import build_norm, pools_rows
 from graphmamba.nn.receptive_field import rounds_of
-from graphmamba.nn.residuals import build_residual, sdf_maker
+from graphmamba.nn.residuals import SDFSettings, build_residual
 from graphmamba.ops.backends import check_backend
 
 
 class ConvStack(Network):
     """``g = ReLU(norm(conv(dropout(h))))`` and ``h = residual(first, h, g)``, then a linear head.
 
-    ``conv`` is ``linear``, ``gcn``, ``gat``, ``gatv2`` or ``gin``. The other arguments are ``GraphMamba``'s.
+    Shapes: ``[nodes, in_channels]`` to ``[nodes, out_channels]``. Arguments that are not listed are ``GraphMamba``'s.
+
+    Args:
+        conv: The layer: ``linear``, ``gcn``, ``gat``, ``gatv2`` or ``gin``. Only ``gcn`` reads the edges' weights.
+        norm: The norm after each layer: ``layer``, ``batch``, ``mixed``, ``pair``, ``group`` or ``none``.
+        dropout: Dropout rate before each later layer, and before the head.
+        input_dropout: Dropout rate on the input.
+        attention_dropout: Dropout rate on the attention weights of ``gat`` and ``gatv2``.
     """
 
     def __init__(
@@ -65,32 +71,20 @@ class ConvStack(Network):
         layers = [choose("conv", conv, convs)(width, hidden_channels) for width in widths]
         self.convs = nn.ModuleList(layers)
         self.norms = nn.ModuleList(build_norm(norm, hidden_channels, backend) for _ in widths)
-        sdf = sdf_maker(
-            hidden_channels,
-            form,
-            gate,
-            num_nodes=num_nodes,
-            gate_mean=gate_mean,
-            gate_std=gate_std,
-            sample_in_eval=sample_in_eval,
-            backend=backend,
-        )
-        self.residual = build_residual(residual, hidden_channels, num_layers, sdf, alpha)
-        self.tap = Tap()
+        sdf = SDFSettings(hidden_channels, form, gate, num_nodes, gate_mean, gate_std, sample_in_eval, backend)
+        self.residual = build_residual(residual, num_layers, sdf, alpha)
+        self.layer_output = LayerOutput()
         self.input_dropout, self.dropout = Dropout(input_dropout, backend), Dropout(dropout, backend)
-        self.head = nn.Identity() if out_channels is None else nn.Linear(hidden_channels, out_channels)
+        self.head = linear_head(hidden_channels, out_channels)
 
         reach = layers[0].reach
         self.takes_sparse = reach is not None
         if reach is not None and not pools_rows(self.norms[0]):
             self.reach = num_layers * reach + (num_layers - 1) * self.residual.reach
 
-    def forward(self, x: Tensor, edge_index: Tensor | Graph, edge_weight: Tensor | None = None) -> Tensor:
-        return self.run(Inputs(x, Edges(edge_index, edge_weight)))[0]
-
     def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         rounds = rounds_of(inputs.edges.between_nodes(inputs.x.shape[0]))
-        h = self.tap(self.norms[0](self.convs[0](self.input_dropout(inputs.x), rounds)).relu())
+        h = self.layer_output(self.norms[0](self.convs[0](self.input_dropout(inputs.x), rounds)).relu())
         earlier = [h]
         for index in range(1, len(self.convs)):
             if index in self.deleted_layers:
@@ -98,5 +92,5 @@ class ConvStack(Network):
             g = self.norms[index](self.convs[index](self.dropout(h), rounds)).relu()
             graph = next(rounds) if self.residual.reach else None
             h, earlier = self.residual.join(earlier, g, index, graph, inputs.node_id)
-            h = self.tap(h)
+            h = self.layer_output(h)
         return self.head(self.dropout(h)), {}

@@ -5,7 +5,7 @@ from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from graphmamba.errors import require_at_least
-from graphmamba.models.network import Network, Tap
+from graphmamba.models.network import LayerOutput, Network, linear_head
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.features import Dropout, linear
 from graphmamba.nn.graph import Graph
@@ -18,10 +18,10 @@ class _PageRank(Network):
 
     takes_sparse = True
 
-    def __init__(self, inputs: int, channels: int, outputs: int, dropout: float, input_dropout: float) -> None:
+    def __init__(self, inputs: int, channels: int, outputs: int | None, dropout: float, input_dropout: float) -> None:
         super().__init__()
         self.input_dropout, self.dropout = Dropout(input_dropout), Dropout(dropout)
-        self.encoder, self.head = nn.Linear(inputs, channels), nn.Linear(channels, outputs)
+        self.encoder, self.head = nn.Linear(inputs, channels), linear_head(channels, outputs)
 
     def _start(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
         graph = inputs.edges.between_nodes(inputs.x.shape[0])
@@ -31,14 +31,27 @@ class _PageRank(Network):
 
 
 class APPNP(_PageRank):
-    """An MLP gives ``z_0``; each layer is ``z = (1 − alpha)·Â·z + alpha·z_0`` (Gasteiger et al., 2019)."""
+    """An MLP gives ``z_0``; each layer is ``z = (1 − alpha)·Â·z + alpha·z_0`` (Gasteiger et al., 2019).
+
+    Shapes: ``[nodes, in_channels]`` to ``[nodes, out_channels]``.
+
+    Args:
+        in_channels: Channels of the input.
+        hidden_channels: Channels of the MLP's hidden layer.
+        num_layers: Rounds of propagation.
+        out_channels: Channels of the output; None leaves out the head.
+        alpha: The share of the encoded input, ``z_0``, in each round.
+        dropout: Dropout rate on the MLP's hidden layer.
+        input_dropout: Dropout rate on the input.
+    """
 
     def __init__(
         self,
         in_channels: int,
-        out_channels: int,
         hidden_channels: int = 64,
         num_layers: int = 10,
+        out_channels: int | None = None,
+        *,
         alpha: float = 0.1,
         dropout: float = 0.5,
         input_dropout: float = 0.5,
@@ -57,15 +70,26 @@ class APPNP(_PageRank):
 class GCNII(_PageRank):
     """``h = ReLU(((1 − alpha)·Â·h + alpha·h_0)·((1 − β)·I + β·W))`` (Chen et al., 2020).
 
-    ``β = log(1 + theta / layer)``.
+    Shapes: ``[nodes, in_channels]`` to ``[nodes, out_channels]``.
+
+    Args:
+        in_channels: Channels of the input.
+        hidden_channels: Channels of ``h``.
+        num_layers: Number of layers.
+        out_channels: Channels of the output; None leaves out the head.
+        alpha: The share of the encoded input, ``h_0``, in each layer.
+        theta: Sets how far each layer's weights count: ``β = log(1 + theta / layer)``.
+        dropout: Dropout rate before each layer, and before the head.
+        input_dropout: Dropout rate on the input.
     """
 
     def __init__(
         self,
         in_channels: int,
-        out_channels: int,
         hidden_channels: int = 64,
         num_layers: int = 16,
+        out_channels: int | None = None,
+        *,
         alpha: float = 0.1,
         theta: PositiveFloat = 0.5,
         dropout: float = 0.5,
@@ -79,11 +103,11 @@ class GCNII(_PageRank):
             GCN2Conv(hidden_channels, checked_alpha(alpha), theta, layer + 1, normalize=False)
             for layer in range(num_layers)
         )
-        self.tap = Tap()
+        self.layer_output = LayerOutput()
 
     def run(self, inputs: Inputs, state: State | None = None, last_only: bool = False) -> tuple[Tensor, State]:
         first, *edges = self._start(inputs)
         h = first
         for conv in self.convs:
-            h = self.tap(conv(self.dropout(h), first, *edges).relu())
+            h = self.layer_output(conv(self.dropout(h), first, *edges).relu())
         return self.head(self.dropout(h)), {}

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from graphmamba.errors import require_at_least
 from graphmamba.models.baselines.temporal_package import import_temporal
-from graphmamba.models.network import SHARED, Network
+from graphmamba.models.network import SHARED, Network, linear_head
 from graphmamba.nn.cells import Cells, Inputs
 from graphmamba.nn.graph import Graph
 from graphmamba.nn.mamba import State
@@ -25,10 +25,10 @@ def _edge_list(graph: Graph) -> tuple[Tensor, Tensor]:
 class Recurrent(Network):
     cell: Any
 
-    def __init__(self, hidden_channels: int, out_channels: int) -> None:
+    def __init__(self, hidden_channels: int, out_channels: int | None) -> None:
         super().__init__()
         require_at_least(1, hidden_channels=hidden_channels)
-        self.head = nn.Linear(hidden_channels, out_channels)
+        self.head = linear_head(hidden_channels, out_channels)
 
     def step(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor, h: Tensor | None) -> Tensor:
         return self.cell(x, edge_index, edge_weight, h)
@@ -44,10 +44,19 @@ class Recurrent(Network):
 
 
 class DCRNN(Recurrent):
-    """The diffusion convolutional GRU (Li et al., 2018). With ``diffusion_steps=1`` it ignores the graph."""
+    """The diffusion convolutional GRU (Li et al., 2018): ``h[t] = GRU(x[t], h[t−1])``, whose linear maps diffuse.
+
+    Shapes: ``[nodes, steps, in_channels]`` to ``[nodes, steps, out_channels]``. It needs PyG Temporal.
+
+    Args:
+        in_channels: Channels of the input.
+        hidden_channels: Channels of ``h``.
+        out_channels: Channels of the output; None leaves out the head.
+        diffusion_steps: Terms of each diffusion, along the edges and against them. With 1 it ignores the graph.
+    """
 
     def __init__(
-        self, in_channels: int, out_channels: int, hidden_channels: int = 32, diffusion_steps: int = 2
+        self, in_channels: int, hidden_channels: int = 32, out_channels: int | None = None, *, diffusion_steps: int = 2
     ) -> None:
         super().__init__(hidden_channels, out_channels)
         require_at_least(1, diffusion_steps=diffusion_steps)
@@ -55,9 +64,17 @@ class DCRNN(Recurrent):
 
 
 class TGCN(Recurrent):
-    """A GRU on GCN features (Zhao et al., 2020)."""
+    """A GRU on GCN features (Zhao et al., 2020): ``h[t] = GRU(Â·x[t]·W, h[t−1])``.
 
-    def __init__(self, in_channels: int, out_channels: int, hidden_channels: int = 32) -> None:
+    Shapes: ``[nodes, steps, in_channels]`` to ``[nodes, steps, out_channels]``. It needs PyG Temporal.
+
+    Args:
+        in_channels: Channels of the input.
+        hidden_channels: Channels of ``h``.
+        out_channels: Channels of the output; None leaves out the head.
+    """
+
+    def __init__(self, in_channels: int, hidden_channels: int = 32, out_channels: int | None = None) -> None:
         super().__init__(hidden_channels, out_channels)
         self.cell = import_temporal().TGCN(in_channels, hidden_channels)
 
@@ -65,10 +82,18 @@ class TGCN(Recurrent):
 class EvolveGCN(Recurrent):
     """EvolveGCN-O (Pareja et al., 2020): a GCN whose weights, not its nodes' states, pass through a GRU.
 
-    The -H variant pools over nodes, and would mix the chunks of a batch.
+    ``W[t] = GRU(W[t−1])`` and ``h[t] = Â·Linear(x[t])·W[t]``. The -H variant pools over nodes, and would mix the chunks
+    of a batch.
+
+    Shapes: ``[nodes, steps, in_channels]`` to ``[nodes, steps, out_channels]``. It needs PyG Temporal.
+
+    Args:
+        in_channels: Channels of the input.
+        hidden_channels: Channels of ``h``.
+        out_channels: Channels of the output; None leaves out the head.
     """
 
-    def __init__(self, in_channels: int, out_channels: int, hidden_channels: int = 32) -> None:
+    def __init__(self, in_channels: int, hidden_channels: int = 32, out_channels: int | None = None) -> None:
         super().__init__(hidden_channels, out_channels)
         self.encoder = nn.Linear(in_channels, hidden_channels)
         self.cell = import_temporal().EvolveGCNO(hidden_channels)

@@ -75,11 +75,11 @@ def colour_of(arm: str, study: Study) -> Any:
 
 def trained_task(record: Record, study: Study) -> "NodeTask":
     """A finished run's model on its data, in evaluation mode."""
-    from graphmamba.models.watching import taps_of
+    from graphmamba.models.hooks import shows_layers
     from graphmamba.runs.building import reopen_task
     from graphmamba.tasks.graphs.node.training import NodeTask
 
     task = reopen_task(record.folder)
-    if not isinstance(task, NodeTask) or not taps_of(task) or task.settings.batch_size is not None:
+    if not isinstance(task, NodeTask) or not shows_layers(task) or task.settings.batch_size is not None:
         raise SettingError(f"measure={study.measure} needs task=node on the whole graph, and a stack of layers.")
     return task

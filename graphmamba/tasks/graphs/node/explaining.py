@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from graphmamba.errors import SettingError, require_at_least
-from graphmamba.models.explanation import integrated_gradients, watched
+from graphmamba.models.explanation import integrated_gradients, step_sizes_and_attention
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.receptive_field import ReceptiveField
 from graphmamba.tasks.graphs.metadata import GraphMetadata
@@ -55,7 +55,7 @@ def explained(
     if types is not None:  # the nodes come type by type, and each is set against the average of its own
         kind = x[:, : len(types.nodes)].argmax(1)
         baseline = torch.cat([block.mean(0).expand_as(block) for block in x.split(kind.bincount().tolist())])
-    with torch.no_grad(), watched(model, len(x)) as (delta, attention):
+    with torch.no_grad(), step_sizes_and_attention(model, len(x)) as (delta, attention):
         logits = metadata.serving.blended(
             model(Inputs(x, Edges(reader.graph), node_id=reader.node_id)), lambda: ridge_features(x, reader.data)
         )

@@ -8,7 +8,7 @@ from data_pipelines.graphs.splits import shuffled
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.conv_stack import ConvStack
 from graphmamba.models.graph_mamba import GraphMamba
-from graphmamba.models.watching import layer_outputs
+from graphmamba.models.hooks import layer_outputs
 from graphmamba.nn.residuals import Dense, Jumping
 from graphmamba.tasks.graphs.node.training import NodeTask
 from graphmamba.tasks.objective.class_scores import class_scores

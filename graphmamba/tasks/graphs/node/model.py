@@ -9,7 +9,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from data_pipelines.graphs.labelled import LabelledGraph
-from graphmamba.models.baselines.gesn import GESN
+from graphmamba.models.baselines.echo_state import GESN
 from graphmamba.models.networks import STATIC, outside_code
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.features import FeatureWeights

@@ -12,8 +12,8 @@ from data_pipelines.graphs.labelled import LabelledGraph
 from data_pipelines.tables.table import quote
 from graphmamba.devices import to_device
 from graphmamba.errors import SettingError
-from graphmamba.models.baselines.gesn import GESN
-from graphmamba.models.watching import layer_outputs, taps_of
+from graphmamba.models.baselines.echo_state import GESN
+from graphmamba.models.hooks import layer_outputs, shows_layers
 from graphmamba.nn.cells import Inputs
 from graphmamba.tasks.graphs.datasets import users_split
 from graphmamba.tasks.graphs.inputs import flat, unread_edge_features
@@ -64,7 +64,7 @@ class NodeTask(StaticLabelTask):
         if settings.consistency:
             self.consistency = Consistency(nodes, data.num_classes, settings)
         if settings.decorr:
-            if not taps_of(self.model):
+            if not shows_layers(self.model):
                 raise SettingError(f"task.decorr reads the output of each layer, which model={model['name']} hides.")
             self.decorr = DeCorr(channels, model["hidden_channels"], settings.decorr)
         self.steps_per_epoch = math.ceil(len(data.parts["train"]) / (settings.batch_size or nodes))

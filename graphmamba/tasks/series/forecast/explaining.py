@@ -11,7 +11,7 @@ from torch import Tensor
 
 from data_pipelines.series.series import Series
 from graphmamba.errors import SettingError, require_at_least
-from graphmamba.models.explanation import watched
+from graphmamba.models.explanation import step_sizes_and_attention
 from graphmamba.tasks.series.forecast.model import Forecaster
 from graphmamba.tasks.series.forecast.serving import bounded, outputs, windows_of
 from graphmamba.tasks.serving.explanations import (
@@ -49,7 +49,7 @@ def explained(model: Forecaster, series: Series, nodes: Sequence[object] | None,
     readings = series.values.double().clone().requires_grad_()
     windows, last = windows_of(model, replace(series, values=readings)), torch.tensor([len(readings) - 1])
     network = model.network or torch.nn.Identity()
-    with torch.enable_grad(), watched(network, len(series.nodes)) as (delta, attention):
+    with torch.enable_grad(), step_sizes_and_attention(network, len(series.nodes)) as (delta, attention):
         (found,) = outputs(model, windows, last)
         means = model.point(bounded(model, windows, found))[0, :, -1].mean(1)  # [nodes, targets]
     layers, times = getattr(network, "num_layers", 0), series.times.rename("time")

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from data_pipelines.influence import softly_bounded
 from graphmamba.errors import SettingError
-from graphmamba.models.baselines.dyngesn import DynGESN
+from graphmamba.models.baselines.echo_state import DynGESN
 from graphmamba.models.baselines.recurrent import DCRNN, TGCN, EvolveGCN
 from graphmamba.models.baselines.stid import STID
 from graphmamba.models.graph_mamba import GraphMamba

@@ -15,7 +15,7 @@ from data_pipelines.series.series import Series
 from data_pipelines.series.splits import is_short, origins_of, split_by_date
 from data_pipelines.tables.table import listed
 from graphmamba.devices import to_device
-from graphmamba.models.baselines.dyngesn import DynGESN
+from graphmamba.models.baselines.echo_state import DynGESN
 from graphmamba.tasks.series.doubts import doubts
 from graphmamba.tasks.series.edges import with_derived_edges
 from graphmamba.tasks.series.forecast.added_faults import with_added_faults

@@ -1,4 +1,4 @@
-"""Measures how far back a trained scan reads."""
+"""Measures whether a trained model uses its updates: how much they change their input, and how far back they read."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from graphmamba.models.watching import watch
+from graphmamba.models.hooks import forward_hook, parts_of
+from graphmamba.nn.layer import Join
 from graphmamba.nn.mamba import Scan
 from graphmamba.ops.scan import packed_scan
 from graphmamba.ops.scan.inputs import ScanInputs
@@ -14,6 +15,21 @@ from graphmamba.ops.scan.inputs import ScanInputs
 MAX_SEQUENCES = 512
 
 
+@torch.no_grad()
+def update_share(model: nn.Module, call: Callable[[], object]) -> float | None:
+    """The norm of each update over that of its input while ``call`` runs, averaged; None if there is no update."""
+    shares: list[float] = []
+
+    def weigh(module: nn.Module, arguments: tuple[Tensor, ...], result: Tensor) -> None:
+        h, change = arguments
+        shares.append(float(change.norm() / h.norm().clamp(min=1e-30)))
+
+    with forward_hook(parts_of(model, Join), weigh):
+        call()
+    return sum(shares) / len(shares) if shares else None
+
+
+@torch.no_grad()
 def memory_length(model: nn.Module, call: Callable[[], object]) -> float | None:
     """The mean age of what a scan puts out at its last step while ``call`` runs; None if there is no scan.
 
@@ -34,11 +50,11 @@ def memory_length(model: nn.Module, call: Callable[[], object]) -> float | None:
         if final is not None:
             by_final_state[final.data_ptr()] = size, aged, final
 
-    watch(model, Scan, measure, call)
+    with forward_hook(parts_of(model, Scan), measure):
+        call()
     return max(lengths, default=None)
 
 
-@torch.no_grad()
 def _sizes_and_ages(x: ScanInputs, before: tuple[Tensor, Tensor] | None, backend: str) -> tuple[Tensor, Tensor, Tensor]:
     """For the first sequences' last step: the summed sizes of the state's terms, the same times age, and ``|C|``.
 

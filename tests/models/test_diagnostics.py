@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from graphmamba import GraphMamba
-from graphmamba.models.memory_length import memory_length
+from graphmamba.models.diagnostics import memory_length
 from graphmamba.nn import Mamba
 
 STEPS = 6
