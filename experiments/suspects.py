@@ -13,11 +13,12 @@ import torch
 from torchmetrics.functional.classification import binary_average_precision
 
 import graphmamba
+from data_pipelines.graphs.splits import PARTS
+from data_pipelines.series.splits import split_by_date
+from data_pipelines.series.withheld import WithheldSeries
 from graphmamba.runs.folder import RunFolder
 from graphmamba.tasks import task_spec
-from graphmamba.tasks.series.impute.building import parts_of
 from graphmamba.tasks.series.impute.predictor import ImputePredictor
-from graphmamba.tasks.series.impute.settings import Protocol
 
 KINDS = ("spike", "stuck", "offset", "drift")
 SPACING, SHORTEST, LONGEST = 600, 12, 48  # steps: each node gets one fault in so many; the lengths of a lasting one
@@ -66,7 +67,9 @@ def evaluate(run: Path, part: str) -> dict[str, object]:
     assert isinstance(trained, ImputePredictor)
     series = task_spec("impute").load_data(config)
     whole = pd.DataFrame(series.values[:, :, 0].double().numpy(), series.times.rename("time"), list(series.nodes))
-    steps, scores, faults = np.flatnonzero(parts_of(series, Protocol())[part]), [], []
+    steps, scores, faults = np.array(split_by_date(series, None, None)[part]), [], []
+    if isinstance(series, WithheldSeries):
+        steps = np.flatnonzero(series.part == PARTS.index(part))
     for place, stretch in enumerate(np.split(steps, np.flatnonzero(np.diff(steps) > 1) + 1)):
         table, fault = with_faults(whole.iloc[stretch], random)
         with warnings.catch_warnings(action="ignore"):

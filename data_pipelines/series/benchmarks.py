@@ -17,9 +17,9 @@ from data_pipelines.downloads import RawFile, fetch, github_url
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.splits import PARTS
 from data_pipelines.series.edges import edges_by_step, edges_from_index, edges_from_matrix, no_edges
-from data_pipelines.series.gaps import WithheldSeries
 from data_pipelines.series.series import Edges, Places, Series
 from data_pipelines.series.times import future_times
+from data_pipelines.series.withheld import WithheldSeries
 
 _TGCN = ("lehaifeng/T-GCN", "219a2346f5bf68d54d91a948e7a41a08f9edc46b")
 _TEMPORAL = ("benedekrozemberczki/pytorch_geometric_temporal", "adefe44265ad8faf239fd6cf3b59b95ca3ee60aa")

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,12 @@ import torch
 import torch.nn.functional as F
 
 import graphmamba
-from data_pipelines.series.gaps import WithheldSeries
 from data_pipelines.series.generated import ring
+from data_pipelines.series.withheld import WithheldSeries
 from graphmamba.errors import DataError, SettingError
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.run import execute
-from graphmamba.tasks.series.impute.training import ImputeTask
+from graphmamba.tasks.series.impute import evaluation, serving
 from tests.commands import command, metrics, refusal, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(no readings|stuck|not trained on|far outside)")
@@ -53,7 +54,7 @@ def inside(tmp_path, monkeypatch):
 @pytest.fixture(scope="module", autouse=True)
 def fewer_draws():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("graphmamba.tasks.series.impute.training.MAX_DRAWS", 2)
+        patch.setattr("graphmamba.tasks.series.impute.evaluation.MAX_DRAWS", 2)
         yield
 
 
@@ -202,30 +203,72 @@ def test_a_rule_that_wins_on_validation_is_served_and_named(capsys):
     assert wide(trained.predict(gappy)).to_numpy() == pytest.approx(gappy.interpolate().to_numpy(), abs=0.01)
 
 
-def test_training_under_other_names_gives_the_same_fills():
-    table, names = air(100).mask(scattered(100)), dict(zip(NAMES, "zxvuwy", strict=True))
-    edges = pd.DataFrame({"source": NAMES[:-1], "target": NAMES[1:]})
-    first = graphmamba.fit(table, *SMALL, edges=edges).predict(table)
-    other = table.rename(columns=names)
-    second = graphmamba.fit(other, *SMALL, edges=edges.replace(names)).predict(other)
+TABLE = air(200).mask(scattered(200))
+WIND = pd.DataFrame({"wind": np.random.default_rng(0).normal(size=200)}, TABLE.index)
+ROADS = pd.DataFrame({"source": NAMES[:-1], "target": NAMES[1:]})
+
+
+def fit_without_c(folder, *settings, table=TABLE, known=WIND, edges=ROADS, c="c"):
+    return graphmamba.fit(table, *SMALL, f"task.left_out=[{c}]", *settings, known=known, edges=edges, run_dir=folder)
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    fit_without_c(folder := tmp_path_factory.mktemp("plain"))
+    return folder
+
+
+def test_training_under_other_names_gives_the_same_fills(plain):
+    names = dict(zip(NAMES, "zxvuwy", strict=True))
+    first, other = graphmamba.load(plain).predict(TABLE, known=WIND), TABLE.rename(columns=names)
+    second = fit_without_c("run", "test=false", table=other, edges=ROADS.replace(names), c="v").predict(
+        other, known=WIND
+    )
     assert first["node"][:6].tolist() == NAMES and second["node"][:6].tolist() == sorted(names.values())
     assert (wide(second)[list(names.values())].to_numpy() == wide(first).to_numpy()).all()
 
 
-def test_the_known_values_of_the_test_period_change_no_validation_score():
-    known = pd.DataFrame({"wind": np.random.default_rng(0).normal(size=100)}, air(100).index)
-    for name in ("true", "changed"):
-        graphmamba.fit(air(100), *SMALL, "test=false", known=known, run_dir=name)
-        known.iloc[80:] += 5
-    assert metrics(Path("true"))["val"] == metrics(Path("changed"))["val"]
+def test_neither_the_test_period_nor_a_station_that_is_left_out_changes_a_weight_or_a_validation_score(plain):
+    table, known = TABLE.assign(c=TABLE["c"] + 1000), WIND.copy()
+    table.iloc[160:] *= 1000
+    known.iloc[160:] += 5
+    with pytest.warns(UserWarning, match="far outside"):
+        fit_without_c("changed", "test=false", table=table, known=known)
+    torch.testing.assert_close(weights(plain), weights(Path("changed")), atol=0, rtol=0)
+    before, after = metrics(plain), metrics(Path("changed"))
+    assert before["test"]["mae_left_out"] < 1
+    assert after["val"] == before["val"] | {"mae_left_out": pytest.approx(1000, abs=1)}
 
 
-def test_a_long_file_is_filled_in_chunks_as_it_is_at_once(trained, monkeypatch):
-    table = air(6000).mask(np.random.default_rng(0).random((6000, 6)) < 0.001)
-    whole = trained.predict(table)
-    monkeypatch.setattr("graphmamba.tasks.series.impute.serving.CHUNK_CELLS", 1)
-    monkeypatch.setattr("graphmamba.tasks.series.impute.serving.CYCLES", 1)
-    assert trained.predict(table)["value"].to_numpy() == pytest.approx(whole["value"].to_numpy(), abs=0.5)
+def test_mixed_precision_leaves_the_linear_estimates_exact(plain):
+    fit_without_c("mixed", "trainer.precision=bf16-mixed")
+    assert metrics(Path("mixed"))["test"] == pytest.approx(metrics(plain)["test"], rel=0.05)
+
+
+def test_a_long_file_is_filled_in_chunks_as_it_is_at_once(plain, monkeypatch):
+    """A chunk has 768 steps and margins of 384. Two outages reach across the borders of chunks."""
+    table, trained = air(2400).mask(scattered(2400, 0.01)).drop(columns="c"), graphmamba.load(plain)
+    table.iloc[0, 0] = table.iloc[760:775, 1] = table.iloc[1530:1545, 2] = np.nan
+    known, spans, at = pd.DataFrame({"wind": 0.0}, table.index), [], serving.Query.at
+    whole = trained.predict(table, known=known)
+    monkeypatch.setattr(serving, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(serving.Query, "at", lambda query, span: spans.append(span) or at(query, span))
+    chunked = trained.predict(table, known=known)
+    assert chunked["value"].to_numpy() == pytest.approx(whole["value"].to_numpy(), abs=0.02)
+    assert [span.stop for span in spans[:2]] == [768 + 384, 1536 + 384]
+
+
+def test_the_model_learns_in_a_loop_of_ones_own():
+    task = graphmamba.build(
+        air(200), "task.readings_only=true", "task.steps=16", "task.batch_cells=800", task="impute", hidden_channels=8
+    )
+    optimizer, before = torch.optim.Adam(task.model.parameters(), lr=0.02), task.eval().scores("val", quick=True)
+    task.train()
+    for batch in islice(task.batches(), 40):
+        optimizer.zero_grad()
+        F.smooth_l1_loss(task.model(batch).value, batch.actual).backward()
+        optimizer.step()
+    assert task.eval().scores("val", quick=True)["mae"] < 0.6 * before["mae"]
 
 
 @pytest.mark.parametrize("steps", [1, 2, 5])
@@ -245,58 +288,44 @@ def test_a_new_place_is_estimated_from_its_neighbours_and_changes_no_other(train
     assert (by_edges["park"] - table["f"]).abs().mean() < 1
 
 
-def test_a_station_that_is_left_out_is_scored_and_changes_no_weight():
-    for name, table in {"true": air(300), "changed": air(300).assign(c=lambda x: x["c"] + 1000)}.items():
-        graphmamba.fit(table, *SMALL, "task.left_out=[c]", nodes=PLACES, run_dir=name)
-    torch.testing.assert_close(weights(Path("true")), weights(Path("changed")), atol=0, rtol=0)
-    assert metrics(Path("true"))["test"]["mae_left_out"] < 1
-    assert metrics(Path("changed"))["test"]["mae_left_out"] == pytest.approx(1000, abs=1)
-
-
 def test_the_true_value_of_a_hidden_reading_changes_no_output_and_no_weight(monkeypatch):
     """The second run has other values wherever the first is scored: in validation, and in the test."""
     series, step = ring(nodes=4, steps=200), torch.arange(200)
     part, tested = (step >= 120).long() + (step >= 160), ((step >= 160) & (step % 5 == 0))[:, None, None]
     values, withheld = series.values.masked_fill(tested, torch.nan), series.values.masked_fill(~tested, torch.nan)
     data, outputs, asked = WithheldSeries(**vars(series), part=part, withheld=withheld), [], []
-    estimated = ImputeTask._estimated
 
-    def recorded(task, trials, rule=None):
-        trials = list(trials)
-        asked.append(F.pad(trials[0].wanted, (0, 200 - len(trials[0].readings))).permute(2, 0, 1))
-        outputs.append((found := estimated(task, iter(trials), rule))[0].output)
+    def recorded(methods, model, query, estimates_by=serving.estimates_by):
+        found = estimates_by(methods, model, query)
+        asked.append(F.pad(query.wanted, (0, 200 - len(query.readings))).permute(2, 0, 1))
+        outputs.append(torch.stack([y for x in found.values() for y in (x.value, x.down, x.up, x.nearby)]))
         return found
 
-    monkeypatch.setattr(ImputeTask, "_estimated", recorded)
-    monkeypatch.setattr("graphmamba.tasks.series.impute.training.best_blend", lambda *_: [])  # validation chooses that
-    monkeypatch.setattr("graphmamba.tasks.series.impute.training.MAX_DRAWS", 1)
+    for module in (serving, evaluation):
+        monkeypatch.setattr(module, "estimates_by", recorded)
+    monkeypatch.setattr(
+        "graphmamba.tasks.series.impute.calibration.best_blend", lambda *_: []
+    )  # validation chooses that
+    monkeypatch.setattr("graphmamba.tasks.series.impute.evaluation.MAX_DRAWS", 1)
     config = compose_training(["dataset=generated_series", *SMALL])
     execute(config | {"run_dir": "first"}, data=replace(data, values=values))
     execute(config | {"run_dir": "second"}, data=replace(data, values=values + 50 * asked[0], withheld=withheld + 50))
     count = len(outputs) // 2
     compared = [place for place in range(count) if torch.equal(asked[place], asked[0])]
-    assert len(compared) > 5 and all(torch.equal(outputs[place], outputs[count + place]) for place in compared)
+    assert sum(len(outputs[place]) for place in compared) >= 4 * 6  # the network and the five rules
+    assert all(torch.equal(outputs[place], outputs[count + place]) for place in compared)
     first, second = weights(Path("first")), weights(Path("second"))
     assert [key for key in first if not torch.equal(first[key], second[key])] == ["typical"]  # the validation errors
 
 
 @pytest.mark.parametrize(("words", "remembers"), [("model.history_length=1", False), ("model.d_conv=1", True)])
 def test_with_readings_only_a_model_knows_of_other_steps_only_through_its_scan(words, remembers):
-    gappy = without(air(), slice(100, 101), "a")
-    trained = graphmamba.fit(gappy, *SMALL, "task.readings_only=true", "model.running_mean=true", words, run_dir="run")
+    gappy = without(air(150), slice(100, 101), "a")
+    trained = graphmamba.fit(gappy, *SMALL, "task.readings_only=true", "model.running_mean=true", "test=false", words)
     changed = gappy.copy()
     changed.iloc[[99, 102]] += 5
     first, second = (wide(trained.predict(table))["a"].iloc[100] for table in (gappy, changed))
     assert (abs(first - second) > 1e-6) == remembers
-
-
-def test_the_test_period_changes_no_weight():
-    table = air(300)
-    graphmamba.fit(table, *SMALL, run_dir="true")
-    table.iloc[240:] *= 1000
-    with pytest.warns(UserWarning, match="far outside"):
-        graphmamba.fit(table, *SMALL, run_dir="changed")
-    torch.testing.assert_close(weights(Path("true")), weights(Path("changed")), atol=0, rtol=0)
 
 
 @pytest.mark.draws
@@ -350,12 +379,6 @@ def test_a_model_goes_on_with_other_nodes_and_a_shorter_file(folder, trained):
     torch.testing.assert_close(further.head.state_dict(), trained.model.head.state_dict())
     new, old = (x.node_embedding[[x.metadata.nodes.index(name) for name in "bcdef"]] for x in (further, trained.model))
     torch.testing.assert_close(new, old)
-
-
-def test_mixed_precision_leaves_the_linear_estimates_exact():
-    for name in ("32-true", "bf16-mixed"):
-        graphmamba.fit(air(100), *SMALL, f"trainer.precision={name}", run_dir=name)
-    assert metrics(Path("bf16-mixed"))["test"] == pytest.approx(metrics(Path("32-true"))["test"], rel=0.05)
 
 
 def test_interpolation_by_the_same_command_is_that_of_pandas():

@@ -6,9 +6,11 @@ import pytest
 import torch
 from hypothesis import given, strategies as st
 
+import graphmamba
 from graphmamba.tasks.series.impute.autoregression import LAGS, fit_equations, smoothed
 from graphmamba.tasks.series.impute.kernels import decayed_sums, regressed
-from graphmamba.tasks.series.impute.readings import bridged
+from graphmamba.tasks.series.impute.predictor import ImputePredictor
+from graphmamba.tasks.series.impute.readings import filled_linearly
 
 SEEDS = st.integers(0, 999)
 
@@ -22,7 +24,7 @@ def test_interpolation_over_uneven_times_is_that_of_pandas(seed, steps):
     random = np.random.default_rng(seed)
     x, times = gappy(random, 3, steps), random.uniform(0.1, 3, steps).cumsum()
     expected = pd.DataFrame(x.T, times).interpolate("index", limit_direction="both").fillna(0).T.to_numpy()
-    assert bridged(torch.tensor(x), torch.tensor(times)).numpy() == pytest.approx(expected, abs=1e-5)
+    assert filled_linearly(torch.tensor(x), torch.tensor(times)).numpy() == pytest.approx(expected, abs=1e-5)
 
 
 @given(SEEDS, st.integers(1, 30))
@@ -69,3 +71,29 @@ def test_the_smoother_gives_the_least_squares_solution_of_the_equations(seed):
     given = torch.tensor(x[:, None]).float(), torch.tensor(missing[:, None]), torch.tensor(peers)
     found = smoothed(*given, torch.tensor(equations).float(), torch.tensor(fold))[:, 0]
     assert found.numpy()[missing] == pytest.approx(expected[free], abs=1e-3)
+
+
+TRANSITION = np.array([[0.5, 0.0, -0.4], [0.8, 0.1, 0.0], [0.0, 0.7, -0.3]])
+NOISE = np.array([[1.0, 0.0, 0.0], [0.4, 0.5, 0.0], [-0.3, 0.2, 0.5]])
+
+
+@pytest.mark.parametrize("model", ["autoregression", "graphmamba"])
+def test_the_whole_model_fills_a_gaussian_process_with_its_conditional_mean(model):
+    """``x_t = TRANSITION·x_{t−1} + NOISE·e_t``. A network whose head gives zeros leaves the autoregression as it is."""
+    x, steps = np.random.default_rng(0).normal(size=(5000, 3)) @ NOISE.T, 60
+    for step in range(1, len(x)):
+        x[step] += TRANSITION @ x[step - 1]
+    table = pd.DataFrame(50 + 3 * x, pd.RangeIndex(len(x), name="time"), list("abc"))
+    task = graphmamba.build(table, "task.seasons=[]", task="impute", model=model)
+    if model == "graphmamba":
+        torch.nn.init.zeros_(task.model.head.output.weight)
+    gaps = np.zeros((steps, 3), bool)
+    gaps[5, 0] = gaps[12:15, 1] = gaps[20] = gaps[26:28] = gaps[33:45, 2] = gaps[38:41, 0] = gaps[52, 1:] = True
+    found = ImputePredictor(task.model.eval(), {}).predict(table[:steps].mask(gaps))["value"].to_numpy()
+
+    whiten = np.kron(np.eye(steps), np.linalg.inv(NOISE)) @ (
+        np.eye(3 * steps) - np.kron(np.eye(steps, k=-1), TRANSITION)
+    )
+    precision, free = whiten.T @ whiten, gaps.ravel()
+    mean = -np.linalg.solve(precision[free][:, free], precision[free][:, ~free] @ x[:steps].ravel()[~free])
+    assert found[free] == pytest.approx(50 + 3 * mean, abs=0.3)  # a reading's deviation is about 4

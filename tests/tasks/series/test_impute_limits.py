@@ -7,7 +7,7 @@ import torch
 
 import graphmamba
 from graphmamba.errors import SettingError
-from graphmamba.tasks.series.impute.limits import Limits
+from graphmamba.tasks.series.impute.gaps import Gaps
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(stuck|far outside)")
 
@@ -18,7 +18,7 @@ COLUMNS = ["value", "q0.1", "q0.9"]
 @pytest.fixture(autouse=True)
 def inside(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("graphmamba.tasks.series.impute.training.MAX_DRAWS", 2)
+    monkeypatch.setattr("graphmamba.tasks.series.impute.evaluation.MAX_DRAWS", 2)
 
 
 def hourly(values):
@@ -65,6 +65,8 @@ def test_a_running_total_and_a_stock_that_only_shrinks_keep_their_order_except_a
 
 def test_a_gap_that_cannot_fall_takes_the_middle_of_its_running_extremes():
     low, high = torch.tensor([0.0, 0, 0, 1, 1, 0, 0]), torch.tensor([5.0, 5, 5, 2, 2, 9, 9])
-    limits = Limits(low, high, torch.tensor([1, 1, 1, 1, 1, 0, 0]), torch.tensor([1, 0, 0, 1, 0, 1, 0]).bool())
-    found = limits(torch.tensor([3.0, 1, 8, 0, 1.5, 4, 2])[:, None])
+    gaps = Gaps(
+        torch.zeros(7), low, high, torch.tensor([1, 1, 1, 1, 1, 0, 0]), torch.tensor([1, 0, 0, 1, 0, 1, 0]).bool()
+    )
+    found = gaps.limited(torch.tensor([3.0, 1, 8, 0, 1.5, 4, 2])[:, None])
     assert found[:, 0].tolist() == [2, 2, 5, 1, 1.5, 4, 2]

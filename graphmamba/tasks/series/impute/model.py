@@ -1,8 +1,7 @@
 """The model that fills gaps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -14,70 +13,38 @@ from graphmamba.models.graph_mamba import GraphMamba
 from graphmamba.models.networks import build_network
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.graph import Graph
-from graphmamba.tasks.series.impute.autoregression import LAGS
-from graphmamba.tasks.series.impute.cues import GAIN, Cues, cue_counts
+from graphmamba.tasks.series.columns import Columns
+from graphmamba.tasks.series.impute.batches import Batch
+from graphmamba.tasks.series.impute.features import GAIN, Features
+from graphmamba.tasks.series.impute.linear import RULES
 from graphmamba.tasks.series.impute.metadata import ImputeMetadata
-from graphmamba.tasks.series.impute.peers import peer_count
-from graphmamba.tasks.series.impute.readings import Readings
-from graphmamba.tasks.series.impute.rules import RULES
-from graphmamba.tasks.series.impute.sensors import REGRESSIONS, Sensors, usual_of
+from graphmamba.tasks.series.impute.node_statistics import NodeStatistics, restored
 from graphmamba.tasks.series.impute.settings import ImputeSettings
+from graphmamba.tasks.series.model import SeriesModel
 from graphmamba.tasks.series.quantiles import Quantiles
 from graphmamba.tasks.series.statistics import squashed
 
+NETWORK = "network"  # the method that is none of RULES
 SHORT_GAP, MEDIUM_GAP, LONG_GAP, UNSENSED = KINDS = range(4)  # whose errors are calibrated apart
 MIN_SCALE, ERROR_UNIT = 1e-3, 0.4  # of an error in z
 OUTPUT_GAIN = 0.25  # there are many candidates, and their weights add up
-SAVED = [field.name for field in fields(Sensors) if field.name != "usual"]  # as buffers
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Windows of a few steps, side by side as one graph whose ``rows`` are each window's nodes.
+class Output(NamedTuple):
+    """Each is ``[cells]``, in the order of ``Batch.actual``.
 
     Attributes:
-        cues: ``[rows, steps, targets, cues]``.
-        first: ``[rows, steps, targets]``, the first estimate.
-        beside: ``[rows, steps, channels]``, all other inputs but the embedding.
-        node: ``[rows]``, each one's place among the embeddings; -1 for an unfamiliar node.
-        edge_index: Between rows, like ``edge_weight``.
-        elapsed: ``[rows, steps]``, if the steps are uneven.
+        value: The estimate in the file's units, in float64.
+        slope: Its derivative by ``z``, without a gradient.
+        z: The same estimate, standardised.
+        down: The scale of its error downwards in units of ``z``, like ``up``.
     """
 
-    cues: Tensor
-    first: Tensor
-    beside: Tensor
-    node: Tensor
-    edge_index: Tensor
-    edge_weight: Tensor
-    elapsed: Tensor | None
-
-    @classmethod
-    def of(cls, cues: Cues, readings: Readings, sensors: Sensors, steps: Tensor, nodes: Tensor, even: bool) -> Self:
-        """The windows ``steps`` ``[windows, steps]``, each of consecutive steps, on the graph among ``nodes``."""
-        count, length, everywhere = len(nodes), steps.shape[1], len(nodes) == len(sensors.scale)
-
-        def cut(x: Tensor) -> Tensor:
-            """From ``[channels, nodes, ..., steps]`` to ``[rows, steps, ..., channels]``."""
-            windows = [x.narrow(-1, start, length) for start in steps[:, 0].tolist()]
-            windows = windows if everywhere else [window.index_select(1, nodes) for window in windows]
-            return torch.cat([window.movedim(-1, 2).movedim(0, -1) for window in windows])
-
-        nodes = torch.arange(count) if everywhere else nodes
-        place = torch.full((len(sensors.scale),), -1).index_put((nodes,), torch.arange(count))
-        index = place[sensors.edge_index]
-        kept = (index >= 0).all(0)
-        timed = readings.timed.expand(len(place), -1, -1).permute(2, 0, 1)
-        static = sensors.static.T[:, :, None].expand(-1, -1, len(readings))
-        return cls(
-            cut(cues.rows),
-            cut(cues.first[None])[..., 0],
-            torch.cat([cut(cues.beside), cut(timed), cut(static)], 2),
-            nodes.where(sensors.familiar[nodes], -1).repeat(len(steps)),
-            (index[:, None, kept] + count * torch.arange(len(steps))[:, None]).flatten(1),
-            sensors.edge_weight[kept].repeat(len(steps)),
-            None if even else readings.elapsed[steps].float().repeat_interleave(count, 0),
-        )
+    value: Tensor
+    slope: Tensor
+    z: Tensor
+    down: Tensor
+    up: Tensor
 
 
 class Head(nn.Module):
@@ -86,96 +53,91 @@ class Head(nn.Module):
     It also gives two scales, of the error downwards and upwards.
     """
 
-    def __init__(self, channels: int, cues: int, candidates: int) -> None:
+    def __init__(self, channels: int, features: Features) -> None:
         super().__init__()
-        self.candidates = candidates
-        self.encoder = nn.Linear(channels + cues, 2 * channels)
+        self.outputs = Columns(weights=len(features.candidates), change=1, scales=2)
+        self.encoder = nn.Linear(channels + len(features.columns), 2 * channels)
         self.hidden = nn.Linear(2 * channels, 2 * channels)
-        self.output = nn.Linear(2 * channels, candidates + 3)
+        self.output = nn.Linear(2 * channels, len(self.outputs))
         with torch.no_grad():
             self.output.weight.mul_(0.1)
             self.output.bias.zero_()
 
-    def forward(self, stack: Tensor, cues: Tensor, first: Tensor) -> Tensor:
-        """``[cells, 3]``, from a row of each for every cell."""
-        h = F.silu(self.encoder(torch.cat([stack, squashed(cues / GAIN)], 1)))
-        weights, change, scales = self.output(h + F.silu(self.hidden(h))).float().split([self.candidates, 1, 2], 1)
-        moved = (weights * cues[:, : self.candidates]).sum(1, keepdim=True) / GAIN + change
-        return torch.cat([first[:, None] + OUTPUT_GAIN * moved, ERROR_UNIT * F.softplus(scales) + MIN_SCALE], 1)
+    def forward(self, stack: Tensor, columns: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
+        """``z`` ``[cells]`` and its scales ``[cells, 2]``, from a row of each argument for every cell."""
+        h = F.silu(self.encoder(torch.cat([stack, squashed(columns / GAIN)], 1)))
+        weights, change, scales = self.outputs.split(self.output(h + F.silu(self.hidden(h))).float()).values()
+        moved = (weights * columns[:, : weights.shape[1]]).sum(1) / GAIN + change[:, 0]
+        return first + OUTPUT_GAIN * moved, ERROR_UNIT * F.softplus(scales) + MIN_SCALE
 
 
-class Imputer(nn.Module):
-    """A stack reads the cues of a window both ways and over the graph, and a head mixes each cell's candidates.
-
-    With ``model=`` one of ``RULES`` there is no network.
+class Imputer(SeriesModel):
+    """A stack reads the features of a window both ways and over the graph, and a head mixes each cell's candidates.
 
     Attributes:
+        method: ``NETWORK``, or the one of ``RULES`` that ``model=`` names. A rule has no parameters and no ``forward``.
+        features: The names of the network's inputs.
         typical: ``[kinds, targets]``, the mean size of an error over its scale, on the validation data.
     """
 
+    metadata: ImputeMetadata
+    settings: ImputeSettings
     typical: Tensor
     familiar: Tensor
 
     def __init__(self, metadata: ImputeMetadata, settings: ImputeSettings, model: Mapping[str, Any]) -> None:
-        super().__init__()
-        self.metadata, self.settings = metadata, settings
-        nodes, variables, targets = len(metadata.nodes), len(metadata.variables), metadata.num_targets
-        peers, edges = peer_count(nodes, variables, settings.peers), metadata.num_edges or 0
-        empty = Sensors(
-            torch.zeros(nodes, variables, 3, dtype=torch.float64),
-            torch.zeros(nodes, dtype=torch.bool),
-            torch.zeros(len(REGRESSIONS), nodes * targets, peers, dtype=torch.long),
-            torch.zeros(len(REGRESSIONS), 1, nodes * targets, peers + 1, peers + 1),
-            torch.zeros(len(REGRESSIONS), 1, nodes * targets, 1 + LAGS, peers + 1),
-            torch.zeros(2, edges, dtype=torch.long),
-            torch.zeros(edges),
-            torch.zeros(nodes, metadata.static_channels),
-            usual_of(metadata),
-        )
-        for name in SAVED:
-            self.register_buffer(name, getattr(empty, name))
+        super().__init__(metadata, settings, model)
+        targets, self._saved = metadata.num_targets, []
+        for name, zeros in NodeStatistics.buffers(metadata, settings.peers).items():
+            self.register_buffer(name, zeros)
+            self._saved.append(name)
         self.register_buffer("typical", torch.ones(len(KINDS), targets))
         self.quantiles = Quantiles(settings.quantiles, len(KINDS), targets) if settings.quantiles else None
-        self.rule = model["name"] if model["name"] in RULES else None
-        if self.rule is not None:
+        self.method = model["name"] if model["name"] in RULES else NETWORK
+        self.features = features = Features(metadata, settings.readings_only)
+        if self.method != NETWORK:
             return
 
-        (cues, candidates), width = cue_counts(len(metadata.seasons), settings), model.get("hidden_channels", 32)
-        channels = cues * targets + 2 * (variables - targets) + metadata.clock.channels + len(metadata.known)
         if model.get("history", "time") != "time":
             raise SettingError(f"model.history={model['history']} gives no output at each step. Use time.")
+        self.inputs = Columns(columns=targets * len(features.columns)) + features.covariates
+        self.inputs += Columns(embedding=settings.node_embedding)
+        width = model.get("hidden_channels", 32)
+        sizes = {"in_channels": len(self.inputs), "out_channels": width * targets}
         self.network = build_network(
-            model,
-            {"graphmamba": GraphMamba},
-            "do task=impute",
-            RULES,
-            hindsight=True,
-            in_channels=channels + metadata.static_channels + settings.node_embedding,
-            out_channels=width * targets,
+            model, {"graphmamba": GraphMamba}, "do task=impute", RULES, hindsight=True, **sizes
         )
-        self.node_embedding = nn.Parameter(0.1 * torch.randn(nodes, settings.node_embedding))
-        self.head = Head(width, cues, candidates)
+        self.node_embedding = nn.Parameter(0.1 * torch.randn(len(metadata.nodes), settings.node_embedding))
+        self.head = Head(width, features)
 
     @property
-    def sensors(self) -> Sensors:
-        return Sensors(**{name: getattr(self, name).cpu() for name in SAVED}, usual=usual_of(self.metadata))
+    def statistics(self) -> NodeStatistics:
+        saved = {name: self.get_buffer(name).cpu() for name in self._saved}
+        return NodeStatistics(**saved, ordinary=self.metadata.ordinary_ranges()[0], used_peers=self.settings.peers)
 
-    def keep(self, sensors: Sensors) -> None:
-        kept = replace(sensors, covariance=sensors.covariance[:, :1], equations=sensors.equations[:, :1])
-        for name in SAVED:
-            getattr(self, name).copy_(getattr(kept, name))
+    def keep(self, statistics: NodeStatistics) -> None:
+        """Saves them among its weights, without the folds that only training reads."""
+        whole = {"covariance": statistics.covariance[:, :1], "equations": statistics.equations[:, :1]}
+        for name in self._saved:
+            self.get_buffer(name).copy_((vars(statistics) | whole)[name])
 
-    def forward(self, batch: Batch, wanted: Tensor) -> Tensor:
-        """``[cells, 3]``: ``z`` and its two scales, at the places that ``wanted`` ``[rows, steps, targets]`` marks."""
-        device, (rows, steps, targets) = self.typical.device, batch.first.shape
-        cues, first, beside, node, elapsed, cells = to_device(
-            (batch.cues, batch.first, batch.beside, batch.node, batch.elapsed, wanted.flatten().nonzero()[:, 0]), device
-        )
-        embedding = self.node_embedding[node] * (node >= 0)[:, None]
-        x = torch.cat([cues.flatten(2).clamp(-4, 4), beside, embedding[:, None].expand(-1, steps, -1)], 2)
+    def forward(self, batch: Batch) -> Output:
+        """Estimates the wanted readings of a batch, such as one of ``ImputeTask.batches()``, on the model's device.
+
+        This is the network alone. ``predict`` adds the handling of extremes, the limits and the intervals.
+        """
+        device, (rows, steps) = self.typical.device, batch.elapsed.shape
+        inputs = {name: to_device(x, device) for name, x in batch.inputs.items()}
+        node, cells, first, scale = to_device((batch.node, batch.cells, batch.first, batch.scale), device)
+        columns, embedding = inputs["columns"], self.node_embedding[node] * (node >= 0)[:, None]
+        inputs |= {"columns": columns.flatten(2).clamp(-4, 4), "embedding": embedding[:, None]}
         edges = Edges(Graph(batch.edge_index, rows, batch.edge_weight, device=device))
-        stack = self.network.run(Inputs(x, edges, elapsed=elapsed, checked=True))[0]
+        elapsed = None if self.metadata.clock.even else to_device(batch.elapsed, device)
+        stack = self.network.run(Inputs(self.inputs.cat(inputs, (rows, steps)), edges, elapsed=elapsed, checked=True))[
+            0
+        ]
         if stack.shape[1] != steps:
             raise SettingError("task=impute needs a model with an output at every step.")
-        chosen = (each.reshape(rows * steps * targets, -1).index_select(0, cells) for each in (stack, cues))
-        return self.head(*chosen, first.flatten()[cells])
+        chosen = (x.reshape(columns.shape[:3].numel(), -1).index_select(0, cells) for x in (stack, columns))
+        z, scales = self.head(*chosen, first)
+        return Output(*restored(z, scale), z, *scales.unbind(1))

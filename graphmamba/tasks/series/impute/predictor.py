@@ -2,61 +2,37 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from data_pipelines.errors import did_you_mean
-from data_pipelines.series.covariates import Sources, with_past
+from data_pipelines.series.cells import ROW_INDEX
 from data_pipelines.series.places import node_names, with_places
 from data_pipelines.series.series import Series
+from data_pipelines.series.times import not_yet_open
 from data_pipelines.series.user_files import read_edges
+from data_pipelines.tables.reading import Sources
 from data_pipelines.tables.table import listed
 from data_pipelines.tables.writing import write_table
 from graphmamba.errors import SettingError
 from graphmamba.tasks.series.doubts import doubts
-from graphmamba.tasks.series.impute.metadata import ImputeMetadata
+from graphmamba.tasks.series.impute.batches import Query
+from graphmamba.tasks.series.impute.graph import UNLINKED, with_new_nodes
 from graphmamba.tasks.series.impute.model import Imputer
-from graphmamba.tasks.series.impute.new_nodes import linked
 from graphmamba.tasks.series.impute.plots import plot_filled
 from graphmamba.tasks.series.impute.readings import Readings
-from graphmamba.tasks.series.impute.sensors import UNLINKED, Sensors
 from graphmamba.tasks.series.impute.serving import estimate
 from graphmamba.tasks.series.impute.suspects import suspicion
-from graphmamba.tasks.series.matching import aligned, read_for
-from graphmamba.tasks.series.tables import long_table, with_covariates, with_rows_as_written
+from graphmamba.tasks.series.reader import NewSeries
+from graphmamba.tasks.series.tables import output_table
 from graphmamba.tasks.serving.predictor import Predictor, Request
 from graphmamba.validation import parse
 
 FAULT_DAYS, FAULT_STEPS, MIN_FAULT_STEPS = 2, 48, 4  # the second, where steps do not divide a day
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """A user's series in the model's order, and what the model knows of its nodes."""
-
-    metadata: ImputeMetadata
-    series: Series
-    readings: Readings
-    sensors: Sensors
-
-    @property
-    def actual(self) -> Tensor:
-        """``[nodes, targets, steps]``."""
-        return self.series.values[..., : self.series.num_targets].permute(1, 2, 0)
-
-    def table(self, columns: Tensor, names: list[str]) -> pd.DataFrame:
-        """From ``[nodes, targets, steps, names]``."""
-        nodes = self.metadata.nodes
-        order = [*self.metadata.listed, *range(len(self.metadata.listed), len(nodes))]
-        metadata = self.metadata.model_copy(update={"nodes": [nodes[place] for place in order]})
-        return long_table(metadata, self.series.times, columns[order].permute(2, 0, 1, 3), names)
 
 
 class ImputePredictor(Predictor):
@@ -88,8 +64,8 @@ class ImputePredictor(Predictor):
             past: The same for ``dataset.past``.
             reading: Options such as ``day_first``, where they differ from those of training.
         """
-        prepared = self._prepare(series, edges, nodes, known, past, reading)
-        return self._filled_table(prepared, self._filled(prepared))
+        matched, query = self._read(series, edges, nodes, known, past, reading)
+        return self._filled_table(matched, query, self._fills(query))
 
     def suspects(
         self,
@@ -109,7 +85,7 @@ class ImputePredictor(Predictor):
         The other arguments are those of ``predict``.
         """
         fault_steps = parse(PositiveInt | None, fault_steps, "fault_steps")
-        return self._suspects(self._prepare(series, edges, nodes, known, past, reading), fault_steps)
+        return self._suspects(*self._read(series, edges, nodes, known, past, reading), fault_steps)
 
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
         if request.series is None:
@@ -117,47 +93,19 @@ class ImputePredictor(Predictor):
         if request.suspects is None and (request.top or request.fault_steps):
             raise SettingError("top= and fault_steps= are for suspects=<file>. Add that, or leave them out.")
         tables = request.series, request.edges, request.nodes, request.known, request.past
-        prepared = self._prepare(*tables, request.dataset)
-        columns, series, actual = self._filled(prepared), prepared.series, prepared.actual
-        table = self._filled_table(prepared, columns)
+        series, query = self._read(*tables, request.dataset)
+        table = self._filled_table(series, query, fills := self._fills(query))
         summary = f"filled {int(table['filled'].sum()):,} of {len(table):,} readings"
         summary += f", from {series.times[0]} to {series.times[-1]}"
-        suspects = None if request.suspects is None else self._suspects(prepared, request.fault_steps)[: request.top]
         if request.plot is not None:
-            shown = actual[:, 0], columns[:, 0].masked_fill(~actual[:, 0, :, None].isnan(), torch.nan), None
             title = f"{series.variables[0]}: filled gaps"
-            plot_filled(series.nodes, series.times, *shown, title, Path(request.plot).expanduser())
-        if suspects is not None and request.suspects is not None:
-            write_table(suspects, request.suspects)
+            plot_filled(series.nodes, series.times, query, fills, title, Path(request.plot).expanduser())
+        if request.suspects is not None:
+            write_table(suspects := self._suspects(series, query, request.fault_steps)[: request.top], request.suspects)
             summary += f"; and {request.suspects}: {len(suspects):,} readings, the most suspect first"
         return table, summary
 
-    def _filled(self, prepared: Prepared) -> Tensor:
-        """``[nodes, targets, steps, 1 + quantiles]``. All columns of a reading that is present are that reading."""
-        missing = prepared.actual.isnan()
-        found = estimate(self.model, prepared.readings, prepared.sensors, missing)
-        estimated = torch.cat([found.value[:, None], found.quantiles(self.model)], 1)
-        columns = prepared.actual[..., None].repeat(1, 1, 1, estimated.shape[1])
-        columns[missing] = found.limits(_rounded(estimated, prepared.sensors, missing))
-        return columns
-
-    def _filled_table(self, prepared: Prepared, columns: Tensor) -> pd.DataFrame:
-        filled, levels = prepared.actual.isnan()[..., None], self.model.quantiles.names if self.model.quantiles else ()
-        columns = torch.cat([columns[..., :1], filled, columns[..., 1:]], 3)
-        table = prepared.table(columns, ["value", "filled", *levels]).astype({"filled": bool})
-        return with_rows_as_written(table, prepared.series)
-
-    def _suspects(self, prepared: Prepared, fault_steps: int | None) -> pd.DataFrame:
-        day, actual = self.model.metadata.clock.steps_per_day, prepared.actual
-        fault_steps = fault_steps or (max(FAULT_DAYS * day, MIN_FAULT_STEPS) if day else FAULT_STEPS)
-        expected, score = suspicion(self.model, prepared.readings, prepared.sensors, actual, fault_steps)
-        present = ~actual.isnan()
-        expected[present] = _rounded(expected[present][:, None], prepared.sensors, present)[:, 0]
-        table = prepared.table(torch.stack([actual, expected, score], 3), ["value", "expected", "score"])
-        table = table[table["value"].notna()].sort_values("score", ascending=False, kind="stable", ignore_index=True)
-        return table.round({"score": 3})
-
-    def _prepare(
+    def _read(
         self,
         source: Sources,
         edges: Sources | None,
@@ -165,43 +113,83 @@ class ImputePredictor(Predictor):
         known: Sources | None,
         past: Sources | None,
         reading: Mapping[str, Any],
-    ) -> Prepared:
-        trained, format = self.model.metadata, self.table_format(reading)
-        name = str(source) if isinstance(source, str | Path) else "The series"
-        inputs, sentinels = trained.variables[trained.num_targets :], self.reading.get("missing_values") or ()
-        series = read_for(trained, source, None, format, sentinels)
-        if format.day_first is None:
-            format = replace(format, day_first=trained.day_first if series.day_first is None else series.day_first)
-        if past is not None:
-            series = with_past(series, past, format, sentinels, inputs)
+    ) -> tuple[Series, Query]:
+        """A user's series in the model's order, with any new nodes last, and the query for all its gaps."""
+        trained = self.model.metadata
+        new = NewSeries.read(self, trained, source, None, past, reading)
+        placed = [] if nodes is None else node_names(nodes, new.format)
+        metadata = trained.with_nodes(sorted({*new.series.nodes, *placed} - set(trained.nodes)))
+        series = new.matched(metadata, known)
+        places = None if nodes is None else with_places(series, nodes, new.format, True, new.missing_values).places
+        links = read_edges(edges, metadata.nodes, series.times, new.format, new.name, series.period)
+        statistics = with_new_nodes(self.model.statistics, metadata, links, places)
+        readings, notes, names = Readings.of(series, metadata), doubts(series, metadata), np.array(metadata.nodes)
 
-        given = set(series.nodes)
-        placed = [] if nodes is None else node_names(nodes, format)
-        metadata = trained.with_nodes(new := sorted(given.union(placed) - set(trained.nodes)))
-        series = aligned(series, metadata, name)
-        series = with_covariates(series, trained, known, format, sentinels)
-
-        places = None if nodes is None else with_places(series, nodes, format, True, sentinels).places
-        links = read_edges(edges, metadata.nodes, series.times, format, name, series.period)
-        sensors = linked(self.model.sensors, metadata, links, places)
-        readings, notes = Readings.of(series, metadata), doubts(series, metadata)
-        silent, unlinked = readings.values[:, : trained.num_targets].isnan().all(2).all(1), ~sensors.linked
-        every = np.array(metadata.nodes)
-        if strangers := [node for node in new if node in given]:
-            hint = did_you_mean(strangers[0], set(trained.nodes) - given)
-            notes.append(f"{name} has {listed(strangers)}, which the model was not trained on.{hint}")
-        if (lost := silent & sensors.familiar).any():
-            notes.append(f"{name} has no readings of {listed(every[lost.numpy()].tolist())}: all are estimated.")
-        if (lost := silent & unlinked & ~sensors.familiar).any():
-            notes.append(f"{listed(every[lost.numpy()].tolist())}: {UNLINKED}.")
+        actual = readings.values[:, : trained.num_targets]
+        silent = actual.isnan().all(2).all(1)
+        if new.new_nodes(trained):
+            notes.append(new.note_on_new_nodes(trained))
+        if lost := names[(silent & statistics.familiar).numpy()].tolist():
+            notes.append(f"{new.name} has no readings of {listed(lost)}: all are estimated.")
+        if lost := names[(silent & ~statistics.linked & ~statistics.familiar).numpy()].tolist():
+            notes.append(f"{listed(lost)}: {UNLINKED}.")
         for note in notes:
             warnings.warn(note, stacklevel=3)
-        return Prepared(metadata, series, readings, sensors.for_readings(readings.values))
+        return series, Query(readings, statistics.for_readings(readings.values), actual.isnan(), actual)
+
+    def _fills(self, query: Query) -> Tensor:
+        """``[wanted cells, 1 + quantiles]``."""
+        found = estimate(self.model, query)
+        factor = _rounding(query).expand_as(query.wanted)[query.wanted][:, None]
+        return found.gaps.limited((found.with_quantiles(self.model) * factor).round() / factor)
+
+    def _filled_table(self, series: Series, query: Query, fills: Tensor) -> pd.DataFrame:
+        """All columns of a reading that is present are that reading."""
+        value, *quantiles = (query.actual.masked_scatter(query.wanted, x) for x in fills.T)
+        levels = dict(zip(self.model.quantiles.names if self.model.quantiles else (), quantiles, strict=True))
+        return _with_rows_as_written(self._table(series, value=value, filled=query.wanted, **levels), series)
+
+    def _suspects(self, series: Series, query: Query, fault_steps: int | None) -> pd.DataFrame:
+        day, factor = self.model.metadata.clock.steps_per_day, _rounding(query)
+        fault_steps = fault_steps or (max(FAULT_DAYS * day, MIN_FAULT_STEPS) if day else FAULT_STEPS)
+        expected, score = suspicion(self.model, query, fault_steps)
+        table = self._table(series, value=query.actual, expected=(expected * factor).round() / factor, score=score)
+        table = table[table["value"].notna()].sort_values("score", ascending=False, kind="stable", ignore_index=True)
+        return table.round({"score": 3})
+
+    def _table(self, series: Series, **columns: Tensor) -> pd.DataFrame:
+        """Each column is ``[nodes, targets, steps]``."""
+        metadata = self.model.metadata.replace(nodes=list(series.nodes))
+        by_time = {name: x.permute(2, 0, 1) for name, x in columns.items()}
+        return output_table(metadata, series.times, by_time, metadata.listed)
 
 
-def _rounded(estimates: Tensor, sensors: Sensors, cells: Tensor) -> Tensor:
-    """To about a ten-thousandth of each node's spread, since further digits would only fill the file."""
-    knee, _, spread = sensors.scale[:, : sensors.targets].unbind(2)
-    digits = 4 - (spread * knee.where(knee > 0, 1)).log10().round()
-    factor = (10**digits)[:, :, None].expand_as(cells)[cells][:, None]
-    return (estimates * factor).round() / factor
+def _rounding(query: Query) -> Tensor:
+    """``[nodes, targets, 1]``: the factor that rounds to about a ten-thousandth of each node's spread.
+
+    Further digits would only fill the file.
+    """
+    knee, _, spread = query.statistics.scale[:, : query.statistics.targets].unbind(2)
+    return (10 ** (4 - (spread * knee.where(knee > 0, 1)).log10().round()))[:, :, None]
+
+
+def _with_rows_as_written(table: pd.DataFrame, series: Series) -> pd.DataFrame:
+    """A table of filled gaps that has the readings between steps at their own times, and no hours before they opened.
+
+    ``table`` has the columns of ``output_table``, then ``value``, ``filled`` and any quantiles.
+    """
+    has_readings = (~series.values.isnan()).flatten(1).any(1).numpy()
+    if (closed := not_yet_open(series.times, has_readings, series.period)).any():
+        table = table[~table["time"].isin(series.times[closed])].reset_index(drop=True)
+    if series.strays is None or series.strays.empty:
+        return table
+    targets = series.strays.iloc[:, : series.num_targets].rename_axis(columns="variable")
+    written = targets.reset_index().melt(list(ROW_INDEX), value_name="reading ").dropna()
+    keys = [key for key in ("time", "node", "variable") if key in table.columns]
+    written = written.rename(columns={"time": "written ", "step": "time"})[[*keys, "written ", "reading "]]
+    table = table.merge(written, "left", on=keys)
+    time, reading = table.pop("written "), table.pop("reading ")
+    for name in table.columns[list(table.columns).index("value") :].drop("filled"):
+        table[name] = reading.fillna(table[name])
+    table["time"] = time.fillna(table["time"]).astype(table["time"].dtype if isinstance(series.period, str) else float)
+    return table.sort_values("time", kind="stable", ignore_index=True)

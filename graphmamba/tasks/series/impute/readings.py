@@ -1,7 +1,7 @@
 """A series as each node's histories, in time and by season."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,13 @@ CYCLES = 4  # after which a reading's weight in a seasonal profile has fallen to
 PRIOR = 0.5  # the weight, in readings, that a profile gives to the one of the shorter season
 
 
+class Mean(NamedTuple):
+    """A mean of readings, and the weight of those that were there."""
+
+    value: Tensor
+    weight: Tensor
+
+
 @dataclass(frozen=True)
 class Readings:
     """Some steps of a series, which need not be consecutive.
@@ -27,27 +34,26 @@ class Readings:
     Attributes:
         values: ``[nodes, variables, steps]`` in float64 and in the file's units; NaN is missing.
         position: ``[steps]``, the time in periods.
-        timed: ``[nodes or 1, steps, channels]``: the calendar and the known values.
+        covariates: ``[nodes or 1, steps, channels]``: the calendar and the known values.
         phases: ``[histories, steps]``. The steps that agree in a row make one history by season.
-        lengths: The steps in a cycle, for each row of ``phases``.
+        seasons: The steps in a cycle, for each row of ``phases``.
     """
 
     values: Tensor
     position: Tensor
-    timed: Tensor
+    covariates: Tensor
     phases: Tensor
-    lengths: tuple[int, ...]
+    seasons: tuple[int, ...]
 
     @classmethod
     def of(cls, series: Series, metadata: SeriesMetadata) -> Self:
         clock, times, steps = metadata.clock, series.times, len(series.times)
         elapsed, step = clock.elapsed(times), torch.arange(steps)
         position = step.double() if elapsed is None else elapsed.double().cumsum(0)
-        timed = clock.features(times)[None].float()
+        covariates = clock.features(times)[None].float()
         if series.known is not None:
-            scaler = (torch.tensor(x, dtype=torch.float64) for x in (metadata.known_mean, metadata.known_deviation))
-            known = standardised(series.known.values[:steps], *scaler).transpose(0, 1)
-            timed = torch.cat([timed.expand(len(known), -1, -1), known], 2)
+            known = standardised(series.known.values[:steps], *metadata.known_scaler()).transpose(0, 1)
+            covariates = torch.cat([covariates.expand(len(known), -1, -1), known], 2)
 
         day, phases, lengths = clock.steps_per_day, [], []
         if day and day % 24 == 0 and isinstance(times, pd.DatetimeIndex) and times.tz is not None:
@@ -62,14 +68,14 @@ class Readings:
                 phases.append(phases[-1] + (1 + phases[-1].max()) * (clock.season(times) >= clock.slots))
                 lengths.append(length)
         stacked = torch.stack(phases) if phases else torch.zeros(0, steps, dtype=torch.long)
-        return cls(series.values.permute(1, 2, 0).double(), position, timed, stacked, tuple(lengths))
+        return cls(series.values.permute(1, 2, 0).double(), position, covariates, stacked, tuple(lengths))
 
     def __len__(self) -> int:
         return len(self.position)
 
     def at(self, steps: Tensor | slice) -> Self:
-        parts = self.values[:, :, steps], self.position[steps], self.timed[:, steps], self.phases[:, steps]
-        return type(self)(*parts, self.lengths)
+        parts = self.values[:, :, steps], self.position[steps], self.covariates[:, steps], self.phases[:, steps]
+        return type(self)(*parts, self.seasons)
 
     def without(self, hidden: Tensor) -> Self:
         return replace(self, values=self.values.masked_fill(hidden, torch.nan))
@@ -78,17 +84,17 @@ class Readings:
     def elapsed(self) -> Tensor:
         return self.position.diff(prepend=self.position[:1] - 1)
 
-    def profiles(self, z: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """For each season, the mean of ``z`` at the same time in the cycles before and after, and its weight."""
+    def profiles(self, z: Tensor) -> list[Mean]:
+        """For each season, the shortest first, the mean of ``z`` at the same time in the cycles before and after."""
         found, profile = {}, torch.zeros_like(z)
-        for phase, length in zip(self.phases, self.lengths, strict=True):
+        for phase, length in zip(self.phases, self.seasons, strict=True):
             order = Ordering.by(phase, self.position)
             assert order.packing.elapsed is not None
             decay = (-order.packing.elapsed / (length * CYCLES)).exp().index_fill(0, order.packing.offsets[:-1], 0)
             back = order.index.argsort().expand_as(z)
             total, weight = (x.gather(-1, back) for x in decayed_sums(z.gather(-1, order.index.expand_as(z)), decay))
             profile = (total + PRIOR * profile) / (weight + PRIOR)
-            found[length] = profile, weight
+            found[length] = Mean(profile, weight)
         return list(found.values())
 
 
@@ -100,7 +106,7 @@ def _by_clock(series: Series, day: int | None, week: int | None) -> dict[int | N
 
 
 @dataclass(frozen=True)
-class Brackets:
+class NearestReadings:
     """For each place of ``[..., steps]``, the nearest other steps with a reading, one on either side.
 
     Attributes:
@@ -116,10 +122,10 @@ class Brackets:
     later: Tensor
 
     @classmethod
-    def of(cls, present: Tensor, position: Tensor) -> Self:
+    def of(cls, x: Tensor, position: Tensor) -> Self:
         steps = len(position)
-        before, after = np.full(present.shape, -1), np.full(present.shape, steps)
-        step, there = np.arange(steps), present.numpy()
+        before, after = np.full(x.shape, -1), np.full(x.shape, steps)
+        step, there = np.arange(steps), (~x.isnan()).numpy()
         np.maximum.accumulate(np.where(there, step, -1)[..., :-1], -1, out=before[..., 1:])
         np.minimum.accumulate(np.where(there, step, steps)[..., :0:-1], -1, out=after[..., -2::-1][..., : steps - 1])
         clock = np.concatenate([position.numpy(), [np.inf, -np.inf]])
@@ -131,12 +137,12 @@ class Brackets:
         return cls(first, second, since, until, (since / (since + until)).nan_to_num(0))
 
     @property
-    def nearest(self) -> Tensor:
+    def distance(self) -> Tensor:
         return self.since.minimum(self.until)
 
     def ends(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """``x`` before and after; NaN where the node has no other reading."""
-        alone = self.nearest.isinf()
+        alone = self.distance.isinf()
         return x.gather(-1, self.before).masked_fill_(alone, torch.nan), x.gather(-1, self.after)
 
     def interpolated(self, x: Tensor) -> Tensor:
@@ -148,9 +154,14 @@ class Brackets:
         return x.sign() * x.abs().minimum(factor * before.maximum(after).nan_to_num(0).clamp(min=0))
 
 
-def bridged(x: Tensor, position: Tensor) -> Tensor:
+def filled_linearly(x: Tensor, position: Tensor) -> Tensor:
     """``x`` with its gaps filled by linear interpolation. A row without a number becomes 0."""
     rows = x.isnan().any(-1)
     holed, x = x[rows], x.clone()
-    x[rows] = holed.where(~holed.isnan(), Brackets.of(~holed.isnan(), position).interpolated(holed)).nan_to_num(0)
+    x[rows] = or_else(holed, NearestReadings.of(holed, position).interpolated(holed)).nan_to_num(0)
     return x
+
+
+def or_else(x: Tensor, other: Tensor) -> Tensor:
+    """``x``, and ``other`` where that is NaN."""
+    return other.where(x.isnan(), x)

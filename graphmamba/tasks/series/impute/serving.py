@@ -1,102 +1,106 @@
 """The one way in which a model runs over a series: for scores, ``predict`` and suspects alike."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from graphmamba.tasks.series.impute.cues import LONG, Cues, cues_of
-from graphmamba.tasks.series.impute.departures import Departures
-from graphmamba.tasks.series.impute.estimates import CHUNK_CELLS, Estimates
-from graphmamba.tasks.series.impute.model import ERROR_UNIT, Batch, Imputer
-from graphmamba.tasks.series.impute.nearby import Nearby
-from graphmamba.tasks.series.impute.readings import CYCLES, Readings
-from graphmamba.tasks.series.impute.rules import SIMPLE, autoregression, by_rule
-from graphmamba.tasks.series.impute.sensors import Sensors
+from graphmamba.tasks.series.impute.batches import CHUNK_CELLS, Batch, Query
+from graphmamba.tasks.series.impute.estimates import Estimates
+from graphmamba.tasks.series.impute.extremes import Extremes
+from graphmamba.tasks.series.impute.features import LONG
+from graphmamba.tasks.series.impute.gaps import Gaps
+from graphmamba.tasks.series.impute.linear import LinearEstimates
+from graphmamba.tasks.series.impute.local_errors import LocalErrors
+from graphmamba.tasks.series.impute.model import ERROR_UNIT, NETWORK, Imputer
+from graphmamba.tasks.series.impute.node_statistics import restored
+from graphmamba.tasks.series.impute.readings import CYCLES, Readings, or_else
 
 BATCH_CELLS = 1 << 14
 
 
-@dataclass(frozen=True)
-class Query:
-    """A batch, which of its cells are asked for, and their places in the flattened ``[nodes, targets, steps]``."""
-
-    batch: Batch
-    wanted: Tensor
-    places: Tensor
-
-
-def margin_of(readings: Readings) -> int:
-    """The steps on either side of a cell beyond which a reading has next to no weight in its cues."""
-    return max(4 * LONG, 3 * CYCLES * max(readings.lengths, default=0))
-
-
-def chunks(readings: Readings, wanted: Tensor) -> Iterator[tuple[slice, Tensor]]:
-    """Stretches of the series with their margins, and the cells that each is to answer for."""
-    margin, needed = margin_of(readings), wanted.any(0).any(0).nonzero()[:, 0]
-    length = max(CHUNK_CELLS // readings.values[:, :, 0].numel(), 2 * margin)
-    while len(needed):
-        inside = needed[: int(torch.searchsorted(needed, needed[0] + length))]
-        start, stop = int(inside[0]), int(inside[-1]) + 1
-        span = slice(max(start - margin, 0), stop + margin)
-        step = torch.arange(span.start, min(span.stop, len(readings)))
-        yield span, wanted[:, :, span] & (step >= start) & (step < stop)
-        needed = needed[len(inside) :]
-
-
-def queries(model: Imputer, cues: Cues, readings: Readings, sensors: Sensors, wanted: Tensor) -> Iterator[Query]:
-    """Windows overlap, and each answers only for its middle, where the stack has steps on both sides."""
-    (nodes, targets, total), length = wanted.shape, min(model.settings.steps, len(readings))
-    edge = length // 8
-    stride = length - 2 * edge
-    middles = (wanted.any(0).any(0).nonzero()[:, 0] // stride).unique()
-    for some in middles.split(max(BATCH_CELLS // (nodes * length), 1)):
-        steps = (some * stride - edge).clamp(0, total - length)[:, None] + torch.arange(length)
-        asked = wanted[:, :, steps].permute(2, 0, 3, 1) & (steps // stride == some[:, None])[:, None, :, None]
-        window, node, step, target = asked.nonzero().T
-        places = (node * targets + target) * total + steps[window, step]
-        batch = Batch.of(cues, readings, sensors, steps, torch.arange(nodes), model.metadata.clock.even)
-        yield Query(batch, asked.flatten(0, 1), places)
+def estimate(model: Imputer, query: Query) -> Estimates:
+    """What the model serves: the estimates of its method, and of any rule that validation blended with that."""
+    blend = model.metadata.blend
+    found = estimates_by({model.method, *(rule for rule, share in blend if share)}, model, query)
+    return found[model.method].blended(blend, found)
 
 
 @torch.no_grad()
-def estimate(
-    model: Imputer, readings: Readings, sensors: Sensors, wanted: Tensor, rule: str | None = None
-) -> Estimates:
-    """Estimates the missing readings that ``wanted`` ``[nodes, targets, steps]`` marks; with ``rule``, by that."""
+def estimates_by(methods: Collection[str], model: Imputer, query: Query) -> dict[str, Estimates]:
+    """Those of each of ``methods``, which share what they have in common."""
+    row, (node, target, _) = query.wanted.flatten().cumsum(0).view(query.wanted.shape) - 1, query.wanted.nonzero().T
+    outputs = torch.empty(len(methods), 4, len(node), dtype=torch.float64)
+    for span, chunk in chunks(query):
+        for method, output in zip(methods, outputs, strict=True):
+            output[:, row[..., span][chunk.query.wanted]] = chunk.estimated(model, method)
 
-    def by(rule: str | None) -> Estimates:
-        z = torch.empty(int(wanted.sum()), 4, dtype=torch.float64)
-        row = wanted.flatten().cumsum(0).view(wanted.shape) - 1
-        for span, own in chunks(readings, wanted):
-            z[row[:, :, span][own]] = _of_chunk(model, readings.at(span), sensors, own, rule)
-        return Estimates.of(z, model, readings, sensors, wanted)
-
-    blend = [] if rule else model.metadata.blend
-    return by(rule or model.rule).blended(blend, {name: by(name) for name in {name for name, x in blend if x}})
+    gaps, actual, found = Gaps.of(model, query), query.actual[query.wanted], {}
+    for method, (z, down, up, nearby) in zip(methods, outputs, strict=True):
+        value, slope = restored(z, query.statistics.scale[node, target])
+        value = gaps.limited(value[:, None])[:, 0]
+        found[method] = Estimates(value, slope * down, slope * up, slope * nearby, actual, target, gaps)
+    return found
 
 
-def _of_chunk(model: Imputer, readings: Readings, sensors: Sensors, wanted: Tensor, rule: str | None) -> Tensor:
-    """``[cells, 4]``: ``z``, the scales of its error downwards and upwards, and the size of the errors nearby."""
-    used, output = model.settings.peers, torch.full((*wanted.shape, 4), ERROR_UNIT, dtype=torch.float64)
-    departures = Departures.of(readings, sensors, used)
-    nearby, ordinary = Nearby(departures, sensors.noise), departures.ordinary
-    if rule in SIMPLE:
-        output[..., 0] = by_rule(rule, readings, departures, sensors, used)
-        output[..., 3] = nearby.error(output[..., 0], torch.tensor(rule == "interpolation"))
-        return output[wanted]
+def margin_of(readings: Readings) -> int:
+    """The steps on either side of a cell beyond which a reading has next to no weight in its features."""
+    return max(4 * LONG, 3 * CYCLES * max(readings.seasons, default=0))
 
-    cues = None if rule else cues_of(ordinary, sensors, model.settings)
-    linear = autoregression(ordinary, sensors, used) if cues is None else cues.linear
-    output[..., 0] = 0 if linear is None else linear.first  # it stands for the network where there is a reading
-    for query in () if cues is None else queries(model, cues, ordinary, sensors, wanted):
-        output.view(-1, 4)[query.places, :3] = model(query.batch, query.wanted).cpu().double()
-    output[..., 0] += departures.carried
-    output[..., 3] = torch.nan
-    if linear is not None:
-        share, local = nearby.correction(linear)
-        output[..., 0].lerp_(local, share.double())
-        # An unfamiliar node has no equation, so its estimate at a reading is that reading.
-        output[..., 3] = nearby.error(output[..., 0], ~sensors.familiar[:, None, None], share)
-    return output[wanted]
+
+def chunks(query: Query) -> Iterator[tuple[slice, "Chunk"]]:
+    """Stretches of the series with their margins. Each wanted cell is wanted in one of them."""
+    margin, needed = margin_of(query.readings), query.wanted.any(0).any(0).nonzero()[:, 0]
+    length = max(CHUNK_CELLS // query.readings.values[:, :, 0].numel(), 2 * margin)
+    while len(needed):
+        inside = needed[: int(torch.searchsorted(needed, needed[0] + length))]
+        start, stop = int(inside[0]), int(inside[-1]) + 1
+        part = query.at(span := slice(max(start - margin, 0), stop + margin))
+        step = span.start + torch.arange(len(part.readings))
+        yield span, Chunk(replace(part, wanted=part.wanted & (step >= start) & (step < stop)))
+        needed = needed[len(inside) :]
+
+
+class Chunk:
+    """A query that is short enough to be answered at once."""
+
+    def __init__(self, query: Query) -> None:
+        self.query, self.extremes = query, Extremes.of(query.readings, query.statistics)
+        self.linear = LinearEstimates(self.extremes.ordinary, query.statistics)
+        self.errors = LocalErrors(self.extremes, self.linear)
+
+    def batches(self, model: Imputer) -> Iterator[Batch]:
+        """Windows overlap, and each answers only for its middle, where the stack has steps on both sides."""
+        (nodes, _, total), features = self.query.wanted.shape, model.features(self.linear)
+        length = min(model.settings.steps, total)
+        edge = length // 8
+        stride = length - 2 * edge
+        middles = (self.query.wanted.any(0).any(0).nonzero()[:, 0] // stride).unique()
+        for some in middles.split(max(BATCH_CELLS // (nodes * length), 1)):
+            steps = (some * stride - edge).clamp(0, total - length)[:, None] + torch.arange(length)
+            yield Batch.of(self.query, features, steps, torch.arange(nodes), steps // stride == some[:, None])
+
+    def estimated(self, model: Imputer, method: str) -> Tensor:
+        """``[4, cells]``: ``z``, the scales of its error downwards and upwards, and the size of the errors nearby."""
+        query, linear, errors = self.query, self.linear, self.errors
+        z, *_, nearby = output = torch.full((4, *query.wanted.shape), ERROR_UNIT, dtype=torch.float64)
+        if method == "interpolation":  # it is fitted to nothing, and so reads any value whole
+            z[:] = LinearEstimates(query.readings, query.statistics).interpolation.nan_to_num(0)
+            nearby[:] = errors.size(z, unchecked=torch.tensor(True))
+        elif method not in (NETWORK, "autoregression"):  # a node without any reading gets its mean, which is 0
+            z[:] = or_else(getattr(linear, method), linear.interpolation).nan_to_num(0) + self.extremes.carried
+            nearby[:] = errors.size(z, unchecked=torch.tensor(False))
+        else:
+            unaided = method == NETWORK and model.settings.readings_only
+            z[:] = 0 if unaided else linear.autoregression  # it stands for the network where there is a reading
+            for batch in self.batches(model) if method == NETWORK else ():
+                found = model(batch)
+                output[:3, *batch.places] = torch.stack([found.z, found.down, found.up]).cpu().double()
+            z += self.extremes.carried
+            nearby[:] = torch.nan
+            if not unaided:
+                share, local = errors.correction
+                # An unfamiliar node has no equation, so its estimate at a reading is that reading.
+                nearby[:] = errors.size(z.lerp_(local, share.double()), ~linear.familiar, share)
+        return output[:, query.wanted]

@@ -7,9 +7,9 @@ import torch
 
 from data_pipelines.graphs.splits import PARTS
 from data_pipelines.series import benchmarks
-from data_pipelines.series.gaps import GapShapes
 from data_pipelines.series.series import Places
 from graphmamba.tasks.series.derived_edges import edges_from_nearest
+from graphmamba.tasks.series.impute.gap_generator import GapGenerator
 
 
 def run_lengths(hidden):
@@ -18,7 +18,9 @@ def run_lengths(hidden):
 
 
 def test_a_series_without_gaps_gets_points_outages_and_blackouts():
-    hidden = GapShapes(np.zeros((50, 1, 100), bool), 1, 200).draw(20_000, 0.1, np.random.default_rng(0))[:, 0].numpy()
+    hidden = (
+        GapGenerator(np.zeros((50, 1, 100), bool), 1, 200).draw(20_000, 0.1, np.random.default_rng(0))[:, 0].numpy()
+    )
     assert hidden.mean() == pytest.approx(0.1, abs=0.015)
     lengths = run_lengths(hidden)
     assert (lengths == 1).mean() > 0.5 and lengths.max() > 150
@@ -28,7 +30,7 @@ def test_a_series_without_gaps_gets_points_outages_and_blackouts():
 def test_nodes_that_fail_together_are_hidden_together():
     own = np.zeros((6, 1, 100), bool)
     own[:3, :, 40:50] = True
-    hidden = GapShapes(own, 1, 20).draw(20_000, 0.1, np.random.default_rng(0))[:, 0].numpy()
+    hidden = GapGenerator(own, 1, 20).draw(20_000, 0.1, np.random.default_rng(0))[:, 0].numpy()
     assert (hidden[:3].all(0) & ~hidden[3:].any(0)).mean() == pytest.approx(0.1, abs=0.03)
     assert (hidden[3:].all(0) & ~hidden[:3].any(0)).mean() < 0.001
 

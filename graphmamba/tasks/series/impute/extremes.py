@@ -14,9 +14,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphmamba.tasks.series.impute.cues import Linear
-from graphmamba.tasks.series.impute.readings import Brackets, Readings, bridged
-from graphmamba.tasks.series.impute.sensors import LEVELS, Sensors, restored
+from graphmamba.tasks.series.impute.linear import LinearEstimates
+from graphmamba.tasks.series.impute.node_statistics import LEVELS, NodeStatistics, restored
+from graphmamba.tasks.series.impute.readings import NearestReadings, Readings, filled_linearly
 
 MARGIN = 0.25  # of the range of training: so far outside it a reading is read whole, and twice as far by half
 BORNE_OUT = 3  # times the departure of a reading's neighbour in time, up to which its own is carried
@@ -25,7 +25,7 @@ MISLEADING = 0.25  # the share of their departures that may add to a node's erro
 
 
 @dataclass(frozen=True)
-class Departures:
+class Extremes:
     """The tensors are ``[nodes, targets, steps]``, in float64 and in units of ``z``.
 
     Attributes:
@@ -44,26 +44,26 @@ class Departures:
 
     @classmethod
     @torch.autocast("cpu", enabled=False)
-    def of(cls, readings: Readings, sensors: Sensors, used: int) -> Self:
-        z, targets, at = sensors.scaled(readings.values), sensors.targets, readings.position
-        low, high = sensors.scaled(sensors.usual).split(1, 2)
+    def of(cls, readings: Readings, statistics: NodeStatistics) -> Self:
+        z, targets, at = statistics.scaled(readings.values), statistics.targets, readings.position
+        low, high = statistics.scaled(statistics.ordinary.permute(1, 2, 0)).split(1, 2)
         excess = ((low - z).maximum(z - high) / (MARGIN * (high - low)) - 1).nan_to_num(0, 0, 0).clamp(min=0)
         if not (outside := excess > 0).any():
             none = torch.zeros_like(z[:, :targets])
             return cls(readings, z[:, :targets], z[:, :targets], none, none)
 
-        inside = sensors.encoded(readings.without(outside).values)
-        expected = bridged(inside, at)
-        expected[:, :targets] = Linear.of(inside, readings.profiles(inside), at, sensors, used, None).first
+        inside = LinearEstimates(readings.without(outside), statistics)
+        expected = filled_linearly(inside.variables, at)
+        expected[:, :targets] = inside.autoregression
         read = z.where(~outside, expected + (z - expected) / (1 + excess**4))
         far = z - read
-        lasting = read + Brackets.of(~z.isnan(), at).borne_out(far, BORNE_OUT)
+        lasting = read + NearestReadings.of(z, at).borne_out(far, BORNE_OUT)
         read[:, targets:] = lasting[:, targets:]  # a variable that is not filled has no way around the model
-        ordinary = restored(read, sensors.scale[:, :, None])[0].where(outside, readings.values)
+        ordinary = restored(read, statistics.scale[:, :, None])[0].where(outside, readings.values)
 
         far = far[:, :targets].flatten(0, 1)
-        shared = _shared(far, readings, _closest(sensors))
-        carried = shared + _interpolated(far, Brackets.of(~far.isnan(), at))
+        shared = _shared(far, readings, _closest(statistics))
+        carried = shared + _interpolated(far, NearestReadings.of(far, at))
         parts = (x.view(len(z), targets, -1) for x in (shared, carried))
         return cls(replace(readings, values=ordinary), z[:, :targets], lasting[:, :targets], *parts)
 
@@ -77,29 +77,28 @@ def _between(x: Tensor, one: Tensor, other: Tensor) -> Tensor:
     return x.clamp(one.minimum(other), one.maximum(other))
 
 
-def _interpolated(far: Tensor, brackets: Brackets) -> Tensor:
-    return brackets.interpolated(brackets.borne_out(far, BORNE_OUT)).nan_to_num(0)
+def _interpolated(far: Tensor, nearest: NearestReadings) -> Tensor:
+    return nearest.interpolated(nearest.borne_out(far, BORNE_OUT)).nan_to_num(0)
 
 
 def _shared(far: Tensor, readings: Readings, closest: Tensor) -> Tensor:
     """From ``[series, steps]``, by the peers or by a season: whichever shows most at a place."""
     departs, steps, shared = (far.abs() > 0).any(1), far.shape[1], torch.zeros_like(far)
-
-    both = torch.stack([far, far.nan_to_num(0).index_put((departs,), bridged(far[departs], readings.position))])
+    both = torch.stack([far, far.nan_to_num(0).index_put((departs,), filled_linearly(far[departs], readings.position))])
 
     def take(rows: Tensor, others: list[Tensor]) -> None:
         """Each of ``others`` has a series' departures, with its gaps and without. It needs a reading at both ends."""
         own = far[rows]
-        brackets = Brackets.of(~own.isnan(), readings.position)
-        inner = torch.stack([x - _interpolated(whole, brackets) for x, whole in others])
-        unread = torch.stack([brackets.interpolated(x).isnan() for x, _ in others]) & brackets.nearest.isfinite()
+        nearest = NearestReadings.of(own, readings.position)
+        inner = torch.stack([x - _interpolated(whole, nearest) for x, whole in others])
+        unread = torch.stack([nearest.interpolated(x).isnan() for x, _ in others]) & nearest.distance.isfinite()
         found = _majority(inner.masked_fill(unread, torch.nan))
-        error = own - _interpolated(own, brackets)
+        error = own - _interpolated(own, nearest)
         harm = ((error - found).abs() - error.abs()).nansum(1, keepdim=True)
         found *= harm <= MISLEADING * found.abs().sum(1, keepdim=True)
         shared[rows] = found.where(found.abs() > shared[rows].abs(), shared[rows])
 
-    for length in set(readings.lengths) if departs.any() else ():
+    for length in set(readings.seasons) if departs.any() else ():
         padded = F.pad(both[:, departs], (CYCLES * length,) * 2, value=torch.nan)
         take(departs, [padded.narrow(2, x * length, steps) for x in range(2 * CYCLES + 1) if x != CYCLES])
     if (rows := (departs[closest] & (closest >= 0)).sum(1) > 1).any():
@@ -107,16 +106,18 @@ def _shared(far: Tensor, readings: Readings, closest: Tensor) -> Tensor:
     return shared
 
 
-def _closest(sensors: Sensors) -> Tensor:
+def _closest(statistics: NodeStatistics) -> Tensor:
     """``[nodes·targets, PEERS]``: the same variable at a node's peers, or else at its neighbours; -1 is none."""
-    (nodes, variables), targets = sensors.scale.shape[:2], sensors.targets
-    peers, target = sensors.peers[LEVELS].view(nodes, targets, -1), torch.arange(targets)[:, None]
+    (nodes, variables), targets = statistics.scale.shape[:2], statistics.targets
+    peers, target = statistics.peers[LEVELS].view(nodes, targets, -1), torch.arange(targets)[:, None]
     peers = F.pad(peers.where(peers % variables == target, -1) // variables, (0, PEERS), value=-1)
     peers = peers.gather(2, (peers < 0).byte().argsort(dim=2, stable=True)[..., :PEERS])
-    peers[~sensors.familiar] = -1
-    source, owner = sensors.edge_index[:, np.lexsort((-sensors.edge_weight.numpy(), sensors.edge_index[1].numpy()))]
+    peers[~statistics.familiar] = -1
+    source, owner = statistics.edge_index[
+        :, np.lexsort((-statistics.edge_weight.numpy(), statistics.edge_index[1].numpy()))
+    ]
     rank = torch.arange(len(owner)) - torch.searchsorted(owner.contiguous(), owner.contiguous())
-    kept = (rank < PEERS) & ~sensors.familiar[owner]
+    kept = (rank < PEERS) & ~statistics.familiar[owner]
     peers[owner[kept], :, rank[kept]] = source[kept, None]
     return (peers * targets + target).where(peers >= 0, -1).flatten(0, 1)
 

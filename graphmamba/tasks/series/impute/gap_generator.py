@@ -7,28 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_pipelines.series.series import Series
-
 OWN = 0.6  # the most of the hidden share that goes to copies of the series' own gaps
 POINTS, OUTAGES, BLACKOUTS = 0.25, 0.65, 0.1  # of the rest
 STRETCH = 256  # steps of the series' own pattern that are copied or left out together
 
 
-@dataclass(frozen=True, kw_only=True)
-class WithheldSeries(Series):
-    """A benchmark with its own split and its own readings to recover.
-
-    Attributes:
-        part: ``[steps]``, each step's place in ``PARTS``.
-        withheld: ``[steps, nodes, targets]``: the true readings that ``values`` lacks, and NaN elsewhere.
-    """
-
-    part: Tensor
-    withheld: Tensor
-
-
 @dataclass(frozen=True)
-class GapShapes:
+class GapGenerator:
     """Draws gaps: copies of a series' own, single points, outages of one node, and blackouts of all nodes.
 
     Attributes:
