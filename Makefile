@@ -30,6 +30,7 @@ test: setup
 	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 docs: setup
+	$(BIN)/python scripts/write_reference.py
 	$(BIN)/mkdocs build --strict
 
 check-pins: setup

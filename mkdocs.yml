@@ -12,34 +12,27 @@ nav:
   - Start:
       - Overview: index.md
       - Installing: install.md
-      - Tutorial: tutorial.md
-  - Guides:
-      - Your own files: files.md
-      - Tables of readings: series.md
+      - Your own tables: tables.md
+  - Tasks:
       - Forecasting: forecasting.md
-      - A forecast every night: nightly.md
-      - Filling gaps and finding faults: gaps.md
+      - Filling gaps: gaps.md
       - Static graphs: graphs.md
-      - Events one by one: next-event.md
-      - Events in snapshots: events.md
-      - Training runs: runs.md
-      - Sweeps and reports: sweeps.md
-      - Studies: studies.md
-      - Running on a GPU: gpu.md
+      - Event logs: events.md
+  - Going further:
+      - Runs, sweeps and studies: runs.md
       - The model: models.md
-      - Explaining a prediction: explaining.md
-      - Add a layer, a data set or a task: extending.md
+      - Your own code: extending.md
+      - Running on a GPU: gpu.md
   - Results:
       - Scores: results.md
-      - Does Mamba's memory help?: bottleneck.md
-      - Deep networks with SDF: sdf.md
+      - Do memory and depth help?: findings.md
       - Speed: speed.md
   - Reference:
       - Python API: api.md
       - Config keys: config.md
       - Data sets: data.md
       - Development: development.md
-      - Changelog: changelog.md
+      - Changelog: CHANGELOG.md
 
 validation:
   absolute_links: warn
@@ -56,18 +49,3 @@ markdown_extensions:
 
 plugins:
   - search
-  - mkdocstrings:
-      handlers:
-        python:
-          paths: [.]
-          options:
-            docstring_options: {warn_missing_types: false}
-            filters: ["!^_"]
-            heading_level: 3
-            inherited_members: true
-            members_order: source
-            merge_init_into_class: true
-            preload_modules: [data_pipelines]
-            separate_signature: true
-            show_root_heading: true
-            show_source: false

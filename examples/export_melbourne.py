@@ -1,4 +1,4 @@
-"""Writes the files of the nightly job in docs/nightly.md: ``python examples/export_melbourne.py city``.
+"""Writes the files of the nightly job in docs/forecasting.md: ``python examples/export_melbourne.py city``.
 
 They hold the City of Melbourne's pedestrian counts, as a user's own tables would.
 """

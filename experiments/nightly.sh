@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The job of docs/nightly.md, with the time and the peak memory of each command.
+# The job of docs/forecasting.md, with the time and the peak memory of each command.
 set -euo pipefail
 folder="${1:-runs/nightly}"
 python examples/export_melbourne.py "$folder"

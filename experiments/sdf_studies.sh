@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The studies behind docs/sdf.md. They share one folder of runs, so a run that two of them need is trained once.
+# The studies behind docs/findings.md. They share one folder of runs, so a run that two of them need is trained once.
 # Sent again, it goes on where it stopped. Further words go to each study, such as size=paper.
 set -euo pipefail
 runs="${RUNS:-runs/sdf}"

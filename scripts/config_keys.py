@@ -1,24 +1,24 @@
-"""The tables of docs/config.md, from the files in ``conf`` with their comments, and from the models' constructors."""
+"""The text of docs/config.md, from the files in ``conf`` with their comments, and from the models' constructors."""
 
-import inspect
 import json
-import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
-from griffe import Docstring
+from docstrings import arguments, first_sentence
 
 from graphmamba import models
+from graphmamba.nn import Mamba
 from graphmamba.runs.config import CONF
 from graphmamba.runs.identity import flatten
 from graphmamba.runs.model_defaults import CLASSES, constructor_defaults
+from graphmamba.tasks.registry import TASKS
 
-log = logging.getLogger("mkdocs.hooks")  # a warning here fails a strict build
 NO_KEYS = ("defaults", "hydra")
+USERS_DATA = {"csv": "a series", "graph_csv": "a graph", "events": "a log", "pyg": "PyG's objects, through `fit`"}
 
 
 class Key(NamedTuple):
@@ -26,15 +26,15 @@ class Key(NamedTuple):
     meaning: str
 
 
-def read_keys(path: Path) -> dict[str, Key]:
-    """A file's keys as they are typed on the command line, each with the comment on its line."""
+Keys = dict[str, Key]
+
+
+def read_keys(path: Path) -> Keys:
+    """A file's keys as they are typed on the command line, each with the comment that starts on its line."""
     text = path.read_text(encoding="utf-8")
     lines = text.splitlines()
     section = "" if path.parent == CONF or "@package _global_" in text else f"{path.parent.name}."
-    comments = {
-        name: match[1] if (match := re.search(r"\s# (.*)", lines[line])) else ""
-        for name, line in _lines_of_keys(yaml.compose(text), section)
-    }
+    comments = {name: _comment(lines[line:]) for name, line in _lines_of_keys(yaml.compose(text), section)}
     values = flatten({key: x for key, x in yaml.safe_load(text).items() if key not in NO_KEYS}, section)
     return {name: Key(value, comments[name]) for name, value in values.items() if name != f"{path.parent.name}.name"}
 
@@ -46,6 +46,17 @@ def _lines_of_keys(node: yaml.MappingNode, prefix: str) -> Iterator[tuple[str, i
             yield from _lines_of_keys(value, f"{prefix}{key.value}.")
 
 
+def _comment(lines: Sequence[str]) -> str:
+    """As Markdown. It goes on over the lines whose comment stands right below it."""
+    start = lines[0].find(" # ")
+    parts: list[str] = []
+    for line in lines if start >= 0 else ():
+        if parts and not line.startswith(" " * start + " # "):
+            break
+        parts.append(line[start + 3 :])
+    return re.sub(r"([*\[\]])", r"\\\1", " ".join(parts)).replace("<", "&lt;")
+
+
 def _files(group: str) -> list[Path]:
     return sorted((CONF / group).glob("*.yaml"))
 
@@ -54,132 +65,214 @@ def _defaults_list(path: Path) -> list[Any]:
     return [item for item in yaml.safe_load(path.read_text(encoding="utf-8")).get("defaults", ()) if item != "_self_"]
 
 
-@cache
-def _comments(group: str) -> list[tuple[str, Key]]:
-    """The commented keys of a group's files. The files for users' own data come first."""
-    files = sorted(_files(group), key=lambda path: not path.stem.endswith("csv"))
-    return [(name, key) for path in files for name, key in read_keys(path).items() if key.meaning]
+def _under(prefix: str | tuple[str, ...], keys: Keys) -> Keys:
+    return {name: key for name, key in keys.items() if name.startswith(prefix)}
 
 
-def _shared_meaning(name: str, default: Any) -> str:
-    """A ``dataset`` key needs its comment in only one file. The type tells a number of ``nodes`` from their table."""
-    alike = (key for other, key in _comments("dataset") if other == name and type(key.default) is type(default))
-    return next((key.meaning for key in alike), "")
+def _without(others: Iterable[str], keys: Keys) -> Keys:
+    return {name: key for name, key in keys.items() if name not in others}
 
 
-def _code(value: Any) -> str:
-    return f"`{value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}`"
+def _spelled(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
-def _settings(keys: Mapping[str, Key]) -> str:
-    return ", ".join(f"`{name}={_code(key.default)[1:]}" for name, key in keys.items())
+def _settings(keys: Keys, prefix: str = "", explained: Iterable[str] = ()) -> str:
+    """``key=default`` for each, with the meaning of those that are to be ``explained``."""
+    return ", ".join(
+        f"`{name.removeprefix(prefix)}={_spelled(key.default)}`" + (f" ({key.meaning})" if name in explained else "")
+        for name, key in keys.items()
+    )
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "".join(f"| {' | '.join(cell.replace('|', '&#124;') for cell in line)} |\n" for line in lines)
+    lines = ("| " + " | ".join(cell.replace("|", "&#124;") for cell in row) + " |" for row in (header, *rows))
+    return "\n".join([next(lines), "|---" * len(header) + "|", *lines])
 
 
-def _key_table(keys: Mapping[str, Key]) -> str:
-    rows = []
-    for name, key in keys.items():
-        meaning = key.meaning or _shared_meaning(name, key.default)
-        if not meaning:
-            log.warning("The key %s=%s has no comment on its line in conf/, and no docstring.", name, key.default)
-        # A comment is plain text, in which brackets and stars mean themselves. A docstring marks its code.
-        text = meaning if "`" in meaning else re.sub(r"([*\[\]])", r"\\\1", meaning).replace("<", "&lt;")
-        rows.append((f"`{name}`", _code(key.default), text))
-    return _table(("Key", "Default", "Meaning"), rows) if rows else ""
+def _merged(rows: Iterable[Sequence[str]]) -> list[tuple[str, ...]]:
+    """Rows that differ in their first cell alone become one."""
+    names = defaultdict(list)
+    for name, *rest in rows:
+        names[tuple(rest)].append(f"`{name}`")
+    return [(", ".join(alike), *rest) for rest, alike in names.items()]
 
 
-def _choices(group: str) -> str:
-    """A section for each file of a group: its own keys, and the defaults that it changes elsewhere."""
-    sections = []
-    for path in _files(group):
-        keys = read_keys(path)
-        own = {name: key for name, key in keys.items() if name.startswith(f"{group}.")}
-        notes = [
-            f"It chooses `task={item['override /task']}`."
-            if isinstance(item, dict)
-            else f"It has the keys of `{item}`."
-            for item in _defaults_list(path)
-        ]
-        if others := {name: key for name, key in keys.items() if name not in own}:
-            notes.append(f"It sets {_settings(others)}.")
-        body = f"{' '.join(notes)}\n\n{_key_table(own)}"
-        sections.append(f"### {group}={path.stem}\n\n{body.strip() or 'It has no keys.'}\n")
-    return "\n".join(sections)
+def _key_list(keys: Keys) -> str:
+    if bare := [name for name, key in keys.items() if not key.meaning]:
+        raise ValueError(f"{bare[0]} needs a comment on its line in conf, or an entry in its model's docstring.")
+    return "\n".join(f"- {_settings({name: key})}: {key.meaning}" for name, key in keys.items())
 
 
-def _docstring(name: str) -> Docstring:
-    return Docstring(inspect.getdoc(getattr(models, name)) or "", parser="google", parser_options={"warnings": False})
+def _key_lists(groups: Mapping[str, Keys]) -> Iterator[str]:
+    """A heading and a list for each. A key that an earlier list explains in the same words is only named."""
+    seen: set[tuple[str, str]] = set()
+    for heading, keys in groups.items():
+        repeated = {name: key for name, key in keys.items() if (name, key.meaning) in seen}
+        seen |= {(name, key.meaning) for name, key in keys.items()}
+        yield f"### {heading}\n\n{_key_list(_without(repeated, keys))}"
+        if repeated:
+            yield f"As above: {_settings(repeated)}."
 
 
-def _arguments(name: str) -> dict[str, str]:
-    sections = [section for section in _docstring(name).parsed if section.kind.value == "parameters"]
-    return {f"model.{x.name}": " ".join(x.description.split()) for section in sections for x in section.value}
+def _train() -> str:
+    files = "train.yaml", "trainer/default.yaml", "logger/wandb.yaml"
+    return _key_list({name: key for file in files for name, key in read_keys(CONF / file).items()})
 
 
-def _model_keys(path: Path) -> tuple[str | None, dict[str, Key]]:
+def _tasks() -> str:
+    return "\n\n".join(_key_lists({f"task={x}": _under("task.", read_keys(CONF / f"task/{x}.yaml")) for x in TASKS}))
+
+
+def _model(path: Path) -> tuple[type | None, Keys]:
     """The class that a file of ``conf/model`` builds, and its keys."""
-    built: str | None = None
-    keys: dict[str, Key] = {}
+    built: type | None = None
+    keys: Keys = {}
     for item in _defaults_list(path):
         if (name := item.removesuffix("_arguments")) in CLASSES:
-            built, keys = name, {f"model.{key}": Key(x, "") for key, x in constructor_defaults(name).items()}
+            built = getattr(models, name)
+            described = (arguments(Mamba) if built is models.GraphMamba else {}) | arguments(built)
+            keys = {
+                f"model.{key}": Key(x, first_sentence(described.get(key, "")))
+                for key, x in constructor_defaults(name).items()
+            }
         else:
-            built, keys = _model_keys(path.with_stem(item.partition("@")[0]))
+            built, keys = _model(path.with_stem(item.partition("@")[0]))
     return built, keys | read_keys(path)
 
 
-def _graph_mamba() -> str:
-    keys, described = _model_keys(CONF / "model/graphmamba.yaml")[1], _arguments("GraphMamba")
-    return _key_table({name: Key(key.default, described.get(name, "")) for name, key in keys.items()})
-
-
-def _differences() -> str:
-    built = constructor_defaults("GraphMamba")
-    configured = {name.removeprefix("model."): key for name, key in read_keys(CONF / "model/graphmamba.yaml").items()}
-    rows = [(f"`{name}`", f"`{built[name]!r}`", _code(key.default)) for name, key in configured.items()]
-    return _table(("Argument", "In `GraphMamba(...)`", "In the commands"), rows)
-
-
-def _by_task() -> str:
-    rows = []
-    for task in _files("task"):
-        for model in _files("model"):
-            path = CONF / "model_on_task" / f"{task.stem}_{model.stem}.yaml"
-            if path.exists():
-                keys: dict[str, Key] = {}
-                for source in (*map(path.with_stem, _defaults_list(path)), path):
-                    keys |= read_keys(source)
-                rows.append((f"`{task.stem}`", f"`{model.stem}`", _settings(keys)))
-    return _table(("Task", "Model", "Defaults"), rows)
-
-
-def _baselines() -> str:
-    rows = []
-    for path in _files("model"):
-        built, keys = _model_keys(path)
+def _other_models() -> str:
+    explained, rows = set(_model(CONF / "model/graphmamba.yaml")[1]), []
+    first_of: dict[type | None, str] = {models.GraphMamba: "graphmamba"}
+    for path in sorted(_files("model"), key=lambda path: path.stem != "gcn"):  # the other convolutions build on it
+        built, keys = _model(path)
+        if built is None:
+            network = "see its task's guide"
+        elif built in first_of:
+            network, keys = f"as `{first_of[built]}`", read_keys(path)
+        else:
+            network, first_of[built] = f"`{built.__name__}`", path.stem
+        new = {name for name, key in keys.items() if key.meaning} - explained
+        explained |= new
         if path.stem != "graphmamba":
-            summary = " ".join(_docstring(built).value.split("\n\n")[0].split()) if built else ""
-            shown = read_keys(path) if built == "GraphMamba" else keys
-            rows.append((f"`{path.stem}`", summary, _settings(shown).replace("`model.", "`")))
-    return _table(("Model", "What it computes", "Keys under `model.`, and defaults"), rows)
+            rows.append((path.stem, network, _settings(keys, "model.", new)))
+    return _table(("`model=`", "[Network](api.md#networks-and-layers)", "Keys under `model.`"), _merged(rows))
 
 
-def _command(name: str) -> Callable[[], str]:
-    return lambda: _key_table(read_keys(CONF / f"{name}.yaml"))
+def _recipes() -> str:
+    """What each task changes outside its own section, with GraphMamba as the model."""
+    rows = []
+    for task in TASKS:
+        recipe = CONF / f"model_on_task/{task}_graphmamba.yaml"
+        sources = CONF / f"task/{task}.yaml", *map(recipe.with_stem, _defaults_list(recipe)), recipe
+        keys = {name: key for source in sources for name, key in read_keys(source).items()}
+        rows.append(
+            (task, _settings(_under("model.", keys), "model."), _settings(_under(("optimizer.", "trainer."), keys)))
+        )
+    return _table(("`task=`", "Under `model.`", "Training"), _merged(rows))
 
 
-SECTIONS: dict[str, Callable[[], str]] = {
-    **{path.stem: _command(path.stem) for path in CONF.glob("*.yaml")},
-    "trainer": lambda: _key_table(read_keys(CONF / "trainer/default.yaml")),
-    "loggers": lambda: _choices("logger"),
-    "tasks": lambda: _choices("task"),
-    "datasets": lambda: _choices("dataset"),
-    "graphmamba": _graph_mamba,
-    "differences": _differences,
-    "by_task": _by_task,
-    "baselines": _baselines,
-}
+def _reading_keys() -> Keys:
+    """Those that ``predict`` takes too. Training's files explain them more fully."""
+    explained = read_keys(CONF / "dataset/events.yaml") | read_keys(CONF / "dataset/csv.yaml")
+    return {name: explained[name] for name in _under("dataset.", read_keys(CONF / "predict.yaml"))}
+
+
+def _users_data() -> str:
+    groups, explained = {}, read_keys(CONF / "dataset/generated.yaml")
+    for name, what in USERS_DATA.items():
+        keys = _without(_reading_keys(), read_keys(CONF / f"dataset/{name}.yaml"))
+        groups[f"dataset={name}: {what}"] = {
+            x: key if key.meaning else explained.get(x, key) for x, key in keys.items()
+        }
+    return "\n\n".join(_key_lists(groups))
+
+
+def _built_in_data() -> str:
+    """A key is explained where it first stands, unless it is ``shared`` with a user's own data."""
+    shared = ("lookback", "horizon", "mape", "_start", "neighbours", "period", "count", "missing_features")
+    rows = []
+    seen: set[tuple[str, str]] = set()
+    for path in _files("dataset"):
+        if path.stem not in (*USERS_DATA, "python"):
+            keys = _under("dataset.", read_keys(path))
+            task = next((item["override /task"] for item in _defaults_list(path)), "node")
+            own = {(name, key.meaning) for name, key in keys.items() if key.meaning and not name.endswith(shared)}
+            rows.append((path.stem, f"`{task}`", _settings(keys, "dataset.", [name for name, _ in own - seen])))
+            seen |= own
+    return _table(("`dataset=`", "Task", "Keys under `dataset.`"), _merged(rows))
+
+
+def _command(name: str) -> str:
+    return _key_list(_without(_reading_keys(), read_keys(CONF / f"{name}.yaml")))
+
+
+def page() -> str:
+    return f"""\
+# Config keys
+
+Each key stands here with its default. Set it as `key=value`, on the command line or as a string for `fit`. `null` is
+None. The task, the data set, the model and a [preset](runs.md) each change defaults, in that order.
+`--cfg job` prints the outcome.
+
+## train
+
+`dataset=generated`, `task=node`, `model=graphmamba` and `logger=csv` each choose a group of keys. Those under
+`logger.` need `logger=wandb`.
+
+{_train()}
+
+## Tasks
+
+{_tasks()}
+
+## GraphMamba
+
+Each key is an argument of the constructor. The sizes of the input and the output come from the data.
+
+{_key_list(_model(CONF / "model/graphmamba.yaml")[1])}
+
+## Other models
+
+{_other_models()}
+
+## Defaults by task
+
+These hold for GraphMamba. `conf/task` and `conf/model_on_task` have those of the other models.
+
+{_recipes()}
+
+## Your own data
+
+A series that is given to `fit` is `dataset=python`, with the keys of `csv`.
+
+{_users_data()}
+
+### Reading tables
+
+`predict` takes these too. `null` finds the answer in the table, or takes that of training.
+
+{_key_list(_reading_keys())}
+
+## Built-in data
+
+{_built_in_data()}
+
+## predict
+
+{_command("predict")}
+
+## backtest
+
+{_command("backtest")}
+
+## compare
+
+{_command("compare")}
+
+## study
+
+`study=` names a file in `conf/study`, or [your own](runs.md#studies).
+
+{_command("study")}
+"""
