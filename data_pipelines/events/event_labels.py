@@ -15,7 +15,7 @@ from data_pipelines.events.labels import AS_SHOWN, NODE_HEADINGS, Targets
 from data_pipelines.events.log import EventLog, times_of
 from data_pipelines.events.split_log import QUANTILES, UNCUT, SplitLog, split_log
 from data_pipelines.events.user_files import times_in
-from data_pipelines.graphs.columns import MissingLabels
+from data_pipelines.graphs.table_labels import MissingLabels
 from data_pipelines.series.user_edges import SOURCES, TARGETS
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Sources, read_table

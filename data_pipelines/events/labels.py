@@ -14,8 +14,7 @@ from data_pipelines.errors import DataError, and_more, did_you_mean
 from data_pipelines.events.log import NO_ZONE, EventLog, TimeStyle, times_of
 from data_pipelines.events.ties import by_structure
 from data_pipelines.events.user_files import times_in
-from data_pipelines.graphs.columns import MissingLabels, classes_of, holds_quantities, quantities_of
-from data_pipelines.graphs.user_files import label_columns
+from data_pipelines.graphs.table_labels import MissingLabels, label_columns, read_labels
 from data_pipelines.series.node_order import order_by_readings, reordered
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import step_ends
@@ -43,13 +42,9 @@ class Targets:
         self, table: Table, format: TableFormat, missing: MissingLabels
     ) -> tuple[np.ndarray, list[str], np.ndarray]:
         """Each row's class or quantities, the names of those, and whether the row has a label."""
-        named, regression = self.headings(table), self.regression
-        if regression is None:
-            regression = len(named) > 1 or holds_quantities(table, named[0], format.decimal, missing)
-        if not regression:
-            y, classes = classes_of(table, named[0], missing)
-            return y.astype(np.int64), classes, y >= 0
-        y = quantities_of(table, named, format.decimal, missing).astype(np.float64)
+        y, named = read_labels(table, self.headings(table), self.regression, format.decimal, missing)
+        if y.ndim == 1:
+            return y, named, y >= 0
         if np.isnan(y).all():
             raise DataError(f"{table.name} holds no label.")
         return y, named, ~np.isnan(y).all(1)

@@ -42,6 +42,10 @@ class Graphs:
     def __len__(self) -> int:
         return len(self.node_offsets) - 1
 
+    def joined_edges(self) -> Tensor:
+        """``edge_index`` of the union of all."""
+        return self.edge_index + self.node_offsets[owners(self.edge_offsets)]
+
     def batch(self, members: Tensor) -> GraphBatch:
         nodes, owner, starts = _ranges(self.node_offsets, members)
         edges, edge_owner, _ = _ranges(self.edge_offsets, members)
@@ -60,8 +64,7 @@ class LabelledGraphs:
     """``y`` is ``[graphs]`` classes from 0, or ``[graphs, num_classes]`` flags where a graph can have several.
 
     For regression it is ``[graphs, targets]`` float64. ``classes`` are what the user calls the classes or targets,
-    where that is not their number. With ``own_split``, the settings do not say what the parts are.
-    ``record`` is the split as a saved model keeps it.
+    where that is not their number. The rest is as in ``LabelledGraph``.
     """
 
     graphs: Graphs
@@ -70,12 +73,17 @@ class LabelledGraphs:
     parts: dict[str, Tensor]
     classes: tuple[int, ...] | None = None
     encoding: Encoding = field(default_factory=Encoding)
-    own_split: bool = False
+    is_drawn: bool = False
     record: SplitRecord | None = None
 
 
 def offsets_from(counts: Tensor) -> Tensor:
     return F.pad(counts.cumsum(0), (1, 0))
+
+
+def owners(offsets: Tensor) -> Tensor:
+    """The member that each row belongs to."""
+    return torch.repeat_interleave(offsets.diff())
 
 
 def _ranges(offsets: Tensor, members: Tensor) -> tuple[Tensor, Tensor, Tensor]:

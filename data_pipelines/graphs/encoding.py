@@ -1,10 +1,11 @@
-"""How the tensors of PyG's objects became a model's inputs, so that later ones are read alike."""
+"""How a user's tables or PyG objects became a model's inputs, so that later ones are read alike."""
 
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 from data_pipelines.graphs.scaling import Column
 
-Channels = tuple[Column, ...] | None
+Columns = tuple[Column, ...] | None
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,24 @@ class Encoding:
         steps: The length of the time axis of ``x``, if it has one.
         types: None unless the graphs are ``HeteroData``.
         attributes: Those whose channels follow ``x``, or come before ``edge_attr``.
+        columns: Those of a table of nodes, in place of all the others. Empty if the degrees take their place.
     """
 
-    channels: Channels = None
-    edge_channels: Channels = None
+    channels: Columns = None
+    edge_channels: Columns = None
     steps: int | None = None
     types: Types | None = None
     attributes: tuple[Attribute, ...] = ()
+    columns: Columns = None
+
+    @property
+    def has_degrees(self) -> bool:
+        """Whether ``x`` starts with ``structural_features``."""
+        return self.columns == () or self.channels == () or DEGREES in self.attributes
+
+
+class Trained(Protocol):
+    """What a reader asks of the model that training starts from. ``targets`` is None unless it predicts quantities."""
+
+    encoding: Encoding
+    targets: Any

@@ -1,16 +1,16 @@
 """Reads the ``y`` and the masks of PyG's objects."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError
-from data_pipelines.graphs.hetero import is_hetero
+from data_pipelines.graphs.pyg_features import is_hetero, node_count
 from data_pipelines.graphs.quantities import MAX_CLASSES, are_quantities
-from data_pipelines.graphs.splits import PARTS, drawn_parts, with_validation
+from data_pipelines.graphs.splits import PARTS
 
 OR_QUANTITIES = "If it holds quantities, set task.objective=regression."
 Labels = tuple[Tensor, tuple[int, ...] | None]
@@ -26,7 +26,17 @@ def labels_nodes(members: Sequence[Any]) -> bool:
     return all(x and x[0] == size for x, size in zip(shapes, sizes, strict=True)) and any(x[0] > 1 for x in shapes)
 
 
-def node_labels(y: Any, count: int, regression: bool | None, missing: Missing = None) -> Labels:
+def labelled_type(data: Any) -> str:
+    """The type of node that has a ``y``, and of several the one with masks."""
+    found = [name for name in data.node_types if "y" in data[name]]
+    if len(found) > 1:
+        found = [name for name in found if "train_mask" in data[name]]
+    if len(found) != 1:
+        raise DataError("One type of node must have a y. If several have, give masks to the one to predict.")
+    return found[0]
+
+
+def node_labels(y: Any, count: int, regression: bool | None, missing: Missing) -> Labels:
     """With ``regression=None``, the labels decide. Unless ``missing`` is given, one negative class means no label."""
     y = None if y is None else torch.as_tensor(y)
     if y is None or y.dim() not in (1, 2) or len(y) != count or not y.numel() or y.is_complex() or y.isinf().any():
@@ -43,7 +53,7 @@ def node_labels(y: Any, count: int, regression: bool | None, missing: Missing = 
     return _classes(codes[:, 0])
 
 
-def graph_labels(members: Sequence[Any], regression: bool | None, missing: Missing = None) -> Labels:
+def graph_labels(members: Sequence[Any], regression: bool | None, missing: Missing) -> Labels:
     """Each ``y`` is a class, a row of flags, or quantities."""
     if labels_nodes(members):
         raise DataError(
@@ -91,8 +101,15 @@ def _classes(y: Tensor) -> Labels:
     return codes, None if classes == tuple(range(len(classes))) else classes
 
 
-def masks_of(data: Any, nodes: int, split: int) -> dict[str, Tensor]:
-    """The masks that a graph has, as ``[nodes]`` booleans. Of several columns, ``split`` picks one."""
+def masks_of(members: Sequence[Any], split: int) -> dict[str, Tensor]:
+    """The masks that graphs have, end to end as ``[nodes]`` booleans. Of several columns, ``split`` picks one."""
+    masks = [_masks(data, node_count(data), split) for data in members]
+    if len(set(map(tuple, masks))) > 1:
+        raise DataError("Some graphs have masks that others lack. Give all the same, or none.")
+    return {part: torch.cat([each[part] for each in masks]) for part in masks[0]}
+
+
+def _masks(data: Any, nodes: int, split: int) -> dict[str, Tensor]:
     given = {part: getattr(data, f"{part}_mask", None) for part in PARTS}
     given["val"] = getattr(data, "valid_mask", None) if given["val"] is None else given["val"]
     masks, columns = {}, 0
@@ -105,35 +122,6 @@ def masks_of(data: Any, nodes: int, split: int) -> dict[str, Tensor]:
     if split and len(masks) == len(PARTS) and not columns:
         warnings.warn(f"dataset.split={split} changes nothing, because the masks hold one split.", stacklevel=3)
     return masks
-
-
-def masked_parts(masks: Mapping[str, Tensor], groups: Tensor, seed: int) -> dict[str, Tensor]:
-    """The labelled nodes that each mask marks. ``groups`` are their ``strata``.
-
-    A part without a mask takes the labelled nodes that no mask marks, or else is cut from the training nodes.
-    Validation is always cut from those.
-    """
-    known, marks = groups >= 0, torch.stack(list(masks.values())).sum(0)
-    if (marks[known] > 1).any():
-        raise DataError("The graph's masks overlap, so a score would be taken on nodes that were trained or chosen on.")
-    parts = {part: (mask & known).nonzero()[:, 0] for part, mask in masks.items()}
-    if empty := [part for part, rows in parts.items() if not len(rows)]:
-        raise DataError(f"The graph's {empty[0]}_mask marks no labelled node.")
-    if left_out := int(marks[~known].sum()):
-        warnings.warn(
-            f"The masks mark {left_out:,} nodes without a label, which are left out. If a negative y is a class, set "
-            "dataset.missing_labels=[].",
-            stacklevel=3,
-        )
-    if len(rest := (known & (marks == 0)).nonzero()[:, 0]):
-        parts.setdefault("test" if "train" in parts else "train", rest)
-    if "train" in parts and "test" not in parts:
-        train, drawn = parts["train"], drawn_parts(groups[parts["train"]], seed)
-        parts |= {"train": train[torch.cat([drawn["train"], drawn["val"]]).sort().values], "test": train[drawn["test"]]}
-    if lacking := [part for part in ("train", "test") if not len(parts.get(part, ()))]:
-        raise DataError(f"The graph's masks leave no labelled node for {lacking[0]}. Add a {lacking[0]}_mask.")
-    parts |= {} if "val" in parts else with_validation(groups, parts["train"], seed)
-    return {part: parts[part] for part in PARTS}
 
 
 def output_count(y: Tensor) -> int:

@@ -2,10 +2,17 @@
 
 import numpy as np
 
+from data_pipelines.graphs.encoding import Trained
+
 MAX_CLASSES = 1000
 FEW, MANY = 12, 20  # distinct values
 RARE = 5  # labels with one value
 SHORTEST_HUMP = 7  # distinct values
+
+
+def wants_quantities(regression: bool | None, start: Trained | None) -> bool | None:
+    """Unless the user says otherwise, labels are what they were to the model that training starts from."""
+    return start.targets is not None if regression is None and start is not None else regression
 
 
 def are_quantities(labels: np.ndarray) -> bool:

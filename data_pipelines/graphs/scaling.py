@@ -17,7 +17,6 @@ BLOCK = 1 << 22  # numbers at a time, so that float64 copies stay small
 SPARSE_BELOW = 0.2  # share of a column's numbers that are not zero
 LARGEST, NARROWEST = 10, 0.01  # the size and the deviation of a channel that a network reads well unscaled
 TAIL = 0.05  # the share of distinct values that may be far: a rare class must not flatten the scale of the rest
-ASSUMED_RANGE = 5  # deviations around the mean, for a saved model that records no ordinary range
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Column:
     mean: float = 0.0
     deviation: float = 1.0
     categories: tuple[str, ...] | None = None
-    # A run's fingerprint covers the repr, which must stay that of the runs from before these fields.
+    # A run's hash of its data covers the repr, which must therefore stay as it is.
     ordinary: tuple[float, float] | None = field(default=None, repr=False)
     robust: bool = field(default=False, repr=False)
     dated: bool = field(default=False, repr=False)
@@ -71,7 +70,8 @@ def fit_channels(x: Tensor, name: str = "x") -> tuple[Column, ...]:
 
 def scaled(x: Tensor, columns: Sequence[Column], describe: Callable[[int], str]) -> Tensor:
     """``[rows, columns]`` in float32, with a warning of any far values. ``describe`` names a row."""
-    mean, deviation, low, high = torch.tensor([_numbers_of(x) for x in columns], dtype=torch.float64).T
+    numbers = [(column.mean, column.deviation, *(column.ordinary or (-np.inf, np.inf))) for column in columns]
+    mean, deviation, low, high = torch.tensor(numbers, dtype=torch.float64).T
     margin = (MARGIN * (high - low)).where(torch.tensor([column.robust for column in columns]), torch.inf)
     least, most = (low - margin - mean) / deviation, (high + margin - mean) / deviation
     out, found = torch.empty(x.shape), []
@@ -88,8 +88,3 @@ def scaled(x: Tensor, columns: Sequence[Column], describe: Callable[[int], str])
             stacklevel=2,
         )
     return out
-
-
-def _numbers_of(column: Column) -> tuple[float, ...]:
-    reach = ASSUMED_RANGE * column.deviation
-    return column.mean, column.deviation, *(column.ordinary or (column.mean - reach, column.mean + reach))

@@ -11,15 +11,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.graphs.splits import PARTS
+from data_pipelines.graphs.splits import PARTS, UNUSED
 
-UNUSED = len(PARTS)  # the place of what was in no part; the parts' places are 0, 1 and 2
 SAMPLE = 64  # edges
-DISTINCT = 0.9  # the share of nodes that must differ in their features for those to identify a node
 
 
 @dataclass(frozen=True)
-class Keys:
+class Identities:
     """How the nodes or graphs of a data set can be recognised. All are 64-bit hashes.
 
     Attributes:
@@ -34,12 +32,12 @@ class Keys:
     named: bool = False
 
     @classmethod
-    def of_nodes(cls, names: Sequence[str] | None, features: np.ndarray, edges: np.ndarray) -> Self:
-        is_own = ~pd.Index(features).duplicated(keep=False)
-        contents = features * (is_own & (is_own.mean() >= DISTINCT))
-        if names is None:
-            return cls(np.arange(len(features), dtype=np.uint64), contents, edges)
+    def by_name(cls, names: Sequence[str], contents: np.ndarray, edges: np.ndarray) -> Self:
         return cls(pd.util.hash_array(np.array(names, dtype=object)), contents, edges, named=True)
+
+    @classmethod
+    def by_position(cls, contents: np.ndarray, edges: np.ndarray) -> Self:
+        return cls(np.arange(len(contents), dtype=np.uint64), contents, edges)
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class SplitRecord:
 
     Attributes:
         places: The earliest part that each row has been in.
-        edges: The smallest of ``Keys.edges``.
+        edges: The smallest of ``Identities.edges``.
         links: For each part of ``task=link``, its pairs of rows. Commas set the parts apart.
     """
 
@@ -58,7 +56,13 @@ class SplitRecord:
     edges: str = ""
     links: str = ",,"
 
-    def meeting(self, keys: Keys, by_position: bool) -> tuple[Self, np.ndarray]:
+    @classmethod
+    def trained_on(cls, names: Sequence[str]) -> Self:
+        nothing = np.zeros(len(names), np.uint64)
+        record, rows = cls().extended(Identities.by_name(names, nothing, nothing[:0]), by_position=True)
+        return record.with_places(rows, torch.zeros(len(names)))
+
+    def extended(self, keys: Identities, by_position: bool) -> tuple[Self, np.ndarray]:
         """The record with a row for each of ``keys``, and which rows those are.
 
         A name counts before features, and features before a position. Without ``by_position``, a position counts
@@ -90,10 +94,11 @@ class SplitRecord:
         return replace(self, places=_packed(places))
 
     def places_of_links(self, rows: np.ndarray, pairs: Tensor) -> Tensor:
+        """A pair of nodes that were both trained on counts as trained on too."""
         keys, places = _pair_keys(rows, pairs), np.full(pairs.shape[1], UNUSED)
         for place in reversed(range(len(PARTS))):
             places[np.isin(keys, _unpacked(self.links.split(",")[place]).cumsum())] = place
-        return torch.from_numpy(places)
+        return torch.from_numpy(places).masked_fill((self.places_of(rows)[pairs] == 0).all(0), 0)
 
     def with_links(self, rows: np.ndarray, joined: Mapping[str, Tensor]) -> Self:
         """Sorted keys are kept as their differences, which pack into a few bytes each."""
@@ -102,13 +107,6 @@ class SplitRecord:
             for part, then in zip(PARTS, self.links.split(","), strict=True)
         )
         return replace(self, links=",".join(_packed(np.diff(x, prepend=np.uint64(0))) for x in keys))
-
-
-def places_in(parts: Mapping[str, Tensor], count: int) -> Tensor:
-    places = torch.full((count,), UNUSED)
-    for place, part in enumerate(PARTS):
-        places[parts[part]] = place
-    return places
 
 
 def kept_places(now: Tensor, then: Tensor, is_drawn: bool) -> Tensor:

@@ -1,5 +1,6 @@
 """Splits of labelled things. Random ones depend on their own seed alone, not on torch's."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,19 @@ from torch import Tensor
 from data_pipelines.errors import DataError
 
 PARTS = ("train", "val", "test")
+UNUSED = len(PARTS)  # the place of what is in no part; the parts' places are 0, 1 and 2
 PART_NAMES = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
+
+
+def places_in(parts: Mapping[str, Tensor], count: int) -> Tensor:
+    places = torch.full((count,), UNUSED)
+    for place, part in enumerate(PARTS):
+        places[parts[part]] = place
+    return places
+
+
+def parts_from(places: Tensor) -> dict[str, Tensor]:
+    return {part: (places == place).nonzero()[:, 0] for place, part in enumerate(PARTS)}
 
 
 def shuffled(count: int, seed: int) -> Tensor:
@@ -122,3 +135,32 @@ def _given(y: Tensor, split: Mapping[Any, Any]) -> dict[str, Tensor]:
     if (torch.cat(list(parts.values())).bincount() > 1).any():
         raise DataError("A split names a position twice, so a score could be taken on what was trained or chosen on.")
     return parts if "val" in parts else parts | _with_a_tenth(y, parts["train"], 0)
+
+
+def masked_parts(masks: Mapping[str, Tensor], groups: Tensor, seed: int) -> dict[str, Tensor]:
+    """The labelled nodes that each mask marks. ``groups`` are their ``strata``.
+
+    A part without a mask takes the labelled nodes that no mask marks, or else is cut from the training nodes.
+    Validation is always cut from those.
+    """
+    known, marks = groups >= 0, torch.stack(list(masks.values())).sum(0)
+    if (marks[known] > 1).any():
+        raise DataError("The graph's masks overlap, so a score would be taken on nodes that were trained or chosen on.")
+    parts = {part: (mask & known).nonzero()[:, 0] for part, mask in masks.items()}
+    if empty := [part for part, rows in parts.items() if not len(rows)]:
+        raise DataError(f"The graph's {empty[0]}_mask marks no labelled node.")
+    if left_out := int(marks[~known].sum()):
+        warnings.warn(
+            f"The masks mark {left_out:,} nodes without a label, which are left out. If a negative y is a class, set "
+            "dataset.missing_labels=[].",
+            stacklevel=3,
+        )
+    if len(rest := (known & (marks == 0)).nonzero()[:, 0]):
+        parts.setdefault("test" if "train" in parts else "train", rest)
+    if "train" in parts and "test" not in parts:
+        train, drawn = parts["train"], drawn_parts(groups[parts["train"]], seed)
+        parts |= {"train": train[torch.cat([drawn["train"], drawn["val"]]).sort().values], "test": train[drawn["test"]]}
+    if lacking := [part for part in ("train", "test") if not len(parts.get(part, ()))]:
+        raise DataError(f"The graph's masks leave no labelled node for {lacking[0]}. Add a {lacking[0]}_mask.")
+    parts |= {} if "val" in parts else with_validation(groups, parts["train"], seed)
+    return {part: parts[part] for part in PARTS}

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,19 +11,24 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.graphs.columns import (
-    MissingLabels,
-    classes_of,
-    features_of,
-    fit_columns,
-    holds_quantities,
-    quantities_of,
-)
+from data_pipelines.graphs.content_hashes import in_content_order
+from data_pipelines.graphs.encoding import Encoding, Trained
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
+from data_pipelines.graphs.quantities import wants_quantities
 from data_pipelines.graphs.scaling import Column
-from data_pipelines.graphs.splits import PART_NAMES, PARTS, strata, stratified_split, with_validation
+from data_pipelines.graphs.splits import (
+    PART_NAMES,
+    PARTS,
+    UNUSED,
+    parts_from,
+    strata,
+    stratified_split,
+    with_validation,
+)
+from data_pipelines.graphs.table_features import features_of, fit_columns
+from data_pipelines.graphs.table_labels import LABEL_HEADINGS, MissingLabels, as_list, label_columns, read_labels
 from data_pipelines.series.user_edges import read_edges
-from data_pipelines.tables.format import AS_FOUND, TableFormat
+from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.joining import join_tables
 from data_pipelines.tables.kinds import categories_of
 from data_pipelines.tables.node_columns import with_node_column
@@ -30,52 +36,56 @@ from data_pipelines.tables.reading import Sources, read_tables
 from data_pipelines.tables.table import TOTAL, Table, fold, quote
 
 NODE_HEADINGS = ("node", "node_id", "id", "name")
-LABEL_HEADINGS = ("label", "class")
+Names = list[str] | str | None
 
 
 def read_graph(
-    nodes: Sources | None,
-    edges: Sources | None,
-    label: list[str] | str | None = None,
-    features: list[str] | str | None = None,
-    ignore: list[str] | str | None = None,
-    directed: bool = False,
-    split: int = 0,
-    format: TableFormat = AS_FOUND,
-    needs_labels: bool = True,
+    needs_labels: bool,
+    *,
+    nodes: Names,
+    edges: Names,
+    directed: bool,
+    split: int,
+    robust: bool,
+    node_order: Literal["content", "name"],
+    format: TableFormat,
+    label: Names = None,
+    features: Names = None,
+    ignore: Names = None,
     missing_labels: MissingLabels = None,
-    robust: bool = False,
-    regression: bool | None = False,
-    columns: tuple[Column, ...] | None = None,
-    missing_values: Sequence[float] = (),
+    missing_values: list[float] | None = None,
+    regression: bool | None = None,
+    start: Trained | None = None,
 ) -> LabelledGraph:
-    """The nodes come in the order of their names, so the order of rows and columns changes nothing.
+    """The order of the rows and columns changes nothing. From Python, DataFrames take the place of files.
 
     Args:
+        needs_labels: False passes the labels over.
         nodes: A row for each node: its name, its label if known, perhaps a ``split``, and its features.
         edges: ``source,target[,weight]``, or a square matrix.
+        directed: Whether an edge carries messages from source to target only.
+        split: The seed of the split, unless the table has a column of that name.
+        robust: Whether a few far values are kept from deciding a feature's scale, and bounded smoothly.
+        node_order: What orders the nodes: their links and features, or their names.
+        format: The user's options. Its ``header_line`` is the nodes' alone.
         label: The heading of the labels; None looks for ``label`` or ``class``. Regression may have several.
         features: The columns to read; None for all others.
         ignore: Columns to pass over.
-        directed: Whether an edge carries messages from source to target only.
-        split: The seed of the split, unless the table has a column of that name.
-        format: The user's options. Its ``header_line`` is the nodes' alone.
-        needs_labels: False passes the labels over.
         missing_labels: The texts that mean no label, beside an empty cell; None for the usual ones, such as NA.
-        robust: Whether a few far values are kept from deciding a feature's scale, and bounded smoothly.
-        regression: Whether the labels are quantities; None decides by their values.
-        columns: Those of a model that training starts from. They are read as it read them.
         missing_values: The numbers that mean a missing feature.
+        regression: Whether the labels are quantities; None leaves it to ``start``, or else to their values.
+        start: The model that training starts from. Its columns are read as it read them.
     """
     if nodes is None or edges is None:
         raise DataError("dataset=graph_csv needs two tables: dataset.nodes=<file> and dataset.edges=<file>.")
-    table, key, names, rows = read_nodes(nodes, format, _listed(label))
+    regression = wants_quantities(regression, start)
+    table, key, names, rows = read_nodes(nodes, format, as_list(label))
     labels = label_columns(table, label, regression is not False or not needs_labels)
     parts = table.find(["split"])
-    unused = {"", key, *labels, parts, *(table.require(name, "ignore") for name in _listed(ignore))}
+    unused = {"", key, *labels, parts, *(table.require(name, "ignore") for name in as_list(ignore))}
     chosen = [name for name in table.columns if name not in unused]
     if features is not None:
-        chosen = [table.require(name, "features") for name in _listed(features)]
+        chosen = [table.require(name, "features") for name in as_list(features)]
         if both := [name for name in labels if name in chosen]:
             raise DataError(f"dataset.features names {quote(both[0])}, which holds the labels.")
     if needs_labels and not labels:
@@ -83,8 +93,11 @@ def read_graph(
             f"{table.name} has no column named label or class. Name the labels' column with dataset.label: "
             f"it has {quote(', '.join(filter(None, table.columns)))}."
         )
-    if columns is None:
-        columns = fit_columns(table, sorted(set(chosen), key=fold), format, robust, missing_values)
+    columns: tuple[Column, ...] | None
+    if start is None:
+        columns = fit_columns(table, sorted(set(chosen), key=fold), format, robust, missing_values or ())
+    elif (columns := start.encoding.columns) is None:
+        raise DataError("The model of init_from was not trained on tables, so it knows no columns.")
     elif read := set(map(fold, labels)) & {fold(column.name) for column in columns}:
         raise DataError(f"The model of init_from reads {quote(min(read))} as a feature, so it cannot be the label.")
     elif new := [name for name in chosen if fold(name) not in {fold(column.name) for column in columns}]:
@@ -92,27 +105,15 @@ def read_graph(
     if missing_values:
         columns = tuple(replace(column, missing=tuple(missing_values)) for column in columns)
     graph = _graph(table, key, names, rows, columns, edges, directed, format)
-    if not needs_labels:
-        return graph
-
-    if regression is None:
-        regression = len(labels) > 1 or holds_quantities(table, labels[0], format.decimal, missing_labels)
-    if regression:
-        y, classes = torch.from_numpy(quantities_of(table, labels, format.decimal, missing_labels)[rows]), labels
-    else:
-        codes, classes = classes_of(table, labels[0], missing_labels)
-        y = torch.from_numpy(codes[rows])
-    groups = strata(y)
-    members = stratified_split(groups, split, table.name) if parts is None else _given_parts(table, parts, rows, groups)
-    return replace(graph, y=y, num_classes=len(classes), classes=tuple(classes), parts=members)
-
-
-def label_columns(table: Table, label: list[str] | str | None, several: bool) -> list[str]:
-    """The headings that ``label`` names, or else the one that has a usual name, if any."""
-    named = list(dict.fromkeys(table.require(name, "label") for name in _listed(label or None)))
-    if len(named) > 1 and not several:
-        raise DataError("dataset.label names several columns, which needs task.objective=regression.")
-    return named or list(filter(None, [table.find(LABEL_HEADINGS)]))
+    if needs_labels:
+        y, classes = read_labels(table, labels, regression, format.decimal, missing_labels)
+        graph = replace(graph, y=torch.from_numpy(y[rows]), num_classes=len(classes), classes=tuple(classes))
+    if needs_labels and parts is not None:
+        graph = replace(graph, parts=_given_parts(table, parts, rows, strata(graph.y)))
+    graph = in_content_order(graph) if node_order == "content" else graph
+    if needs_labels and parts is None:
+        graph = replace(graph, parts=stratified_split(strata(graph.y), split, table.name), is_drawn=True)
+    return graph
 
 
 def read_graph_like(
@@ -157,10 +158,6 @@ def read_nodes(
     return table, key or "", names, codes.argsort()
 
 
-def _listed(names: list[str] | str | None) -> list[str]:
-    return [names] if isinstance(names, str) else names or []
-
-
 def _graph(
     table: Table,
     key: str,
@@ -174,8 +171,9 @@ def _graph(
     links = read_edges(edges, names, None, format, table.name)
     index, weight = (links.index, links.weight) if directed else undirected(links.index, links.weight, len(names))
     x = features_of(table, columns, format, key)[rows] if columns else structural_features(index, len(names))
-    y = torch.full((len(names),), -1)
-    return LabelledGraph(x, index, y, 0, {}, edge_weight=weight, names=tuple(names), columns=columns)
+    return LabelledGraph.without_labels(
+        x, index, edge_weight=weight, names=tuple(names), encoding=Encoding(columns=columns)
+    )
 
 
 def undirected(index: Tensor, weight: Tensor, nodes: int) -> tuple[Tensor, Tensor]:
@@ -193,8 +191,8 @@ def _given_parts(table: Table, column: str, rows: np.ndarray, y: Tensor) -> dict
         if fold(name) not in PART_NAMES:
             cause = f"the split {quote(name)} is not train, val or test.{did_you_mean(name, PARTS)}"
             raise table.error(np.argmax(codes == code), cause)
-    place = torch.tensor([*(PART_NAMES[fold(name)] for name in names), -1])[codes[rows]]
-    parts = {part: ((place == index) & (y >= 0)).nonzero()[:, 0] for index, part in enumerate(PARTS)}
+    places = torch.tensor([*(PART_NAMES[fold(name)] for name in names), UNUSED])[codes[rows]]
+    parts = parts_from(places.where(y >= 0, UNUSED))
     if len(parts["train"]) > 1 and not len(parts["val"]):
         parts |= with_validation(y, parts["train"])
     if empty := [part for part in PARTS if not len(parts[part])]:

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.graphs.columns import features_of, fit_columns, without
+from data_pipelines.graphs.table_features import features_of, fit_columns, without
 from data_pipelines.graphs.user_files import read_nodes
 from data_pipelines.series.series import Places, Series
 from data_pipelines.series.user_files import NODE_HEADINGS
@@ -52,7 +52,7 @@ def with_places(
 
     chosen = [name for name in table.columns if name not in ("", key) and kind_of(table, name) != "text"]
     missing = [x for x in missing if x]
-    columns = fit_columns(table, sorted(chosen, key=fold), format, missing=missing)
+    columns = fit_columns(table, sorted(chosen, key=fold), format, robust=False, missing=missing)
     known, rows = torch.from_numpy(found >= 0)[:, None], rows[found]
     features = features_of(table, columns, format)[rows] * known
     coordinates, on_earth = _coordinates(table, format, missing)

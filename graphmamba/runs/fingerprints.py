@@ -10,13 +10,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from graphmamba.tasks.graphs.datasets import users_split
-
 # These fields are hashed in float32, so that reports join runs whose readings differ by rounding alone.
 ROUNDED = ("values", "features", "x")
 
 
-def data_hashes(data: object, dataset: str) -> dict[str, str]:
+def data_hashes(data: object, own_split: list[Any]) -> dict[str, str]:
     """Two hashes of what a run reads, so that it is not resumed on other data.
 
     ``data`` is the one that reports go by. ``details`` also covers what that leaves out:
@@ -30,7 +28,7 @@ def data_hashes(data: object, dataset: str) -> dict[str, str]:
             digest.update(part.contiguous().numpy().data)
         elif isinstance(part, tuple) and part and all(isinstance(name, str) for name in part):
             digest.update(json.dumps(part).encode())
-    return {"data": fingerprint(data, *users_split(data, dataset)), "details": digest.hexdigest()[:16]}
+    return {"data": fingerprint(data, *own_split), "details": digest.hexdigest()[:16]}
 
 
 def fingerprint(*parts: Any) -> str:

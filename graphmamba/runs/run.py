@@ -76,7 +76,7 @@ def execute(
         tracker = None
         if leads:
             stack.enter_context(folder.locked(wait=sweep_dir is not None))  # a search may draw a job twice
-            read, protocol = data_hashes(task.data, settings.dataset["name"]), fingerprint(*task.scored_on())
+            read, protocol = data_hashes(task.data, task.own_split()), fingerprint(*task.scored_on())
             checked = (
                 comparable(read, protocol, read_record(folder.record)) if resume and folder.is_unfinished else read
             )

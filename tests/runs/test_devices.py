@@ -18,7 +18,7 @@ from graphmamba.runs.config import compose_training
 from graphmamba.runs.identity import identity
 from graphmamba.runs.settings import TrainerSettings
 from graphmamba.runs.trainer import on_this_machine
-from graphmamba.tasks.graphs.reader import GraphReader
+from graphmamba.tasks.graphs.batching import GraphBatcher
 from graphmamba.tasks.training.task import Task
 from tests.commands import QUICK_SERIES, command, refusal, train
 from tests.pretend_gpu import pretend_gpu
@@ -172,8 +172,8 @@ def test_a_process_with_part_of_a_sampled_batch_gets_the_outputs_of_a_cpu(aggr):
     model = graphmamba.GraphMamba(data.x.shape[1], 8, 1, 2, num_hops=1, aggr=aggr).eval()
 
     def outputs(device, only):
-        reader = GraphReader(model.to(device), data, torch.device(device), 80, [3, 3, 3])
-        inputs, rows = reader.read(seeds, torch.Generator().manual_seed(0), only)
+        batcher = GraphBatcher(model.to(device), data, torch.device(device), 80, [3, 3, 3])
+        inputs, rows = batcher.batch(seeds, torch.Generator().manual_seed(0), only)
         return model.run(inputs)[0][rows].cpu(), len(inputs.node_id)
 
     expected = outputs("cpu", None)[0]

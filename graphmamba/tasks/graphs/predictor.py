@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError
+from data_pipelines.graphs.content_hashes import in_content_order
 from data_pipelines.graphs.labelled import LabelledGraph
-from data_pipelines.graphs.node_order import in_content_order
 from data_pipelines.graphs.pyg import graph_like, is_list
 from data_pipelines.graphs.user_files import read_graph_like
 from data_pipelines.tables.reading import Source, is_table
 from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
 from graphmamba.nn.gates import TableGate
-from graphmamba.tasks.graphs.reader import GraphReader
+from graphmamba.tasks.graphs.batching import GraphBatcher
 from graphmamba.tasks.registry import task_spec
 from graphmamba.tasks.serving.predictor import Predictor, Request
 
@@ -36,8 +36,8 @@ class OneGraphPredictor(Predictor):
         """The graph with the edges along which the model sends messages."""
         return graph
 
-    def read(self, graph: Any, edges: Source | None, reading: dict[str, Any]) -> tuple[GraphReader, pd.Index]:
-        """The reader, and the nodes to answer for: of a ``HeteroData``, those of the labelled type."""
+    def read(self, graph: Any, edges: Source | None, reading: dict[str, Any]) -> tuple[GraphBatcher, pd.Index]:
+        """The batcher, and the nodes to answer for: of a ``HeteroData``, those of the labelled type."""
         metadata, given = self.model.metadata, graph
         if is_table(graph):
             if metadata.columns is None:
@@ -52,26 +52,25 @@ class OneGraphPredictor(Predictor):
             if is_list(graph) and (metadata.types or not self.takes_lists):
                 raise DataError("This model takes one graph, and not a list of them.")
             graph = self._from_pyg(graph)
-        if graph.x.shape[-1] != metadata.in_channels:
-            raise DataError(f"x must be [nodes, {metadata.in_channels}] finite numbers; it is {list(graph.x.shape)}.")
+        metadata.check_channels(graph.x)
         weight = graph.edge_weight if metadata.weighted else None
         graph = self.messages(replace(graph, edge_weight=weight, unit_rows=metadata.unit_rows))
         if self._reorders(graph):
             graph = in_content_order(graph)
-        reader = self.model.reader(graph, self.device, self._places(graph))
+        batcher = self.model.batcher(graph, self.device, self._places(graph))
         count = given[metadata.types.nodes[0][0]].num_nodes if metadata.types else len(graph.x)
-        return reader, pd.Index(graph.names or range(count))
+        return batcher, pd.Index(graph.names or range(count))
 
     def _reorders(self, graph: LabelledGraph) -> bool:
         """Sampled neighbourhoods follow the order of the nodes, which then must not be that of their names."""
         return graph.names is not None and self.model.settings.batch_size is not None
 
-    def by_name(self, table: pd.DataFrame, reader: GraphReader) -> pd.DataFrame:
+    def by_name(self, table: pd.DataFrame, batcher: GraphBatcher) -> pd.DataFrame:
         """A table whose first column holds nodes, in the order of their names, or by graph if there are many."""
-        if (owner := reader.data.owner) is not None:
+        if (owner := batcher.data.owner) is not None:
             table = table.assign(node=(torch.arange(len(owner)) - torch.searchsorted(owner, owner)).numpy())
             return pd.concat([pd.DataFrame({"graph": owner.numpy()}), table], axis=1)
-        if self._reorders(reader.data):
+        if self._reorders(batcher.data):
             return table.sort_values(table.columns[0], key=lambda x: x.astype(str), kind="stable", ignore_index=True)
         return table
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
 from data_pipelines.influence import softly_bounded
-from graphmamba.tasks.serving.tables import numbered
 from graphmamba.validation import Settings
 
 LabelKind = Literal["classification", "regression"] | None
@@ -105,6 +105,12 @@ def in_units(outputs: Tensor, targets: Sequence[Target]) -> Tensor:
     """``[rows, targets]`` in float64, on the CPU."""
     values = (x.as_value(column) for x, column in zip(targets, outputs.cpu().T, strict=True))
     return torch.stack([y.clamp(min=0) if x.non_negative else y for x, y in zip(targets, values, strict=True)], 1)
+
+
+def numbered(prefix: str, values: Tensor, names: Sequence[object] | None = None) -> dict[str, np.ndarray]:
+    """The columns of ``values``, as ``<prefix>_<name>`` or else by their numbers."""
+    columns = zip(names or range(values.shape[1]), values.cpu().numpy().T, strict=True)
+    return {f"{prefix}_{name}": x for name, x in columns}
 
 
 def label_table(

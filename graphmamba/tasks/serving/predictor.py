@@ -32,14 +32,14 @@ class Request(Settings):
     embedding: bool
     top: PositiveInt | None
     new_only: bool
-    exact: bool = False
-    labels: str | list[str] | None = None
-    suspects: str | None = None
-    fault_steps: PositiveInt | None = None
-    explain: str | None = None
-    explain_nodes: list[str | int] | str | None = None
+    exact: bool
+    labels: str | list[str] | None
+    suspects: str | None
+    fault_steps: PositiveInt | None
+    explain: str | None
+    explain_nodes: list[str | int] | str | None
     trust_code: bool
-    device: str = "cpu"
+    device: str
     dataset: dict[str, Any]
     training: dict[str, Any] | None = None
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from data_pipelines.errors import DataError
 from data_pipelines.events.log import TimeStyle, times_of
 from data_pipelines.events.user_files import times_in
-from data_pipelines.graphs.user_files import LABEL_HEADINGS
+from data_pipelines.graphs.table_labels import LABEL_HEADINGS
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.kinds import categories_of
 from data_pipelines.tables.node_columns import with_node_column

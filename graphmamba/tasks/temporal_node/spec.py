@@ -10,7 +10,7 @@ from data_pipelines.events.event_labels import LabelledEvents, bitcoin_otc_ratin
 from data_pipelines.events.labels import Labelled, Targets, label_events, label_series
 from data_pipelines.events.log import EventLog
 from data_pipelines.events.split_log import UNCUT, read_split
-from data_pipelines.graphs.columns import MissingLabels
+from data_pipelines.graphs.table_labels import MissingLabels
 from data_pipelines.series.series import Series
 from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import SettingError

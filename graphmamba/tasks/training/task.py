@@ -87,6 +87,10 @@ class Task(LightningModule):
         """Tensors and text that define the targets and the split. Reports compare only runs that agree in them."""
         raise NotImplementedError
 
+    def own_split(self) -> list[Any]:
+        """Tensors and text of a user's split, where the data class does not hold it as tensors. A run hashes them."""
+        return []
+
     def probe(self) -> None:
         """Runs the model on some validation inputs, so that its update share and memory length can be measured."""
 

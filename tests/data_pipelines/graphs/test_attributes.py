@@ -3,10 +3,12 @@ import torch
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.transforms import AddRandomWalkPE, ToSparseTensor
 
+import graphmamba
 from data_pipelines.errors import DataError
-from data_pipelines.graphs.pyg import Options, for_links, from_data, from_graphs, from_node_labels, graph_like
+from data_pipelines.graphs.pyg import from_data, from_graphs, from_node_labels, graph_like
+from tests.graphs import options
 
-AUTO = Options(edge_features=True, features="auto")
+AUTO = options(edge_features=True, features="auto")
 Y = torch.arange(20) % 2
 
 
@@ -45,11 +47,11 @@ def test_encodings_positions_and_types_are_read_and_the_rest_is_named():
         read = from_data(data, AUTO)
     assert torch.equal(read.x, torch.column_stack([data.x, data.pos, data.random_walk_pe, 1 - Y, Y]))
     assert torch.equal(read.edge_attr.argmax(1), data.edge_type)
-    assert torch.equal(from_data(data, Options(features=["x", "year"])).x[:, 2], data.year.float())
+    assert torch.equal(from_data(data, options(features=["x", "year"])).x[:, 2], data.year.float())
     with pytest.raises(DataError, match=r"pos must be \[20, 2\]"):
-        graph_like(graph(), read.encoding)
+        graph_like(graph(edge_index=data.edge_index, edge_type=data.edge_type), read.encoding)
     with pytest.raises(DataError, match="random_walk_pe was computed from all edges"):
-        for_links(AddRandomWalkPE(3)(graph()), AUTO, 0)
+        graphmamba.fit(AddRandomWalkPE(3)(graph()), "task=link")
 
 
 def test_a_graph_without_x_keeps_its_degrees_beside_its_positions():

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 import torch
-from hypothesis import given, strategies as st
 from torch_geometric.data import Batch, Data
 from torch_geometric.utils import from_smiles, k_hop_subgraph
 
@@ -18,7 +17,6 @@ from data_pipelines.graphs import peptides
 from data_pipelines.graphs.encoding import Encoding
 from data_pipelines.graphs.generated import far_labels
 from data_pipelines.graphs.heterophilous import heterophilous
-from data_pipelines.graphs.links import pair_keys, split_links
 from data_pipelines.graphs.molecules import molecule_graphs
 from data_pipelines.graphs.npz import npz_graph
 from data_pipelines.graphs.pyg import graphs_like
@@ -49,21 +47,6 @@ def test_a_split_leaves_out_unknown_labels_and_trains_on_every_class():
     y = torch.tensor([-1] * 5 + [0] * 10 + [1] * 5 + [2])
     counts = {part: y[nodes].bincount(minlength=3).tolist() for part, nodes in stratified_split(y, 0, "").items()}
     assert counts == {"train": [6, 3, 1], "val": [2, 1, 0], "test": [2, 1, 0]}
-
-
-@given(seed=st.integers(0, 99))
-def test_held_out_links_are_apart_from_training_links_and_their_negatives_are_no_links(seed):
-    edges = torch.randint(40, (2, 150))
-    links, keys = split_links(edges, None, 40, seed), set(pair_keys(edges[:, edges[0] != edges[1]], 40).tolist())
-    joined, apart = (
-        {part: pair_keys(x, 40).tolist() for part, x in each.items()} for each in (links.joined, links.apart)
-    )
-    assert sorted(joined["train"] + joined["val"] + joined["test"]) == sorted(keys)
-    assert len(set(apart["test"]) - keys) == len(apart["test"])
-    # Leaving out the test's links would tell validation of them.
-    assert len(set(apart["val"]) - {*joined["train"], *joined["val"]}) == len(apart["val"])
-    for part, share in (("val", 20), ("test", 10)):
-        assert links.joined[part].shape == links.apart[part].shape == (2, len(keys) // share)
 
 
 def test_a_far_label_is_shown_at_exactly_its_distance():

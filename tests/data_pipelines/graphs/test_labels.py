@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from data_pipelines.errors import DataError
-from data_pipelines.graphs.pyg import Options, from_data, from_graphs
-from data_pipelines.graphs.user_files import read_graph
+from data_pipelines.graphs.pyg import from_data, from_graphs
+from tests.graphs import from_tables, options
 
 EDGE = torch.tensor([[0], [0]])
 
@@ -15,12 +15,12 @@ EDGE = torch.tensor([[0], [0]])
 def nodes_labelled(labels, missing=None, **masks):
     y = torch.tensor(labels).repeat(5)
     return from_data(
-        SimpleNamespace(x=torch.ones(len(y), 1), edge_index=EDGE, y=y, **masks), Options(missing_labels=missing)
+        SimpleNamespace(x=torch.ones(len(y), 1), edge_index=EDGE, y=y, **masks), options(missing_labels=missing)
     )
 
 
 def graphs_labelled(labels):
-    return from_graphs([SimpleNamespace(x=torch.ones(1, 1), edge_index=EDGE, y=y) for y in labels * 5], Options())
+    return from_graphs([SimpleNamespace(x=torch.ones(1, 1), edge_index=EDGE, y=y) for y in labels * 5], options())
 
 
 @pytest.mark.parametrize("read", [nodes_labelled, graphs_labelled])
@@ -53,7 +53,7 @@ def test_a_label_such_as_na_is_reported_and_can_be_declared_a_class():
     nodes = pd.DataFrame({"node": range(30), "label": ["EU", "NA", "None", "null", "?", ""] * 5})
     edges = pd.DataFrame({"source": [0], "target": [1]})
     with pytest.warns(UserWarning, match='"NA", "null" in column "label" is read as no label, in 10 rows'):
-        assert read_graph(nodes, edges).classes == ("?", "EU", "None")
+        assert from_tables(nodes, edges).classes == ("?", "EU", "None")
     with warnings.catch_warnings(action="error"):
-        graph = read_graph(nodes, edges, missing_labels=["?"])
+        graph = from_tables(nodes, edges, missing_labels=["?"])
     assert (graph.classes, int((graph.y < 0).sum())) == (("EU", "NA", "None", "null"), 10)

@@ -7,10 +7,11 @@ import pytest
 from data_pipelines.errors import DataError
 from data_pipelines.events.log import TimeStyle
 from data_pipelines.events.user_files import read_events
-from data_pipelines.graphs.user_files import read_graph, read_graph_like
+from data_pipelines.graphs.user_files import read_graph_like
 from data_pipelines.tables.format import AS_FOUND
 from data_pipelines.tables.kinds import kind_of, read_days
 from data_pipelines.tables.reading import read_table
+from tests.graphs import from_tables
 
 pytestmark = pytest.mark.filterwarnings("error")
 NO_EDGES = pd.DataFrame({"source": [], "target": []})
@@ -54,12 +55,12 @@ def test_dates_and_durations_count_days(cells):
 def test_a_table_of_nodes_is_read_later_by_the_types_of_training():
     nodes = pd.DataFrame({"node": list("abcd"), "price": ["$1,000.00", "$3,000.00"] * 2})
     nodes = nodes.assign(joined=["11/03/2024", "13/03/2024"] * 2, rooms=["2", "loft", "loft", "loft"])
-    graph = read_graph(nodes, NO_EDGES, needs_labels=False)
+    graph = from_tables(nodes, NO_EDGES, needs_labels=False)
     assert graph.x[:2].tolist() == [[-1, -1, 1, 0], [1, 1, 0, 1]]
 
     def later(**changes):
         row = pd.DataFrame({"node": ["e"], "price": 4000, "joined": "09/03/2024", "rooms": "2.0"} | changes)
-        return read_graph_like(row, NO_EDGES, graph.columns, False, AS_FOUND).x.tolist()
+        return read_graph_like(row, NO_EDGES, graph.encoding.columns, False, AS_FOUND).x.tolist()
 
     assert later() == later(rooms=2, joined=pd.Timestamp("2024-03-09")) == [[-3, 2, 1, 0]]
     with pytest.raises(DataError, match='"dear" in column "price" is not a number'):
@@ -81,7 +82,7 @@ def test_a_table_of_nodes_is_read_later_by_the_types_of_training():
 )
 def test_labels_are_quantities_or_classes_by_their_values(labels, are_quantities):
     nodes = pd.DataFrame({"label": labels * 6}).rename_axis("node")
-    graph = read_graph(nodes, NO_EDGES, regression=None, missing_labels=["?"])
+    graph = from_tables(nodes, NO_EDGES, regression=None, missing_labels=["?"])
     assert graph.y.is_floating_point() == are_quantities
 
 
@@ -109,5 +110,5 @@ def test_nodes_and_edges_may_be_named_by_several_columns():
     nodes = pd.DataFrame({"store": ["n", "n", "s"], "item": ["tea", "milk", "tea"], "size": [1, 2, 3]})
     edges = pd.DataFrame({"source_store": ["n"], "source_item": "tea", "target_store": "s", "target_item": "tea"})
     format = replace(AS_FOUND, node_column=["store", "item"])
-    graph = read_graph(nodes, edges, directed=True, format=format, needs_labels=False)
+    graph = from_tables(nodes, edges, directed=True, format=format, needs_labels=False)
     assert (graph.names, graph.edge_index.tolist()) == (("n/milk", "n/tea", "s/tea"), [[1], [2]])

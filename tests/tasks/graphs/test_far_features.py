@@ -1,6 +1,5 @@
 """Far values, large offsets and units in the features of nodes and graphs."""
 
-import json
 import warnings
 
 import numpy as np
@@ -11,10 +10,10 @@ from pandas.testing import assert_frame_equal
 from torch_geometric.data import Data
 
 import graphmamba
-from data_pipelines.graphs.pyg import Options, from_data, from_graphs, graph_like
-from data_pipelines.graphs.user_files import read_graph
+from data_pipelines.graphs.pyg import from_data, from_graphs, graph_like
 from graphmamba.data import DataError
 from tests.commands import QUICK
+from tests.graphs import from_tables, options
 
 ONE_EPOCH = *QUICK, "trainer.max_epochs=1"
 VALUES = np.random.default_rng(0).permutation(np.arange(60.0, 90))
@@ -34,7 +33,7 @@ def pyg(*channels):
 @pytest.mark.parametrize("far", [-999, 1e30])
 def test_a_far_feature_spares_the_scale_of_the_others_and_stays_far_from_them(far):
     with pytest.warns(UserWarning, match='node "n07" has .* for "speed".* used as it is'):
-        x = read_graph(with_speed(far), EDGES, robust=True).x[:, 0].numpy()
+        x = from_tables(with_speed(far), EDGES, robust=True).x[:, 0].numpy()
     others = np.delete(VALUES, 7)
     assert np.delete(x, 7) == pytest.approx((others - others.mean()) / others.std(), abs=1e-6)
     assert 10 < x[7] * np.sign(far) < 100
@@ -44,7 +43,7 @@ def test_heavy_tails_and_rare_flags_are_not_far():
     random = np.random.default_rng(0)
     nodes = NODES.assign(amount=random.lognormal(5, 1.5, 30), flag=np.arange(30) == 3, empty=np.nan)
     with warnings.catch_warnings(action="error"):
-        assert torch.equal(read_graph(nodes, EDGES, robust=True).x, read_graph(nodes, EDGES).x)
+        assert torch.equal(from_tables(nodes, EDGES, robust=True).x, from_tables(nodes, EDGES).x)
 
 
 def test_a_far_feature_at_prediction_is_named_and_still_counts(tmp_path):
@@ -55,24 +54,16 @@ def test_a_far_feature_at_prediction_is_named_and_still_counts(tmp_path):
     with pytest.warns(UserWarning, match="trained on tables"):
         trained.predict(pyg(VALUES))
 
-    described = json.loads((tmp_path / "model/model.json").read_text())
-    described["data"]["columns"] = [
-        {key: x[key] for key in ("name", "mean", "deviation")} for x in described["data"]["columns"]
-    ]
-    (tmp_path / "model/model.json").write_text(json.dumps(described))  # as formats 1 and 2 have it
-    with pytest.warns(UserWarning, match='node "n07" has -999 .* used as it is'):
-        assert not graphmamba.load(tmp_path).predict(with_speed(-999), EDGES).equals(bounded)
-
 
 def test_channels_of_an_unusual_size_are_standardised_in_float64_and_the_others_are_kept():
     standard, rare = (VALUES - VALUES.mean()) / VALUES.std(), 1.0 * (VALUES > 87)
-    x = from_data(pyg(1e9 + VALUES, 1e-6 * VALUES, 500 * rare, VALUES / 32, rare / 1024), Options(robust=True)).x
+    x = from_data(pyg(1e9 + VALUES, 1e-6 * VALUES, 500 * rare, VALUES / 32, rare / 1024), options(robust=True)).x
     np.testing.assert_allclose(x, np.stack([standard, standard, rare, VALUES / 32, rare / 1024], 1), atol=1e-6)
 
 
 def test_graphs_are_scaled_by_the_training_graphs_and_served_so(tmp_path):
     graphs = [Data(torch.tensor([[0.0], [x]]), RING[:, 1:2], y=torch.tensor([k % 2])) for k, x in enumerate(VALUES)]
-    data = from_graphs(graphs, Options(robust=True))
+    data = from_graphs(graphs, options(robust=True))
     assert data.encoding.channels[0].mean == pytest.approx(VALUES[data.parts["train"]].mean() / 2)
 
     large = [Data(1e9 + 1000 * graph.x.double(), graph.edge_index, y=graph.y) for graph in graphs]
@@ -86,7 +77,7 @@ def test_a_graph_that_lacks_what_training_had_is_refused_or_named(tmp_path):
     bare, three = Data(edge_index=RING, num_nodes=30, y=torch.arange(30) % 2), pyg(VALUES, VALUES, VALUES)
     for trained_on, given in ((bare, three), (three, bare)):  # degrees make three channels too
         with pytest.raises(DataError, match=r"Leave x out|there is none"):
-            graph_like(given, from_data(trained_on, Options(robust=True)).encoding)
+            graph_like(given, from_data(trained_on, options(robust=True)).encoding)
     trained = graphmamba.fit(bare, "model=gcn", *ONE_EPOCH, run_dir=tmp_path)
     with pytest.warns(UserWarning, match="trained without edge_weight"):
         trained.predict(Data(edge_index=RING, num_nodes=30, edge_weight=torch.rand(30)))

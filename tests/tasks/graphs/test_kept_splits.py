@@ -10,23 +10,21 @@ import pytest
 import torch
 from torch_geometric.data import Data
 
+import graphmamba
 from data_pipelines.errors import DataError
-from data_pipelines.graphs.links import pair_keys, split_links
-from data_pipelines.graphs.pyg import Options, from_data, from_graphs
-from data_pipelines.graphs.user_files import read_graph
-from data_pipelines.tables.format import AS_FOUND
-from graphmamba.runs.fingerprints import fingerprint
-from graphmamba.tasks.graphs.datasets import users_graphs, users_links, users_nodes, users_split
-from tests.tasks.graphs.test_static import task_of
+from data_pipelines.graphs.pyg import from_data, from_graphs
+from graphmamba.tasks.graphs.earlier_split import with_earlier_split
+from graphmamba.tasks.graphs.link.links import pair_keys, split_links
+from tests.graphs import from_tables, options, task_of
 
 RANDOM = torch.Generator().manual_seed(1)
 X, EDGES = torch.randn(100, 3, generator=RANDOM), torch.randint(100, (2, 400), generator=RANDOM)
 WHOLE = Data(X, EDGES, y=torch.arange(100) % 2, n_id=torch.arange(100))
 
 
-def nodes_after(earlier, data, seed=0, **options):
+def nodes_after(earlier, data, seed=0, **given):
     start = earlier and SimpleNamespace(split=earlier.record)
-    return users_nodes(from_data(data, Options(seed, **options)), seed, AS_FOUND, start)
+    return with_earlier_split(from_data(data, options(seed, **given)), start)
 
 
 def members(graph, data):
@@ -67,35 +65,42 @@ def test_a_given_split_yields_only_where_it_would_leak():
 
 def test_graphs_keep_their_parts_in_a_shuffled_list():
     graphs = [Data(torch.randn(3, 2), torch.tensor([[0], [1]]), y=k % 2) for k in range(50)]
-    first, order = users_graphs(from_graphs(graphs[:40], Options())), torch.randperm(50)
-    later = users_graphs(from_graphs([graphs[k] for k in order], Options()), SimpleNamespace(split=first.record))
+    first, order = with_earlier_split(from_graphs(graphs[:40], options())), torch.randperm(50)
+    later = with_earlier_split(from_graphs([graphs[k] for k in order], options()), SimpleNamespace(split=first.record))
     assert all({*rows.tolist()} <= {*order[later.parts[part]].tolist()} for part, rows in first.parts.items())
 
 
-def written_as_before(folder, protocol, **settings):
-    (folder / "run.json").write_text(json.dumps({"format": 3, "protocol": protocol, "settings": settings}))
+def test_a_model_without_a_record_may_have_met_whatever_has_no_name():
+    start = SimpleNamespace(split=None, names=None)
+    graphs = [Data(torch.randn(3, 2), torch.tensor([[0], [1]]), y=k % 2) for k in range(100)]
+    for read, data in ((from_data, WHOLE), (from_graphs, graphs)):
+        with pytest.raises(DataError, match="Give a split of your own"):
+            with_earlier_split(read(data, options()), start)
+        with pytest.warns(UserWarning, match="Make sure that val and test hold none"):
+            own = with_earlier_split(read(data, options(splits=(range(60), range(60, 80), range(80, 100)))), start)
+        assert own.parts["test"].tolist() == [*range(80, 100)]
 
 
-def test_the_split_of_a_model_without_a_record_is_drawn_again_or_refused(tmp_path):
-    old, now = from_data(WHOLE.subgraph(torch.arange(90)), Options(3)), from_data(WHOLE, Options())
-    written_as_before(tmp_path, fingerprint(old.y, "3", *users_split(old, "pyg")), **{"dataset.split": 3})
-    start = SimpleNamespace(split=None, num_nodes=90, names=None, classes=None, columns=None)
-    later = users_nodes(now, 0, AS_FOUND, start, tmp_path)
-    assert all(torch.equal(rows[rows < 90], old.parts[part]) for part, rows in later.parts.items())
-    with pytest.raises(DataError, match="init_from does not say which nodes"):
-        users_nodes(from_data(Data(X, EDGES, y=WHOLE.y.flip(0)), Options()), 0, AS_FOUND, start, tmp_path)
+@pytest.mark.parametrize("task", ["node", "link"])
+def test_a_model_without_a_record_is_scored_only_beyond_the_nodes_that_it_names(task, tmp_path):
+    def built(count, *words):
+        nodes = pd.DataFrame({"node": range(count), "size": X[:count, 0], "label": WHOLE.y[:count]})
+        edges = pd.DataFrame(EDGES[:, (count > EDGES).all(0)].T, columns=["source", "target"])
+        return graphmamba.build(nodes, "dataset=graph_csv", f"task={task}", "model=mlp", *words, edges=edges)
 
-    graphs = [Data(torch.randn(3, 2), torch.tensor([[0], [1]]), y=k % 2) for k in range(50)]
-    old = from_graphs(graphs[:41], Options())
-    written_as_before(tmp_path, fingerprint(old.y, "graph None 0"), **{"dataset.split": 0})
-    later = users_graphs(from_graphs(graphs, Options()), start, tmp_path)
-    assert all(torch.equal(rows[rows < 41], old.parts[part]) for part, rows in later.parts.items())
+    first = built(45)
+    graphmamba.save(first, tmp_path / "model")
+    described = json.loads((tmp_path / "model/model.json").read_text())
+    described["data"]["split"] = None
+    (tmp_path / "model/model.json").write_text(json.dumps(described))
 
-    edges = EDGES[:, (EDGES < 90).all(0)]
-    written_as_before(tmp_path, fingerprint(edges, "link"), seed=5)
-    links = task_of("dataset=pyg", "task=link", "model=mlp", data=users_links(now, AS_FOUND, start, tmp_path)).links
-    for part, pairs in split_links(edges, None, 90, 5).joined.items():
-        assert torch.isin(pair_keys(pairs, 100), pair_keys(links.joined[part], 100)).all()
+    later = built(100, f"init_from={tmp_path}/model")
+    is_new = torch.tensor([int(name) >= 45 for name in later.data.names])
+    for part in ("val", "test"):
+        members = later.links.joined[part] if task == "link" else later.data.parts[part][None]
+        assert members.numel() and is_new[members].any(0).all()
+    with pytest.raises(DataError, match="too few are sure to be new"):
+        built(50, f"init_from={tmp_path}/model")
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -107,7 +112,7 @@ def test_renamed_nodes_give_the_same_tensors_and_the_same_split(seed, featureles
 
     def read(names):
         nodes, edges = {"node": names} | columns, {"source": names[ends[0]], "target": names[ends[1]]}
-        return users_nodes(read_graph(pd.DataFrame(nodes), pd.DataFrame(edges)), 0, AS_FOUND)
+        return from_tables(pd.DataFrame(nodes), pd.DataFrame(edges), node_order="content")
 
     one, other = (read(random.permutation([f"n{k}" for k in range(40)])) for _ in range(2))
     assert all(map(torch.equal, (one.x, one.y, *one.parts.values()), (other.x, other.y, *other.parts.values())))
@@ -121,7 +126,7 @@ def test_test_links_reach_neither_the_degrees_nor_the_negatives_of_validation():
     tested = torch.isin(pair_keys(pairs, 60), pair_keys(split_links(pairs, None, 60, 0).joined["test"], 60))
     graphs = (Data(edge_index=torch.stack([pairs[0], pairs[1] + k * tested]), num_nodes=60) for k in (0, 1))
     y = torch.arange(60) % 2
-    data = (replace(from_data(Data(**graph.to_dict(), y=y), Options()), parts={}) for graph in graphs)
+    data = (replace(from_data(Data(**graph.to_dict(), y=y), options()), parts={}) for graph in graphs)
     one, other = (task_of("dataset=pyg", "task=link", "model=mlp", data=x) for x in data)
-    assert torch.equal(one.shown.x, other.shown.x) and torch.equal(one.links.apart["val"], other.links.apart["val"])
+    assert torch.equal(one.graph.x, other.graph.x) and torch.equal(one.links.apart["val"], other.links.apart["val"])
     assert not torch.equal(one.data.x, other.data.x)

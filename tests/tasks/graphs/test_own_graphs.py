@@ -8,11 +8,11 @@ from pandas.testing import assert_frame_equal
 from torch_geometric.data import Data
 
 import graphmamba
-from data_pipelines.graphs.user_files import read_graph
 from graphmamba.data import DataError
 from graphmamba.errors import RunError
 from graphmamba.runs.fingerprints import fingerprint
 from tests.commands import QUICK, command, refusal, train
+from tests.graphs import from_tables
 
 NAMES = ["007", "7", "NA", "=1+1", *(f"n{number}" for number in range(36))]
 
@@ -47,11 +47,11 @@ def run(tmp_path_factory):
 def test_a_small_graph_worked_by_hand():
     nodes = pd.DataFrame({"id": list("cab"), "age": [3, 1, None], "kind": ["x", "X.", "y"], "flag": 0})
     edges = pd.DataFrame({"from": list("aaba"), "to": list("bbac"), "weight": [1, 2, 1, 5]})
-    graph = read_graph(nodes, edges, needs_labels=False)
+    graph = from_tables(nodes, edges, needs_labels=False)
     assert graph.names == ("a", "b", "c")
     assert graph.x.tolist() == [[-1, 0, 1, 0], [0, 0, 0, 1], [1, 0, 1, 0]]
     assert (graph.edge_index.tolist(), graph.edge_weight.tolist()) == ([[0, 0, 1, 2], [1, 2, 0, 0]], [3, 5, 3, 5])
-    assert read_graph(nodes, edges, directed=True, needs_labels=False).edge_index.tolist() == [
+    assert from_tables(nodes, edges, directed=True, needs_labels=False).edge_index.tolist() == [
         [0, 0, 0, 1],
         [1, 1, 2, 0],
     ]
@@ -59,12 +59,12 @@ def test_a_small_graph_worked_by_hand():
 
 def test_files_as_a_spreadsheet_saves_them_give_the_same_graph(tmp_path):
     nodes, edges = tables()
-    clean = read_graph(*written(tmp_path, nodes, edges))
+    clean = from_tables(*written(tmp_path, nodes, edges))
     nodes = nodes.sample(frac=1, random_state=0).iloc[:, ::-1].rename(columns=str.upper)
     files = written(tmp_path, nodes, edges[::-1].rename(columns=str.title), sep=";", decimal=",")
     for file in files:
         file.write_text("\ufeffExport of 1 May\n\n" + file.read_text() + ";;\n")
-    messy = read_graph(*files)
+    messy = from_tables(*files)
     assert fingerprint(messy, *messy.parts.values()) == fingerprint(clean, *clean.parts.values())
     assert (messy.names, messy.classes) == (clean.names, ("=ok", "fraud"))
     assert int((messy.y < 0).sum()) == 10 == 40 - sum(map(len, messy.parts.values()))
@@ -151,6 +151,6 @@ def test_any_pyg_data_trains(tmp_path):
 def test_a_row_of_totals_is_named_and_digits_of_another_script_are_read():
     nodes, edges = tables()
     with pytest.warns(UserWarning, match='"Total" is read as a node'):
-        read_graph(pd.concat([nodes, pd.DataFrame({"node": ["Total"], "size": [nodes["size"].sum()]})]), edges)
+        from_tables(pd.concat([nodes, pd.DataFrame({"node": ["Total"], "size": [nodes["size"].sum()]})]), edges)
     nodes["size"] = ["\N{FULLWIDTH DIGIT ONE}", *map(str, range(39))]
-    assert read_graph(nodes, edges).columns[1].mean == pytest.approx((1 + sum(range(39))) / 40)
+    assert from_tables(nodes, edges).encoding.columns[1].mean == pytest.approx((1 + sum(range(39))) / 40)

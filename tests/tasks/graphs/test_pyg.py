@@ -9,10 +9,10 @@ from torch_geometric.nn import global_mean_pool
 
 import graphmamba
 from data_pipelines.errors import DataError
-from data_pipelines.graphs.pyg import Options, from_data, from_graphs
+from data_pipelines.graphs.pyg import from_data, from_graphs
 from graphmamba.errors import RunError, SettingError
 from tests.commands import QUICK, metrics, weights
-from tests.tasks.graphs.test_static import task_of
+from tests.graphs import options, task_of
 
 LEARN = "trainer.progress_bar=false", "trainer.max_epochs=40", "model.dropout=0", "model.hidden_channels=16"
 NODES = 150
@@ -92,7 +92,7 @@ def shop():
 def test_types_become_flags_and_blocks_of_features():
     data = shop()
     data["item", "seen by", "user"].edge_attr = torch.full((NODES,), 3.0)
-    graph = from_data(data, Options(edge_features=True))
+    graph = from_data(data, options(edge_features=True))
     assert graph.x[0].tolist() == [1, 0, 0] and graph.x[NODES:, :2].eq(torch.tensor([0, 1])).all()
     assert graph.x[NODES:, 2].tolist() == pytest.approx([-1, 1] * 10, abs=0.05)
     assert graph.edge_attr[[0, NODES]].tolist() == [[1, 0, 0], [0, 1, 3]]
@@ -124,32 +124,32 @@ def test_a_list_of_heterogeneous_graphs_may_lack_types():
 
 def test_folds_test_every_graph_once_and_own_splits_are_taken_as_given():
     graphs = small_graphs()
-    folds = [from_graphs(graphs, Options(split, folds=4)).parts for split in range(4)]
+    folds = [from_graphs(graphs, options(split, folds=4)).parts for split in range(4)]
     assert sorted(torch.cat([parts["test"] for parts in folds]).tolist()) == list(range(40))
     assert all(sorted(torch.cat(list(parts.values())).tolist()) == list(range(40)) for parts in folds)
 
     named = {"train": range(20), "valid": np.arange(20, 30), "test": torch.arange(40) >= 30}
     for splits, number in ((named, 0), ([(range(20, 40), range(20)), tuple(named.values())], 1)):
-        parts = from_graphs(graphs, Options(number, splits=splits)).parts
+        parts = from_graphs(graphs, options(number, splits=splits)).parts
         assert [rows.tolist() for rows in parts.values()] == [[*range(20)], [*range(20, 30)], [*range(30, 40)]]
-    parts = from_graphs(graphs, Options(splits=([*range(20)], [39]))).parts
+    parts = from_graphs(graphs, options(splits=([*range(20)], [39]))).parts
     assert (len(parts["train"]), len(parts["val"]), parts["test"].tolist()) == (18, 2, [39]) and parts["val"].max() < 20
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("given", "message"),
     [
-        (Options(splits={"train": range(30), "test": [29]}), "a position twice"),
-        (Options(splits={"train": range(30), "test": [40]}), "from 0 to 39"),
-        (Options(splits={"train": range(30), "dev": [31]}), "'dev'"),
-        (Options(splits={"train": range(30), "test": []}), "no label in the test part"),
-        (Options(1, splits={"train": range(30), "test": [31]}), "cannot be 1"),
-        (Options(4, folds=4), "0 to 3, not 4"),
+        (options(splits={"train": range(30), "test": [29]}), "a position twice"),
+        (options(splits={"train": range(30), "test": [40]}), "from 0 to 39"),
+        (options(splits={"train": range(30), "dev": [31]}), "'dev'"),
+        (options(splits={"train": range(30), "test": []}), "no label in the test part"),
+        (options(1, splits={"train": range(30), "test": [31]}), "cannot be 1"),
+        (options(4, folds=4), "0 to 3, not 4"),
     ],
 )
-def test_a_faulty_split_is_refused(options, message):
+def test_a_faulty_split_is_refused(given, message):
     with pytest.raises(DataError, match=message):
-        from_graphs(small_graphs(), options)
+        from_graphs(small_graphs(), given)
 
 
 def test_a_run_is_not_resumed_on_another_split():
@@ -202,7 +202,7 @@ class Pooled(torch.nn.Module):
     ],
 )
 def test_a_layer_that_takes_batch_keeps_the_graphs_of_a_batch_apart(model):
-    data = from_graphs(small_graphs(10), Options())
+    data = from_graphs(small_graphs(10), options())
     classifier = task_of("dataset=pyg", "task=graph", *model.split(), data=data).model.eval()
     alone = torch.cat([classifier(data.graphs.batch(member)) for member in torch.arange(10).split(1)])
     torch.testing.assert_close(classifier(data.graphs.batch(torch.arange(10))), alone)

@@ -8,23 +8,17 @@ from torch_geometric.data import Data
 
 import graphmamba
 from data_pipelines.graphs.generated import communities
-from data_pipelines.graphs.links import pair_keys, split_links
-from data_pipelines.graphs.pyg import Options, from_graphs
+from data_pipelines.graphs.pyg import from_graphs
 from graphmamba.models.networks import STATIC
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.receptive_field import rounds_of
 from graphmamba.ops.sparse import SparseMatrix
-from graphmamba.runs.building import build_task
-from graphmamba.runs.config import compose_training
-from graphmamba.runs.settings import RunSettings
+from graphmamba.tasks.graphs.link.links import pair_keys, split_links
 from graphmamba.tasks.graphs.node.inspection import smv
 from graphmamba.tasks.graphs.node.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
 from graphmamba.tasks.objective.class_scores import flag_scores
 from tests.commands import QUICK, TINY, metrics, refusal, train, weights
-
-
-def task_of(*words, data=None):
-    return build_task(RunSettings(**compose_training(words)), data)
+from tests.graphs import options, task_of
 
 
 @pytest.mark.parametrize("model", ["appnp", "gcnii", "gesn"])
@@ -93,14 +87,12 @@ def test_feature_weights_act_and_learn_as_if_the_features_were_multiplied(model,
     weighted = task_of(*words, "task.feature_weights=true", data=replace(graph, x=x)).eval()
     learned = weighted.model.feature_weights.weight
     learned.data.normal_()
-    logits = weighted.model(weighted.reader.whole)
-    assert isinstance(weighted.reader.whole.x, SparseMatrix) == (
-        sparse and model not in ("ggsnn", "gat", "gatv2", "gin")
-    )
+    logits = weighted.model(weighted.inputs())
+    assert isinstance(weighted.inputs().x, SparseMatrix) == (sparse and model not in ("ggsnn", "gat", "gatv2", "gin"))
 
     own = learned.detach().clone().requires_grad_()
     scaled = (x / x.square().mean(0).sqrt()).nan_to_num() * own
-    expected = weighted.model.network.run(replace(weighted.reader.whole, x=scaled))[0]
+    expected = weighted.model.network.run(replace(weighted.inputs(), x=scaled))[0]
     torch.testing.assert_close(logits, expected, atol=1e-4, rtol=1e-4)
     (logits.square().mean() + expected.square().mean()).backward()
     assert own.grad.any()
@@ -176,7 +168,7 @@ def test_held_out_links_carry_no_message_and_change_no_weight(tmp_path):
 def test_a_batch_of_links_reads_a_neighbourhood_that_lacks_just_those_links():
     def graph_and_task(*words):
         words = "task=link", "dataset.nodes=2000", "dataset.edges=8000", "task.batch_size=8", "model=gcn", *words
-        task, seen = build_task(RunSettings(**compose_training(words))), []
+        task, seen = task_of(*words), []
         task.model.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0]))
         torch.manual_seed(0)
         task.loss(0)
@@ -238,14 +230,14 @@ def test_graphs_with_several_flags_are_scored_by_average_precision():
     graphs = [
         Data(**graph.to_dict() | {"y": torch.tensor([[int(graph.y), graph.num_nodes > 6]])}) for graph in shapes(60)
     ]
-    task = task_of("dataset=pyg", "task=graph", "model=gin", data=from_graphs(graphs, Options()))
+    task = task_of("dataset=pyg", "task=graph", "model=gin", data=from_graphs(graphs, options()))
     assert task.loss(0).item() == pytest.approx(math.log(2), abs=0.2)
     with torch.no_grad():
         assert task.eval().scores("val").keys() == {"auroc", "average_precision", "loss"}
 
 
 def test_test_labels_change_no_weight_of_a_graph_classifier(tmp_path, monkeypatch):
-    data = from_graphs(shapes(30), Options())
+    data = from_graphs(shapes(30), options())
     for name, y in (("a", data.y), ("b", data.y.index_fill(0, data.parts["test"], 0))):
         monkeypatch.setattr("graphmamba.tasks.spec.TaskSpec.load_data", lambda *_, y=y: replace(data, y=y))
         train(tmp_path / name, "dataset=mutag", *QUICK)
@@ -277,5 +269,5 @@ def test_what_has_no_meaning_is_refused(words, message, tmp_path):
 )
 def test_the_input_gets_dropout_by_default_only_if_it_is_a_bag_of_words(words, settings, rate):
     data = replace(communities(40, 160), x=(torch.arange(60) < words).float().repeat(40, 1))
-    task = build_task(RunSettings(**compose_training(["preset=none", *settings])), data)
+    task = task_of("preset=none", *settings, data=data)
     assert task.model.network.input_dropout.rate == rate

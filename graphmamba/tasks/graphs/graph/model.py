@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from data_pipelines.graphs.collection import GraphBatch, Graphs
 from graphmamba.devices import to_device
-from graphmamba.models.networks import STATIC, outside_code
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.features import Dropout
 from graphmamba.nn.graph import Graph
-from graphmamba.tasks.graphs.inputs import Encoded, outputs_of, require_separate_graphs, static_network
-from graphmamba.tasks.objective.outputs import LabelKind, RegressionScore, Target
+from graphmamba.tasks.graphs.metadata import CollectionMetadata
+from graphmamba.tasks.graphs.model import StaticModel
+from graphmamba.tasks.objective.outputs import LabelKind, RegressionScore
 from graphmamba.validation import Rate, Settings
 
 
@@ -28,24 +28,12 @@ class GraphSettings(Settings):
     calibrate: bool | None
 
 
-class CollectionMetadata(Encoded):
-    """With ``several``, a graph can have any number of the classes. The rest is as in ``LabelledGraphs``."""
-
-    num_classes: int
-    several: bool
-    classes: tuple[int, ...] | None = None
-    targets: tuple[Target, ...] | None = None
-
-
-class GraphClassifier(nn.Module):
+class GraphClassifier(StaticModel):
     """An MLP reads the mean of a graph's node outputs, and the logarithm of their number, which a mean would lose."""
 
     def __init__(self, metadata: CollectionMetadata, settings: GraphSettings, model: Mapping[str, Any]) -> None:
-        super().__init__()
-        self.metadata, self.settings, width = metadata, settings, settings.embedding
-        require_separate_graphs(model)
-        self.may_mix = bool(outside_code(model))
-        self.network = static_network(model, STATIC, "do task=graph", metadata, out_channels=width)
+        width = settings.embedding
+        super().__init__(metadata, settings, model, many_graphs=True, out_channels=width)
         self.readout = nn.Sequential(
             nn.Linear(width + 1, width),
             nn.SiLU(),
@@ -54,11 +42,11 @@ class GraphClassifier(nn.Module):
         )
 
     def forward(self, batch: GraphBatch) -> Tensor:
-        """``[graphs, classes]`` logits, of a batch on the CPU."""
+        """``[graphs, classes]`` logits, or standardised quantities, for what the task's ``inputs(members)`` gives."""
         device, attr = next(self.readout.parameters()).device, batch.edge_attr if self.network.edge_dim else None
         x, owner, sizes = to_device((batch.x, batch.owner, batch.sizes[:, None].float()), device)
         graph = Graph(batch.edge_index, len(x), batch.edge_weight, attr, batch=owner, device=device)
-        h = outputs_of(self.network, Inputs(x, Edges(graph)))
+        h = self.node_outputs(Inputs(x, Edges(graph)))
         mean = sizes.new_zeros(len(sizes), h.shape[1]).index_add(0, owner, h.float()) / sizes
         return self.readout(torch.cat([mean, sizes.log() - 3], 1))  # 0 for 20 nodes
 

@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 import torch
 
-from data_pipelines.errors import DataError
 from data_pipelines.graphs.collection import Graphs
 from data_pipelines.graphs.pyg import graphs_like
 from graphmamba.tasks.graphs.graph.model import GraphClassifier, ridge_features
@@ -30,8 +29,7 @@ class GraphPredictor(Predictor):
         graphs = graphs.to_data_list() if hasattr(graphs, "to_data_list") else graphs
         if not isinstance(graphs, Graphs):
             graphs = graphs_like([graphs] if hasattr(graphs, "to_dict") else list(graphs), model.metadata.encoding)
-        if graphs.x.shape[-1] != model.metadata.in_channels:
-            raise DataError(f"x must be [nodes, {model.metadata.in_channels}], and has {graphs.x.shape[-1]} channels.")
+        model.metadata.check_channels(graphs.x)
         members = torch.arange(len(graphs))
         table = label_table(model.logits(graphs, members), model.metadata, lambda: ridge_features(graphs))
         return pd.DataFrame({"graph": members}).join(table)

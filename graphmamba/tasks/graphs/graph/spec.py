@@ -8,9 +8,11 @@ from data_pipelines.graphs.peptides import peptides_func
 from data_pipelines.graphs.pyg import Options, from_graphs
 from data_pipelines.graphs.tu import tu_graphs
 from graphmamba.errors import SettingError
-from graphmamba.tasks.graphs.datasets import NOT_FROM_PYTHON, published_split, pyg_options, users_graphs
-from graphmamba.tasks.graphs.graph.model import CollectionMetadata, GraphClassifier, GraphSettings
+from graphmamba.tasks.graphs.datasets import NOT_FROM_PYTHON
+from graphmamba.tasks.graphs.earlier_split import with_earlier_split
+from graphmamba.tasks.graphs.graph.model import GraphClassifier, GraphSettings
 from graphmamba.tasks.graphs.graph.predictor import GraphPredictor
+from graphmamba.tasks.graphs.metadata import CollectionMetadata
 from graphmamba.tasks.metrics import CLASSIFICATION, REGRESSION
 from graphmamba.tasks.spec import TaskSpec
 
@@ -24,9 +26,9 @@ def _pyg(data: Options, graph: Any = None, graphs: Any = None) -> LabelledGraphs
 SPEC = TaskSpec(
     settings=GraphSettings,
     datasets={
-        "pyg": (pyg_options, _pyg, users_graphs),
-        **{name.lower(): (partial(tu_graphs, name), published_split) for name in ("MUTAG", "PROTEINS")},
-        "peptides_func": (peptides_func, published_split),
+        "pyg": (Options, _pyg, with_earlier_split),
+        **{name.lower(): (partial(tu_graphs, name), with_earlier_split) for name in ("MUTAG", "PROTEINS")},
+        "peptides_func": (peptides_func, with_earlier_split),
     },
     metadata=CollectionMetadata,
     model=GraphClassifier,

@@ -5,12 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from data_pipelines.graphs.collection import LabelledGraphs
-from graphmamba.tasks.graphs.datasets import users_split
-from graphmamba.tasks.graphs.graph.model import CollectionMetadata, GraphClassifier, ridge_features
-from graphmamba.tasks.graphs.inputs import unread_edge_features
-from graphmamba.tasks.graphs.labels import StaticLabelTask
-from graphmamba.tasks.objective.classes import Flags
+from data_pipelines.graphs.collection import GraphBatch, LabelledGraphs
+from graphmamba.tasks.graphs.graph.model import GraphClassifier, ridge_features
+from graphmamba.tasks.graphs.metadata import CollectionMetadata
+from graphmamba.tasks.graphs.training import StaticLabelTask
+from graphmamba.tasks.objective.task import reads_users_data
 from graphmamba.tasks.training.task import Setup
 
 
@@ -20,22 +19,13 @@ class GraphTask(StaticLabelTask):
     def __init__(self, data: LabelledGraphs, setup: Setup) -> None:
         super().__init__(data, setup, "Graph {}".format)
         settings = setup.task
-        self.several, self.batch_size = isinstance(self.objective, Flags), settings.batch_size
-        metadata = CollectionMetadata(
-            in_channels=data.graphs.x.shape[-1],
-            num_classes=data.num_classes,
-            several=self.several,
-            classes=data.classes,
-            targets=self.objective.targets,
-            split=data.record,
-            **vars(data.encoding),
-        )
-        self.model = GraphClassifier(metadata, settings, setup.model)
+        self.model = GraphClassifier(CollectionMetadata.of(data, self.objective.targets), settings, setup.model)
         self.start_at_the_prior(self.model.readout[-1])
         self.steps_per_epoch = max(round(len(data.parts["train"]) / settings.batch_size), 1)
 
-    def _logits(self, members: Tensor) -> Tensor:
-        return self.model(self.data.graphs.batch(members))
+    def inputs(self, members: Tensor) -> GraphBatch:
+        """The graphs at these positions in ``data``, as ``model`` takes them. It moves them to its device."""
+        return self.data.graphs.batch(members)
 
     def loss(self, step: int) -> Tensor:
         if step == 0:
@@ -43,18 +33,15 @@ class GraphTask(StaticLabelTask):
             self._shuffled = members[torch.randperm(len(members))].tensor_split(self.steps_per_epoch)
         part = self.part(len(self._shuffled[step]))
         members = self._shuffled[step][part.rows]
-        return self.label_loss(self._logits(members), members, part)
+        return self.label_loss(self.model(self.inputs(members)), members, part)
 
-    def warnings(self, refit: bool) -> list[str]:
-        return super().warnings(refit) + unread_edge_features(self.model.network, self.model.metadata)
+    def own_split(self) -> list[Any]:
+        is_users = reads_users_data(self.run_setup) and not self.data.is_drawn
+        return list(self.data.parts.values()) if is_users else []
 
     def scored_on(self) -> list[Any]:
         dataset = self.run_setup.dataset
-        return [
-            self.data.y,
-            f"graph {dataset.get('fold')} {dataset.get('split')}",
-            *users_split(self.data, dataset["name"]),
-        ]
+        return [self.data.y, f"graph {dataset.get('fold')} {dataset.get('split')}", *self.own_split()]
 
     def outputs(self, part: str, quick: bool = False) -> Tensor:
         return self.model.logits(self.data.graphs, self.data.parts[part], quick).cpu()
@@ -63,4 +50,4 @@ class GraphTask(StaticLabelTask):
         return ridge_features(self.data.graphs)
 
     def probe(self) -> None:
-        self._logits(self.data.parts["val"][: self.batch_size])
+        self.model(self.inputs(self.data.parts["val"][: self.settings.batch_size]))

@@ -1,15 +1,54 @@
 """``task=link``"""
 
-from graphmamba.tasks.graphs.datasets import graph_loaders
+import re
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+from data_pipelines.graphs.collection import Graphs
+from data_pipelines.graphs.labelled import LabelledGraph
+from data_pipelines.graphs.pyg import Options, without_labels
+from data_pipelines.graphs.pyg_features import is_hetero
+from data_pipelines.graphs.user_files import read_graph
+from graphmamba.errors import SettingError
+from graphmamba.tasks.graphs.datasets import BENCHMARKS, NOT_FROM_PYTHON
+from graphmamba.tasks.graphs.link.links import edges_along, split_links
 from graphmamba.tasks.graphs.link.model import Linker, LinkSettings
 from graphmamba.tasks.graphs.link.predictor import LinkPredictor
 from graphmamba.tasks.graphs.metadata import GraphMetadata
 from graphmamba.tasks.metrics import CLASSIFICATION
 from graphmamba.tasks.spec import TaskSpec
 
+STRUCTURAL = re.compile(r"(.*_)?[ps]e|rw[ps]e")  # the names of positional and structural encodings
+
+
+def _pyg(data: Options, seed: int, graph: Any = None, graphs: Any = None) -> LabelledGraph:
+    if graph is None:
+        raise SettingError(NOT_FROM_PYTHON if graphs is None else "This task takes one graph, and not a list of them.")
+    if data.own_split:
+        raise SettingError("task=link draws its split by the seed, and has no use for splits or dataset.folds.")
+    if is_hetero(graph):
+        raise DataError("task=link draws pairs of any two nodes, and so takes no HeteroData. Give it a Data.")
+
+    def train_edges(one: Graphs) -> Tensor:
+        trained = split_links(one.edge_index, one.edge_weight, len(one.x), seed).joined["train"]
+        return edges_along(one.edge_index, trained, len(one.x))
+
+    read = without_labels(graph, data, train_edges)
+    leaks = [x.name for x in read.encoding.attributes if STRUCTURAL.fullmatch(x.name)]
+    if leaks and data.features == "auto":
+        raise DataError(
+            f"{leaks[0]} was computed from all edges, so it would give away those that task=link holds out. Leave it "
+            "out with dataset.features=[x]."
+        )
+    return read
+
+
 SPEC = TaskSpec(
     settings=LinkSettings,
-    datasets=graph_loaders(labelled=False),
+    datasets={"graph_csv": partial(read_graph, False), **BENCHMARKS, "pyg": (Options, _pyg)},
     metadata=GraphMetadata,
     model=Linker,
     training="graphmamba.tasks.graphs.link.training:LinkTask",

@@ -1,7 +1,6 @@
 """Link prediction on a static graph."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,31 +9,31 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from data_pipelines.graphs.content_hashes import identities
 from data_pipelines.graphs.labelled import LabelledGraph
-from data_pipelines.graphs.links import features_given, linked_pairs, split_links, with_links
-from data_pipelines.graphs.split_record import SplitRecord
 from graphmamba.devices import to_device
-from graphmamba.tasks.graphs.inputs import attribute_remarks, unread_edge_features
-from graphmamba.tasks.graphs.kept_split import node_keys
+from graphmamba.tasks.graphs.earlier_split import earlier_record
+from graphmamba.tasks.graphs.link.links import features_given, linked_pairs, split_links, with_links
 from graphmamba.tasks.graphs.link.model import Linker
 from graphmamba.tasks.graphs.metadata import GraphMetadata
-from graphmamba.tasks.graphs.reader import GraphReader
+from graphmamba.tasks.graphs.training import OneGraphTask
 from graphmamba.tasks.objective.class_scores import flag_scores
-from graphmamba.tasks.training.task import Scores, Setup, Task
+from graphmamba.tasks.training.task import Scores, Setup
 
 QUICK_LINKS = 10_000  # in the validation after an epoch of batches
 
 
-class LinkTask(Task):
+class LinkTask(OneGraphTask):
     """Only training links ever carry messages, or count in a degree. The seed draws the split."""
 
     model: Linker
 
     def __init__(self, data: LabelledGraph, setup: Setup) -> None:
         super().__init__(data, setup)
-        settings = setup.task
-        record, rows = (data.record or SplitRecord()).meeting(node_keys(data), by_position=True)
-        earlier = None if data.record is None else partial(record.places_of_links, rows)
+        settings, start = setup.task, setup.init_from and setup.init_from.metadata
+        record = earlier_record(start, data, data.edge_index, "links", is_drawn=True)
+        record, rows = record.extended(identities(data), by_position=True)
+        earlier = None if start is None else partial(record.places_of_links, rows)
         self.links = split_links(data.edge_index, data.edge_weight, len(data.x), setup.seed, earlier)
         data = replace(data, record=record.with_links(rows, self.links.joined))
         if settings.batch_size is not None:  # a sample depends on the order of the edges, which prediction sorts
@@ -42,28 +41,21 @@ class LinkTask(Task):
             self.links = replace(self.links, joined=self.links.joined | {"train": joined}, weight=weight)
         data = replace(data, unit_rows=False)  # such small inputs learn slowly
         data = replace(data, x=features_given(data, self.links.joined["train"]))
-        self.shown = with_links(data, self.links.joined["train"], self.links.weight)
-        self.model = Linker(GraphMetadata.of(data), setup.task, setup.model)
-        self._reader: GraphReader | None = None
+        self.graph = with_links(data, self.links.joined["train"], self.links.weight)
+        self.model = Linker(GraphMetadata.of(data, None), setup.task, setup.model)
         if settings.batch_size is not None:
             self._batches = math.ceil(len(self.links.weight) / settings.batch_size)
             self.steps_per_epoch = settings.batches_per_epoch or self._batches
 
-    @property
-    def reader(self) -> GraphReader:
-        if self._reader is None or self._reader.device != self.device:
-            self._reader = self.model.reader(self.shown, self.device)
-        return self._reader
-
     def loss(self, step: int) -> Tensor:
         if self.settings.batch_size is not None:
             return self._batch_loss(step)
-        joined, inputs = self.links.joined["train"], self.reader.whole
+        joined, inputs = self.links.joined["train"], self.inputs()
         if share := self.model.settings.hidden_share:
             # A link that is scored later sends no message, so the links that are scored here should not either.
             hidden, shown = torch.randperm(joined.shape[1]).tensor_split([max(int(share * joined.shape[1]), 1)])
-            x = features_given(self.data, joined[:, shown]) if self.data.has_degrees else None
-            inputs = self.reader.with_edges(torch.cat([shown, shown + joined.shape[1]]), x)
+            x = features_given(self.data, joined[:, shown]) if self.data.encoding.has_degrees else None
+            inputs = self.batcher.with_edges(torch.cat([shown, shown + joined.shape[1]]), x)
             joined = joined[:, hidden]
         # Random pairs, unchecked: checking them against held-out links would tell the model of those.
         apart = torch.randint(len(self.data.x), joined.shape)
@@ -80,14 +72,8 @@ class LinkTask(Task):
         part = self.part(len(links))
         only, pairs = pairs[..., part.rows].unique(return_inverse=True)
         hidden = torch.cat([links, links + count]) if self.settings.hidden_share else None
-        inputs, rows = self.reader.read(nodes, only=only, hidden=hidden)
+        inputs, rows = self.batcher.batch(nodes, only=only, hidden=hidden)
         return part.weighted(F.binary_cross_entropy_with_logits(*self._judged(self.model(inputs)[rows], *pairs)))
-
-    def warnings(self, refit: bool) -> list[str]:
-        return unread_edge_features(self.model.network, self.model.metadata)
-
-    def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
-        return attribute_remarks(self.model.metadata)
 
     def scored_on(self) -> list[Any]:
         return [self.data.edge_index, "link"]
@@ -96,7 +82,7 @@ class LinkTask(Task):
         pairs, nodes = torch.stack([self.links.joined[part], self.links.apart[part]]), None
         if quick and self.settings.batch_size is not None:
             nodes, pairs = pairs[..., :QUICK_LINKS].unique(return_inverse=True)
-        logits, linked = self._judged(self.model.embeddings(self.reader, nodes), *pairs)
+        logits, linked = self._judged(self.model.embeddings(self.batcher, nodes), *pairs)
         return flag_scores(logits[:, None].cpu(), linked[:, None].cpu())
 
     def _judged(self, embeddings: Tensor, joined: Tensor, apart: Tensor) -> tuple[Tensor, Tensor]:
@@ -104,5 +90,7 @@ class LinkTask(Task):
         return logits, (torch.arange(len(logits), device=self.device) < joined.shape[1]).float()
 
     def probe(self) -> None:
-        reader = self.reader
-        self.model(reader.whole if reader.batch_size is None else next(reader.read_all(torch.arange(len(reader.x))))[0])
+        batcher = self.batcher
+        self.model(
+            batcher.whole if batcher.batch_size is None else next(batcher.batches(torch.arange(len(batcher.x))))[0]
+        )

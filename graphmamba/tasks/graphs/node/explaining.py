@@ -12,9 +12,9 @@ from graphmamba.errors import SettingError, require_at_least
 from graphmamba.models.explanation import integrated_gradients, step_sizes_and_attention
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.receptive_field import ReceptiveField
+from graphmamba.tasks.graphs.batching import GraphBatcher
 from graphmamba.tasks.graphs.metadata import GraphMetadata
 from graphmamba.tasks.graphs.node.model import NodeClassifier, ridge_features
-from graphmamba.tasks.graphs.reader import GraphReader
 from graphmamba.tasks.serving.explanations import (
     ExplanationTables,
     attention_table,
@@ -42,28 +42,28 @@ class NodeExplanation(ExplanationTables):
 
 
 def explained(
-    model: NodeClassifier, reader: GraphReader, known: pd.Index, nodes: Sequence[object] | None, top: int
+    model: NodeClassifier, batcher: GraphBatcher, known: pd.Index, nodes: Sequence[object] | None, top: int
 ) -> NodeExplanation:
     """On the whole graph, even if the model predicts from sampled neighbourhoods. ``known`` are its first nodes."""
     require_at_least(1, top=top)
-    if reader.data.owner is not None:
+    if batcher.data.owner is not None:
         raise SettingError("explain takes one graph, and not a list of them.")
     metadata, features, types = model.metadata, _feature_names(model.metadata), model.metadata.types
-    chosen, names = places_of(known.tolist(), nodes), np.array(reader.data.names or range(len(reader.x)))
-    x, found = reader.x.to(reader.device), []
+    chosen, names = places_of(known.tolist(), nodes), np.array(batcher.data.names or range(len(batcher.x)))
+    x, found = batcher.x.to(batcher.device), []
     baseline = x.mean(0).expand_as(x)
     if types is not None:  # the nodes come type by type, and each is set against the average of its own
         kind = x[:, : len(types.nodes)].argmax(1)
         baseline = torch.cat([block.mean(0).expand_as(block) for block in x.split(kind.bincount().tolist())])
     with torch.no_grad(), step_sizes_and_attention(model, len(x)) as (delta, attention):
         logits = metadata.serving.blended(
-            model(Inputs(x, Edges(reader.graph), node_id=reader.node_id)), lambda: ridge_features(x, reader.data)
+            model(Inputs(x, Edges(batcher.graph), node_id=batcher.node_id)), lambda: ridge_features(x, batcher.data)
         )
     for node in chosen:
         for channel in (
             range(logits.shape[1]) if metadata.targets else metadata.serving.decided(logits[[node]]).tolist()
         ):
-            ids, influence = _influences(model, reader, x, baseline, node, channel)
+            ids, influence = _influences(model, batcher, x, baseline, node, channel)
             (source, *step, feature), values = largest(influence, top)
             columns = {"node": names[node], "output": (metadata.classes or range(logits.shape[1]))[channel]}
             columns |= {"source": names[ids[source]], "feature": features[feature]}
@@ -86,17 +86,17 @@ def _by_type(table: pd.DataFrame, kind: np.ndarray, names: list[str]) -> pd.Data
 
 
 def _influences(
-    model: NodeClassifier, reader: GraphReader, x: Tensor, baseline: Tensor, node: int, channel: int
+    model: NodeClassifier, batcher: GraphBatcher, x: Tensor, baseline: Tensor, node: int, channel: int
 ) -> tuple[np.ndarray, Tensor]:
     """The nodes that ``node`` can see, and the integrated gradients of their features from the ``baseline``."""
-    row, graph, ids, serving = node, reader.graph, torch.arange(len(x), device=x.device), model.metadata.serving
-    field = None if reader.reach is None or serving.weights else ReceptiveField(graph, ids[node, None], reader.reach)
+    row, graph, ids, serving = node, batcher.graph, torch.arange(len(x), device=x.device), model.metadata.serving
+    field = None if batcher.reach is None or serving.weights else ReceptiveField(graph, ids[node, None], batcher.reach)
     if field is not None:
         row, ids = 0, field.nodes
 
     def output(x: Tensor) -> Tensor:
-        out = model(Inputs(x, Edges(field or graph), node_id=reader.node_id[ids]))
-        out = serving.blended(out, lambda: ridge_features(x, reader.data))[row]
+        out = model(Inputs(x, Edges(field or graph), node_id=batcher.node_id[ids]))
+        out = serving.blended(out, lambda: ridge_features(x, batcher.data))[row]
         if targets := model.metadata.targets:
             return targets[channel].as_value(out[channel])
         return out[channel] - torch.cat([out[:channel], out[channel + 1 :]]).logsumexp(0)

@@ -29,7 +29,7 @@ def smoothness_by_degree(task: NodeTask) -> list[dict[int, float]]:
     lows = [1 << power for power in range(int(degrees.max()).bit_length())]
     groups = {low: order[(degrees[order] >= low) & (degrees[order] < 2 * low)][:MAX_GROUP] for low in lows}
     with layer_outputs(task.model, nodes) as layers:
-        task.model(task.reader.whole)
+        task.model(task.inputs())
     return [{low: smv(h[members]) for low, members in groups.items() if len(members) >= MIN_GROUP} for h in layers]
 
 

@@ -6,18 +6,18 @@ from typing import Any, Literal
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 
 from data_pipelines.graphs.labelled import LabelledGraph
 from graphmamba.models.baselines.echo_state import GESN
-from graphmamba.models.networks import STATIC, outside_code
+from graphmamba.models.networks import STATIC
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.features import FeatureWeights
 from graphmamba.nn.graph import Graph
 from graphmamba.ops.propagate import propagate
-from graphmamba.tasks.graphs.inputs import outputs_of, require_separate_graphs, static_network
+from graphmamba.tasks.graphs.batching import GraphBatcher
 from graphmamba.tasks.graphs.metadata import GraphMetadata
-from graphmamba.tasks.graphs.reader import GraphReader
+from graphmamba.tasks.graphs.model import StaticModel
 from graphmamba.tasks.objective.outputs import LabelKind, RegressionScore
 from graphmamba.validation import Rate, Settings
 
@@ -39,35 +39,26 @@ class NodeSettings(Settings):
     calibrate: bool | None
 
 
-class NodeClassifier(nn.Module):
+class NodeClassifier(StaticModel):
+    """The module of ``task=node``: a network with an output for each class, or for each target of a regression."""
+
+    metadata: GraphMetadata
+
     def __init__(self, metadata: GraphMetadata, settings: NodeSettings, model: Mapping[str, Any]) -> None:
-        super().__init__()
-        self.metadata, self.settings = metadata, settings
-        if metadata.many_graphs:
-            require_separate_graphs(model)
-        self.may_mix = bool(outside_code(model) or settings.batch_size) or "pair" in (
-            model.get("norm"),
-            model.get("aggr_norm"),
-        )
-        self.network = static_network(
-            model,
-            STATIC | {"gesn": GESN},
-            "do task=node",
-            metadata,
-            out_channels=metadata.num_classes,
-            num_nodes=metadata.num_nodes,
-        )
+        sizes = {"out_channels": metadata.num_classes, "num_nodes": metadata.num_nodes}
+        super().__init__(metadata, settings, model, metadata.many_graphs, STATIC | {"gesn": GESN}, **sizes)
+        self.may_mix |= settings.batch_size is not None
         self.feature_weights = FeatureWeights(metadata.in_channels) if settings.feature_weights else None
 
     def forward(self, inputs: Inputs) -> Tensor:
-        """The logits of the rows of ``inputs``; the wanted nodes come first."""
+        """``[nodes, classes]`` logits, or standardised quantities, for what the task's ``inputs()`` gives."""
         if self.feature_weights is not None:
             inputs = replace(inputs, x=self.feature_weights(inputs.x))
-        return outputs_of(self.network, inputs)
+        return self.node_outputs(inputs)
 
-    def reader(self, data: LabelledGraph, device: torch.device, node_id: Tensor | None = None) -> GraphReader:
+    def batcher(self, data: LabelledGraph, device: torch.device, node_id: Tensor | None = None) -> GraphBatcher:
         sampling = self.settings.batch_size, self.settings.fanouts
-        return GraphReader(self.network, data, device, *sampling, node_id, self.metadata.many_graphs)
+        return GraphBatcher(self.network, data, device, *sampling, node_id, self.metadata.many_graphs)
 
 
 def ridge_features(x: Tensor, graph: LabelledGraph) -> Tensor:

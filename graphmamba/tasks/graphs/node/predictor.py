@@ -10,14 +10,13 @@ from torch import Tensor
 from data_pipelines.tables.reading import Source
 from graphmamba.errors import SettingError
 from graphmamba.nn.cells import Inputs
+from graphmamba.tasks.graphs.batching import GraphBatcher
 from graphmamba.tasks.graphs.node.explaining import NodeExplanation, explained, write
 from graphmamba.tasks.graphs.node.model import NodeClassifier, ridge_features
 from graphmamba.tasks.graphs.predictor import OneGraphPredictor, graph_of
-from graphmamba.tasks.graphs.reader import GraphReader
-from graphmamba.tasks.objective.outputs import label_table
+from graphmamba.tasks.objective.outputs import label_table, numbered
 from graphmamba.tasks.serving.explanations import TOP, wants_explanation
 from graphmamba.tasks.serving.predictor import Request
-from graphmamba.tasks.serving.tables import numbered
 
 
 class NodePredictor(OneGraphPredictor):
@@ -38,31 +37,31 @@ class NodePredictor(OneGraphPredictor):
         """
         return self._labels(*self.read(graph, edges, reading))
 
-    def _batches(self, reader: GraphReader, nodes: pd.Index) -> Iterator[tuple[Inputs, Tensor]]:
-        if reader.data.owner is not None and self.model.may_mix:
-            return reader.read_each_graph()
-        return reader.read_all(torch.arange(len(nodes)))
+    def _batches(self, batcher: GraphBatcher, nodes: pd.Index) -> Iterator[tuple[Inputs, Tensor]]:
+        if batcher.data.owner is not None and self.model.may_mix:
+            return batcher.each_graph()
+        return batcher.batches(torch.arange(len(nodes)))
 
-    def _labels(self, reader: GraphReader, nodes: pd.Index) -> pd.DataFrame:
+    def _labels(self, batcher: GraphBatcher, nodes: pd.Index) -> pd.DataFrame:
         metadata = self.model.metadata
-        outputs = torch.cat([self.model(inputs)[rows] for inputs, rows in self._batches(reader, nodes)])
-        table = label_table(outputs, metadata, lambda: ridge_features(reader.x, reader.data)[: len(nodes)])
-        return self.by_name(pd.DataFrame({"node": nodes}).join(table), reader)
+        outputs = torch.cat([self.model(inputs)[rows] for inputs, rows in self._batches(batcher, nodes)])
+        table = label_table(outputs, metadata, lambda: ridge_features(batcher.x, batcher.data)[: len(nodes)])
+        return self.by_name(pd.DataFrame({"node": nodes}).join(table), batcher)
 
     @torch.no_grad()
     def embed(self, graph: Any, edges: Source | None = None, **reading: Any) -> pd.DataFrame:
         """A row per node: ``node`` and ``embedding_<channel>``, which is what the classifier's last layer reads."""
         return self._embeddings(*self.read(graph, edges, reading))
 
-    def _embeddings(self, reader: GraphReader, nodes: pd.Index) -> pd.DataFrame:
+    def _embeddings(self, batcher: GraphBatcher, nodes: pd.Index) -> pd.DataFrame:
         if (head := getattr(self.model.network, "head", None)) is None:
             raise SettingError("A model of your own has no embedding that graphmamba could find.")
         read: list[Tensor] = []
         with head.register_forward_pre_hook(lambda _, arguments: read.append(arguments[0])):
-            for inputs, rows in self._batches(reader, nodes):
+            for inputs, rows in self._batches(batcher, nodes):
                 self.model(inputs)
                 read[-1] = read[-1][rows]
-        return self.by_name(pd.DataFrame({"node": nodes} | numbered("embedding", torch.cat(read))), reader)
+        return self.by_name(pd.DataFrame({"node": nodes} | numbered("embedding", torch.cat(read))), batcher)
 
     def explain(
         self,
@@ -80,7 +79,7 @@ class NodePredictor(OneGraphPredictor):
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
         if not wants_explanation(request):
             return super().answer(request)
-        reader, nodes = self.read(*graph_of(request), request.dataset)
-        write(explained(self.model, reader, nodes, request.explain_nodes, request.top or TOP), request)
-        table = (self._embeddings if request.embedding else self._labels)(reader, nodes)
+        batcher, nodes = self.read(*graph_of(request), request.dataset)
+        write(explained(self.model, batcher, nodes, request.explain_nodes, request.top or TOP), request)
+        table = (self._embeddings if request.embedding else self._labels)(batcher, nodes)
         return table, f"{len(table):,} rows"

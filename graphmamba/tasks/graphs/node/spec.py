@@ -1,7 +1,17 @@
 """``task=node``"""
 
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
 from data_pipelines.graphs.labelled import LabelledGraph
-from graphmamba.tasks.graphs.datasets import graph_loaders
+from data_pipelines.graphs.pyg import Options, from_data, from_node_labels
+from data_pipelines.graphs.user_files import read_graph
+from graphmamba.errors import SettingError
+from graphmamba.tasks.graphs.datasets import BENCHMARKS, NOT_FROM_PYTHON
+from graphmamba.tasks.graphs.earlier_split import with_earlier_split
 from graphmamba.tasks.graphs.metadata import GraphMetadata
 from graphmamba.tasks.graphs.node.model import NodeClassifier, NodeSettings
 from graphmamba.tasks.graphs.node.predictor import NodePredictor
@@ -9,13 +19,27 @@ from graphmamba.tasks.metrics import CLASSIFICATION, REGRESSION
 from graphmamba.tasks.spec import TaskSpec
 
 
+def _pyg(data: Options, graph: Any = None, graphs: Any = None) -> LabelledGraph:
+    if graph is None and graphs is None:
+        raise SettingError(NOT_FROM_PYTHON)
+    return from_node_labels(graphs, data) if graph is None else from_data(graph, data)
+
+
 def _hide_features(data: LabelledGraph, missing_features: bool | None = None) -> LabelledGraph:
-    return data.without_held_out_features() if missing_features else data
+    """The missing-features protocol: validation and test nodes have zeros for features."""
+    if not missing_features:
+        return data
+    return replace(data, x=data.x.index_fill(0, torch.cat([data.parts["val"], data.parts["test"]]), 0))
 
 
+_THEN = with_earlier_split, _hide_features
 SPEC = TaskSpec(
     settings=NodeSettings,
-    datasets={name: (*stages, _hide_features) for name, stages in graph_loaders(labelled=True).items()},
+    datasets={
+        "graph_csv": (partial(read_graph, True), *_THEN),
+        **{name: (loader, *_THEN) for name, loader in BENCHMARKS.items()},
+        "pyg": (Options, _pyg, *_THEN),
+    },
     metadata=GraphMetadata,
     model=NodeClassifier,
     training="graphmamba.tasks.graphs.node.training:NodeTask",

@@ -15,13 +15,12 @@ from graphmamba.errors import SettingError
 from graphmamba.models.baselines.echo_state import GESN
 from graphmamba.models.hooks import layer_outputs, shows_layers
 from graphmamba.nn.cells import Inputs
-from graphmamba.tasks.graphs.datasets import users_split
-from graphmamba.tasks.graphs.inputs import flat, unread_edge_features
-from graphmamba.tasks.graphs.labels import StaticLabelTask
+from graphmamba.tasks.graphs.batching import SPARSE_BELOW, scaled_features
 from graphmamba.tasks.graphs.metadata import GraphMetadata
+from graphmamba.tasks.graphs.model import flat
 from graphmamba.tasks.graphs.node.model import NodeClassifier, NodeSettings, ridge_features
 from graphmamba.tasks.graphs.node.regularisers import Consistency, DeCorr, drop_nodes, kept_edges
-from graphmamba.tasks.graphs.reader import SPARSE_BELOW, GraphReader
+from graphmamba.tasks.graphs.training import OneGraphTask, StaticLabelTask
 from graphmamba.tasks.training.parts import Part
 from graphmamba.tasks.training.task import Setup
 
@@ -34,7 +33,7 @@ def _is_bag_of_words(x: Tensor) -> bool:
     return FEWEST_WORDS * len(x) <= int(x.count_nonzero()) < SPARSE_BELOW * x.numel()
 
 
-class NodeTask(StaticLabelTask):
+class NodeTask(OneGraphTask, StaticLabelTask):
     model: NodeClassifier
     data: LabelledGraph
     settings: NodeSettings
@@ -43,8 +42,6 @@ class NodeTask(StaticLabelTask):
         settings, model = setup.task, setup.model
         if start := setup.init_from and setup.init_from.metadata:
             data = replace(data, unit_rows=start.unit_rows)
-        if not data.parts:
-            raise SettingError("task=node needs labels. Name their column with dataset.label, or use task=link.")
         super().__init__(data, setup, self._named)
         if self.objective.targets and (settings.consistency or model["name"] == "gesn"):
             raise SettingError("task.consistency and model=gesn are for classes, and not for regression.")
@@ -59,7 +56,7 @@ class NodeTask(StaticLabelTask):
         if self.model.feature_weights is not None:
             if isinstance(self.model.network, GESN):
                 raise SettingError("task.feature_weights are learned by gradient, and model=gesn takes none.")
-            self.model.feature_weights.measure(data.scaled_features().flatten(0, -2))
+            self.model.feature_weights.measure(scaled_features(data).flatten(0, -2))
         self.consistency = self.decorr = None
         if settings.consistency:
             self.consistency = Consistency(nodes, data.num_classes, settings)
@@ -68,38 +65,23 @@ class NodeTask(StaticLabelTask):
                 raise SettingError(f"task.decorr reads the output of each layer, which model={model['name']} hides.")
             self.decorr = DeCorr(channels, model["hidden_channels"], settings.decorr)
         self.steps_per_epoch = math.ceil(len(data.parts["train"]) / (settings.batch_size or nodes))
-        self._reader: GraphReader | None = None
-        self._whole: dict[str, list[tuple[Inputs, Tensor]]] = {}
+        self.graph = data
 
     def _named(self, node: int) -> str:
         return f"Node {node if self.data.names is None else quote(self.data.names[node])}"
 
-    @property
-    def reader(self) -> GraphReader:
-        if self._reader is None or self._reader.device != self.device:
-            self._reader, self._whole = self.model.reader(self.data, self.device), {}
-        return self._reader
-
     def _batches(self, part: str) -> Iterable[tuple[Inputs, Tensor]]:
-        reader = self.reader
-        if self.settings.batch_size is not None:
-            return reader.read_all(self.data.parts[part])
-        if part not in self._whole:
-            self._whole[part] = list(reader.read_all(self.data.parts[part]))
-        return self._whole[part]
-
-    def _labels(self, part: str) -> Tensor:
-        return self.data.y[self.data.parts[part]]
+        return self.batcher.kept_batches(self.data.parts[part])
 
     def fit_closed_forms(self) -> bool:
         if not isinstance(network := self.model.network, GESN):
             return True
-        network.fit(
-            *(
-                (torch.cat([network.features(flat(x))[rows] for x, rows in self._batches(part)]), self._labels(part))
-                for part in ("train", "val")
-            )
-        )
+
+        def examples(part: str) -> tuple[Tensor, Tensor]:
+            features = torch.cat([network.features(flat(inputs))[rows] for inputs, rows in self._batches(part)])
+            return features, self.data.y[self.data.parts[part]]
+
+        network.fit(examples("train"), examples("val"))
         return False
 
     def loss(self, step: int) -> Tensor:
@@ -114,7 +96,7 @@ class NodeTask(StaticLabelTask):
                 self._shuffled = nodes[torch.randperm(len(nodes))].split(settings.batch_size)
             batch = self._shuffled[step]
             part = self.part(len(batch))
-            inputs, rows = self.reader.read(batch, only=torch.arange(len(batch))[part.rows])
+            inputs, rows = self.batcher.batch(batch, only=torch.arange(len(batch))[part.rows])
             nodes = batch[part.rows]
         if settings.node_dropout:
             inputs = drop_nodes(inputs, settings.node_dropout)
@@ -124,28 +106,24 @@ class NodeTask(StaticLabelTask):
         else:
             with layer_outputs(self.model, len(self.data.x)) as layers:
                 logits = self.model(inputs)
-            loss = self.decorr(self.reader.x.flatten(1), layers)
+            loss = self.decorr(self.batcher.x.flatten(1), layers)
         if self.consistency is not None:
             loss += self.consistency(logits)
         return self.label_loss(logits[rows], nodes, part) + loss
 
     def _with_dropped_edges(self) -> Inputs:
         if not self.settings.drop_edge:
-            return self.reader.whole
-        return self.reader.with_edges(kept_edges(self.data.edge_index, len(self.data.x), self.settings.drop_edge))
+            return self.inputs()
+        return self.batcher.with_edges(kept_edges(self.data.edge_index, len(self.data.x), self.settings.drop_edge))
 
     def outputs(self, part: str, quick: bool = False) -> Tensor:
         return torch.cat([self.model(inputs)[rows] for inputs, rows in self._batches(part)]).cpu()
 
-    def warnings(self, refit: bool) -> list[str]:
-        return super().warnings(refit) + unread_edge_features(self.model.network, self.model.metadata)
-
     def scored_on(self) -> list[Any]:
-        dataset = self.run_setup.dataset
-        return [self.data.y, str(dataset.get("split")), *users_split(self.data, dataset["name"])]
+        return [self.data.y, str(self.run_setup.dataset.get("split")), *self.own_split()]
 
     def ridge_features(self) -> Tensor:
-        return ridge_features(self.data.scaled_features(), self.data)
+        return ridge_features(scaled_features(self.data), self.data)
 
     def probe(self) -> None:
         self.model(next(iter(self._batches("val")))[0])

@@ -1,6 +1,6 @@
 """Prepares a network's inputs from one static graph."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -19,7 +19,12 @@ from graphmamba.tasks.graphs.sampling import NeighbourSampler, around
 SPARSE_BELOW = 0.2  # share of features that are not zero
 
 
-class GraphReader:
+def scaled_features(graph: LabelledGraph) -> Tensor:
+    """``x`` as a model reads it, with ``unit_rows`` applied."""
+    return graph.x / graph.x.abs().sum(-1, keepdim=True).clamp(min=1e-12) if graph.unit_rows else graph.x
+
+
+class GraphBatcher:
     """Does only the work that the wanted nodes can see. With ``batch_size``, it samples their neighbourhoods.
 
     ``node_id`` gives each node's place in a gate's table, where that is not its place in the graph. With
@@ -39,13 +44,14 @@ class GraphReader:
         self._owner = None
         if batched:
             self._owner = torch.zeros(len(data.x), dtype=torch.long) if data.owner is None else data.owner
-        x = self.x = data.scaled_features()
+        x = self.x = scaled_features(data)
         self.data = data
         self.reach, self.batch_size, self.device = network.reach, batch_size, device
         self.node_id = (torch.arange(len(x)) if node_id is None else node_id).to(device)
         self.sparse = device.type == "cpu" and network.takes_sparse and x.dim() == 2
         self.edge_attr = data.edge_attr if network.edge_dim else None
         self.sparse &= int(x.count_nonzero()) < SPARSE_BELOW * x.numel()
+        self._unsampled: dict[Tensor, list[tuple[Inputs, Tensor]]] = {}
         if batch_size is not None:
             self.sample = NeighbourSampler(data.edge_index, len(x), fanouts)
 
@@ -64,7 +70,7 @@ class GraphReader:
         inputs = replace(self.whole, edges=Edges(self._graph(self.data.edge_index[:, kept], None, kept)))
         return inputs if x is None else replace(inputs, x=self._features(x))
 
-    def read(
+    def batch(
         self,
         nodes: Tensor,
         random: torch.Generator | None = None,
@@ -100,12 +106,18 @@ class GraphReader:
     def _inputs(self, ids: Tensor, graph: Graph | ReceptiveField) -> Inputs:
         return Inputs(self._features(self.x[ids]), Edges(graph), node_id=self.node_id[to_device(ids, self.device)])
 
-    def read_all(self, nodes: Tensor) -> Iterator[tuple[Inputs, Tensor]]:
-        """``read`` for each batch of ``nodes``, with the same neighbourhoods every time."""
+    def batches(self, nodes: Tensor) -> Iterator[tuple[Inputs, Tensor]]:
+        """``batch`` for each share of ``nodes``, with the same neighbourhoods every time."""
         random = torch.Generator().manual_seed(0)
-        return (self.read(batch, random) for batch in nodes.split(self.batch_size or len(nodes)))
+        return (self.batch(batch, random) for batch in nodes.split(self.batch_size or len(nodes)))
 
-    def read_each_graph(self) -> Iterator[tuple[Inputs, Tensor]]:
+    def kept_batches(self, nodes: Tensor) -> Iterable[tuple[Inputs, Tensor]]:
+        """``batches`` of a tensor that is asked for again and again. The one of a whole graph is made only once."""
+        if self.batch_size is None and nodes not in self._unsampled:
+            self._unsampled[nodes] = list(self.batches(nodes))
+        return self._unsampled.get(nodes) or self.batches(nodes)
+
+    def each_graph(self) -> Iterator[tuple[Inputs, Tensor]]:
         """The whole of each graph of a union, one after the other."""
         data, owner = self.data, self.data.owner
         assert owner is not None

@@ -8,8 +8,9 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
-from data_pipelines.graphs.split_record import kept_places, places_in
-from data_pipelines.graphs.splits import PARTS, shuffled
+from data_pipelines.graphs.split_record import kept_places
+from data_pipelines.graphs.splits import PARTS, places_in, shuffled
+from graphmamba.tasks.graphs.earlier_split import kept_parts
 
 MIN_LINKS = 20
 
@@ -62,7 +63,7 @@ def edges_along(edge_index: Tensor, pairs: Tensor, nodes: int) -> Tensor:
 
 def features_given(graph: LabelledGraph, pairs: Tensor) -> Tensor:
     """``x``, in which degrees count the edges along ``pairs`` alone."""
-    if not graph.has_degrees:
+    if not graph.encoding.has_degrees:
         return graph.x
     degrees = structural_features(graph.edge_index[:, edges_along(graph.edge_index, pairs, len(graph.x))], len(graph.x))
     return torch.cat([degrees, graph.x[:, degrees.shape[1] :]], 1)
@@ -87,10 +88,7 @@ def split_links(
     held, val = count // 20 + count // 10, count // 20
     members = dict(zip(PARTS, shuffled(count, seed).tensor_split([count - held, count - held + val]), strict=True))
     if earlier is not None:
-        places = kept_places(places_in(members, count), earlier(linked), is_drawn=True)
-        members = {part: (places == place).nonzero()[:, 0] for place, part in enumerate(PARTS)}
-        if empty := [part for part, some in members.items() if not len(some)]:
-            raise DataError(f"Once the links that init_from has met keep their parts, none is left for {empty[0]}.")
+        members = kept_parts(kept_places(places_in(members, count), earlier(linked), is_drawn=True), "links")
         val, held = len(members["val"]), count - len(members["train"])
 
     def pairs(some: Tensor) -> Tensor:

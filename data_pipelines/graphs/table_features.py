@@ -10,85 +10,13 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
-from data_pipelines.graphs.quantities import MAX_CLASSES, are_quantities
 from data_pipelines.graphs.scaling import Column, fit_numbers, scaled
 from data_pipelines.series.series import is_among
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.kinds import categories_of, input_kind, kind_of, read_days
-from data_pipelines.tables.numbers import amounts, filled, find_decimal, is_missing, read_numbers
-from data_pipelines.tables.table import MAX_CELLS, TEXT, Table, clean_name, plain_spelling, quote, without_decimals
+from data_pipelines.tables.kinds import categories_of, input_kind, read_days
+from data_pipelines.tables.numbers import find_decimal, read_numbers
+from data_pipelines.tables.table import MAX_CELLS, Table, plain_spelling, quote
 from data_pipelines.tables.times import shown_day_first
-
-MissingLabels = list[str | int] | None
-
-
-def classes_of(table: Table, column: str, missing: MissingLabels = None) -> tuple[np.ndarray, list[str]]:
-    """``categories_of`` for a column of labels.
-
-    Beside an empty cell, the texts in ``missing`` mean no label. None takes the usual marks, such as NA, and says so.
-    """
-    marks = {"", *map(without_decimals, missing or ())}
-    codes, classes = categories_of(table, column, is_empty=lambda text: without_decimals(text) in marks)
-    if missing is None and (found := list(filter(is_missing, classes))):
-        written = codes
-        codes, classes = categories_of(table, column)
-        warnings.warn(
-            f"{table.name}: {', '.join(map(quote, found))} in column {quote(column)} is read as no label, in "
-            f"{np.count_nonzero((codes < 0) & (written >= 0)):,} rows. If it is a class, set "
-            "dataset.missing_labels=[]. If not, list it there.",
-            stacklevel=2,
-        )
-    if not 2 <= len(classes) <= MAX_CLASSES:
-        raise DataError(
-            f"{table.name}: column {quote(column)} holds {len(classes):,} different labels. "
-            f"Classes must number from 2 to {MAX_CLASSES:,}."
-            + " If they are quantities, set task.objective=regression."
-            * (len(classes) > 2)
-        )
-    # Otherwise a slip of the shift key would be a class of its own.
-    if (twice := pd.Index(list(map(plain_spelling, classes))).duplicated()).any():
-        one = classes[twice.argmax()]
-        other = next(name for name in classes if plain_spelling(name) == plain_spelling(one))
-        cause = f"the labels {quote(one)} and {quote(other)} are one word, typed in two ways. Write them alike."
-        raise table.error(np.argmax(codes == twice.argmax()), cause)
-    return codes, classes
-
-
-def holds_quantities(table: Table, column: str, decimal: str | None, missing: MissingLabels = None) -> bool:
-    """Whether labels are amounts, and not the names of classes. ``007`` is a name, and ``$7`` an amount."""
-    table = _without_marks(table, [column], missing)
-    if kind_of(table, column) != "number":
-        return False
-    if (cells := table.columns[column]).dtype == TEXT:
-        texts = filled(pd.Series(cells.unique()))
-        if texts.str.match(r"0\d").any():
-            return False
-        if (amounts(texts)[1] != "").any() and len(texts) > 2:
-            return True
-    return are_quantities(quantities_of(table, [column], decimal, missing)[:, 0])
-
-
-def quantities_of(
-    table: Table, columns: Sequence[str], decimal: str | None, missing: MissingLabels = None
-) -> np.ndarray:
-    """``[rows, columns]`` in float64. NaN stands for an empty cell, and for the texts and numbers in ``missing``."""
-    table = _without_marks(table, columns, missing)
-    try:
-        marks = find_decimal(table, columns, decimal)
-    except DataError:  # Other columns may show the decimal mark.
-        others = [name for name in table.columns if kind_of(table, name) == "number"]
-        marks = find_decimal(table, [*columns, *others], decimal)
-    y = np.stack([read_numbers(table, name, marks) for name in columns], 1)
-    return np.where(np.isin(y, pd.to_numeric(list(map(clean_name, missing or ())), errors="coerce")), np.nan, y)
-
-
-def _without_marks(table: Table, columns: Sequence[str], missing: MissingLabels) -> Table:
-    marks = [clean_name(mark) for mark in missing or ()]
-
-    def blanked(name: str, cells: pd.Series) -> pd.Series:
-        return cells.mask(cells.str.strip().isin(marks), "") if name in columns and cells.dtype == TEXT else cells
-
-    return table.mapped(lambda own: {name: blanked(name, cells) for name, cells in own.items()}) if marks else table
 
 
 def without(values: np.ndarray, missing: Sequence[float]) -> np.ndarray:
@@ -96,7 +24,7 @@ def without(values: np.ndarray, missing: Sequence[float]) -> np.ndarray:
 
 
 def fit_columns(
-    table: Table, names: Sequence[str], format: TableFormat, robust: bool = False, missing: Sequence[float] = ()
+    table: Table, names: Sequence[str], format: TableFormat, robust: bool, missing: Sequence[float] = ()
 ) -> tuple[Column, ...]:
     kinds = {name: input_kind(table, name) for name in names}
     marks = find_decimal(table, [name for name in names if kinds[name] == "number"], format.decimal)
