@@ -54,10 +54,12 @@ def check_outputs(outputs: Sequence[Output], inputs: Iterable[str | Path] = (), 
             raise SettingError(f"{setting} needs {blocking[0]} for a folder, but it is a file.")
         if kind is not None and (way := _misnamed(path, kind)):
             raise SettingError(f"{setting} cannot be written in the format that its name says. {way}")
+    paths = {output: Path(output.path).expanduser() for output in outputs}
+    # Some file systems ignore case, which a file that is not there yet cannot show.
+    folded = {output: Path(str(path.resolve()).lower()) for output, path in paths.items()}
     for first, second in permutations(outputs, 2):
-        path, other = (Path(output.path).expanduser() for output in (first, second))
-        # Some file systems ignore case, which a file that is not there yet cannot show.
-        if is_same_file(path, other) or Path(str(other.resolve()).lower()).is_relative_to(str(path.resolve()).lower()):
+        path, other = paths[first], paths[second]
+        if folded[second].is_relative_to(folded[first]) or (path.exists() and is_same_file(path, other)):
             raise SettingError(f"{first.setting} and {second.setting} both name {path}. Give each a file of its own.")
 
 

@@ -13,6 +13,7 @@ import pytest
 import torch
 
 from graphmamba.runs.config import compose_training
+from graphmamba.runs.formats import read_record
 from graphmamba.runs.identity import essentials
 from graphmamba.runs.recorded import as_recorded
 from graphmamba.runs.settings import RunSettings
@@ -93,9 +94,10 @@ def test_the_parts_of_a_batch_average_to_its_mean(size):
     assert sum(len(x[part.rows]) for part in parts) == max(size, 3)
 
 
-def test_a_run_whose_processes_drew_their_own_batches_resumes_so():
+def test_a_run_whose_processes_drew_their_own_batches_resumes_so(tmp_path):
     config = compose_training(["trainer.devices=2"])
     then = {key: value for key, value in essentials(config).items() if key != "trainer.split_batches"}
-    record = {"settings": then, "overrides": ["trainer.devices"], "preset": config["applied_preset"]}
+    record = {"format": 2, "settings": then, "preset": config["applied_preset"]}
+    (tmp_path / "run.json").write_text(json.dumps(record))
     assert RunSettings(**config).trainer.split_batches
-    assert not RunSettings(**as_recorded(config, record)).trainer.split_batches
+    assert not RunSettings(**as_recorded(config, read_record(tmp_path / "run.json"))).trainer.split_batches
