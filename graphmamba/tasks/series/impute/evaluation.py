@@ -1,6 +1,6 @@
 """Hides readings of the validation and test periods, and scores what a model makes of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -101,11 +101,11 @@ class Evaluation:
         left_out = [estimates_by(RULES, self.model, query) for query in self._left_out()]
         return {name: self._scores(found, [x[name] for x in left_out], False) for name, found in self.by_rules.items()}
 
-    def _left_out(self) -> Sequence[Query]:
+    def _left_out(self) -> list[Query]:
         """The query for the nodes of ``task.left_out``, if there are any."""
         return [self._query(NOTHING, self.split.truth)] if self.split.left_out.any() else []
 
-    def _scores(self, estimates: Estimates, left_out: Iterable[Estimates], intervals: bool) -> dict[str, float]:
+    def _scores(self, estimates: Estimates, left_out: list[Estimates], intervals: bool) -> dict[str, float]:
         scores = _scores_of(estimates, self.model, intervals)
         for more in (_scores_of(x, self.model, intervals) for x in left_out):
             scores |= {f"{name}_left_out": more[name] for name in ("mae", "coverage") if name in more}

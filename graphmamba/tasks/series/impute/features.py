@@ -50,8 +50,10 @@ class Features:
 
     @torch.autocast("cpu", enabled=False)  # a solver needs all its digits
     def __call__(self, linear: LinearEstimates) -> dict[str, Tensor]:
-        """``first`` ``[nodes, targets, steps]``, an estimate of ``z``; ``columns``, with one such for each; and each of
-        the ``covariates`` as ``[channels, nodes, steps]``."""
+        """By name: the ``first`` estimate of ``z``, all ``columns`` in one tensor, and each of the ``covariates``.
+
+        Shapes: ``[nodes, targets, steps]``, ``[columns, nodes, targets, steps]`` and ``[channels, nodes, steps]``.
+        """
         z, past = linear.z, linear.variables[:, linear.targets :].transpose(0, 1)
         first = linear.autoregression if self.candidates else torch.zeros_like(z)
         named = {"reading": z.nan_to_num(0), "present": ~z.isnan()} | (_described(linear) if self.candidates else {})
@@ -83,7 +85,7 @@ def _described(linear: LinearEstimates) -> dict[str, Tensor]:
         "place_in_gap": nearest.later - 0.5,
         "surprise": squashed(GAIN * (z - first).nan_to_num(0)),
         "reading": or_else(z, first).clamp(-5, 5),
-        "unexplained": linear.regression[1].clamp(min=1e-3).log() / 3,
+        "unexplained": linear.regression.unexplained.clamp(min=1e-3).log() / 3,
         "neighbours_present": linear.neighbours_mean.weight,
         "readings_nearby": residuals.weight / (2 * LONG),
         "familiar": linear.familiar,

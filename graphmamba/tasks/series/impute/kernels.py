@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import isnan, sqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -51,7 +51,14 @@ def _decayed_sums(x: Array, decay: Array, sums: Array, weights: Array) -> None:
             total, weight = total * kept, weight * kept
 
 
-def regressed(x: Tensor, peers: Tensor, covariance: Tensor, fold: Tensor, most: int) -> tuple[Tensor, Tensor]:
+class Regression(NamedTuple):
+    """The estimates, NaN where no peer has a reading, and the share of the variance that they leave."""
+
+    value: Tensor
+    unexplained: Tensor
+
+
+def regressed(x: Tensor, peers: Tensor, covariance: Tensor, fold: Tensor, most: int) -> Regression:
     """For each row of ``peers`` and each step, the regression on the first ``most`` peers that have a reading then.
 
     Args:
@@ -60,9 +67,6 @@ def regressed(x: Tensor, peers: Tensor, covariance: Tensor, fold: Tensor, most: 
         covariance: ``[folds, rows, peers + 1, peers + 1]``, positive definite, of the peers and then the row itself.
         fold: ``[steps]``, which covariance serves each step.
         most: How many peers a regression has.
-
-    Returns:
-        The estimates ``[rows, steps]``, NaN where no peer has a reading, and the share of the variance that is left.
     """
     if covariance.shape[1:] != (len(peers), *[peers.shape[1] + 1] * 2) or fold.shape != x.shape[1:]:
         raise ValueError("The covariance does not fit the peers, or the folds do not fit the steps.")
@@ -71,7 +75,7 @@ def regressed(x: Tensor, peers: Tensor, covariance: Tensor, fold: Tensor, most: 
     estimate, left = torch.empty(2, len(peers), x.shape[1], dtype=torch.float32)
     arrays = (each.contiguous().numpy() for each in (x.float(), peers, covariance.float(), fold, estimate, left))
     _regressed(*arrays, most)
-    return estimate, left
+    return Regression(estimate, left)
 
 
 @_kernel

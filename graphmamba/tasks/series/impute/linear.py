@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from graphmamba.tasks.series.impute.autoregression import fit_equations, smoothed
-from graphmamba.tasks.series.impute.kernels import regressed
+from graphmamba.tasks.series.impute.kernels import Regression, regressed
 from graphmamba.tasks.series.impute.node_statistics import (
     ANOMALIES,
     LEVELS,
@@ -78,11 +78,10 @@ class LinearEstimates:
 
     @property
     def ridge(self) -> Tensor:
-        return or_else(self.regression[0], self.neighbours)
+        return or_else(self.regression.value, self.neighbours)
 
     @cached_property
-    def regression(self) -> tuple[Tensor, Tensor]:
-        """That on the peers' readings, and the share of the variance that it leaves."""
+    def regression(self) -> Regression:
         return self.regressed(LEVELS)
 
     @cached_property
@@ -90,7 +89,7 @@ class LinearEstimates:
         """Series without gaps that a node's own should follow, by name."""
         neighbours = filled_linearly(self.neighbours, self.position)
         has_peers = (self.statistics.peers[LEVELS, :, 0] >= 0).view(-1, self.targets, 1) & self.familiar
-        regression = filled_linearly(self.regression[0], self.position).where(has_peers, neighbours)
+        regression = filled_linearly(self.regression.value, self.position).where(has_peers, neighbours)
         found = {"regression": regression, "neighbours": neighbours, "mean": torch.zeros_like(self.z)}
         if self.profiles:
             found["seasonal_regression"] = self._on_profile(self._anomaly, regression)
@@ -113,7 +112,7 @@ class LinearEstimates:
         noise = self.statistics.equations[:, 0, :, 0, -1].clamp(min=1e-9).reciprocal()
         errors = noise, self.statistics.covariance[:, 0, :, -1, -1]
         near, far = ((-SHARPNESS * x.log()).softmax(0)[ANOMALIES].view(-1, self.targets, 1) for x in errors)
-        distance = NearestReadings.of(or_else(self.z, self.regression[0]), self.position).distance
+        distance = NearestReadings.of(or_else(self.z, self.regression.value), self.position).distance
         plain, seasonal = self.autoregressions.values()
         return plain.lerp(seasonal, near.lerp(far, ((distance - 1) / BLIND).clamp(0, 1)) * self.familiar)
 
@@ -125,13 +124,13 @@ class LinearEstimates:
         profiles = self.profiles if self.z.shape == self.variables.shape else self.readings.profiles(self.variables)
         return self.variables, self.variables - profiles[-1].value
 
-    def regressed(self, kind: int) -> tuple[Tensor, Tensor]:
-        """As ``kernels.regressed``. An unfamiliar node has no peers, and is none."""
+    def regressed(self, kind: int) -> Regression:
+        """That of one of ``REGRESSIONS`` on the peers. An unfamiliar node has no peers, and is none."""
         statistics, peers = self.statistics, self.statistics.peers[kind]
         familiar, x = statistics.familiar, self.regressors[kind]
         peers = peers.where(familiar.repeat_interleave(self.targets)[:, None] & familiar[peers // x.shape[1]], -1)
-        found, left = regressed(x.flatten(0, 1), peers, statistics.covariance[kind], self.fold, statistics.used_peers)
-        return found.view(self.z.shape), left.view(self.z.shape)
+        found = regressed(x.flatten(0, 1), peers, statistics.covariance[kind], self.fold, statistics.used_peers)
+        return Regression(*(part.view(self.z.shape) for part in found))
 
     def guessed(self, kind: int, regression: Tensor) -> Tensor:
         """The ``regressors`` with their gaps interpolated. Deep inside a gap, a target is its ``regression``."""
@@ -148,7 +147,7 @@ class LinearEstimates:
 
     @cached_property
     def _anomaly(self) -> Tensor:
-        return filled_linearly(self.regressed(ANOMALIES)[0], self.position)
+        return filled_linearly(self.regressed(ANOMALIES).value, self.position)
 
     def _on_profile(self, anomaly: Tensor, otherwise: Tensor) -> Tensor:
         """A node without a profile of its own has nothing to add the anomaly to."""
@@ -165,6 +164,6 @@ def fitted(statistics: NodeStatistics, readings: Readings, multiplicative: Tenso
     covariance = torch.stack(list(map(covariances, linear.regressors, peers)))
     linear.statistics, equations = replace(statistics, peers=peers, covariance=covariance), []
     for kind in REGRESSIONS:
-        guess = linear.guessed(kind, filled_linearly(linear.regressed(kind)[0], readings.position))
+        guess = linear.guessed(kind, filled_linearly(linear.regressed(kind).value, readings.position))
         equations.append(fit_equations(guess, ~linear.variables.isnan(), peers[kind], targets))
     return replace(linear.statistics, equations=torch.stack(equations))

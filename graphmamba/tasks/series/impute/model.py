@@ -87,10 +87,10 @@ class Imputer(SeriesModel):
 
     def __init__(self, metadata: ImputeMetadata, settings: ImputeSettings, model: Mapping[str, Any]) -> None:
         super().__init__(metadata, settings, model)
-        targets, self._saved = metadata.num_targets, []
-        for name, zeros in NodeStatistics.buffers(metadata, settings.peers).items():
+        targets, buffers = metadata.num_targets, NodeStatistics.buffers(metadata, settings.peers)
+        self._saved = tuple(buffers)
+        for name, zeros in buffers.items():
             self.register_buffer(name, zeros)
-            self._saved.append(name)
         self.register_buffer("typical", torch.ones(len(KINDS), targets))
         self.quantiles = Quantiles(settings.quantiles, len(KINDS), targets) if settings.quantiles else None
         self.method = model["name"] if model["name"] in RULES else NETWORK

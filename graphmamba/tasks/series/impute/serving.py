@@ -84,7 +84,7 @@ class Chunk:
     def estimated(self, model: Imputer, method: str) -> Tensor:
         """``[4, cells]``: ``z``, the scales of its error downwards and upwards, and the size of the errors nearby."""
         query, linear, errors = self.query, self.linear, self.errors
-        z, *_, nearby = output = torch.full((4, *query.wanted.shape), ERROR_UNIT, dtype=torch.float64)
+        z, down, up, nearby = output = torch.full((4, *query.wanted.shape), ERROR_UNIT, dtype=torch.float64)
         if method == "interpolation":  # it is fitted to nothing, and so reads any value whole
             z[:] = LinearEstimates(query.readings, query.statistics).interpolation.nan_to_num(0)
             nearby[:] = errors.size(z, unchecked=torch.tensor(True))
@@ -95,8 +95,8 @@ class Chunk:
             unaided = method == NETWORK and model.settings.readings_only
             z[:] = 0 if unaided else linear.autoregression  # it stands for the network where there is a reading
             for batch in self.batches(model) if method == NETWORK else ():
-                found = model(batch)
-                output[:3, *batch.places] = torch.stack([found.z, found.down, found.up]).cpu().double()
+                found, at = model(batch), batch.places
+                z[at], down[at], up[at] = (x.cpu().double() for x in (found.z, found.down, found.up))
             z += self.extremes.carried
             nearby[:] = torch.nan
             if not unaided:

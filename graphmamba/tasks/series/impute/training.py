@@ -59,8 +59,8 @@ class ImputeTask(SeriesTask):
         gaps = GapGenerator((missing & ~missing.all(2, keepdim=True)).numpy(), targets, LONGEST_OUTAGE * cycle)
         self.evaluations = {part: Evaluation(self.model, split, part, gaps) for part in ("val", "test")}
         # A blackout of days is too rare to score, as one would outweigh all other gaps. But the model must have met it.
-        self._source = readings, statistics, replace(gaps, longest_blackout=gaps.longest)
-        self._batches = training_batches(self.model, *self._source, self.part)
+        self._drawn_from = readings, statistics, replace(gaps, longest_blackout=gaps.longest)
+        self._batches = training_batches(self.model, *self._drawn_from, self.part)
         self._unit = metadata.scaler()[1][:, :targets].mean(0)
         passes = PASSES * len(series.nodes) * len(readings) // settings.batch_cells
         self.steps_per_epoch = settings.batches_per_epoch or min(max(passes, MIN_BATCHES), MAX_BATCHES)
@@ -94,11 +94,11 @@ class ImputeTask(SeriesTask):
 
     def batches(self) -> Iterator[Batch]:
         """Training batches without end, for a loop of your own. Their gaps are drawn from torch's generator."""
-        return (batch for batch, _ in training_batches(self.model, *self._source, Part))
+        return (batch for batch, _ in training_batches(self.model, *self._drawn_from, Part))
 
     def loss(self, step: int) -> Tensor:
         if step == 0:  # no draw outlasts its epoch, so a resumed run sees the same batches
-            self._batches = training_batches(self.model, *self._source, self.part)
+            self._batches = training_batches(self.model, *self._drawn_from, self.part)
         batch, part = next(self._batches)
         output, (_, target, _) = self.model(batch), batch.places
         actual, unit = to_device((batch.actual, self._unit[target]), self.device)
