@@ -24,6 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(no readings|stuck|not trained
 
 NAMES = list("abcdef")
 QUIET = ("task=impute", "trainer.progress_bar=false", "plot=false", "task.steps=16", "task.batch_cells=800")
+QUIET += ("test=false",)  # scoring takes longer than a small run trains
 SMALL = (*QUIET, "model.hidden_channels=8", "trainer.max_epochs=1", "task.batches_per_epoch=3")
 PLACES = pd.DataFrame({"node": NAMES, "x": np.arange(6.0), "y": 0.0})
 
@@ -54,7 +55,7 @@ def inside(tmp_path, monkeypatch):
 @pytest.fixture(scope="module", autouse=True)
 def fewer_draws():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("graphmamba.tasks.series.impute.evaluation.MAX_DRAWS", 2)
+        patch.setattr("graphmamba.tasks.series.impute.evaluation.MAX_DRAWS", 1)
         yield
 
 
@@ -62,7 +63,9 @@ def fewer_draws():
 def folder(tmp_path_factory):
     folder, table = tmp_path_factory.mktemp("air"), without(air(), slice(100, 130), ["a", "b"])
     settings = "task.batches_per_epoch=40", "task.quantiles=[0.1,0.9]"
-    graphmamba.fit(table, *SMALL, *settings, nodes=PLACES, run_dir=folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(evaluation, "MAX_DRAWS", 2)  # for the intervals
+        graphmamba.fit(table, *SMALL, *settings, "test=true", nodes=PLACES, run_dir=folder)
     return folder
 
 
@@ -190,8 +193,9 @@ def test_stray_values_in_training_spoil_no_fill_and_come_first_among_the_suspect
     assert models[1].suspects(dirty[30:130])["value"][:11].tolist() == [1e9] + [-999] * 10
 
 
-def test_a_rule_that_wins_on_validation_is_served_and_named(capsys):
+def test_a_rule_that_wins_on_validation_is_served_and_named(capsys, monkeypatch):
     """Between two readings on a straight line, nothing beats interpolation."""
+    monkeypatch.setattr(evaluation, "MAX_DRAWS", 2)  # the first draw's gaps alone do not show that
     steps = np.arange(60.0)[:, None]
     table = pd.DataFrame(np.abs(steps - [20, 15]), air(60).index, ["a", "b"])
     trained = graphmamba.fit(table, *SMALL, "task.bounds=null", run_dir="run")
@@ -221,9 +225,7 @@ def plain(tmp_path_factory):
 def test_training_under_other_names_gives_the_same_fills(plain):
     names = dict(zip(NAMES, "zxvuwy", strict=True))
     first, other = graphmamba.load(plain).predict(TABLE, known=WIND), TABLE.rename(columns=names)
-    second = fit_without_c("run", "test=false", table=other, edges=ROADS.replace(names), c="v").predict(
-        other, known=WIND
-    )
+    second = fit_without_c("run", table=other, edges=ROADS.replace(names), c="v").predict(other, known=WIND)
     assert first["node"][:6].tolist() == NAMES and second["node"][:6].tolist() == sorted(names.values())
     assert (wide(second)[list(names.values())].to_numpy() == wide(first).to_numpy()).all()
 
@@ -233,20 +235,23 @@ def test_neither_the_test_period_nor_a_station_that_is_left_out_changes_a_weight
     table.iloc[160:] *= 1000
     known.iloc[160:] += 5
     with pytest.warns(UserWarning, match="far outside"):
-        fit_without_c("changed", "test=false", table=table, known=known)
+        fit_without_c("changed", table=table, known=known)
     torch.testing.assert_close(weights(plain), weights(Path("changed")), atol=0, rtol=0)
     before, after = metrics(plain), metrics(Path("changed"))
-    assert before["test"]["mae_left_out"] < 1
+    assert before["val"]["mae_left_out"] < 1
     assert after["val"] == before["val"] | {"mae_left_out": pytest.approx(1000, abs=1)}
 
 
 def test_mixed_precision_leaves_the_linear_estimates_exact(plain):
     fit_without_c("mixed", "trainer.precision=bf16-mixed")
-    assert metrics(Path("mixed"))["test"] == pytest.approx(metrics(plain)["test"], rel=0.05)
+    assert metrics(Path("mixed"))["val"] == pytest.approx(metrics(plain)["val"], rel=0.05)
 
 
 def test_a_long_file_is_filled_in_chunks_as_it_is_at_once(plain, monkeypatch):
-    """A chunk has 768 steps and margins of 384. Two outages reach across the borders of chunks."""
+    """Two outages reach across the borders of chunks. The fills are rounded to 0.001.
+
+    A chunk has 768 steps and margins of 384, so the network's windows lie where they do in the whole file.
+    """
     table, trained = air(2400).mask(scattered(2400, 0.01)).drop(columns="c"), graphmamba.load(plain)
     table.iloc[0, 0] = table.iloc[760:775, 1] = table.iloc[1530:1545, 2] = np.nan
     known, spans, at = pd.DataFrame({"wind": 0.0}, table.index), [], serving.Query.at
@@ -254,7 +259,7 @@ def test_a_long_file_is_filled_in_chunks_as_it_is_at_once(plain, monkeypatch):
     monkeypatch.setattr(serving, "CHUNK_CELLS", 1)
     monkeypatch.setattr(serving.Query, "at", lambda query, span: spans.append(span) or at(query, span))
     chunked = trained.predict(table, known=known)
-    assert chunked["value"].to_numpy() == pytest.approx(whole["value"].to_numpy(), abs=0.02)
+    assert chunked["value"].to_numpy() == pytest.approx(whole["value"].to_numpy(), abs=0.003)
     assert [span.stop for span in spans[:2]] == [768 + 384, 1536 + 384]
 
 
@@ -306,8 +311,7 @@ def test_the_true_value_of_a_hidden_reading_changes_no_output_and_no_weight(monk
     monkeypatch.setattr(
         "graphmamba.tasks.series.impute.calibration.best_blend", lambda *_: []
     )  # validation chooses that
-    monkeypatch.setattr("graphmamba.tasks.series.impute.evaluation.MAX_DRAWS", 1)
-    config = compose_training(["dataset=generated_series", *SMALL])
+    config = compose_training(["dataset=generated_series", *SMALL, "test=true"])
     execute(config | {"run_dir": "first"}, data=replace(data, values=values))
     execute(config | {"run_dir": "second"}, data=replace(data, values=values + 50 * asked[0], withheld=withheld + 50))
     count = len(outputs) // 2
@@ -321,7 +325,7 @@ def test_the_true_value_of_a_hidden_reading_changes_no_output_and_no_weight(monk
 @pytest.mark.parametrize(("words", "remembers"), [("model.history_length=1", False), ("model.d_conv=1", True)])
 def test_with_readings_only_a_model_knows_of_other_steps_only_through_its_scan(words, remembers):
     gappy = without(air(150), slice(100, 101), "a")
-    trained = graphmamba.fit(gappy, *SMALL, "task.readings_only=true", "model.running_mean=true", "test=false", words)
+    trained = graphmamba.fit(gappy, *SMALL, "task.readings_only=true", "model.running_mean=true", words)
     changed = gappy.copy()
     changed.iloc[[99, 102]] += 5
     first, second = (wide(trained.predict(table))["a"].iloc[100] for table in (gappy, changed))

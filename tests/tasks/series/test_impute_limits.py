@@ -18,7 +18,7 @@ COLUMNS = ["value", "q0.1", "q0.9"]
 @pytest.fixture(autouse=True)
 def inside(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("graphmamba.tasks.series.impute.evaluation.MAX_DRAWS", 2)
+    monkeypatch.setattr("graphmamba.tasks.series.impute.evaluation.MAX_DRAWS", 1)
 
 
 def hourly(values):
