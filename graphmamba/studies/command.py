@@ -6,16 +6,18 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from data_pipelines.tables.writing import write_table
+from graphmamba.drawing import drawing
 from graphmamba.errors import RunError, SettingError, unknown_choice
 from graphmamba.files import replacing
 from graphmamba.runs.config import plain
 from graphmamba.runs.tracking import LoggerSettings
-from graphmamba.studies.grid import Outcome, run_grid
+from graphmamba.studies.grid import run_grid
 from graphmamba.studies.measures import MEASURES
-from graphmamba.studies.plan import Cell, Seeds, Study
-from graphmamba.studies.reports.comparison import Arm, Comparison, shown
-from graphmamba.studies.reports.grouping import choose_metric, choose_part, preset_warnings
-from graphmamba.studies.reports.report import check_out, write_report
+from graphmamba.studies.plan import Seeds, Study
+from graphmamba.studies.reports.comparison import as_text
+from graphmamba.studies.reports.plots import STYLE
+from graphmamba.studies.reports.report import MEASURE_FILES, VERDICT_FILES, check_out, write_report
+from graphmamba.studies.results import Results
 from graphmamba.validation import Settings, parse
 
 
@@ -41,18 +43,17 @@ def run_study(config: dict[str, Any]) -> None:
     out = folder / "report" if settings.out is None else Path(str(settings.out)).expanduser()
     check_out(out)
 
-    result = run_grid(study, settings.settings or "", folder, settings.jobs, settings.logger.model_dump())
-    arms = {cell: _arm(study, cell, result) for cell in result.records}
-    comparisons = {case: _comparison(study, case, arms) for case in study.chosen}
-    finding = MEASURES[study.measure](study, comparisons, arms)
-    records = [*{record.folder: record for arm in arms.values() for record in arm.records}.values()]  # arms share runs
-    records += [record for record in result.searched if record.metrics is None]
-    write_report(shown(folder.name), list(comparisons.values()), records, out, settings.logger, finding.sections)
-    table, figure = ("verdicts.csv", "gains.png") if study.measure == "gains" else ("table.csv", "figure.png")
+    outcome = run_grid(study, settings.settings or "", folder, settings.jobs, settings.logger.model_dump())
+    results = Results(study, outcome)
+    comparisons = list(results.comparisons.values())
+    with drawing(STYLE):
+        finding = MEASURES[study.measure](results)
+    write_report(as_text(folder.name), comparisons, results.records, out, settings.logger, finding.sections)
+    table, figure = VERDICT_FILES if study.measure == "gains" else MEASURE_FILES
     write_table(finding.table, out / table)
     with replacing(out / figure) as draft:
         draft.write_bytes(finding.picture.png)
-    if failed := sum(record.metrics is None for record in records):
+    if failed := sum(record.metrics is None for record in results.records):
         raise RunError(f"{failed} of the study's runs failed; the report lists them. Run it again to retry those.")
 
 
@@ -71,21 +72,3 @@ def sized(settings: StudySettings) -> Study:
     study = study.model_copy(update=changes)
     study.check_names()
     return study
-
-
-def _arm(study: Study, cell: Cell, result: Outcome) -> Arm:
-    level_name = study.level_name_of(cell.case)
-    factors: dict[str, Any] = {"arm": cell.arm} | ({} if cell.level is None else {level_name: cell.level})
-    label = cell.arm if cell.level is None else f"{cell.arm}, {level_name} {cell.level}"
-    return Arm(result.records[cell], shown(label), factors, chosen=result.chosen[cell])
-
-
-def _comparison(study: Study, case: str, arms: dict[Cell, Arm]) -> Comparison:
-    members = {cell: arm for cell, arm in arms.items() if cell.case == case}
-    for cell, arm in members.items():
-        arm.baseline = None if cell.arm == study.baseline else members.get(cell._replace(arm=study.baseline))
-    listed = list(members.values())
-    if len({record.protocol for arm in listed for record in arm.finished}) > 1:
-        raise SettingError(f"The arms of {case} are scored on different targets, and cannot be compared.")
-    metric, part = choose_metric(listed, None), choose_part(listed, None)
-    return Comparison(shown(case), listed, metric, part, preset_warnings(listed))

@@ -3,9 +3,8 @@
 import contextlib
 import io
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from joblib import Parallel, delayed
 from tqdm import tqdm
@@ -23,11 +22,10 @@ Config = dict[str, Any]
 SEARCH_SEED = 1000  # none of the seeds that are reported, so that the choice does not flatter one of them
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """Each cell's seeds, the candidate that won its search, and the runs of all searches."""
 
-    records: dict[Cell, list[Record]]
+    seeds: dict[Cell, list[Record]]
     chosen: dict[Cell, str]
     searched: list[Record]
 

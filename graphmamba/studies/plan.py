@@ -106,6 +106,10 @@ class Study(Settings):
     def level_name_of(self, case: str) -> str:
         return self.cases[case].level_name or self.level_name
 
+    def at_level(self, cell: Cell) -> str:
+        """What a title says of a cell's level, such as ``, layers 16``."""
+        return "" if cell.level is None else f", {self.level_name_of(cell.case)} {cell.level}"
+
     def primary_of(self, case: str) -> Contrast | None:
         name = self.cases[case].primary
         return self.contrasts[name] if name else next((x for x in self.contrasts.values() if x.primary), None)

@@ -9,14 +9,14 @@ interval and a margin that is fixed before the study runs, the verdict is
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from graphmamba.studies.plan import Cell, Contrast, Study
-from graphmamba.studies.reports.comparison import Arm, Comparison
 from graphmamba.studies.reports.intervals import Difference, holm, p_value, paired
+from graphmamba.studies.results import Results
 
 
 def verdict(gain: Difference, margin: float) -> str:
@@ -39,24 +39,18 @@ def outcome(predicts: str, gain: Difference, margin: float) -> str:
     return "holds" if holds else "fails" if fails else "open"
 
 
-def judge(study: Study, comparisons: Mapping[str, Comparison], arms: Mapping[Cell, Arm]) -> pd.DataFrame:
+def judge(results: Results) -> pd.DataFrame:
     """A row for each case, contrast and level. Holm's correction takes the primary rows and the others apart."""
-    table = pd.DataFrame(
-        row
-        for case, comparison in comparisons.items()
-        for contrast in study.contrasts.values()
-        for row in _rows(study, case, contrast, comparison, arms)
-    )
+    contrasts = results.study.contrasts.values()
+    table = pd.DataFrame(row for case in results.comparisons for x in contrasts for row in _rows(results, case, x))
     return table.assign(p_holm=table.groupby("primary")["p"].transform(lambda family: holm(family.tolist())))
 
 
-def _rows(
-    study: Study, case: str, contrast: Contrast, comparison: Comparison, arms: Mapping[Cell, Arm]
-) -> Iterator[dict[str, Any]]:
-    plan, sign = study.cases[case], comparison.direction
-    earlier = pd.Series(dtype=float)
+def _rows(results: Results, case: str, contrast: Contrast) -> Iterator[dict[str, Any]]:
+    study, comparison = results.study, results.comparisons[case]
+    plan, sign, earlier = study.cases[case], comparison.direction, pd.Series(dtype=float)
     for level in study.levels(case):
-        first, second = (arms.get(Cell(case, level, name)) for name in (contrast.arm, contrast.against))
+        first, second = (results.arms.get(Cell(case, level, name)) for name in (contrast.arm, contrast.against))
         if first is None or second is None:
             continue
         ours, theirs = comparison.scores(first), comparison.scores(second)

@@ -11,7 +11,7 @@ from scipy.stats import ttest_rel
 
 from graphmamba.files import write_json
 from graphmamba.studies.reports.intervals import holm, p_value, paired
-from graphmamba.studies.reports.names import readable
+from graphmamba.studies.reports.names import readable_names
 from graphmamba.studies.reports.report import OUR_MARK
 from tests.commands import command, refusal
 
@@ -30,7 +30,7 @@ def add(tmp_path, monkeypatch, request):
         for seed, score in enumerate(scores, first):
             folder = Path("runs", f"group{seed % 2}", str(next(numbers)))
             folder.mkdir(parents=True)
-            record = {"data": protocol, "protocol": protocol, "preset": preset}
+            record = {"data": protocol, "protocol": protocol, "preset": preset, "metrics": [["accuracy", True]]}
             write_json(folder / "run.json", record | {"settings": BASE | {"test": True, "seed": seed} | settings})
             if isinstance(score, str):
                 write_json(folder / "failure.json", {"error": score})
@@ -95,8 +95,8 @@ def test_a_table_has_readable_names_directions_and_corrected_p_values(add, capsy
 
 
 def test_arms_never_share_a_name():
-    assert readable([{"task.dropout": 0.1}, {"task.dropout": None}]) == ["dropout 0.1", "dropout unset"]
-    assert readable([{"model.update": "a.Net"}, {"model.update": "b.Net"}]) == ["a.Net update", "b.Net update"]
+    assert readable_names([{"task.dropout": 0.1}, {"task.dropout": None}]) == ["dropout 0.1", "dropout unset"]
+    assert readable_names([{"model.update": "a.Net"}, {"model.update": "b.Net"}]) == ["a.Net update", "b.Net update"]
 
 
 def test_a_score_of_unknown_direction_is_said_to_be_so(add, capsys):

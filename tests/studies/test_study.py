@@ -1,8 +1,10 @@
+from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
+from matplotlib.text import Text
 
 from data_pipelines.graphs.generated import communities
 from graphmamba.runs.config import CONF, compose_training
@@ -30,6 +32,19 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch, no_network):
     monkeypatch.setattr("graphmamba.studies.reports.report.comparison_figures", lambda _: {})
 
 
+@pytest.fixture
+def texts(monkeypatch):
+    """All that the figures say. They are not rendered, which would take longer than the runs."""
+
+    def note(figure, file, format, **_):
+        labels = [label for axes in figure.axes for label in axes.get_yticklabels(which="both")]
+        found.update(text.get_text() for text in (*labels, *figure.findobj(Text)))
+
+    found = set()
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", note)
+    return found
+
+
 def own(**changes):
     Path("mine.yaml").write_text(yaml.safe_dump(OWN | changes))
     return "study", "study=mine.yaml", "jobs=1"
@@ -52,9 +67,13 @@ def test_the_decision_rule_at_a_margin_of_one(low, high, expected, gain, no_loss
     assert (verdict(found, 1), outcome("gain", found, 1), outcome("no_loss", found, 1)) == (expected, gain, no_loss)
 
 
-def test_the_quick_study_gets_both_controls_right(capsys, monkeypatch):
+def test_the_quick_study_gets_both_controls_right(capsys, monkeypatch, texts):
     monkeypatch.setattr(Study, "levels", lambda _, case: [1, 12] if case == "control_memory" else [12])
-    spared = ["settings=task.max_val_windows=40"]
+    brief, overrides = {}, Study.overrides
+    brief["control_memory", 1] = "trainer.max_epochs=1 task.batches_per_epoch=3"  # where both arms are one model
+    brief["control_memory", 12] = "trainer.max_epochs=3 optimizer.final_lr_ratio=0.3"
+    monkeypatch.setattr(Study, "overrides", lambda study, x, *more: overrides(study, x, *more, brief.get(x[:2], "")))
+    spared = ["settings=task.max_val_windows=20"]
     command("study", "size=quick", "jobs=1", "cases=[control_memory,control_no_memory]", *spared)
     table = pd.read_csv("runs/bottleneck-quick/report/verdicts.csv").query("against == 'mamba_reset'")
     memory, no_memory = (table[table["case"] == f"control_{name}"] for name in ("memory", "no_memory"))
@@ -72,9 +91,12 @@ def test_every_arm_of_the_committed_studies_names_settings_that_exist(name, monk
 
     def compose_last_levels(study, *_):
         cells = {(cell.case if cell.arm == "flat" else "", cell.arm): cell for cell in study.cells()}
-        presets = {
-            compose_training(study.overrides(x, study.candidates(x)[-1]))["applied_preset"] for x in cells.values()
-        }
+        # Composing is slow, so the arms that choose the same config files are composed as one.
+        by_files = defaultdict(list)
+        for cell in cells.values():
+            words = study.overrides(cell, study.candidates(cell)[-1])
+            by_files[tuple(word for word in words if "." not in word.partition("=")[0])] += words
+        presets = {compose_training(words)["applied_preset"] for words in by_files.values()}
         # One arm's tuning must not decide a verdict. look_back is the same for all arms.
         assert presets <= {None, "look_back"} or study.measure != "gains"
         raise SystemExit(f"{len(cells)} arms")
@@ -84,7 +106,7 @@ def test_every_arm_of_the_committed_studies_names_settings_that_exist(name, monk
 
 
 @pytest.mark.filterwarnings("ignore:The nearest")
-def test_the_search_picks_on_validation_with_a_seed_of_its_own_and_nothing_runs_twice():
+def test_the_search_picks_on_validation_with_a_seed_of_its_own_and_nothing_runs_twice(texts):
     words = own(search=["optimizer.lr=1e-9", "optimizer.lr=0.1 trainer.max_epochs=15"], match_parameters=True)
     command(*words)
     search, final = (find_records([f"runs/mine/{part}"]) for part in ("search", "final"))
@@ -118,7 +140,13 @@ def test_a_case_chooses_its_primary_contrast_and_each_arms_levels_and_equal_runs
     assert "hops: all" in Path("runs/mine/report/index.html").read_text()
 
 
-def test_a_failed_arm_is_reported_decides_nothing_and_fails_its_control(capsys):
+def test_cases_with_other_contrasts_each_name_their_own_in_the_figure(texts):
+    small = OWN["cases"]["small"]
+    command(*own(cases={"deep": small | {"levels": {"a": "", "b": ""}}, "plain": small}))
+    assert {"gru against none, a", "gru against none, b", "gru against none"} <= texts
+
+
+def test_a_failed_arm_is_reported_decides_nothing_and_fails_its_control(capsys, texts):
     arms = OWN["arms"] | {"gru": {"settings": "model.update=absent.Layer"}}
     cases = {"small": OWN["cases"]["small"] | {"must_find": "effect"}}
     assert "2 of the study's runs failed" in refusal(*own(arms=arms, cases=cases))
@@ -155,7 +183,6 @@ def test_an_unknown_study_is_refused(name, message):
 def measured(measure, **changes):
     study = {"measure": measure, "contrasts": {}, "cases": {"small": {"settings": "dataset=generated"}}} | changes
     command(*own(**study))
-    assert Path("runs/mine/report/figure.png").read_bytes().startswith(b"\x89PNG")
     return pd.read_csv("runs/mine/report/table.csv")
 
 
@@ -170,9 +197,10 @@ def test_scores_stand_beside_the_published_ones_at_the_depth_that_validation_cho
     assert table["chosen"].fillna("").tolist() == ["", "model.num_hops=1"] * 2
     runs = pd.read_csv("runs/mine/report/runs.csv")
     assert table["difference"][2] == pytest.approx(runs["test"][4:6].mean() - 0.6098, abs=1e-5)
+    assert Path("runs/mine/report/figure.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_curves_and_efficiency_come_from_each_runs_epochs():
+def test_curves_and_efficiency_come_from_each_runs_epochs(texts):
     gcn = {"settings": " ".join(TINY), "arms": {"none": {"settings": "model=gcn"}}}
     table, records = measured("curves", **gcn), find_records(["runs/mine/final"])
     assert table["last validation loss"][0] == pytest.approx(
@@ -181,16 +209,17 @@ def test_curves_and_efficiency_come_from_each_runs_epochs():
     seconds = sum(x.curves()["seconds"][x.metrics["best_epoch"]] for x in records)
     expected = sum(x.metrics["test.accuracy"] for x in records) / seconds
     assert measured("efficiency", **gcn)["efficiency"][0] == pytest.approx(expected, rel=1e-4)
+    assert "score per second" in texts and not any("$" in text for text in texts)
 
 
-def test_smoothness_falls_along_a_stack_that_only_averages():
+def test_smoothness_falls_along_a_stack_that_only_averages(texts):
     settings = "dataset.edges=300 model.history=single model.update=none model.num_layers=16 model.residual=none"
     table = measured("smoothness", arms={"none": {"settings": f"{settings} model.aggr=mean"}})
-    assert table["layer"].tolist() == [1, 2, 4, 8, 16]
+    assert table["layer"].tolist() == [1, 2, 4, 8, 16] and {"SMV", "degree 4–7"} <= texts
     assert table["degree 4–7"].is_monotonic_decreasing and table["degree 4–7"].iloc[-1] < 0.2 * table["degree 4–7"][0]
 
 
-def test_the_effective_depth_of_a_stack_that_must_reach_three_hops_is_three():
+def test_the_effective_depth_of_a_stack_that_must_reach_three_hops_is_three(texts):
     settings = (
         "dataset=far_labels dataset.distance=3 dataset.paths=60 dataset.channels=0 model.history=single model.aggr=max "
         "model.update=none model.residual=none model.num_layers=6 model.dropout=0 trainer.max_epochs=30 "
@@ -198,3 +227,4 @@ def test_the_effective_depth_of_a_stack_that_must_reach_three_hops_is_three():
     )
     table = measured("effective_depth", arms={"none": {}}, settings="", cases={"far": {"settings": settings}})
     assert table[["test score", "layers", "least", "most"]].iloc[0].tolist() == [1, 6, 3, 3]
+    assert {"layers kept", "none"} <= texts

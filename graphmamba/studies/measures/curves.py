@@ -1,11 +1,14 @@
 """Two measures of the course of training: how far it overfits, and how soon it is done."""
 
-import pandas as pd
-from matplotlib.axes import Axes
+import math
 
-from graphmamba.studies.measures.finding import Finding, colour_of, panels, rows_of
-from graphmamba.studies.plan import Cell, Study
-from graphmamba.studies.reports.comparison import Arm, Comparison, shown
+import pandas as pd
+from matplotlib.ticker import LogFormatter, StrMethodFormatter
+
+from graphmamba.studies.measures.finding import Finding, table_of
+from graphmamba.studies.reports.comparison import mean_over_seeds
+from graphmamba.studies.reports.plots import Panels, lines_over_levels
+from graphmamba.studies.results import Results
 
 CURVES = (
     "The last values are means over the last tenth of the epochs. The rise is the last validation loss less its "
@@ -14,47 +17,50 @@ CURVES = (
 EFFICIENCY = "Efficiency is the score divided by the seconds from the start of training to the best validation epoch."
 
 
-def curves(study: Study, comparisons: dict[str, Comparison], arms: dict[Cell, Arm]) -> Finding:
-    rows, means = [], {}
-    for cell, arm in arms.items():
-        logged = [curve for record in arm.finished if "val/loss" in (curve := record.curves())]
-        if not logged:
+def curves(results: Results) -> Finding:
+    rows, means = {}, {}
+    for cell, arm in results.arms.items():
+        if not (logged := [curve for curve in arm.curves if "val/loss" in curve]):
             continue
-        means[cell] = mean = pd.concat(logged).groupby(level=0).mean().head(min(map(len, logged)))
-        last, comparison = mean.tail(max(len(mean) // 10, 1)).mean(), comparisons[cell.case]
-        least = mean["val/loss"].rolling(10, min_periods=1).mean().min()
-        losses = {"last training loss": last["train/loss"], "last validation loss": last["val/loss"]}
-        score = {f"{comparison.part} {comparison.metric}": comparison.scores(arm).mean()}
-        rows.append(cell._asdict() | {"seeds": len(logged)} | losses | {"rise": last["val/loss"] - least} | score)
-    table, places = rows_of(rows), list(dict.fromkeys(cell[:2] for cell in means))
+        means[cell] = mean = mean_over_seeds(logged)
+        last, comparison = mean.tail(max(len(mean) // 10, 1)).mean(), results.comparisons[cell.case]
+        rows[cell] = {
+            "seeds": len(logged),
+            "last training loss": last["train/loss"],
+            "last validation loss": last["val/loss"],
+            "rise": last["val/loss"] - mean["val/loss"].rolling(10, min_periods=1).mean().min(),
+            f"{comparison.part} {comparison.metric}": results.scores(cell).mean(),
+        }
+    table, colours = table_of(rows.items()), results.colours(cell.arm for cell in rows)
 
-    def draw(axes: Axes, place: int) -> None:
-        for cell, mean in means.items():
-            if cell[:2] == places[place]:
-                colour = colour_of(cell.arm, study)
-                axes.plot(mean["val/loss"], color=colour, label=shown(cell.arm), linewidth=1)
-                axes.plot(mean["train/loss"], color=colour, linewidth=0.6, alpha=0.6)
+    panels = Panels({(cell.case, cell.level): cell.case + results.study.at_level(cell) for cell in rows})
+    for cell, mean in means.items():
+        axes = panels[cell.case, cell.level]
+        axes.plot(mean["val/loss"], color=colours[cell.arm], linewidth=1)
+        axes.plot(mean["train/loss"], color=colours[cell.arm], linewidth=0.6, alpha=0.6)
         axes.set(xlabel="epoch", ylabel="loss")
+    caption = "Validation loss, and in thin lines training loss"
+    return Finding.of(results.study, table, panels.picture(colours.items()), CURVES, caption)
 
-    titles = [case + f", {study.level_name} {level}" * (level is not None) for case, level in places]
-    return Finding.of(study, table, panels(titles, draw), CURVES, "Validation loss, and in thin lines training loss")
 
+def efficiency(results: Results) -> Finding:
+    rows = {}
+    for cell, arm in results.arms.items():
+        runs = [
+            {"score": results.scores(cell)[record.seed], "best epoch": best, "seconds": logged["seconds"][best]}
+            for record, logged in zip(arm.finished, arm.curves, strict=True)
+            if record.metrics and (best := record.metrics["best_epoch"])
+        ]
+        if runs:
+            mean = pd.DataFrame(runs).mean().to_dict()
+            rows[cell] = mean | {"efficiency": mean["score"] / mean["seconds"]}
+    table, colours = table_of(rows.items()), results.colours(cell.arm for cell in rows)
 
-def efficiency(study: Study, comparisons: dict[str, Comparison], arms: dict[Cell, Arm]) -> Finding:
-    runs = []
-    for cell, arm in arms.items():
-        for record in arm.finished:
-            if record.metrics and (best := record.metrics["best_epoch"]):
-                score, seconds = comparisons[cell.case].scores(arm)[record.seed], record.curves()["seconds"][best]
-                runs.append(cell._asdict() | {"score": score, "best epoch": best, "seconds": seconds})
-    table = rows_of(runs).groupby(list(Cell._fields), sort=False, dropna=False).mean().reset_index()
-    table["efficiency"] = table["score"] / table["seconds"]
-    cases = [(str(case), part) for case, part in table.groupby("case", sort=False)]
-
-    def draw(axes: Axes, place: int) -> None:
-        for arm, rows in cases[place][1].groupby("arm", sort=False):
-            levels, colour = rows["level"].map(shown), colour_of(str(arm), study)
-            axes.plot(levels, rows["efficiency"], "o-", color=colour, label=shown(arm))
-        axes.set(xlabel=study.level_name, ylabel="score per second", yscale="log")
-
-    return Finding.of(study, table, panels([case for case, _ in cases], draw), EFFICIENCY, "Efficiency")
+    panels = Panels({cell.case: cell.case for cell in rows})
+    for case, axes in panels.items():
+        points = [(x.arm, x.level, row["efficiency"], math.nan) for x, row in rows.items() if x.case == case]
+        lines_over_levels(axes, results.study.levels(case), points, colours)
+        axes.set(xlabel=results.study.level_name, ylabel="score per second", yscale="log")
+        # matplotlib's own labels of a log scale are formulas, which would be drawn as their source.
+        axes.yaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=LogFormatter())
+    return Finding.of(results.study, table, panels.picture(colours.items()), EFFICIENCY, "Efficiency")

@@ -1,68 +1,120 @@
-"""A study's verdicts as sections of its report."""
+"""A study's verdicts as the tables and the figure of its report."""
 
-import math
+from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 
 from graphmamba.studies.measures.finding import Finding
-from graphmamba.studies.measures.gain_figures import draw_gains, verdict_text
-from graphmamba.studies.plan import Cell, Level, Study
-from graphmamba.studies.reports.comparison import Arm, Comparison, shown
-from graphmamba.studies.reports.figures import Picture
+from graphmamba.studies.plan import Cell, Study
+from graphmamba.studies.reports.comparison import as_text
+from graphmamba.studies.reports.intervals import paired
+from graphmamba.studies.reports.plots import Panels, Picture, dots_in_rows, lines_over_levels, wrapped
 from graphmamba.studies.reports.report import Section
-from graphmamba.studies.reports.tables import decimals_for, shown_p, with_interval
+from graphmamba.studies.reports.tables import decimals_for, number, p_as_text, text_table, with_interval
+from graphmamba.studies.results import Results
 from graphmamba.studies.verdicts import control_warnings, judge
 
 RULE = (
     "A gain is signed so that more is better. The verdict is equivalent if its interval lies within ± the margin, "
     "effect if the interval leaves out zero and the mean reaches the margin, and otherwise inconclusive."
 )
+VERDICT_COLOURS = {"effect": "tab:orange", "equivalent": "tab:blue", "inconclusive": "0.5"}
 
 
-def gains(study: Study, comparisons: dict[str, Comparison], arms: dict[Cell, Arm]) -> Finding:
-    verdicts = judge(study, comparisons, arms)
-    picture = draw_gains(study, verdicts, comparisons, arms)
-    return Finding(verdicts, picture, verdict_sections(study, verdicts, picture))
-
-
-def verdict_sections(study: Study, verdicts: pd.DataFrame, picture: Picture) -> list[Section]:
+def gains(results: Results) -> Finding:
     """The primary contrast first, if there is one, and then all the others."""
-    primary, others = verdicts[verdicts["primary"]], verdicts[~verdicts["primary"]]
-    first = Section(
-        "Verdicts",
-        _table(study, primary if len(primary) else others),
-        f"{study.question} {RULE}".strip(),
-        control_warnings(study, verdicts),
-        {"Gains with 95 % intervals; the band is the margin": picture},
-    )
-    note = "These describe, and were not chosen to decide. Growth is the gain less that at the level before."
-    return [first] + ([Section("Other contrasts", _table(study, others), note)] if len(primary) and len(others) else [])
+    study, verdicts = results.study, judge(results)
+    picture = _figure(results, verdicts)
+    primary = [_row(study, row) for row in verdicts.to_dict("records") if row["primary"]]
+    others = [_row(study, row) for row in verdicts.to_dict("records") if not row["primary"]]
+    figures = {"Gains with 95 % intervals; the band is the margin": picture}
+    text, warnings = f"{study.question} {RULE}".strip(), control_warnings(study, verdicts)
+    sections = [Section("Verdicts", text_table(primary or others), text, warnings, figures)]
+    if primary and others:
+        note = "These describe, and were not chosen to decide. Growth is the gain less that at the level before."
+        sections.append(Section("Other contrasts", text_table(others), note))
+    return Finding(verdicts, picture, sections)
 
 
-def _table(study: Study, verdicts: pd.DataFrame) -> pd.DataFrame:
-    rows = []
-    for row in verdicts.to_dict("records"):
-        decimals = decimals_for(row["against_score"])
-        rows.append(
-            {
-                "case": shown(row["case"]),
-                "claim": shown(row["claim"]),
-                "contrast": shown(f"{row['arm']} against {row['against']}"),
-                study.level_name: _level(study, row["case"], row["level"]),
-                "metric": f"{row['part']} {row['metric']}",
-                "gain (95 %)": with_interval(row["gain"], row["low"], row["high"], decimals),
-                "p": shown_p(row["p"]),
-                "p (Holm)": shown_p(row["p_holm"]),
-                "margin": "" if math.isnan(row["margin"]) else f"{row['margin']:.{decimals}f}",
-                "verdict": verdict_text(row),
-                "the claim": row["outcome"],
-                "growth (95 %)": with_interval(row["growth"], row["growth_low"], row["growth_high"], decimals),
-            }
-        )
-    table = pd.DataFrame(rows)
-    return table.loc[:, (table != "").any()]
+def _row(study: Study, row: Any) -> dict[str, str]:
+    decimals, own_name = decimals_for(row["against_score"]), study.cases[row["case"]].level_name
+    level = row["level"] if own_name is None else f"{own_name}: {row['level']}"
+    return {
+        "case": as_text(row["case"]),
+        "claim": as_text(row["claim"]),
+        "contrast": as_text(f"{row['arm']} against {row['against']}"),
+        study.level_name: "" if pd.isna(row["level"]) else as_text(level),
+        "metric": f"{row['part']} {row['metric']}",
+        "gain (95 %)": with_interval(row["gain"], row["low"], row["high"], decimals),
+        "p": p_as_text(row["p"]),
+        "p (Holm)": p_as_text(row["p_holm"]),
+        "margin": number(row["margin"], f".{decimals}f"),
+        "verdict": _verdict(row),
+        "the claim": row["outcome"],
+        "growth (95 %)": with_interval(row["growth"], row["growth_low"], row["growth_high"], decimals),
+    }
 
 
-def _level(study: Study, case: str, level: Level) -> str:
-    own_name = study.cases[case].level_name
-    return "" if pd.isna(level) else shown(level if own_name is None else f"{own_name}: {level}")
+def _verdict(row: Any) -> str:
+    direction = (": gain" if row["gain"] > 0 else ": loss") * (row["verdict"] == "effect")
+    return row["verdict"] + direction + f" ({row['failed']} failed)" * bool(row["failed"])
+
+
+def _figure(results: Results, verdicts: pd.DataFrame) -> Picture:
+    """A panel per case: the arms by level or, without a primary contrast or without levels, every contrast.
+
+    Controls are left out where there are other cases.
+    """
+    plans, primary = results.study.cases, verdicts[verdicts["primary"]]
+    by_level = len(primary) > 0 and primary["level"].notna().all()
+    cases = {str(case): table for case, table in (primary if by_level else verdicts).groupby("case", sort=False)}
+    cases = {case: table for case, table in cases.items() if not plans[case].must_find} or cases
+    height = 2.8 if by_level else 0.8 + 0.25 * max(map(len, cases.values()))
+    same_rows = not by_level and len({tuple(_labels(table)) for table in cases.values()}) == 1
+    panels = Panels({case: plans[case].title or case for case in cases}, height, 5, width=12, sharey=same_rows)
+    legend: dict[str, Any] = {} if by_level else VERDICT_COLOURS
+    for case, table in cases.items():
+        comparison = results.comparisons[case]
+        name = f"{'gain' if comparison.direction > 0 else 'fall'} in {comparison.metric}"
+        if by_level:
+            legend |= _by_level(panels[case], results, table.iloc[0], name)
+        else:
+            _by_contrast(panels[case], table, name)
+    return panels.picture(legend.items(), "95 % confidence interval, paired over seeds. Band: the margin")
+
+
+def _by_level(axes: Axes, results: Results, row: Any, gain_name: str) -> dict[str, Any]:
+    """Each arm's gain over the one that the primary contrast ``row`` is set against. Returns the arms' colours."""
+    study, case, against = results.study, row["case"], row["against"]
+    sign, relative, points = results.comparisons[case].direction, study.cases[case].relative, []
+    for name in (name for name in study.arms if name == row["arm"] or name not in (against, study.baseline)):
+        for level in study.levels(case):
+            ours, theirs = Cell(case, level, name), Cell(case, level, against)
+            if ours in results.arms and theirs in results.arms:
+                gain = paired(sign * results.scores(ours), sign * results.scores(theirs))
+                unit = abs(results.scores(theirs).mean()) / 100 if relative else 1
+                points.append((name, level, gain.mean / unit, (gain.high - gain.mean) / unit))
+    margin = row["margin"] * (100 / abs(row["against_score"]) if relative else 1)
+    axes.axhspan(-margin, margin, color="0.88", linewidth=0)
+    axes.axhline(0, color="0.3", linewidth=0.8)
+    colours = results.colours(name for name, *_ in points)
+    lines_over_levels(axes, study.levels(case), points, colours)[row["arm"]].set(linewidth=2, zorder=3)
+    axes.set_title(f"{axes.get_title('left')}\n{_verdict(row)}")
+    axes.set_xlabel(as_text(study.level_name_of(case)))
+    axes.set_ylabel(f"{gain_name}{', %' * relative},\nagainst {as_text(against)}")
+    return colours
+
+
+def _labels(table: pd.DataFrame) -> list[str]:
+    labels = (f"{x.arm} against {x.against}" + f", {x.level}" * pd.notna(x.level) for x in table.itertuples())
+    return [wrapped(as_text(label)) for label in labels]
+
+
+def _by_contrast(axes: Axes, table: pd.DataFrame, gain_name: str) -> None:
+    axes.barh(range(len(table)), 2 * table["margin"], 1, -table["margin"], color="0.9")
+    axes.axvline(0, color="0.3", linewidth=0.8)
+    errors, colours = table["high"] - table["gain"], table["verdict"].map(VERDICT_COLOURS)
+    dots_in_rows(axes, list(zip(_labels(table), table["gain"], errors, colours, strict=True)))
+    axes.use_sticky_edges = False
+    axes.set_xlabel(gain_name)

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from graphmamba.errors import RunError, SettingError
 from graphmamba.runs.tracking import LoggerSettings
-from graphmamba.studies.reports.baselines import set_baselines, set_names
-from graphmamba.studies.reports.comparison import shown
+from graphmamba.studies.reports.arm_selection import set_baselines, set_names
+from graphmamba.studies.reports.comparison import as_text
 from graphmamba.studies.reports.grouping import compare, pooled_over_splits
 from graphmamba.studies.reports.records import find_records
 from graphmamba.studies.reports.report import check_out, write_report
@@ -36,5 +36,5 @@ def compare_runs(config: dict[str, Any]) -> None:
     comparisons = compare(records, settings.metric, settings.part)
     set_baselines(comparisons, settings.baseline)
     set_names(comparisons, [settings.names] if isinstance(settings.names, str) else settings.names or [])
-    title = ", ".join(shown(Path(place).expanduser().resolve().name) for place in places)
+    title = ", ".join(as_text(Path(place).expanduser().resolve().name) for place in places)
     write_report(title, comparisons, records, out, settings.logger)

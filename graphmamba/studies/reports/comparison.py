@@ -11,7 +11,7 @@ from graphmamba.studies.reports.records import Record
 from graphmamba.tasks.metrics import direction
 
 
-def shown(value: Any) -> str:
+def as_text(value: Any) -> str:
     """A setting as the command line spells it, on one line."""
     text = "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     return "".join(character if character.isprintable() else " " for character in text)
@@ -26,14 +26,12 @@ class Arm:
         label: Its factors as the command line spells them. ``name`` is the same for a reader.
         factors: The few settings that tell it from the other arms.
         baseline: The arm that its difference is taken from.
-        chosen: The settings that won a study's search for it.
     """
 
     records: list[Record]
     label: str = ""
     factors: dict[str, Any] = field(default_factory=dict)
     baseline: Self | None = None
-    chosen: str = ""
     name: str = ""
 
     def __post_init__(self) -> None:
@@ -50,6 +48,10 @@ class Arm:
     @property
     def failed(self) -> int:
         return len(self.records) - len(self.finished)
+
+    @cached_property
+    def curves(self) -> list[pd.DataFrame]:
+        return [record.curves() for record in self.finished]
 
     def values(self, key: str) -> pd.Series:
         """An entry of ``metrics.json``, such as ``test.mae``, by seed; over several splits, its mean for each."""
@@ -95,7 +97,12 @@ class Comparison:
         return differing(self.arms)
 
 
-def told_apart(arms: list[Arm], keys: list[str]) -> int:
+def mean_over_seeds(tables: list[Any]) -> Any:
+    """Of series or tables, over the leading rows that all of them have."""
+    return pd.concat(tables).groupby(level=0).mean().head(min(map(len, tables)))
+
+
+def count_distinct(arms: list[Arm], keys: list[str]) -> int:
     """Into how many groups these settings divide the arms."""
     return len({tuple(repr(arm.settings.get(key)) for key in keys) for arm in arms})
 
@@ -103,7 +110,7 @@ def told_apart(arms: list[Arm], keys: list[str]) -> int:
 def differing(arms: list[Arm]) -> list[str]:
     """The settings that are not the same in all arms. An arm that never read its data does not differ in it."""
     keys = dict.fromkeys(key for arm in arms for key in arm.settings if key != "data")
-    found = [key for key in keys if told_apart(arms, [key]) > 1]
+    found = [key for key in keys if count_distinct(arms, [key]) > 1]
     other_files = len({arm.settings["data"] for arm in arms} - {None}) > 1
-    explained = any(key.startswith("dataset.") for key in found) and told_apart(arms, found) == len(arms)
+    explained = any(key.startswith("dataset.") for key in found) and count_distinct(arms, found) == len(arms)
     return found + ["data"] * (other_files and not explained)

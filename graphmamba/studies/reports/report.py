@@ -19,22 +19,13 @@ from graphmamba.outputs import Output, check_outputs
 from graphmamba.runs.inputs import training_files
 from graphmamba.runs.tracking import LoggerSettings, shared_group, tracked
 from graphmamba.studies.reports import tables
-from graphmamba.studies.reports.comparison import Comparison, shown
-from graphmamba.studies.reports.figures import Picture, comparison_figures
+from graphmamba.studies.reports.comparison import Comparison, as_text
+from graphmamba.studies.reports.figures import comparison_figures
+from graphmamba.studies.reports.plots import Picture
 from graphmamba.studies.reports.records import Record
 
-WRITTEN = (
-    "index.html",
-    "summary.csv",
-    "summary.md",
-    "summary.tex",
-    "runs.csv",
-    "verdicts.csv",
-    "gains.png",
-    "table.csv",
-    "figure.png",
-    "figures",
-)
+VERDICT_FILES, MEASURE_FILES = ("verdicts.csv", "gains.png"), ("table.csv", "figure.png")  # a study writes one pair
+WRITTEN = ("index.html", "summary.csv", "summary.md", "summary.tex", "runs.csv", *VERDICT_FILES, *MEASURE_FILES)
 OUR_MARK = b'<meta name="generator" content="graphmamba">'
 
 
@@ -57,10 +48,10 @@ def check_out(out: Path, inputs: Iterable[str] = ()) -> None:
     if out.is_file():
         raise RunError(f"out={out} is a file. A report is a folder.")
     if not (page.is_file() and OUR_MARK in page.read_bytes()):
-        for name in WRITTEN:
+        for name in (*WRITTEN, "figures"):
             if (out / name).exists():
                 raise RunError(f"{out / name} is not part of a report, and would be overwritten. Choose another out.")
-    check_outputs([Output(f"out={out}", out / name) for name in WRITTEN if name != "figures"], inputs)
+    check_outputs([Output(f"out={out}", out / name) for name in WRITTEN], inputs)
 
 
 def write_report(
@@ -124,17 +115,17 @@ def _section(comparison: Comparison) -> Section:
     settings = None
     if len(comparison.differing) > len(comparison.arms[0].factors):
         rows = (
-            [arm.name, *(shown(arm.settings.get(key, "")) for key in comparison.differing)] for arm in comparison.arms
+            [arm.name, *(as_text(arm.settings.get(key, "")) for key in comparison.differing)] for arm in comparison.arms
         )
         settings = pd.DataFrame(rows, columns=["arm", *comparison.differing])
-    table, figures = tables.reading_table(comparison), comparison_figures(comparison)
+    table, figures = tables.rounded_table(comparison), comparison_figures(comparison)
     return Section(comparison.title, table, warnings=comparison.warnings, figures=figures, settings=settings)
 
 
 def _failures(comparisons: list[Comparison], records: list[Record]) -> list[Section]:
     labels = {x: f"{each.title}: {arm.label}" for each in comparisons for arm in each.arms for x in arm.records}
     rows = [
-        [labels.get(x, ""), "" if x.seed is None else str(x.seed), shown(x.folder), shown(x.problem)]
+        [labels.get(x, ""), "" if x.seed is None else str(x.seed), as_text(x.folder), as_text(x.problem)]
         for x in records
         if x.metrics is None
     ]
@@ -153,7 +144,7 @@ def _for_wandb(summary: pd.DataFrame, lead: Sequence[Section], sections: list[Se
     import wandb
 
     # wandb wants one type in a column, and a setting's values may be of several.
-    summary = summary.apply(lambda x: x if x.dtype.kind in "if" else x.map(shown, na_action="ignore").fillna(""))
+    summary = summary.apply(lambda x: x if x.dtype.kind in "if" else x.map(as_text, na_action="ignore").fillna(""))
     logged: dict[str, object] = {"summary": wandb.Table(dataframe=summary)}
     logged |= {section.title.lower(): wandb.Table(dataframe=section.table) for section in lead}
     logged["figures"] = [

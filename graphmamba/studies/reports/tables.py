@@ -2,11 +2,12 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
-from graphmamba.studies.reports.comparison import Arm, Comparison, shown
+from graphmamba.studies.reports.comparison import Arm, Comparison, as_text
 
 COSTS = ("seconds", "parameters", "update_share", "memory_length")
 ARROWS = {1: " ↑", -1: " ↓", 0: ""}
@@ -38,7 +39,7 @@ def summary_table(comparisons: list[Comparison]) -> pd.DataFrame:
 
 
 def _cell(value: Any) -> Any:
-    return shown(value) if isinstance(value, list | bool) else value
+    return as_text(value) if isinstance(value, list | bool) else value
 
 
 def runs_table(comparisons: list[Comparison]) -> pd.DataFrame:
@@ -61,23 +62,23 @@ def decimals_for(size: float) -> int:
     return min(max(3 - math.floor(math.log10(abs(size))), 0), 12) if math.isfinite(size) and size else 4
 
 
+def number(value: float, form: str) -> str:
+    return "" if math.isnan(value) else format(value, form)
+
+
 def with_interval(mean: float, low: float, high: float, decimals: int) -> str:
     centre, left, right = (f"{x:+z.{decimals}f}" for x in (mean, low, high))
     return "" if math.isnan(mean) else centre if math.isnan(low) else f"{centre} ({left}, {right})"
 
 
-def shown_p(p: float) -> str:
-    return "" if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+def p_as_text(p: float) -> str:
+    return "< 0.001" if p < 0.001 else number(p, ".3f")
 
 
-def reading_table(comparison: Comparison) -> pd.DataFrame:
-    """Text cells, without the columns that are empty."""
+def rounded_table(comparison: Comparison) -> pd.DataFrame:
     rows = [_row(comparison, arm) for arm in comparison.arms]
     decimals = decimals_for(pd.Series([row["val_mean"] for row in rows]).median())
     baselines = {arm.baseline.label for arm in comparison.arms if arm.baseline}
-
-    def number(value: float, form: str) -> str:
-        return "" if math.isnan(value) else format(value, form)
 
     def text(arm: Arm, row: dict[str, Any]) -> dict[str, str]:
         count = row["count"] if comparison.samples == "seeds" else len({record.split for record in arm.finished})
@@ -91,12 +92,17 @@ def reading_table(comparison: Comparison) -> pd.DataFrame:
         elif row["baseline"] and row["count"] and not row["pairs"]:
             difference = "no seed in common"
         cells[f"{comparison.part} difference (95 %)"] = difference or "baseline" * (row["arm"] in baselines)
-        cells |= {"p": shown_p(row["p"]), "p (Holm)": shown_p(row["p_holm"])}
+        cells |= {"p": p_as_text(row["p"]), "p (Holm)": p_as_text(row["p_holm"])}
         cells["from"] = arm.baseline.name if arm.baseline and len(baselines) > 1 else ""
         forms = zip(COSTS, (".1f", ",.0f", ".3g", ".2f"), strict=True)
         return cells | {key.replace("_", " "): number(row[key], form) for key, form in forms}
 
-    table = pd.DataFrame(map(text, comparison.arms, rows))
+    return text_table(map(text, comparison.arms, rows))
+
+
+def text_table(rows: Iterable[dict[str, str]]) -> pd.DataFrame:
+    """Without the columns that are empty."""
+    table = pd.DataFrame(rows)
     return table.loc[:, (table != "").any()]
 
 

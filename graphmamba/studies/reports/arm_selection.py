@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from graphmamba.errors import SettingError
-from graphmamba.studies.reports.comparison import Arm, Comparison, shown
+from graphmamba.studies.reports.comparison import Arm, Comparison, as_text
 
 
 def set_baselines(comparisons: list[Comparison], description: str | None) -> None:
@@ -20,7 +20,7 @@ def set_baselines(comparisons: list[Comparison], description: str | None) -> Non
         if description is None:
             chosen = [arm for arm in arms if arm.finished][:1]
         elif not (chosen := list(filter(_fitting(description), arms))):
-            comparison.warnings.append(f"No arm here fits baseline={shown(description)}.")
+            comparison.warnings.append(f"No arm here fits baseline={as_text(description)}.")
         found |= bool(chosen)
         others = set(arms).difference(chosen) if chosen else set()
         for arm in (arm for arm in arms if arm in others):
@@ -39,12 +39,12 @@ def set_names(comparisons: list[Comparison], entries: list[str]) -> None:
     for entry in entries:
         description, _, name = (part.strip() for part in entry.partition(":"))
         if not name:
-            raise SettingError(f'names holds "{shown(entry)}". Write each as in "model.update=none: No block".')
+            raise SettingError(f'names holds "{as_text(entry)}". Write each as in "model.update=none: No block".')
         fitting = [list(filter(_fitting(description), comparison.arms)) for comparison in comparisons]
         if (most := max(map(len, fitting))) != 1:
-            raise SettingError(f'names holds "{shown(entry)}", which fits {most} arms of a table and must fit one.')
+            raise SettingError(f'names holds "{as_text(entry)}", which fits {most} arms of a table and must fit one.')
         for arm in chain(*fitting):
-            arm.name = shown(name)
+            arm.name = as_text(name)
 
 
 def _fitting(description: str) -> Callable[[Arm], bool]:
@@ -60,6 +60,6 @@ def _fitting(description: str) -> Callable[[Arm], bool]:
 
 def _spells(text: str, value: Any) -> bool:
     try:
-        return text.lower() == shown(value).lower() or float(text) == value
+        return text.lower() == as_text(value).lower() or float(text) == value
     except ValueError:
         return False
