@@ -17,9 +17,8 @@ import torch
 from lightning.pytorch import Trainer
 
 import graphmamba
-from data_pipelines.events.dyglib import uci
+from data_pipelines.events.benchmarks import UCI, dyglib
 from data_pipelines.events.generated import friendships
-from data_pipelines.events.log import EventLog
 from experiments.measure import in_own_process
 from graphmamba.runs.allocator import keep_freed_memory
 from graphmamba.runs.building import build_task
@@ -59,10 +58,6 @@ def epochs() -> None:
         print(f"UCI, {case}: graphmamba {ours:.1f} s, tgn {tgn:.1f} s, ratio {tgn / ours:.1f}")
 
 
-def _table(log: EventLog) -> pd.DataFrame:
-    return pd.DataFrame({"source": log.ends[0].numpy(), "target": log.ends[1].numpy(), "time": log.time.numpy()})
-
-
 def _trained(log: pd.DataFrame, *words: str) -> Any:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         brief = "trainer.max_epochs=2", "task.max_queries=10", "task.calibrate=false"
@@ -88,7 +83,7 @@ def _one_event(trained: Any, log: pd.DataFrame) -> float:
 
 def serving() -> None:
     """Models that trained for two epochs, on UCI and on the smaller of two generated logs."""
-    messages = _table(uci().log)
+    messages = dyglib(UCI).log.frame()
     _top_ten("next_event, UCI", _trained(messages, "task=next_event"), messages)
     trained, logs = _growth("next_event")
     for nodes, log in zip(SIZES, logs, strict=True):
@@ -102,7 +97,7 @@ def links() -> None:
 
 
 def _growth(task: str, *words: str) -> tuple[Any, list[pd.DataFrame]]:
-    logs = [_table(friendships(nodes, 10 * nodes)) for nodes in SIZES]
+    logs = [friendships(nodes, 10 * nodes).frame() for nodes in SIZES]
     trained = _trained(logs[0], f"task={task}", *words)
     small, large = (_top_ten(f"{task}, {x:,} nodes", trained, log) for x, log in zip(SIZES, logs, strict=True))
     print(f"{task}: {large / small:.1f} times as long on ten times the log")

@@ -140,8 +140,8 @@ def _trainer(accelerator, strategy, **options):
 def pretend_gpu():
     """Only graphmamba sees the GPU. Lightning and torch are told of none, so that they start no CUDA."""
     replacements = {
+        "graphmamba.runs.trainer.gpu_count": lambda: 1,  # first, or its module could import the replacement for good
         "graphmamba.ops.backends.gpu_count": lambda: 1,
-        "graphmamba.runs.trainer.gpu_count": lambda: 1,
         "graphmamba.runs.trainer.Trainer": _trainer,
         "graphmamba.ops.backends._gpu_backend": lambda: "reference",
     }

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from data_pipelines.errors import DataError
 from data_pipelines.series.user_edges import SOURCES, TARGETS
 from data_pipelines.tables.format import TableFormat
@@ -66,3 +68,8 @@ def end_columns(table: Table, source_column: Column | None, target_column: Colum
     if found[0] == found[1]:
         raise DataError(f"{table.name}: column {quote(found[0])} cannot be both the source and the target.")
     return found[0], found[1]
+
+
+def names_in(table: Table, *columns: str) -> np.ndarray:
+    """``[columns, rows]``, the names of nodes."""
+    return np.stack([np.array(names, object)[codes] for codes, names in map(table.names, columns)])

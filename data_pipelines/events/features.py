@@ -4,7 +4,7 @@ A feature's name holds its type, and a model saves it: ``amount`` is a number, `
 and ``due=(date)`` a date in days.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -31,11 +31,11 @@ def feature_columns(table: Table, features: Sequence[Column], trained: bool) -> 
     return found
 
 
-def fit_feature(table: Table, name: str, column: str, training: Callable[[], np.ndarray]) -> list[str]:
+def fit_feature(table: Table, name: str, column: str, training: np.ndarray) -> list[str]:
     """The names of the features that a column gives. ``training`` marks the rows that categories are learned from."""
     if (kind := input_kind(table, column)) in ("number", "date"):
         return [name + DATE * (kind == "date")]
-    if not (flags := find_categories(table, column, training(), None)):
+    if not (flags := find_categories(table, column, training, None)):
         cause = "is a name or a note, and no category" if kind == "text" else "does not vary in the training period"
         raise DataError(f"{table.name}: column {quote(column)} {cause}. Leave it out of dataset.features.")
     return flags

@@ -3,7 +3,8 @@
 import numpy as np
 
 from data_pipelines.errors import DataError
-from data_pipelines.events.log import MAX_EVENTS, EventLog, Rows, new_log
+from data_pipelines.events.log import MAX_EVENTS, EventLog, EventRows, new_log, numbers_as_names
+from data_pipelines.events.times import TimeStyle
 
 FRIENDS, LOYALTY, LIFETIME = 4, 0.6, 0.15
 
@@ -29,6 +30,5 @@ def friendships(nodes: int = 300, events: int = 6000, periods: int = 20) -> Even
     target = np.where(
         random.random(events) < LOYALTY, friends[source, random.integers(FRIENDS, size=events)], lively(time)
     )
-    names = list(map(str, range(nodes)))
-    rows = Rows("The generated log", source, names, target, names, periods * time, False, np.zeros((events, 0), "f"))
-    return new_log(rows, 1, None)
+    ends, features = numbers_as_names(np.stack([source, target])), np.zeros((events, 0), np.float32)
+    return new_log(EventRows("The generated log", ends, periods * time, TimeStyle(False), features), 1, None)

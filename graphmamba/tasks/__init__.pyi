@@ -1,5 +1,7 @@
 from .events.future_link.model import FutureLinker as FutureLinker
 from .events.future_link.predictor import FutureLinkPredictor as FutureLinkPredictor, LinkStream as LinkStream
+from .events.labels.model import EventLabeller as EventLabeller, NodeLabeller as NodeLabeller
+from .events.labels.streams import EventLabelStream as EventLabelStream, LabelStream as LabelStream
 from .events.next_event.model import NextEventModel as NextEventModel
 from .events.next_event.predictor import NextEventPredictor as NextEventPredictor, NextEventStream as NextEventStream
 from .graphs.graph.model import GraphClassifier as GraphClassifier
@@ -18,10 +20,8 @@ from .series.forecast.predictor import ForecastPredictor as ForecastPredictor
 from .series.forecast.stream import Stream as Stream
 from .series.impute.model import Imputer as Imputer
 from .series.impute.predictor import ImputePredictor as ImputePredictor
+from .series.labels.model import SeriesLabeller as SeriesLabeller
 from .serving.predictor import Request as Request
 from .spec import TaskSpec as TaskSpec
-from .temporal_node.event_model import EventLabeller as EventLabeller
-from .temporal_node.event_stream import EventLabelStream as EventLabelStream
-from .temporal_node.model import Labeller as Labeller
-from .temporal_node.predictor import LabelStream as LabelStream, TemporalNodePredictor as TemporalNodePredictor
+from .temporal_node import TemporalNodePredictor as TemporalNodePredictor
 from .training.task import Setup as Setup, Task as Task

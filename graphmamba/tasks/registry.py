@@ -15,10 +15,10 @@ FOLDERS = (
     "series.forecast",
     "series.impute",
     "events.future_link",
-    "temporal_node",
     "events.next_event",
 )
 TASKS = {folder.rpartition(".")[2]: f"graphmamba.tasks.{folder}.spec:SPEC" for folder in FOLDERS}
+TASKS["temporal_node"] = "graphmamba.tasks.temporal_node:SPEC"  # over a log or a series
 
 
 def task_spec(name: str) -> "TaskSpec":

@@ -281,7 +281,7 @@ def next_event():
 
 def labelled_parts(task):
     """The labels are in the order of their times, and none is repeated."""
-    return {part: np.flatnonzero(rows).tolist() for part, rows in task.rows.items()}
+    return {part: np.flatnonzero(rows).tolist() for part, rows in task.objective.parts.items()}
 
 
 def with_other_labels(labels, start):

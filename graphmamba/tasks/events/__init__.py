@@ -1,1 +1,4 @@
-"""Tasks on logs of events, cut into snapshots or in continuous time. The two engines stay apart."""
+"""Tasks on logs of events. Two engines read a log: ``snapshots`` a period at a time, ``continuous`` event by event.
+
+Neither imports the other. The modules here are what both use, and what their tasks share.
+"""

@@ -17,8 +17,7 @@ def read(tmp_path):
             (tmp_path / "log.txt").write_text(log)
         log = tmp_path / "log.txt" if isinstance(log, str) else log
         rows = read_events(log, source, target, features, replace(AS_FOUND, time_column=time))
-        names = [rows.source_names[at] for at in rows.source], [rows.target_names[at] for at in rows.target]
-        return *names, rows.time.tolist(), rows.features.flatten().tolist()
+        return *rows.ends.tolist(), rows.time.tolist(), rows.features.flatten().tolist()
 
     return read
 

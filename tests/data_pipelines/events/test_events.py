@@ -1,19 +1,16 @@
-import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given, strategies as st
 from torch_geometric.data import TemporalData
 
 from data_pipelines.errors import DataError
 from data_pipelines.events.benchmarks import bitcoin_otc, bitcoin_otc_distrust, collegemsg
-from data_pipelines.events.labels import label_events
-from data_pipelines.events.log import new_log, split_by_time
-from data_pipelines.events.tally import LONG_AGO, Tally
+from data_pipelines.events.labels import LabelFile
+from data_pipelines.events.log import new_log
+from data_pipelines.events.splits import split_steps
 from data_pipelines.events.user_files import read_events
 from data_pipelines.tables.format import AS_FOUND, TableFormat
 from graphmamba.runs.fingerprints import fingerprint
-from graphmamba.tasks.events.snapshots.timeline import EventTimeline
 
 EVENTS = pd.DataFrame(
     {
@@ -45,17 +42,6 @@ def test_a_customer_and_a_merchant_of_one_name_are_two_nodes():
     assert log.nodes.names == ("7", "007", "007", "NA", "NA", "7")
     assert log.nodes.is_target.tolist() == [False, True] * 3
     assert log.ends.tolist() == [[0, 2, 0, 4], [1, 3, 1, 5]]
-
-
-def test_cells_follow_the_events_and_carry_their_features_both_ways():
-    log = log_of(EVENTS)
-    timeline = EventTimeline(log, log.features.nan_to_num(0))
-    assert (timeline.spans(1), timeline.spans(5, stop=4)) == ([range(4), range(4, 5)], [range(4)])
-    chunk = timeline.chunk(range(5))
-    assert list(zip(chunk.node.tolist(), chunk.step.tolist(), strict=True)) == [(0, 0), (0, 4), (1, 0), (2, 0), (2, 4)]
-    assert chunk.x[0].tolist() == pytest.approx([np.log(3), np.log(2), 0.75, 0.75, 0, 0, 0, 0, 0])
-    assert chunk.edge_index[:, [3, 7]].tolist() == [[4, 1], [1, 4]]
-    assert chunk.edge_attr[[3, 7]].tolist() == [[1, 4, 0, 0], [0, 0, 1, 4]]
 
 
 def test_every_way_of_saving_a_log_gives_the_same_one(tmp_path):
@@ -104,44 +90,20 @@ def test_a_wrong_log_gets_a_message(events, options, message):
 
 def test_the_snapshots_at_70_and_85_per_cent_of_the_events_end_the_parts():
     step = torch.tensor([0] * 30 + [1] * 39 + [3] * 2 + [4] * 14 + [7] * 1 + [9] * 14)
-    assert split_by_time(step, "") == {"train": range(4), "val": range(4, 8), "test": range(8, 10)}
+    assert split_steps(step, "") == {"train": range(4), "val": range(4, 8), "test": range(8, 10)}
     with pytest.raises(DataError, match="Make the snapshots shorter"):
-        split_by_time(step.clamp(max=4), "events")
-
-
-def test_a_tally_of_many_steps_is_a_geometric_series():
-    step, key = torch.cat([torch.arange(1000), torch.arange(37)]), (torch.arange(1037) >= 1000).long()
-    sums = Tally(key, step, torch.ones(1037, 2), torch.tensor([1, 0.9])).before(key, step + 1)[0]
-    torch.testing.assert_close(sums, torch.stack([step + 1.0, (1 - 0.9 ** (step + 1)) / 0.1], 1))
-
-
-@given(entries=st.integers(0, 60), cut=st.integers(-3, 12))
-def test_a_tally_is_its_sum_and_goes_on_from_its_latest(entries, cut):
-    key, step, amounts = torch.randint(5, (entries,)) * 10, torch.randint(-3, 12, (entries,)), torch.rand(entries, 2)
-    rates, early, times = torch.tensor([0.5, 1.0]), step < cut, torch.randn(entries, 1)
-    first = Tally(key[early], step[early], amounts[early], rates, times[early])
-    second = Tally.after(first.latest, (key[~early], step[~early], amounts[~early], times[~early]), rates)
-    for tally, now in ((Tally(key, step, amounts, rates, times), cut), (second, 13)):
-        sums, last = tally.before(torch.arange(0, 60, 5), now)
-        latest = tally.times_before(torch.arange(0, 60, 5), now)
-        for place, asked in enumerate(range(0, 60, 5)):
-            own = (key == asked) & (step < now)
-            torch.testing.assert_close(sums[place], (amounts[own] * rates ** (now - 1 - step[own, None])).sum(0))
-            assert last[place] == max(step[own].tolist(), default=LONG_AGO)
-            assert latest[place] == max(times[own, 0].tolist(), default=-torch.inf)
-        found = tally.between(torch.tensor([10]), torch.tensor([31]), now)[1]
-        assert found.tolist() == key[(key >= 10) & (key <= 30) & (step < now)].unique().tolist()
+        split_steps(step.clamp(max=4), "events")
 
 
 def test_a_label_belongs_to_the_snapshot_of_its_time():
     labels = pd.DataFrame({"node": ["NA", "7", "7", "7"], "label": ["bad", "good", "good", ""]})
     labels["time"] = ["2024-01-20 13:00", "2024-01-14 12:00", "2024-01-14 12:00", "2024-01-15 12:00"]
-    found = label_events(log_of(EVENTS), labels, AS_FOUND)
+    found = LabelFile(labels, AS_FOUND).on_snapshots(log_of(EVENTS))
     assert (found.node.tolist(), found.step.tolist(), found.y.tolist()) == ([0, 2], [1, 7], [1, 0])
     with pytest.raises(DataError, match="row 3: this node already has another label"):
-        label_events(log_of(EVENTS), labels.assign(label=["bad", "good", "bad", ""]), AS_FOUND)
+        LabelFile(labels.assign(label=["bad", "good", "bad", ""]), AS_FOUND).on_snapshots(log_of(EVENTS))
     with pytest.raises(DataError, match='row 1: node "N/A" is not in the data'):
-        label_events(log_of(EVENTS), labels.replace({"NA": "N/A"}), AS_FOUND)
+        LabelFile(labels.replace({"NA": "N/A"}), AS_FOUND).on_snapshots(log_of(EVENTS))
 
 
 @pytest.mark.real_data
@@ -154,8 +116,5 @@ def test_the_benchmarks_have_their_published_sizes_and_distrust_its_definition()
     log = labelled.history
     for row in range(0, len(labelled.y), 500):
         received = log.ends[1] == labelled.node[row]
-        now, before = (
-            log.features[received & when, 0] for when in (log.step == labelled.step[row], log.step < labelled.step[row])
-        )
+        now = log.features[received & (log.step == labelled.step[row]), 0]
         assert len(now) and bool(labelled.y[row]) == bool((now < 0).any())
-        assert float(labelled.rule[1][row, 1]) == pytest.approx(int((before < 0).sum()) / max(len(before), 1))

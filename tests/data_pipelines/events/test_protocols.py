@@ -10,14 +10,12 @@ import torch
 from torchmetrics.functional.classification import binary_auroc, binary_average_precision
 
 from data_pipelines.errors import DataError
-from data_pipelines.events import dyglib
+from data_pipelines.events import benchmarks
 from data_pipelines.events.generated import friendships
-from data_pipelines.events.split_log import split_log
-from data_pipelines.events.tgb import tgb
+from data_pipelines.events.splits import split_log
 from graphmamba.runs.config import compose_training
-from graphmamba.tasks.events.next_event.evaluation import batch_means
-from graphmamba.tasks.events.next_event.negatives import batches, earlier_pair_contest, random_contest
-from graphmamba.tasks.events.next_event.rules import batched_edgebank
+from graphmamba.tasks.events.next_event.evaluation import batch_means, batched_edgebank
+from graphmamba.tasks.events.next_event.negatives import batches, draw_negatives
 from graphmamba.tasks.registry import task_spec
 
 
@@ -26,8 +24,8 @@ from graphmamba.tasks.registry import task_spec
     ("name", "window", "published"), [("uci", None, 76.20), ("enron", 0.15, 83.53), ("wikipedia", None, 90.37)]
 )
 def test_edgebank_has_its_published_average_precision(name, window, published):
-    data = getattr(dyglib, name)()
-    scores = batch_means(batched_edgebank(data, random_contest(data, "test"), window))
+    data = benchmarks.dyglib(getattr(benchmarks, name.upper()))
+    scores = batch_means(batched_edgebank(data, draw_negatives(data, "test"), window))
     assert round(100 * scores["average_precision"], 2) == published
 
 
@@ -44,11 +42,14 @@ def test_scores_are_means_over_batches_and_ties_share_a_threshold():
 @pytest.mark.parametrize("inductive", [False, True])
 def test_hard_negatives_met_before_the_batch_and_not_during_it(inductive):
     data = split_log(friendships(200, 5000))
-    pairs, contest = list(zip(*data.log.ends.tolist(), strict=True)), earlier_pair_contest(data, "test", inductive)
-    drawn = list(zip(contest.source.tolist(), contest.target.tolist(), strict=True))
+    pairs, negatives = (
+        list(zip(*data.log.ends.tolist(), strict=True)),
+        draw_negatives(data, "test", "_inductive" if inductive else "_historical"),
+    )
+    drawn = list(zip(negatives.source.tolist(), negatives.target.tolist(), strict=True))
     for batch in batches(len(drawn)):
-        first, last = contest.rows[batch][[0, -1]]
-        allowed = set(pairs[:first]) - set(pairs[first : last + 1]) - set(pairs[: contest.rows[0] * inductive])
+        first, last = negatives.rows[batch][[0, -1]]
+        allowed = set(pairs[:first]) - set(pairs[first : last + 1]) - set(pairs[: negatives.rows[0] * inductive])
         assert len(set(drawn[batch]) & allowed) >= min(len(allowed), len(drawn[batch]))
         assert set(drawn[batch]).isdisjoint(pairs[first : last + 1])
 
@@ -97,7 +98,7 @@ def test_tgb_keeps_its_split_and_its_negatives(monkeypatch):
     monkeypatch.setitem(
         sys.modules, "tgb.linkproppred.dataset", SimpleNamespace(LinkPropPredDataset=lambda name: dataset)
     )
-    data = tgb("tgbl-wiki")
+    data = benchmarks.tgb("tgbl-wiki")
     assert data.log.step.tolist() == [0, 0, 0, 0, 1, 1, 2, 2]
     assert [(row, data.log.nodes.names[node]) for row, node in data.negatives.T.tolist()] == [
         *((4, "12"), (5, "10"), (6, "11"), (7, "12"))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from data_pipelines.errors import DataError
-from data_pipelines.events.labels import label_events, label_series
+from data_pipelines.events.labels import LabelFile
 from data_pipelines.events.log import long_pause, new_log
 from data_pipelines.events.user_files import read_events
 from data_pipelines.series.user_files import read_series
@@ -16,31 +16,31 @@ def rows_at(times, format=AS_FOUND, like=None):
     return read_events(pd.DataFrame({"source": "a", "target": "b", "time": times}), None, None, None, format, like)
 
 
-def steps_of(times, cut, format=AS_FOUND):
-    return cut.places(rows_at(times, format, cut.style).time, 0).tolist()
+def steps_of(times, axis, format=AS_FOUND):
+    return axis.places(rows_at(times, format, axis).time, 0).tolist()
 
 
 def test_later_tables_are_read_with_the_order_of_day_and_month_that_the_log_showed():
-    cut = new_log(rows_at(DAYS.strftime("%d/%m/%Y")), "1d", None).cut
-    assert steps_of(["03/04/2025"], cut) == steps_of(["04/03/2025"], cut, TableFormat(day_first=False)) == [24]
-    assert steps_of(["04/13/2025"], cut) == [34]  # a table that shows its own order keeps it
+    axis = new_log(rows_at(DAYS.strftime("%d/%m/%Y")), "1d", None).axis
+    assert steps_of(["03/04/2025"], axis) == steps_of(["04/03/2025"], axis, TableFormat(day_first=False)) == [24]
+    assert steps_of(["04/13/2025"], axis) == [34]  # a table that shows its own order keeps it
 
 
 def test_times_are_converted_to_the_zone_of_the_log_or_refused():
-    cut = new_log(rows_at(DAYS.tz_localize("Asia/Tokyo")), "1h", None).cut
-    assert steps_of(["2025-03-10 05:00"], cut) == steps_of(["2025-03-09 20:00Z"], cut) == [5]
-    assert cut.start_of(5) == "2025-03-10 05:00:00+09:00"
+    axis = new_log(rows_at(DAYS.tz_localize("Asia/Tokyo")), "1h", None).axis
+    assert steps_of(["2025-03-10 05:00"], axis) == steps_of(["2025-03-09 20:00Z"], axis) == [5]
+    assert str(axis.shown(axis.start_of(5))) == "2025-03-10 05:00:00+09:00"
 
-    cut = new_log(rows_at(DAYS), "1h", None).cut
+    axis = new_log(rows_at(DAYS), "1h", None).axis
     with pytest.raises(DataError, match=r"in the zone UTC, but .* had no zone"):
-        steps_of(["2025-03-09 20:00Z"], cut)
+        steps_of(["2025-03-09 20:00Z"], axis)
     for written in ("2025-03-09 20:00Z", "2025-03-10 05:00"):
-        assert steps_of([written], cut, TableFormat(timezone="Asia/Tokyo")) == [5]
+        assert steps_of([written], axis, TableFormat(timezone="Asia/Tokyo")) == [5]
 
 
 def test_numbers_that_look_like_dates_stay_numbers_where_the_log_had_numbers():
-    cut = new_log(rows_at([0, 100_000]), 1000, None).cut
-    assert steps_of([40_000], cut) == [40]  # alone, it could be a spreadsheet's date
+    axis = new_log(rows_at([0, 100_000]), 1000, None).axis
+    assert steps_of([40_000], axis) == [40]  # alone, it could be a spreadsheet's date
 
 
 def test_large_times_fall_into_the_snapshots_of_small_ones():
@@ -51,12 +51,12 @@ def test_large_times_fall_into_the_snapshots_of_small_ones():
 def test_labels_are_read_in_the_zone_of_their_data():
     label = pd.DataFrame({"node": "a", "time": ["2025-03-12 23:00", "2025-03-13 23:00"], "label": ["x", "y"]})
     log = new_log(rows_at(DAYS.tz_localize("Asia/Tokyo")), "1d", None)
-    assert label_events(log, label, AS_FOUND).step.tolist() == [2, 3]  # as UTC, they would read their own day
+    assert LabelFile(label, AS_FOUND).on_snapshots(log).step.tolist() == [2, 3]  # as UTC, they would read their own day
     series = read_series(pd.DataFrame({"time": DAYS, "a": 1.0}))
     with pytest.raises(DataError, match="had no zone"):
-        label_series(series, label.assign(time=label["time"] + "+09:00"), AS_FOUND)
+        LabelFile(label.assign(time=label["time"] + "+09:00"), AS_FOUND).on_series(series)
     with pytest.warns(UserWarning, match='label of node "a" has a time far outside'):
-        label_series(series, label.assign(time=["2025-03-12", "2052-03-13"]), AS_FOUND)
+        LabelFile(label.assign(time=["2025-03-12", "2052-03-13"]), AS_FOUND).on_series(series)
 
 
 @pytest.mark.parametrize("year", [1970, 2026, 2205])
@@ -66,9 +66,9 @@ def test_training_names_an_event_that_lies_far_from_the_others(year):
 
 
 def test_only_a_gap_longer_than_the_whole_history_is_named_in_prediction():
-    cut = new_log(rows_at(DAYS), "1d", None).cut
-    assert "2205-03-15" in long_pause(rows_at(DAYS.insert(7, pd.Timestamp("2205-03-15"))), cut, None)
+    axis = new_log(rows_at(DAYS), "1d", None).axis
+    assert "2205-03-15" in long_pause(rows_at(DAYS.insert(7, pd.Timestamp("2205-03-15"))), axis, None)
     later = DAYS + pd.Timedelta(days=400)
-    assert "2026-04-14" in long_pause(rows_at(later), cut, cut.span[1])
-    assert long_pause(rows_at(later[:2]), cut, None) is None  # a recent log alone has no gap
-    assert long_pause(rows_at(DAYS[[0, 30]]), cut, None) is None  # nor has what training covered
+    assert "2026-04-14" in long_pause(rows_at(later), axis, axis.span[1])
+    assert long_pause(rows_at(later[:2]), axis, None) is None  # a recent log alone has no gap
+    assert long_pause(rows_at(DAYS[[0, 30]]), axis, None) is None  # nor has what training covered

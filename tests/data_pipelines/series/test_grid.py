@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from data_pipelines.errors import DataError
-from data_pipelines.events.labels import label_series
+from data_pipelines.events.labels import LabelFile
 from data_pipelines.series.covariates import with_known, with_past
 from data_pipelines.series.period import parse_period
 from data_pipelines.series.times import future_times
@@ -117,7 +117,7 @@ def test_finer_covariates_are_averaged_over_a_stated_step():
 def test_a_label_sees_no_step_that_holds_later_rows():
     format = replace(AS_FOUND, step="1d")
     labels = pd.DataFrame({"node": "a", "time": HOURS[[30, 48]], "label": ["low", "high"]})
-    assert label_series(read_series(counted(HOURS[:96]), format=format), labels, format).step.tolist() == [1, 2]
+    assert LabelFile(labels, format).on_series(read_series(counted(HOURS[:96]), format=format)).step.tolist() == [1, 2]
 
 
 def test_a_model_takes_finer_rows_if_the_step_is_stated():

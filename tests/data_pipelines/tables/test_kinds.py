@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from data_pipelines.errors import DataError
-from data_pipelines.events.log import TimeStyle
+from data_pipelines.events.times import TimeStyle
 from data_pipelines.events.user_files import read_events
 from data_pipelines.graphs.user_files import read_graph_like
 from data_pipelines.tables.format import AS_FOUND
@@ -94,7 +94,7 @@ def test_a_log_takes_words_and_dates_and_is_read_later_by_the_names_of_its_featu
     assert rows.columns == ("paid", "via=7", "via=web", "note=*", "due=(date)")
     assert rows.features[[0, 1, 9]].tolist() == [[2, 0, 1, 0, 2], [2, 1, 0, 1, 2], [2, 0, 0, 0, 2]]
     np.testing.assert_array_equal(rows.without([0, 2]).features[0], [np.nan, 0, 1, 0, 2])
-    assert "via=post" in read_events(log, None, None, ["via"], AS_FOUND, train_until=9).columns
+    assert "via=post" in read_events(log, None, None, ["via"], AS_FOUND, split=[9, 9]).columns
 
     def later(**changes):
         return read_events(log[:1].assign(**changes), None, None, rows.columns, AS_FOUND, TimeStyle(False))

@@ -3,44 +3,28 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from pandas.testing import assert_frame_equal
 
 import graphmamba
-from data_pipelines.events.generated import friendships
-from data_pipelines.events.sequence import Events, Queries, Records
 from graphmamba.data import DataError
 from graphmamba.errors import RunError, SettingError
-from graphmamba.runs.building import build_task
-from graphmamba.runs.config import compose_training
-from graphmamba.runs.settings import RunSettings
-from graphmamba.tasks.events.continuous import ledger_kernels as columns
-from graphmamba.tasks.events.continuous.ledger import Ledger
-from graphmamba.tasks.events.next_event.predictor import NextEventPredictor
 from tests.commands import QUICK, command, metrics, refusal
+from tests.tasks.events.logs import CLOSE, friends, listed, served, task_on
 
 WORDS = ("dataset=events", "task=next_event", "dataset.features=amount", *QUICK)
-CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 
 
 def table(nodes=30, events=300, moments=80):
     """A log with many simultaneous events, some repeated rows and some loops."""
-    log = friendships(nodes, events, moments)
-    names = np.array([f"n{name}" for name in log.nodes.names])[log.ends.numpy()]
-    amount = np.random.default_rng(0).normal(size=events)
-    return pd.DataFrame({"source": names[0], "target": names[1], "time": log.step.numpy(), "amount": amount})
-
-
-LOG = table()
-
-
-def task_on(events, *words):
-    torch.manual_seed(0)
-    return build_task(RunSettings(**compose_training([*WORDS, *words])), given={"events": events}).eval()
+    log = friends(nodes, events, moments)
+    return log.assign(time=log["time"].astype(int))
 
 
 def untrained(events, *words):
-    return NextEventPredictor(task_on(events, *words).model, {})
+    return served(task_on(events, "task=next_event", *words))
+
+
+LOG = table()
 
 
 @pytest.fixture(scope="module", params=["model=graphmamba", "model.update=gru", "model=head", "model=pair_counts"])
@@ -53,21 +37,6 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("next_event") / "run"
     graphmamba.fit(LOG, *WORDS, run_dir=folder)
     return folder
-
-
-def test_the_ledger_worked_by_hand():
-    """0 wrote to 1 twice, 1 to 2, and 3 to 2. At the time of the query, 0 writes to 3, which must not count."""
-    source, target, time = np.array([[0, 0, 1, 3, 0], [1, 1, 2, 2, 3], [1, 2, 3, 4, 5]])
-    events = Events.of(Records(source, target, time.astype(float), np.zeros((5, 0))))
-    asked = Queries(np.array([1, 0, 0]), np.array([0, 2, 3]), np.full(3, 5.0))
-    back, two, three = (answers := Ledger([1, 2, 4, 8], (1, 100), False, 5).read(events, asked)[1]).features
-    assert answers.met.tolist() == [True, False, False]
-    counts = np.exp(-2 / np.array([1, 2, 4, 8])) + np.exp(-3 / np.array([1, 2, 4, 8]))
-    assert back[columns.PAIR : columns.PAIR_AGES].tolist() == pytest.approx([0, 0, 0, 0, *counts])
-    assert back[columns.PAIR_AGES + 2] == pytest.approx(100 / (3 + 1))
-    # A step counts one over the square root of the number of partners, which is 1, 2, 2 and 1.
-    assert two[[columns.WALKS, columns.WALKS + 4]].tolist() == pytest.approx([2**-0.5, 0])
-    assert three[[columns.WALKS, columns.WALKS + 4]].tolist() == pytest.approx([0, 2**-0.5])
 
 
 @pytest.mark.parametrize(
@@ -89,8 +58,8 @@ def test_without_its_counts_a_model_knows_of_older_events_only_through_its_scan(
 def test_ranks_worked_by_hand():
     """a has written to b and to c. In the test period it writes to c and to d at once."""
     rows = [("a", "b", 0), ("a", "c", 1), ("d", "e", 2), ("d", "e", 3), ("d", "e", 4), ("a", "c", 5), ("a", "d", 5)]
-    log = pd.DataFrame(rows, columns=["source", "target", "time"]).assign(amount=0)
-    task = task_on(log, "model=edgebank", "dataset.split=[3,4]")
+    log = listed(rows)
+    task = task_on(log, "task=next_event", "model=edgebank", "dataset.split=[3,4]")
     # The rivals are b and e. c ties with b; d is below b, and ties with e.
     expected = {"mrr_repeated": 1 / 1.5, "mrr_new": 1 / 2.5, "mrr_new_only": 1 / 1.5, "mrr": (1 / 1.5 + 1 / 2.5) / 2}
     assert {key: task.scores("test")[key] for key in expected} == pytest.approx(expected)
@@ -112,7 +81,7 @@ def test_changing_later_or_simultaneous_events_changes_no_score(predictor):
 
 @pytest.mark.filterwarnings("ignore:.*has no events so far")
 def test_a_stream_that_is_saved_on_the_way_equals_one_pass_over_shuffled_rows(predictor, tmp_path):
-    log, start = LOG[:120], 108
+    log, start = LOG[:117], 110
     stream, scores = predictor.stream(), []
     stream.update(log[:start])
     for row in range(start, len(log)):
@@ -130,7 +99,9 @@ def test_a_stream_that_is_saved_on_the_way_equals_one_pass_over_shuffled_rows(pr
 def test_a_log_of_random_pairs_scores_chance(tmp_path):
     source, target = np.random.default_rng(0).integers(20, size=(2, 4000))
     log = pd.DataFrame({"source": source, "target": target, "time": np.arange(4000) // 4, "amount": 0})
-    graphmamba.fit(log, *WORDS, "dataset.split=[400,500]", "task.max_queries=500", run_dir=tmp_path / "run")
+    graphmamba.fit(
+        log, *WORDS, "dataset.split=[400,500]", "task.max_queries=500", "model.num_layers=1", run_dir=tmp_path / "run"
+    )
     scores = metrics(tmp_path / "run")["test"]
     assert scores["auroc"] == pytest.approx(0.5, abs=0.03)
     assert scores["mrr"] == pytest.approx(np.mean(1 / np.arange(1, 21)), abs=0.03)
@@ -230,42 +201,3 @@ def test_tgn_learns_by_the_same_command_and_does_not_predict(tmp_path):
     assert pd.read_csv(tmp_path / "run/epochs.csv")["train/loss"].is_monotonic_decreasing
     with pytest.raises(SettingError, match="does not predict"):
         trained.predict(LOG)
-
-
-LABELLING = ("dataset=events", "task=temporal_node", "dataset.features=amount", "trainer.progress_bar=false")
-
-
-@pytest.fixture(scope="module")
-def payments(tmp_path_factory):
-    """A payment is a fraud if it is large, or if its source's previous one was."""
-    log, folder = table(30, 1200, 1200).assign(time=np.arange(1200)), tmp_path_factory.mktemp("payments") / "run"
-    log["amount"] = np.where(log["amount"] > 1, 100, 1)
-    log["label"] = np.where((log["amount"] > 1) | (log.groupby("source")["amount"].shift() > 1), "fraud", "fair")
-    words = "trainer.max_epochs=8", "optimizer.lr=0.01", "model.num_layers=1"
-    return log, graphmamba.fit(log, *LABELLING, *words, labels=log[150:], run_dir=folder), metrics(folder)
-
-
-def test_a_label_is_learned_from_its_own_event_and_from_earlier_ones(payments):
-    log, trained, found = payments
-    assert found["test"]["accuracy"] > 0.9 > ((log["amount"] > 1) == (log["label"] == "fraud")).mean()
-    test = log["time"] > log["time"][150:].quantile(0.85)
-    assert (trained.predict(log)["prediction"] == log["label"])[test].mean() == pytest.approx(found["test"]["accuracy"])
-
-
-def test_payments_are_scored_on_arrival_as_in_one_pass_and_see_no_simultaneous_one(payments, tmp_path):
-    log, trained = payments[0][:100].assign(time=np.arange(100) // 3), payments[1]
-    stream = trained.stream()
-    scored = [stream.update(log[:94])]
-    stream.save(tmp_path / "state.safetensors")
-    stream = trained.stream(tmp_path / "state.safetensors")
-    scored += [stream.update(event) for event in log[94:].to_dict("records")]
-    whole = trained.predict(log[::-1])[::-1].reset_index(drop=True)
-    assert_frame_equal(pd.concat(scored, ignore_index=True), whole, **CLOSE)
-    alone = trained.predict(log.drop([96, 97]))
-    assert_frame_equal(alone.iloc[[96]].set_axis([98]), whole.iloc[[98]], **CLOSE)
-
-
-def test_a_label_without_an_event_is_refused(payments):
-    labels = payments[0].rename(columns={"source": "node"})[["node", "time", "label"]]
-    with pytest.raises(DataError, match=r"row 1: the log has no such event .* set dataset.period"):
-        graphmamba.fit(payments[0], *LABELLING, labels=labels.assign(time=labels["time"] + 0.5))

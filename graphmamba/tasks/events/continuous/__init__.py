@@ -1,1 +1,1 @@
-"""What the tasks in continuous time share: they read a log event by event."""
+"""The engine that reads a log event by event."""

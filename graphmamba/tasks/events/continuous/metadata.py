@@ -1,34 +1,23 @@
-"""What a saved model keeps of its training log, and how it reads any log with that."""
+"""What a model in continuous time keeps of its training log."""
 
 from typing import Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt
 
 from data_pipelines.events.log import EventLog
-from data_pipelines.events.sequence import Events, Records
-from data_pipelines.events.split_log import PARTS, SplitLog
+from data_pipelines.events.splits import PARTS, SplitLog
 from data_pipelines.events.stray_times import usual_span
-from graphmamba.tasks.events.continuous.ledger_kernels import SCALES
-from graphmamba.tasks.events.snapshots.metadata import EventMetadata
-from graphmamba.validation import Rate, Settings
+from graphmamba.tasks.events.blends import Blend
+from graphmamba.tasks.events.continuous.events import DistinctEvents, Events
+from graphmamba.tasks.events.continuous.features import SCALES
+from graphmamba.tasks.events.metadata import EventMetadata
+from graphmamba.validation import Settings
 
 SHORTEST_SCALE = 32  # events
 RESOLUTION = 8  # ages are told apart down to this part of the usual gap
-LONG_PAUSE = 100  # usual gaps
 
 
-class NetworkSettings(Settings):
-    chunk: PositiveInt
-    embedding: PositiveInt
-    pair_channels: PositiveInt
-    partners: int = Field(ge=1, le=256)
-    dropout: Rate
-    output_limit: PositiveFloat | None
-    latest_only: bool
-
-
-class LogMetadata(Settings):
+class ContinuousMetadata(Settings):
     """All of it is measured on the training events. No node is named.
 
     Attributes:
@@ -48,18 +37,14 @@ class LogMetadata(Settings):
     loops: bool
 
     @classmethod
-    def of(cls, data: SplitLog, earlier: Self | None = None) -> tuple[Self, Events]:
+    def of(cls, data: SplitLog, earlier: Self | None) -> tuple[Self, DistinctEvents]:
         """Also returns the training events. ``earlier`` is that of the model which training starts from."""
-        log, table = data.log, EventMetadata.of(data.log, 1, robust=True)
-        table = table.tested_from(log, PARTS.index("test"), None if earlier is None else earlier.table)
-        events = events_of(log, table, data.rows("train"))
-        gap = float(np.median(np.diff(np.unique(events.time))))
-        span = max(events.time[-1] - usual_span(events.time)[0], gap)
-        loops = bool((events.source == events.target).any())
-        metadata = cls(
-            table=table, gap=gap, span=float(span), events=len(events), in_seconds=data.in_seconds, loops=loops
-        )
-        return metadata, events
+        start = None if earlier is None else earlier.table
+        table = EventMetadata.of(data.log, PARTS.index("val"), PARTS.index("test"), True, start)
+        events = events_of(data.log, table)[data.rows("train")].distinct()
+        gap, loops = float(np.median(np.diff(np.unique(events.time)))), bool((events.source == events.target).any())
+        span = max(float(events.time[-1]) - usual_span(events.time)[0], gap)
+        return cls(table=table, gap=gap, span=span, events=len(events), in_seconds=data.in_seconds, loops=loops), events
 
     @property
     def scales(self) -> list[float]:
@@ -70,15 +55,13 @@ class LogMetadata(Settings):
         return self.gap / RESOLUTION, self.span
 
     @property
-    def pause(self) -> float:
-        """A gap so long that the time after it may be mistyped."""
-        return min(LONG_PAUSE * self.gap, self.span)
+    def blend(self) -> Blend | None:
+        return self.table.blend
+
+    def with_blend(self, blend: Blend | None) -> Self:
+        return self.model_copy(update={"table": self.table.with_blend(blend)})
 
 
-def records_of(log: EventLog, table: EventMetadata, rows: np.ndarray | slice = slice(None)) -> Records:
-    source, target = log.ends.numpy()[:, rows]
-    return Records(source, target, log.time.numpy()[rows], table.standardised(log.features[rows]).numpy())
-
-
-def events_of(log: EventLog, table: EventMetadata, rows: np.ndarray | slice = slice(None)) -> Events:
-    return Events.of(records_of(log, table, rows))
+def events_of(log: EventLog, table: EventMetadata) -> Events:
+    source, target = log.ends.numpy()
+    return Events(source, target, log.time.numpy(), table.standardised(log.features).numpy())

@@ -6,25 +6,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_pipelines.events.sequence import Events, Queries, Records
-from graphmamba.tasks.events.continuous.ledger import Ledger
+from graphmamba.tasks.events.continuous.events import NO_QUERIES, DistinctEvents, Events, Queries
+from graphmamba.tasks.events.continuous.state import LogState
 
 CHUNK, QUERIES = 4096, 8192  # at once, so that the work stays in the processor's cache
-NO_QUERIES = Queries(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
 
 
 class Replay:
-    """Goes on from ``ledger`` if one is given. The length of a ``chunk`` of events changes no score but TGN's."""
+    """Goes on from ``state`` if one is given. The length of a ``chunk`` of events changes no score but TGN's.
 
-    def __init__(self, scorer: Any, events: Events, ledger: Ledger | None = None, chunk: int = CHUNK) -> None:
-        self.scorer, self.events, self.chunk = scorer, events, chunk
-        self.ledger: Ledger = scorer.start() if ledger is None else ledger
-        self._taken = 0
+    A ``scorer`` has ``start()``, which gives an empty state. Called with what that state's ``read`` has just returned,
+    it gives ``[queries, ·]`` scores.
+    """
+
+    def __init__(self, scorer: Any, events: DistinctEvents, state: LogState | None = None, chunk: int = CHUNK) -> None:
+        self.scorer, self.events, self.chunk, self._taken = scorer, events, chunk, 0
+        self.state: LogState = scorer.start() if state is None else state
 
     def ask(self, queries: Queries) -> tuple[Tensor, Tensor]:
         """``[queries, ·]`` scores on the CPU, and whether each pair had met. A later call must not go back in time.
 
-        If the queries are ``Records``, the scorer is given their features too.
+        If the queries are ``Events``, the scorer is given their features too.
         """
         time, asked, found = self.events.time, 0, []
         while asked < len(queries):
@@ -45,7 +47,7 @@ class Replay:
 
     @torch.no_grad()
     def _step(self, end: int, queries: Queries) -> tuple[Tensor, Tensor]:
-        passage, answers = self.ledger.read(self.events[self._taken : end], queries)
+        chunk, features = self.state.read(self.events[self._taken : end], queries)
         self._taken = end
-        own = [torch.from_numpy(queries.features)] if isinstance(queries, Records) else []
-        return self.scorer(self.ledger, passage, answers, *own).cpu(), answers.met
+        own = [torch.from_numpy(queries.features)] if isinstance(queries, Events) else []
+        return self.scorer(chunk, features, *own).cpu(), features.met

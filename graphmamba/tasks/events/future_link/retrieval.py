@@ -1,57 +1,70 @@
-"""Each source's likeliest targets in a large log, from among a few candidates."""
+"""Each source's likeliest targets, from among all or in a large log from among a few candidates."""
 
 from math import log, sqrt
 
 import numba
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from graphmamba.ops.jit.cache import keep_on_disk
-from graphmamba.tasks.events.future_link.model import StepScorer
-from graphmamba.tasks.events.future_link.walks import CHANNELS, SMALL
-from graphmamba.tasks.serving.partners import check_top, spread_over
+from graphmamba.tasks.events.future_link.model import HeadScorer, Scorer
+from graphmamba.tasks.events.future_link.walks import SMALL, WALK_COLUMNS
+from graphmamba.tasks.serving.partners import best_partners, spread_over
 
-FEW_TARGETS = 2000  # up to so many are all ranked, which is then no slower
 BLOCK = 2048  # sources whose partners are scored at once
 ASKED, FAVOURITES = 64, 30
+CHANNELS = len(WALK_COLUMNS)
 APPEAL, REACH = CHANNELS, CHANNELS + 1  # a target's notes are its sums of walks, and these
 SLACK = 1e-3  # of a bound, for rounding
 Array = np.ndarray
 
 
-def retrieved_partners(
-    scorer: StepScorer, sources: Tensor, targets: Tensor, top: int, new_only: bool, only: Tensor | None = None
-) -> dict[str, Tensor]:
-    """What ``best_partners`` gives, at a cost for each source that grows only with the number of its partners.
+class Ranker:
+    """``sources`` are all nodes that can be one, and ``targets`` says of each whether it can be one."""
 
-    A source's candidates are its partners, all that its walks reach, and the targets that some sources from all over
-    the log favour, walks and partners aside. ``targets`` says which nodes can be one. ``only`` are the sources to rank
-    for, if not all.
-    """
-    check_top(top, len(sources), len(targets))
-    assert scorer.walks is not None
-    liked = scorer.product(torch.from_numpy(spread_over(sources.numpy(), ASKED))).masked_fill(~targets, -torch.inf)
-    favourites = liked.topk(min(FAVOURITES + 2 * top, len(targets))).indices.unique().numpy()
-    keys, steps, nodes, found = scorer.keys.cpu().contiguous().numpy(), scorer.walks.steps(), len(targets), []
-    # With the mean query q̄ and the mean key k̄, q·k ≤ q̄·k + (q − q̄)·k̄ + |q − q̄|·|k − k̄|. A target's share of that
-    # bound is two numbers, which stay in the processor's cache when the keys of a large log do not.
-    queries, notes = scorer.queries.cpu().contiguous().numpy(), np.zeros((nodes, CHANNELS + 2), np.float32)
-    query, key = queries[sources.numpy()].mean(0), keys.mean(0)
-    notes[:, APPEAL], notes[:, REACH] = keys @ query, np.linalg.norm((keys - key)[:, :-1], axis=1)
-    bounds = np.stack([(queries - query) @ key + SLACK, np.linalg.norm(queries - query, axis=1)], 1)
-    space = notes, np.full(nodes, -1), np.zeros(nodes + 1, np.int32)
-    for some in (sources if only is None else only).split(BLOCK):
-        row, partner, bonus = scorer.of_partners(some)
-        bonus = torch.full_like(bonus, -torch.inf) if new_only else bonus
-        met = torch.searchsorted(row, torch.arange(len(some) + 1)).numpy(), partner.numpy(), bonus.numpy()
-        own = some.numpy(), queries, bounds, scorer.trust(some).numpy()
-        scores = torch.full((len(some), min(top, nodes)), -torch.inf)
-        best = torch.zeros_like(scores, dtype=torch.long)
-        _rank(own, keys, steps, met, favourites, targets.numpy(), space, best.numpy(), scores.numpy())
-        row, rank = scores.isfinite().nonzero().T
-        found.append((some[row], best[row, rank], rank + 1, scores[row, rank]))
-    return dict(zip(("source", "target", "rank", "score"), map(torch.cat, zip(*found, strict=True)), strict=True))
+    def __init__(self, scorer: Scorer, sources: Array, targets: Array, new_only: bool, retrieves: bool) -> None:
+        self.scorer, self.sources, self.targets, self.new_only = scorer, sources, torch.from_numpy(targets), new_only
+        self.retrieves = retrieves
+
+    def exact(self, sources: Array, top: int) -> pd.DataFrame:
+        scorer, own, others = self.scorer, torch.from_numpy(sources), (~self.targets).nonzero()[:, 0]
+        row, partner = scorer.counts.partners(own if self.new_only else own[:0], scorer.step)
+
+        def eligible(some: Tensor) -> Tensor:
+            return scorer(some).index_fill_(1, others, -torch.inf)
+
+        return pd.DataFrame(best_partners(eligible, own, len(self.targets), torch.stack([own[row], partner]), top))
+
+    def retrieved(self, sources: Array, top: int) -> pd.DataFrame:
+        """The same, at a cost for each source that grows only with the number of its partners.
+
+        A source's candidates are its partners, all that its walks reach, and the targets that some sources from all
+        over the log favour, walks and partners aside.
+        """
+        scorer, targets, nodes, found = self.scorer, self.targets, len(self.targets), []
+        if not (self.retrieves and isinstance(scorer, HeadScorer) and scorer.walks):
+            return self.exact(sources, top)
+        liked = scorer.product(torch.from_numpy(spread_over(self.sources, ASKED))).masked_fill(~targets, -torch.inf)
+        favourites, steps = liked.topk(min(FAVOURITES + 2 * top, nodes)).indices.unique().numpy(), scorer.walks.steps()
+        # With the mean query q̄ and the mean key k̄, q·k ≤ q̄·k + (q − q̄)·k̄ + |q − q̄|·|k − k̄|. A target's share of
+        # that bound is two numbers, which stay in the processor's cache when the keys of a large log do not.
+        queries, keys = (x.cpu().contiguous().numpy() for x in (scorer.queries, scorer.keys))
+        query, key, notes = queries[self.sources].mean(0), keys.mean(0), np.zeros((nodes, CHANNELS + 2), np.float32)
+        notes[:, APPEAL], notes[:, REACH] = keys @ query, np.linalg.norm((keys - key)[:, :-1], axis=1)
+        bounds = np.stack([(queries - query) @ key + SLACK, np.linalg.norm(queries - query, axis=1)], 1)
+        space = notes, np.full(nodes, -1), np.zeros(nodes + 1, np.int32)
+        for some in torch.from_numpy(sources).split(BLOCK):
+            row, partner, bonus = scorer.of_partners(some)
+            bonus = torch.full_like(bonus, -torch.inf) if self.new_only else bonus
+            met = torch.searchsorted(row, torch.arange(len(some) + 1)).numpy(), partner.numpy(), bonus.numpy()
+            own = some.numpy(), queries, bounds, scorer.trust(some).numpy()
+            scores = np.full((len(some), min(top, nodes)), -np.inf, np.float32)
+            _rank(own, keys, steps, met, favourites, targets.numpy(), space, best := np.zeros_like(scores, int), scores)
+            place, rank = listed = np.isfinite(scores).nonzero()
+            found.append({"source": own[0][place], "target": best[listed], "rank": rank + 1, "score": scores[listed]})
+        return pd.concat(map(pd.DataFrame, found))
 
 
 _compiled = numba.njit(error_model="numpy", fastmath={"reassoc", "contract"}, _nrt=False)

@@ -2,17 +2,18 @@
 
 from data_pipelines.events.benchmarks import bitcoin_otc, collegemsg
 from data_pipelines.events.generated import friendships
-from graphmamba.tasks.events.datasets import users_events
-from graphmamba.tasks.events.future_link.model import FutureLinker, FutureLinkSettings
+from graphmamba.tasks.events.datasets import in_snapshots, users_events
+from graphmamba.tasks.events.future_link.head import FutureLinkSettings
+from graphmamba.tasks.events.future_link.model import FutureLinker
 from graphmamba.tasks.events.future_link.predictor import FutureLinkPredictor
-from graphmamba.tasks.events.snapshots.metadata import EventMetadata
+from graphmamba.tasks.events.metadata import EventMetadata
 from graphmamba.tasks.metrics import Metric
 from graphmamba.tasks.spec import TaskSpec
 
 SPEC = TaskSpec(
     settings=FutureLinkSettings,
     datasets={
-        "events": users_events,
+        "events": (users_events, in_snapshots),
         "generated_events": friendships,
         "collegemsg": collegemsg,
         "bitcoin_otc": bitcoin_otc,

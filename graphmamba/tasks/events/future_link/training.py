@@ -1,76 +1,70 @@
 """Prediction of the next snapshot's links."""
 
-from collections.abc import Iterable, Mapping
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError
-from data_pipelines.events.log import EventLog, split_by_time
-from data_pipelines.events.tally import LONG_AGO
+from data_pipelines.events.log import EventLog
+from data_pipelines.events.splits import split_steps
 from data_pipelines.events.ties import by_structure
 from graphmamba.devices import to_device
-from graphmamba.tasks.events.future_link.model import RULES, BlendedHead, FutureLinker, LinkHead, Rule
-from graphmamba.tasks.events.future_link.ranking import Queries, rank_scores
-from graphmamba.tasks.events.snapshots.blends import Blend, blend_entry, blend_remarks, calibrates, choose_blend
+from graphmamba.tasks.events.blends import RULES, Blend
+from graphmamba.tasks.events.future_link.model import FutureLinker, HeadScorer, Rule, RuleScorer, Scorer
+from graphmamba.tasks.events.future_link.ranking import TrueLinks
+from graphmamba.tasks.events.link_training import LinkTask, rank_scores, sample_of
+from graphmamba.tasks.events.metadata import EventMetadata
 from graphmamba.tasks.events.snapshots.counts import Counts
-from graphmamba.tasks.events.snapshots.metadata import EventMetadata
-from graphmamba.tasks.events.snapshots.replay import Due, ReplayTask
-from graphmamba.tasks.events.snapshots.tracker import Reading
+from graphmamba.tasks.events.snapshots.decayed_sums import LONG_AGO
+from graphmamba.tasks.events.snapshots.encoder import NodeOutputs
+from graphmamba.tasks.events.snapshots.timeline import EventTimeline
+from graphmamba.tasks.events.snapshots.training import SnapshotTask
 from graphmamba.tasks.training.task import Scores, Setup
 
 RECENT = 4  # times task.negatives: the latest events, whose targets are half of the negatives
 PARTNERS = 32  # earlier partners for each source, on average at most
-Head = Rule | LinkHead | BlendedHead
 
 
-class FutureLinkTask(ReplayTask):
-    model: FutureLinker
-
+class FutureLinkTask(LinkTask, SnapshotTask):
     def __init__(self, data: EventLog, setup: Setup) -> None:
-        parts = split_by_time(data.step, "events")
-        log = by_structure(data, int((data.step < parts["val"].stop).sum())).log
-        queries = Queries.of(log)
+        super().__init__(data, setup)
+        self.parts = parts = split_steps(data.step, "events")
+        self.events = log = by_structure(data, int((data.step < parts["val"].stop).sum()))[0]
+        self.links = links = TrueLinks(log)
         # A target that was not yet seen cannot be told from the others of its kind, so it teaches nothing.
-        teaching = queries.step[(queries.seen[queries.ends[1]] < queries.step) & (queries.step < parts["train"].stop)]
-        if not len(teaching) or not all(len(queries.sample(part, 1)) for part in parts.values()):
+        teaching = links.step[(links.seen[links.ends[1]] < links.step) & (links.step < parts["train"].stop)]
+        if not len(teaching) or not all(len(links.within(x.start, x.stop)) for x in parts.values()):
             raise DataError("Too few events join two nodes, or none in training reaches a node that was seen before.")
-        metadata = EventMetadata.of(log, parts["train"].stop, setup.task.robust)
-        metadata = metadata.tested_from(log, parts["test"].start, setup.init_from and setup.init_from.metadata)
-        timeline = metadata.timeline(log)
-        wanted = {"train": teaching.unique().tolist(), "val": [parts["val"].start]}
-        super().__init__(data, setup, timeline, wanted)
-        self.events, self._timeline = log, timeline
-        self._alone: Scores = {}  # of the chosen network on validation
-        self.model, self.parts, self.queries = FutureLinker(metadata, setup.task, setup.model), parts, queries
-        self.counts, self._rule_counts = self.model.head.counts(timeline), Rule(RULES[0]).counts(timeline)
-        self._of_rules = cache(self._rule_scores)
-        self._targets = (
-            torch.arange(len(log.nodes)) if log.nodes.is_target is None else log.nodes.is_target.nonzero()[:, 0]
-        )
+        earlier = setup.init_from and setup.init_from.metadata
+        metadata = EventMetadata.of(log, parts["train"].stop, parts["test"].start, setup.task.robust, earlier)
+        self.model = FutureLinker(metadata, setup.task, setup.model)
+        timeline = EventTimeline(log, metadata.standardised(log.features), cached=True)
+        self.follow(timeline, {"train": teaching.unique().tolist(), "val": [parts["val"].start]})
+        self.counts, self._targets = self.model.counts(timeline), log.nodes.can_be(target=True).nonzero()[:, 0]
+        self.counts.of_rule = self._rule_counts = Counts(log, [Rule.decay], {})
 
     def warnings(self, refit: bool) -> list[str]:
         return self.model.metadata.far_features(self.data)
 
     def fit_closed_forms(self) -> bool:
-        return isinstance(self.model.head, LinkHead)
+        return self.model.can_blend
 
-    def loss_of(self, reading: Reading, due: Due) -> Tensor:
-        part = self.part(len(due))
-        losses = torch.cat([self._losses(reading, step, step in due[part.rows]) for step in due])
+    def loss_of(self, outputs: NodeOutputs, steps: Sequence[int]) -> Tensor:
+        part = self.part(len(steps))
+        losses = torch.cat([self.link_losses(outputs, step, step in steps[part.rows]) for step in steps])
         return part.weighted(losses.mean(), len(losses))
 
-    def _losses(self, reading: Reading, step: int, scored: bool = True) -> Tensor:
+    def link_losses(self, outputs: NodeOutputs, step: int, scored: bool = True) -> Tensor:
         """The cross-entropy of each true target among its rivals, whose total is estimated from a sample.
 
         As in the ranking, rivals are the seen nodes without the source and its true targets. The sample has a part for
         each source's earlier partners, and a part that all sources share for the rest.
         """
-        head, counts, seen = self.model.head, self.counts, self.queries.seen_before(step)
-        assert isinstance(head, LinkHead)
-        links = self.queries.ends[:, self.queries.within(range(step, step + 1))]
+        head, counts, seen = self.model.head, self.counts, self.links.seen_before(step)
+        links = self.links.ends[:, self.links.within(step, step + 1)]
         links = links[:, links[1] < seen]
         true = links[:, torch.randperm(links.shape[1])[: self.settings.batch_size]]
         sources, row = true[0].unique(return_inverse=True)
@@ -92,16 +86,16 @@ class FutureLinkTask(ReplayTask):
 
         nodes, at = torch.cat([sources, pool, *pairs]).unique(return_inverse=True)
         at, log_weights, barred = to_device((at, log_weights, barred), self.device)
-        at_sources, at_pool, *at_pairs = at.split([len(sources), len(pool), *map(len, pairs)])
-        as_source, as_target = head.embed(reading, counts, nodes, step)
-        shared = head.product(as_source[at_sources], as_target[at_pool]) + log_weights
-        shared = shared.masked_fill(barred, -1e9)
-        ends = as_source.index_select(0, at_pairs[0]), as_target.index_select(0, at_pairs[1])
-        own, known = head.of_pairs(*ends, counts, pairs, step).tensor_split([len(row)])
+        at_sources, at_pool, at_source, at_target = at.split([len(sources), len(pool), *map(len, pairs)])
+        query, key, as_source, as_target = head.embed(outputs, counts, nodes, step)
+        shared = (query[at_sources] @ key[at_pool].T + log_weights).masked_fill(barred, -1e9)
+        traits = as_source.index_select(0, at_source) + as_target.index_select(0, at_target)
+        products = (query.index_select(0, at_source) * key.index_select(0, at_target)).sum(1)
+        own, known = (products + head.of_history(traits, counts, pairs, step)).tensor_split([len(row)])
 
         is_new = counts.of_pairs(true[0], true[1], step)[1] == LONG_AGO
         if (walks := head.walks(counts, sources, step)) is not None:
-            trust = head.trust_of(as_source[at_sources])
+            trust = head.trust(as_source[at_sources]).float()
             to_pool, to_true = walks.sampled(sources, pool, torch.stack([row, true[1]]))
             to_pool, to_true = (to_device(x, self.device).to(trust) for x in (to_pool, to_true * is_new[:, None]))
             shared = shared + (to_pool * trust[:, None]).sum(2)
@@ -129,65 +123,39 @@ class FutureLinkTask(ReplayTask):
     def scored_on(self) -> list[Any]:
         return [self.data.ends, self.data.step, str(self.settings.max_queries)]
 
-    def calibrate(self) -> None:
-        model, head = self.model, self.model.head
-        if calibrates(self.run_setup) and isinstance(head, LinkHead):
+    def served_scores(self, part: str, quick: bool) -> Scores:
+        chosen, available = self._sample(part, self.settings.max_val_queries if quick else self.settings.max_queries)
+        scores = self._ranked(part, chosen, self._scorers(chosen, self.model.scorer), not quick)
+        share = float(self.links.repeated[chosen].float().mean())
+        return scores if quick else scores | {"queries": len(chosen), "all_queries": available, "share_repeated": share}
 
-            def scores_of(blends: list[Blend]) -> list[Scores]:
-                return [self._of_head(BlendedHead(head, x), "val", self.settings.max_queries, True) for x in blends]
+    def blend_scores(self, blends: list[Blend]) -> list[Scores]:
+        chosen = self._sample("val", self.settings.max_queries)[0]
+        makers = (partial(HeadScorer, self.model.head, blend=blend) for blend in blends)
+        return [self._ranked("val", chosen, self._scorers(chosen, make), False) for make in makers]
 
-            self._alone = self.scores("val")
-            blend = choose_blend(self._alone, self._of_rules("val"), {self.settings.select_by: 1}, scores_of)
-            model.metadata = model.metadata.model_copy(update={"blend": blend})
+    def rule_scores(self, part: str) -> dict[str, Scores]:
+        chosen, found = self._sample(part, self.settings.max_queries)[0], {}
+        for name in RULES:
+            steps = self.links.step[chosen].unique().tolist()
+            scorers = (RuleScorer(name, self._rule_counts, step, self.links.seen_before(step)) for step in steps)
+            found[name] = self._ranked(part, chosen, scorers, True)
+        return found
 
-    def described(self) -> dict[str, Any]:
-        return blend_entry(self.model.metadata.blend, self._alone, [self.settings.select_by])
+    def _sample(self, part: str, most: int | None) -> tuple[Tensor, int]:
+        """The links to rank, and how many the part has."""
+        rows = self.links.within(self.parts[part].start, self.parts[part].stop)
+        return torch.from_numpy(sample_of(rows.numpy(), most)), len(rows)
 
-    def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
-        return blend_remarks(metrics) + [
-            f"The {part} scores are of {scores['queries']:,} queries, drawn from {scores['all_queries']:,}."
-            for part in ("val", "test")
-            if (scores := metrics.get(part)) and scores["queries"] != scores["all_queries"]
-        ]
+    def _scorers(self, chosen: Tensor, make: Callable[..., Scorer]) -> Iterable[Scorer]:
+        for outputs, steps in self.model.tracker.replay(self.timeline, self.links.step[chosen].unique().tolist()):
+            yield from (make(outputs, self.counts, step, self.links.seen_before(step)) for step in steps)
 
-    def scores(self, part: str, quick: bool = False) -> Scores:
-        if part == "val" and self._alone and self.model.metadata.blend is None:
-            return self._alone
-        most = self.settings.max_val_queries if quick else self.settings.max_queries
-        return self._of_head(self.model.served, part, most, quick)
-
-    def _of_head(self, head: Head, part: str, most: int | None, quick: bool) -> Scores:
-        chosen, rows = self.queries.sample(self.parts[part], most), self.queries.within(self.parts[part])
-        readings = self.replay(self.queries.step[chosen].unique().tolist())
-        counts = self.counts if head is self.model.head else head.counts(self._timeline)
-        scores = self._scores(part, chosen, head, counts, readings, quick)
-        share = float(self.queries.repeated[chosen].float().mean())
-        sizes = {"queries": len(chosen), "all_queries": rows.stop - rows.start, "share_repeated": share}
-        return scores if quick else scores | sizes
-
-    def reference_scores(self, part: str) -> dict[str, Scores]:
-        return self._of_rules(part)
-
-    def _rule_scores(self, part: str) -> dict[str, Scores]:
-        chosen = self.queries.sample(self.parts[part], self.settings.max_queries)
-        due = self.queries.step[chosen].unique().tolist()
-        return {name: self._scores(part, chosen, Rule(name), self._rule_counts, [(None, due)]) for name in RULES}
-
-    def _scores(
-        self,
-        part: str,
-        chosen: Tensor,
-        head: Head,
-        counts: Counts,
-        readings: Iterable[tuple[Reading | None, Due]],
-        quick: bool = False,
-    ) -> Scores:
-        queries, ranks, new_ranks = self.queries.before(self.parts[part].stop), [], [torch.zeros(0)]
-        by_step = iter(chosen.split(queries.step[chosen].unique_consecutive(return_counts=True)[1].tolist()))
-        for reading, due in readings:
-            for step in due:
-                score = head.scorer(reading, counts, queries.seen_before(step), step)
-                ranks.append(queries.ranks(some := next(by_step), score, head.unseen))
-                if not quick and len(new := some[~queries.repeated[some]]):
-                    new_ranks.append(queries.ranks(new, score, head.unseen, partial(counts.partners, step=step)))
-        return rank_scores(torch.cat(ranks), queries.repeated[chosen], torch.cat(new_ranks))
+    def _ranked(self, part: str, chosen: Tensor, scorers: Iterable[Scorer], among_new: bool) -> Scores:
+        """``scorers`` has one for each step of the links. Nodes that first appear after the part are no rivals."""
+        links, nodes, ranks, new_ranks = self.links, self.links.seen_before(self.parts[part].stop), [], []
+        by_step = chosen.split(links.step[chosen].unique_consecutive(return_counts=True)[1].tolist())
+        for scorer, some in zip(scorers, by_step, strict=True):
+            ranks.append(links.ranks(some, scorer, nodes))
+            new_ranks.append(links.ranks(some[~links.repeated[some] & among_new], scorer, nodes, new_only=True))
+        return rank_scores(*(x.numpy() for x in (torch.cat(ranks), links.repeated[chosen], torch.cat(new_ranks))))

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from graphmamba.tasks.events.snapshots.counts import Counts
 
-CHANNELS = 4  # two steps and three, each by both weights
+WALK_COLUMNS = ("two_steps", "recent_two_steps", "three_steps", "recent_three_steps")
 SMALL = 0.02  # sums of walks are told apart down to this
 
 
@@ -37,7 +37,7 @@ class Walks:
         return first.indptr.astype(np.int64), first.indices.astype(np.int32), np.stack([x.data for x in self._steps], 1)
 
     def of(self, sources: Tensor) -> list[csr_array]:
-        """For each channel ``[sources, nodes]``: the sum of the walks between the two, on a log scale that keeps 0."""
+        """For each of ``WALK_COLUMNS``, ``[sources, nodes]``: the sum of those walks, on a log scale that keeps 0."""
         twos = [step[sources.numpy()] @ step for step in self._steps]
         found = twos + [two @ step for two, step in zip(twos, self._steps, strict=True)]
         for sums in found:
@@ -45,7 +45,7 @@ class Walks:
         return found
 
     def sampled(self, sources: Tensor, pool: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
-        """Those sums as ``[sources, pool, CHANNELS]``, and as ``[pairs, CHANNELS]`` for a source's place and a node."""
+        """Those sums as ``[sources, pool, columns]``, and as ``[pairs, columns]`` for a source's place and a node."""
         found, (row, target) = self.of(sources), pairs.numpy().copy()  # SciPy sets flags on its indices
         to_pool = np.stack([sums[:, pool.numpy()].toarray() for sums in found], 2)
         return torch.from_numpy(to_pool), torch.from_numpy(np.stack([sums[row, target] for sums in found], 1))

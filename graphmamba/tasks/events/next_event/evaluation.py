@@ -5,29 +5,46 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.stats import rankdata
 
-from data_pipelines.events.sequence import Queries
-from data_pipelines.events.split_log import PARTS, SplitLog
-from data_pipelines.graphs.splits import shuffled
+from data_pipelines.events.splits import PARTS, SplitLog
+from graphmamba.tasks.events.continuous.events import Queries
 from graphmamba.tasks.events.continuous.replay import Replay
-from graphmamba.tasks.events.next_event.negatives import BATCH, Contest
+from graphmamba.tasks.events.next_event.negatives import BATCH, NegativeSamples, batches
 
 BLOCK = 1 << 20  # candidates at once
-Scores = dict[str, float]
 
 
-def contest_scores(data: SplitLog, replay: Replay, contests: list[Contest]) -> list[np.ndarray]:
-    """For each contest, ``[scorer's columns, 2, events]``: the scores of its events, and of their negatives."""
+def against_negatives(data: SplitLog, replay: Replay, samples: list[NegativeSamples]) -> list[np.ndarray]:
+    """For each of ``samples``, ``[scorer's columns, 2, events]``: the scores of its events, and of their negatives."""
     (source, target), time = data.log.ends.numpy(), data.log.time.numpy()
-    rows = np.unique(np.concatenate([contest.rows for contest in contests]))
-    parts = [Contest(rows, source[rows], target[rows]), *contests]
-    at, source, target = (np.concatenate([getattr(x, key) for x in parts]) for key in ("rows", "source", "target"))
+    rows = np.unique(np.concatenate([each.rows for each in samples]))
+    at, source, target = map(np.concatenate, zip((rows, source[rows], target[rows]), *samples, strict=True))
     order = np.lexsort((source, at))
     scores = replay.ask(Queries(source, target, time[at])[order])[0].numpy()[order.argsort()].T
-    true, *false = np.split(scores, np.cumsum([len(part.rows) for part in parts[:-1]]), 1)
-    return [np.stack([true[:, np.searchsorted(rows, x.rows)], y], 1) for x, y in zip(contests, false, strict=True)]
+    true, *false = np.split(scores, np.cumsum([len(rows), *(len(each.rows) for each in samples[:-1])]), 1)
+    return [np.stack([true[:, np.searchsorted(rows, x.rows)], y], 1) for x, y in zip(samples, false, strict=True)]
 
 
-def batch_means(scores: np.ndarray) -> Scores:
+def batched_edgebank(data: SplitLog, samples: NegativeSamples, window: float | None) -> np.ndarray:
+    """``[2, events]``, EdgeBank's scores of some events and of their negatives, as DyGLib computes them.
+
+    That differs from the rule as it is served: its memory holds whole earlier batches, and no training event of a
+    hidden node.
+    """
+    (source, target), time, nodes = data.log.ends.numpy(), data.log.time.numpy(), len(data.log.nodes)
+    history = np.concatenate([data.rows("train"), np.flatnonzero(data.log.step.numpy() > 0)])
+    asked = np.stack([source[samples.rows] * nodes + target[samples.rows], samples.source * nodes + samples.target])
+    keys, pair = np.unique(np.append(source[history] * nodes + target[history], asked), return_inverse=True)
+    asked, time, latest = pair[len(history) :].reshape(2, -1), time[history], np.full(len(keys), -np.inf)
+    scores, taken = np.zeros(asked.shape), 0
+    for batch in batches(len(samples.rows)):
+        end = int(np.searchsorted(history, samples.rows[batch][0]))
+        np.maximum.at(latest, pair[taken:end], time[taken:end])
+        since = time[0] if window is None else np.quantile(time[:end], 1 - window)
+        scores[:, batch], taken = latest[asked[:, batch]] >= since, end
+    return scores
+
+
+def batch_means(scores: np.ndarray) -> dict[str, float]:
     """Average precision and AUROC of ``[2, events]`` scores, as means over batches. Equal scores share a threshold."""
     whole, found = scores.shape[1] // BATCH * BATCH, []
     for true, false in (scores[:, :whole].reshape(2, -1, BATCH), scores[:, None, whole:]):
@@ -39,44 +56,20 @@ def batch_means(scores: np.ndarray) -> Scores:
     return dict(zip(("average_precision", "auroc"), np.concatenate(found, 1).mean(1).tolist(), strict=True))
 
 
-def rankable(data: SplitLog, part: str) -> np.ndarray:
-    rows = data.rows(part)
-    return rows if data.negatives is None else np.intersect1d(rows, data.negatives[0].unique_consecutive().numpy())
+def target_ranks(data: SplitLog, replay: Replay, rows: np.ndarray, loops: bool) -> tuple[np.ndarray, ...]:
+    """How the targets of the events ``rows`` rank, as ``[events, scorer's columns]``. Ties take the middle rank.
 
-
-def sample_of(rows: np.ndarray, most: int | None) -> np.ndarray:
-    """The same rows for every model and seed."""
-    return np.sort(rows[shuffled(len(rows), 0)[:most].numpy()])
-
-
-def rank_scores(data: SplitLog, replay: Replay, rows: np.ndarray, loops: bool) -> list[Scores]:
-    """For each of the scorer's columns, how the targets of the events ``rows`` rank. Ties take the middle rank.
-
-    A pair is repeated if it had met before, either way round. ``new_only`` ranks a new pair among new pairs alone.
+    It returns their ranks among all rivals, those among the rivals that are new, and whether each pair had met.
     """
-    (source, _), time = data.log.ends.numpy(), data.log.time.numpy()
-    among_all, among_new, repeated = [], [], []
+    (source, _), time, found = data.log.ends.numpy(), data.log.time.numpy(), []
     for some, lists in _candidates(data, rows, loops):
         sizes = np.array([len(each) for each in lists])
         starts, at = sizes.cumsum() - sizes, some.repeat(sizes)
         scores, met = (x.numpy() for x in replay.ask(Queries(source[at], np.concatenate(lists), time[at])))
         own = scores[starts].repeat(sizes, 0)
         ahead = np.where(np.isnan(scores), np.nan, (scores > own) + (scores == own) / 2)  # each ties with itself
-        among_all.append(0.5 + np.add.reduceat(ahead, starts))
-        among_new.append(0.5 + np.add.reduceat(ahead * ~met[:, None], starts))
-        repeated.append(met[starts])
-    ranks, new_ranks, again = map(np.concatenate, (among_all, among_new, repeated))
-    groups = {"": ranks, "_new": ranks[~again], "_repeated": ranks[again], "_new_only": new_ranks[~again]}
-    return [
-        {
-            f"{name}{ending}": float(values.mean())
-            for ending, group in groups.items()
-            if len(group)
-            for name, values in (("mrr", 1 / group[:, column]), ("hits_at_10", group[:, column] <= 10))
-        }
-        | {"share_repeated": float(again.mean())}
-        for column in range(ranks.shape[1])
-    ]
+        found.append([*(0.5 + np.add.reduceat(x, starts) for x in (ahead, ahead * ~met[:, None])), met[starts]])
+    return tuple(map(np.concatenate, zip(*found, strict=True)))
 
 
 def _candidates(data: SplitLog, rows: np.ndarray, loops: bool) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:

@@ -1,17 +1,17 @@
 """DyGLib's evaluation: one negative for each event, of three kinds (Poursafaei et al., 2022)."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from data_pipelines.events.split_log import SplitLog
+from data_pipelines.events.splits import SplitLog
 
 BATCH = 200  # events; a score is the mean over such batches
 SEEDS = {"val": 0, "test": 2}  # the events of new nodes use the next number
+KINDS = ("", "_historical", "_inductive", "_new_nodes")  # as the endings of the scores' names
 
 
-@dataclass(frozen=True)
-class Contest:
+class NegativeSamples(NamedTuple):
     """Some events of a log, each against one pair of nodes at the same time."""
 
     rows: np.ndarray
@@ -23,28 +23,26 @@ def batches(count: int) -> list[slice]:
     return [slice(start, start + BATCH) for start in range(0, count, BATCH)]
 
 
-def random_contest(data: SplitLog, part: str) -> Contest:
-    """Each event's source, with any target that is known by the end of its part. The draws are DyGLib's own."""
-    return _with_random_targets(data, data.rows(part), data.known_ends(part), SEEDS[part])
+def draw_negatives(data: SplitLog, part: str, kind: str = "") -> NegativeSamples:
+    """By default each event's source, with any target that is known by the end of its part. The draws are DyGLib's own.
 
-
-def new_node_contest(data: SplitLog, part: str) -> Contest:
-    """The same for the events of nodes that training did not have, with targets from among those events."""
-    ends, rows = data.log.ends.numpy(), data.rows(part)
-    rows = rows[~np.isin(ends[:, rows], ends[:, data.rows("train")]).all(0)]
-    return _with_random_targets(data, rows, ends[:, rows], SEEDS[part] + 1)
-
-
-def _with_random_targets(data: SplitLog, rows: np.ndarray, pool: np.ndarray, seed: int) -> Contest:
-    sources, generator, drawn = data.log.ends[0].numpy(), np.random.RandomState(seed), np.zeros(len(rows), int)
-    choices, targets = len(np.unique(pool[0])), np.unique(pool[1])
+    ``_new_nodes`` is the same for the events of nodes that training did not have, with targets from among those events.
+    """
+    if kind in ("_historical", "_inductive"):
+        return _earlier_pairs(data, part, kind == "_inductive")
+    ends, rows, pool = data.log.ends.numpy(), data.rows(part), data.known_ends(part)
+    if kind:
+        rows = rows[~np.isin(ends[:, rows], ends[:, data.rows("train")]).all(0)]
+        pool = ends[:, rows]
+    generator, drawn = np.random.RandomState(SEEDS[part] + bool(kind)), np.zeros(len(rows), int)
+    sources, targets = map(np.unique, pool)
     for batch in batches(len(rows)):
-        generator.randint(0, choices, len(rows[batch]))  # DyGLib draws sources too, and discards them
+        generator.randint(0, len(sources), len(rows[batch]))  # DyGLib draws sources too, and discards them
         drawn[batch] = generator.randint(0, len(targets), len(rows[batch]))
-    return Contest(rows, sources[rows], targets[drawn])
+    return NegativeSamples(rows, ends[0, rows], targets[drawn])
 
 
-def earlier_pair_contest(data: SplitLog, part: str, inductive: bool) -> Contest:
+def _earlier_pairs(data: SplitLog, part: str, inductive: bool) -> NegativeSamples:
     """Distinct pairs that had an event by the start of a batch, and have none during it.
 
     With ``inductive``, only those whose first event came after the previous part. Random pairs make up for any that
@@ -67,4 +65,4 @@ def earlier_pair_contest(data: SplitLog, part: str, inductive: bool) -> Contest:
         others = generator.choice(sources, 4 * size) * nodes + generator.choice(targets, 4 * size)
         others = others[np.isin(others, keys[rows[batch]]).argsort(kind="stable")]
         drawn += [others[: size - len(earlier)], earlier]
-    return Contest(rows, *np.divmod(np.concatenate(drawn), nodes))
+    return NegativeSamples(rows, *np.divmod(np.concatenate(drawn), nodes))

@@ -7,15 +7,16 @@ from torch_geometric.nn import TGNMemory, TransformerConv
 from torch_geometric.nn.models.tgn import IdentityMessage, LastAggregator, LastNeighborLoader
 
 from graphmamba.errors import SettingError
-from graphmamba.tasks.events.continuous.ledger import Answers, Ledger, Passage
-from graphmamba.tasks.events.continuous.metadata import LogMetadata
+from graphmamba.tasks.events.continuous.features import PairFeatures
+from graphmamba.tasks.events.continuous.metadata import ContinuousMetadata
+from graphmamba.tasks.events.continuous.state import EventChunk, LogState
 from graphmamba.validation import Rate
 
 
 class TGN(nn.Module):
     """A GRU memory for each node, graph attention over its latest neighbours, and an MLP on the two embeddings.
 
-    As is usual for TGN, a query sees only the chunks before its own. Its memory is not in the ledger, and so it reads
+    As is usual for TGN, a query sees only the chunks before its own. Its memory is not in the state, and so it reads
     one log at a time, whose ``nodes`` must be set first.
     """
 
@@ -23,7 +24,7 @@ class TGN(nn.Module):
 
     def __init__(
         self,
-        metadata: LogMetadata,
+        metadata: ContinuousMetadata,
         partners: int,
         hidden_channels: PositiveInt = 100,
         neighbours: PositiveInt = 10,
@@ -40,8 +41,8 @@ class TGN(nn.Module):
         self.source, self.target, self.score = nn.Linear(width, width), nn.Linear(width, width), nn.Linear(width, 1)
         self.start()
 
-    def start(self) -> Ledger:
-        """Empties the memory. The ledger serves the sampling of negatives, and no score."""
+    def start(self) -> LogState:
+        """Empties the memory. The state serves the sampling of negatives, and no score."""
         memory, metadata = self.memory, self.metadata
         memory.num_nodes = self.nodes
         for name, buffer in list(memory.named_buffers()):  # they are the state of one log, and are not to be saved
@@ -49,18 +50,17 @@ class TGN(nn.Module):
         memory.reset_state()
         self._latest = LastNeighborLoader(self.nodes, self.neighbours, memory.device)
         self._times, self._messages = memory.last_update[:0], memory.memory.new_zeros(0, memory.raw_msg_dim)
-        return Ledger(metadata.scales, metadata.times, False, self.partners)
+        return LogState(metadata.scales, metadata.times, False, self.partners)
 
-    def forward(self, ledger: Ledger, passage: Passage, answers: Answers) -> Tensor:
-        memory, events = self.memory, passage.events
-        ends = answers.places[:, :2].to(memory.device)
-        scores = self._scores(ends) if len(ends) else self.score.weight.new_zeros(0, 1)
+    def forward(self, chunk: EventChunk, asked: PairFeatures) -> Tensor:
+        memory, events = self.memory, chunk.events
+        ends = torch.stack([asked["source"], asked["target"]]).to(memory.device)
+        scores = self._scores(ends) if ends.numel() else self.score.weight.new_zeros(0, 1)
         if len(events):
-            source, target = passage.before.places[:, :2].to(memory.device).T
+            source, target = (chunk.before[end].to(memory.device) for end in ("source", "target"))
             steps = (events.time - self.metadata.table.cut.origin) / self.metadata.times[0]
             time = torch.from_numpy(steps).long().to(memory.device)
-            message = torch.cat([torch.from_numpy(events.count).log()[:, None], torch.from_numpy(events.features)], 1)
-            message = message.to(memory.memory)
+            message = events.inputs().to(memory.memory)
             with torch.no_grad():
                 memory.update_state(source, target, time, message)
             self._latest.insert(source, target)
@@ -72,5 +72,5 @@ class TGN(nn.Module):
         states, updated = self.memory(nodes)
         age = self.memory.time_enc((updated[edges[0]] - self._times[events]).to(states.dtype))
         embedded = self.attention(states, edges, torch.cat([age, self._messages[events]], 1))
-        source, target = torch.searchsorted(nodes, ends.contiguous()).T
+        source, target = torch.searchsorted(nodes, ends)
         return self.score((self.source(embedded)[source] + self.target(embedded)[target]).relu())

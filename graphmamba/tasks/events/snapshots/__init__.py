@@ -1,1 +1,1 @@
-"""What the tasks on nodes that come and go share: they read time as snapshots."""
+"""The engine that reads a log, or a series, a snapshot at a time."""

@@ -1,6 +1,6 @@
 """What each node and each pair has done so far, as decayed counts, and when it last did."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,11 +8,25 @@ import torch
 from torch import Tensor
 
 from data_pipelines.events.log import EventLog
-from data_pipelines.events.sequence import changes
-from data_pipelines.events.tally import Tally
+from data_pipelines.events.ties import changes
+from graphmamba.tasks.events.blends import OF_RULE
+from graphmamba.tasks.events.snapshots.decayed_sums import DecayedSums
+from graphmamba.tasks.events.snapshots.timeline import EventTimeline
 
-Kept = dict[str, tuple[Tensor, ...]]
-BESIDE = "beside_"
+RATES = (0.001, 0.2, 0.7, 0.95, 1.0)  # per snapshot: from its last seventh to all time
+FLOOR = 1e-3  # of a count, under its logarithm
+LAG_COLUMNS = ("source_sent_lag", "source_lag", "target_sent_lag", "target_lag")
+Saved = Mapping[str, Tensor]
+
+
+def count_columns(features: Sequence[str] = ()) -> list[str]:
+    """For what was sent and received: its count and the mean of each feature, at each of the ``RATES``."""
+    return [f"{way}_{name}_{rate}" for way in ("sent", "received") for name in ("count", *features) for rate in RATES]
+
+
+def scaled(counts: Tensor) -> Tensor:
+    """0 for none, and about 1 for one."""
+    return (counts / FLOOR).log1p() / 7
 
 
 class Counts:
@@ -21,42 +35,45 @@ class Counts:
     Args:
         log: The events.
         rates: From 0 to 1. ``latest_partners`` needs a last one of 1.
-        features: ``[events, channels]`` to be summed for each node too.
-        timed: Whether an event decays from its own time on, and not from the end of its snapshot.
-        earlier: What ``kept`` gave for the events before these.
+        earlier: What ``saved`` gave for the events before these.
+        features: ``[events, channels]`` to be summed for each node too. With them, an event decays from its own time
+            on, and without them from the end of its snapshot.
     """
 
-    def __init__(
-        self,
-        log: EventLog,
-        rates: Sequence[float],
-        features: Tensor | None = None,
-        timed: bool = False,
-        earlier: Kept | None = None,
-    ) -> None:
-        self._log, self._rates, self._earlier = log, torch.tensor(rates), earlier or {}
-        self.nodes = len(log.nodes)
-        self.beside: Counts | None = None  # other counts of the same events, which are kept with these
+    def __init__(self, log: EventLog, rates: Sequence[float], earlier: Saved, features: Tensor | None = None) -> None:
+        self._log, self._rates, self._earlier, self.nodes = log, torch.tensor(rates), earlier, len(log.nodes)
         self._features = log.features[:, :0].float() if features is None else features
-        self._ones = self._rates ** ((1 - log.phase) * timed)[:, None]
+        self._ones = self._rates ** ((1 - log.phase) * (features is not None))[:, None]
+        self.of_rule: Counts | None = None  # those of a rule that is blended with the head, which are saved with these
 
-    def _tally(self, name: str, keys: Tensor, amounts: Tensor) -> Tally:
+    @classmethod
+    def for_head(cls, timeline: EventTimeline, earlier: Saved | None = None) -> "Counts":
+        return cls(timeline.log, RATES, earlier or {}, timeline.features)
+
+    def _sums(self, name: str, keys: Tensor, amounts: Tensor) -> DecayedSums:
         """``keys`` ``[2, events]`` are the sender's and the receiver's. Their amounts go to different channels."""
         both = torch.block_diag(amounts, amounts) if len(amounts) else amounts.repeat(1, 2)
-        rates = self._rates.repeat(both.shape[1] // len(self._rates))
         log, events = self._log, len(amounts)
         times = torch.full((2 * events, 2), -torch.inf, dtype=torch.float64)
         times[:events, 0] = times[events:, 1] = log.step + log.phase.double()
-        return Tally.after(self._earlier.get(name), (keys.flatten(), log.step.repeat(2), both, times), rates)
+        entries = [keys.flatten(), log.step.repeat(2), both, times]
+        if self._earlier:
+            entries = [torch.cat([self._earlier[f"{name}.{index}"], x]) for index, x in enumerate(entries)]
+        return DecayedSums(*entries, rates=self._rates.repeat(both.shape[1] // len(self._rates)))  # type: ignore[misc]
 
     @cached_property
-    def _of_nodes(self) -> Tally:
+    def _of_nodes(self) -> DecayedSums:
         amounts = torch.cat([self._ones, (self._features[:, :, None] * self._ones[:, None]).flatten(1)], 1)
-        return self._tally("nodes", self._log.ends, amounts)
+        return self._sums("nodes", self._log.ends, amounts)
 
     @cached_property
-    def _of_pairs(self) -> Tally:
-        return self._tally("pairs", (self._log.ends << 31) + self._log.ends.flip(0), self._ones)
+    def _of_pairs(self) -> DecayedSums:
+        return self._sums("pairs", (self._log.ends << 31) + self._log.ends.flip(0), self._ones)
+
+    def activity(self, nodes: Tensor, step: Tensor | int) -> Tensor:
+        """``[nodes, ·]`` before ``step``, with the ``count_columns`` of the log's features."""
+        count, sums = self.of_nodes(nodes, step).tensor_split([1], 2)
+        return torch.cat([scaled(count), sums / (1 + count)], 2).flatten(1)
 
     def of_nodes(self, nodes: Tensor, step: Tensor | int) -> Tensor:
         """``[nodes, sent or received, the count and then each feature, rates]`` before ``step``."""
@@ -69,7 +86,7 @@ class Counts:
         return sums.unflatten(1, (2, len(self._rates))), last
 
     def lags(self, source: Tensor, target: Tensor, step: int) -> Tensor:
-        """``[pairs, 4]``: for how many snapshots each end has gone on with others, as seen before ``step``.
+        """The ``LAG_COLUMNS``: for how many snapshots each end of a pair has gone on with others, before ``step``.
 
         For the source and then the target: from its last event to the other end until the last that it sent, and from
         the pair's last event until its own last, either way round. Without the first of the two, a lag is infinite.
@@ -104,6 +121,7 @@ class Counts:
         kept = torch.from_numpy(order[ahead <= most])
         return nodes[owner[kept]], partner[kept], age[kept]
 
-    def kept(self) -> Kept:
-        beside = {} if self.beside is None else {BESIDE + name: x for name, x in self.beside.kept().items()}
-        return {"nodes": self._of_nodes.latest, "pairs": self._of_pairs.latest} | beside
+    def saved(self, prefix: str = "") -> dict[str, Tensor]:
+        parts = {"nodes": self._of_nodes.latest(), "pairs": self._of_pairs.latest()}
+        own = {f"{prefix}{name}.{index}": x for name, latest in parts.items() for index, x in enumerate(latest)}
+        return own if self.of_rule is None else own | self.of_rule.saved(OF_RULE)

@@ -1,0 +1,1 @@
+"""Labels that change: of nodes over snapshots, and of single events."""

@@ -1,1 +1,0 @@
-"""Classification of nodes whose labels change."""
