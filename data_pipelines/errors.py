@@ -1,6 +1,6 @@
-"""The error for data that cannot be used."""
+"""The error for data that cannot be used, and the phrases that messages are made of."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -17,3 +17,14 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 def and_more(count: int) -> str:
     """What follows the first of ``count`` cases in a message, with a leading space; empty if it is the only one."""
     return f" (and {count - 1:,} more)" if count > 1 else ""
+
+
+def quote(value: object) -> str:
+    """A cell as messages show it: on one line, and short."""
+    text = " ".join(str(value).split())
+    return f'"{text}"' if len(text) <= 60 else f'"{text[:60]}…"'
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first ten names, as messages show them."""
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

@@ -4,6 +4,7 @@ import json
 import pickle
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 from zlib import error as ZlibError
@@ -18,7 +19,7 @@ from data_pipelines.errors import DataError
 from data_pipelines.graphs.splits import PARTS
 from data_pipelines.series.edges import edges_by_step, edges_from_index, edges_from_matrix, no_edges
 from data_pipelines.series.series import Edges, Places, Series
-from data_pipelines.series.times import future_times
+from data_pipelines.series.steps import future_times
 from data_pipelines.series.withheld import WithheldSeries
 
 _TGCN = ("lehaifeng/T-GCN", "219a2346f5bf68d54d91a948e7a41a08f9edc46b")
@@ -48,28 +49,22 @@ _PEMS_BAY = RawFile("PEMS-BAY.zip", f"{_BOX}/7ealcaw862pm12sglyt5g71743eu7s5l", 
 
 def losloop() -> Series:
     """One week of speeds, in miles an hour, at 207 Los Angeles loop detectors (Zhao et al., 2020)."""
-    files = [
-        RawFile(name, github_url(*_TGCN, f"T-GCN/T-GCN-PyTorch/data/{name}"), _SHA256[name])
-        for name in ("los_speed.csv", "los_adj.csv")
-    ]
-    folder = fetch("losloop", files)
-    speeds = pd.read_csv(folder / "los_speed.csv")
-    edges = edges_from_matrix(np.loadtxt(folder / "los_adj.csv", delimiter=","))
+    readings, links = _fetch("losloop", _TGCN, *(f"T-GCN/T-GCN-PyTorch/data/los_{x}.csv" for x in ("speed", "adj")))
+    speeds, edges = pd.read_csv(readings), edges_from_matrix(np.loadtxt(links, delimiter=","))
     return _series(speeds, ["speed"], edges, speeds.columns, pd.Timestamp("2012-03-01"), "5min")
 
 
 def melbourne() -> Series:
     """22 months of hourly counts at 55 pedestrian sensors (City of Melbourne), with their places but no edges."""
-    name = "Pedestrian_Melbourne.zip"
-    file = RawFile(name, github_url(*_UCTB, f"Public_Datasets/Pedestrian/60_minutes/{name}"), _SHA256[name])
+    [path] = _fetch("melbourne", _UCTB, "Public_Datasets/Pedestrian/60_minutes/Pedestrian_Melbourne.zip")
     # A pickle can run code. fetch has checked that this one is the published file, which holds only arrays and lists.
-    with ZipFile(fetch("melbourne", [file]) / name) as archive:
+    with ZipFile(path) as archive:
         data = pickle.loads(archive.read("Pedestrian_Melbourne.pkl"))["Node"]
     counts, sensors = np.array(data["TrafficNode"], dtype=np.float64), data["StationInfo"]
     counts[counts < 0] = np.nan
     names = [sensor[4] for sensor in sensors]
     series = _series(counts, ["pedestrians"], no_edges(), names, pd.Timestamp("2021-01-01"), "h")
-    return replace(series, places=_places(name, [sensor[2:4] for sensor in sensors]))
+    return replace(series, places=_places(path.name, [sensor[2:4] for sensor in sensors]))
 
 
 def aqi36() -> WithheldSeries:
@@ -77,17 +72,15 @@ def aqi36() -> WithheldSeries:
 
     March, June, September and December test. A tenth of the other steps validate: those just before these months.
     """
-    names = "pm25_missing.txt", "pm25_ground.txt", "pm25_latlng.txt"
-    files = [RawFile(name, github_url(*_PRISTI, f"data/pm25/SampleData/{name}"), _SHA256[name]) for name in names]
-    folder = fetch("aqi36", files)
-    gappy, whole, stations = (pd.read_csv(folder / name, index_col=0) for name in names)
+    paths = _fetch("aqi36", _PRISTI, *(f"data/pm25/SampleData/pm25_{x}.txt" for x in ("missing", "ground", "latlng")))
+    gappy, whole, stations = (pd.read_csv(path, index_col=0) for path in paths)
     series = _series(gappy, ["pm25"], no_edges(), gappy.columns, pd.Timestamp(gappy.index[0]), "h")
     tested = np.asarray(pd.DatetimeIndex(series.times).month % 3 == 0)
     part, validated = tested * PARTS.index("test"), (~tested).sum() // 10 // 4
     for start in np.flatnonzero(tested[1:] & ~tested[:-1]) + 1:
         part[start - validated : start] = PARTS.index("val")
     withheld = torch.tensor(whole.where(gappy.isna()).to_numpy(np.float32))[:, :, None]
-    series = replace(series, places=_places(names[2], stations.loc[gappy.columns.astype(int)]))
+    series = replace(series, places=_places(paths[2].name, stations.loc[gappy.columns.astype(int)]))
     return WithheldSeries(**vars(series), part=torch.from_numpy(part), withheld=withheld)
 
 
@@ -96,11 +89,8 @@ def beijing_metro() -> Series:
 
     The file has no times. The paper gives them: 05:00 to 23:00, in the five weeks from 29 February 2016.
     """
-    files = [
-        RawFile(name, github_url(*_RESLSTM, folder + name), _SHA256[name])
-        for folder, name in (("data/inflowdata/", "in_15min.csv"), ("", "adjacency.csv"))
-    ]
-    entries, links = (np.loadtxt(fetch("beijing_metro", files) / file.name, delimiter=",") for file in files)
+    paths = _fetch("beijing_metro", _RESLSTM, "data/inflowdata/in_15min.csv", "adjacency.csv")
+    entries, links = (np.loadtxt(path, delimiter=",") for path in paths)
     start, period = pd.Timestamp("2016-02-29 05:00"), "15min open Mon-Fri 05:00-22:45"
     return _series(entries.T, ["entries"], edges_from_matrix(links), start=start, period=period)
 
@@ -186,9 +176,15 @@ def _traffic_archive(folder: str, file: RawFile, prefix: str, start: pd.Timestam
     return _series(speeds, ["speed"], edges_from_matrix(matrix), start=start, period="5min")
 
 
+def _fetch(folder: str, repository: tuple[str, str], *paths: str) -> list[Path]:
+    """The files at ``paths`` of a repository and its commit."""
+    files = [RawFile(name := Path(path).name, github_url(*repository, path), _SHA256[name]) for path in paths]
+    place = fetch(folder, files)
+    return [place / file.name for file in files]
+
+
 def _temporal_json(name: str) -> dict[str, Any]:
-    file = RawFile(name, github_url(*_TEMPORAL, f"dataset/{name}"), _SHA256[name])
-    return json.loads((fetch("pgt", [file]) / name).read_bytes())
+    return json.loads(_fetch("pgt", _TEMPORAL, f"dataset/{name}")[0].read_bytes())
 
 
 def _places(source: str, coordinates: ArrayLike) -> Places:
@@ -214,12 +210,5 @@ def _series(
     times: pd.Index = pd.RangeIndex(steps)
     if start is not None and period is not None:
         times = pd.DatetimeIndex([start]).append(future_times(start, period, steps - 1))
-    return Series(
-        values=values,
-        nodes=tuple(map(str, range(count) if nodes is None else nodes)),
-        variables=tuple(variables),
-        num_targets=1,
-        times=times,
-        period=period or 1.0,
-        edges=edges,
-    )
+    names = tuple(map(str, range(count) if nodes is None else nodes))
+    return Series(values, names, tuple(variables), 1, times, period or 1.0, edges)

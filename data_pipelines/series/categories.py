@@ -6,20 +6,37 @@ word. A model saves the names of its variables, and with them each column's type
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 import pandas as pd
 
-from data_pipelines.tables.kinds import BLANK_SHARE, categories_of, kind_of
-from data_pipelines.tables.table import Table, fold, listed, plain_spelling, quote
+from data_pipelines.errors import listed, quote
+from data_pipelines.series.rows import Stamps
+from data_pipelines.tables.kinds import BLANK_SHARE, Kind, categories_of, input_kind, kind_of
+from data_pipelines.tables.names import fold, plain_spelling, positions
+from data_pipelines.tables.table import Table
 
 MAX_FLAGS = 50  # Each costs a number at every step and node, so the rarest of more words share "none of them".
 ANY_WORD = "*"
 
 
-def is_category(variable: str) -> bool:
-    return "=" in variable
+def holds_words(table: Table, column: str, trained: Collection[str], judge: Callable[..., Kind] = input_kind) -> bool:
+    """Whether a column is no number. One that gave any of a model's ``trained`` variables keeps the type it had."""
+    if trained_categories(column, trained):
+        return True
+    return fold(column) not in map(fold, trained) and judge(table, column) != "number"
+
+
+def choose_categories(
+    stamps: Stamps, columns: Iterable[str], trained: Collection[str] | None, training: np.ndarray
+) -> dict[str, list[str]]:
+    """The variables of those ``columns`` that give any: a model's ``trained`` ones, or else by ``find_categories``."""
+    if trained is None:
+        found = {name: find_categories(stamps.table, name, training, stamps.nodes) for name in columns}
+    else:
+        found = {name: trained_categories(name, trained) for name in columns}
+    return {name: variables for name, variables in found.items() if variables}
 
 
 def find_categories(table: Table, column: str, training: np.ndarray, nodes: np.ndarray | None) -> list[str]:
@@ -31,11 +48,8 @@ def find_categories(table: Table, column: str, training: np.ndarray, nodes: np.n
     def changes(values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> bool:
         return bool(pd.Series(values[rows]).groupby(nodes[rows]).nunique().max() > 1)
 
-    chosen = sorted(counts.nlargest(MAX_FLAGS).index) if changes(codes, codes >= 0) else []
-    rows = np.flatnonzero(training)
-    seen = table.derive({column: table.columns[column][training].reset_index(drop=True)}, lambda row: rows[row])
-    if (kind := kind_of(seen, column)) != "category":
-        chosen = []
+    kind = kind_of(table.take(np.flatnonzero(training), [column]), column)
+    chosen = sorted(counts.nlargest(MAX_FLAGS).index) if kind == "category" and changes(codes, codes >= 0) else []
     is_marked = changes(codes >= 0) and kind != "date" and (len(counts) == 1 or (codes < 0).mean() > BLANK_SHARE)
     if is_marked:  # A holiday that training saw once is just a holiday.
         chosen = [ANY_WORD, *(word for word in chosen if counts[word] > 1)]
@@ -44,14 +58,14 @@ def find_categories(table: Table, column: str, training: np.ndarray, nodes: np.n
 
 def trained_categories(column: str, variables: Iterable[str]) -> list[str]:
     """Those of a model's ``variables`` that came from a column with this heading."""
-    return [name for name in variables if is_category(name) and fold(name.rpartition("=")[0]) == fold(column)]
+    return [name for name in variables if "=" in name and fold(name.rpartition("=")[0]) == fold(column)]
 
 
 def encode_categories(table: Table, column: str, variables: list[str]) -> dict[str, np.ndarray]:
     """For each variable, 1 in the rows with its word and otherwise 0; NaN in empty rows, unless those are a value."""
     codes, words = categories_of(table, column, _spelling)
     known = [name.rpartition("=")[2] for name in variables]
-    channel = np.append(pd.Index(known).get_indexer(pd.Index(words)), -1)[codes]
+    channel = np.append(positions(words, known), -1)[codes]
     if ANY_WORD in known:
         is_marked = np.array([*(word in known or word not in ("0", "false") for word in words), False])[codes]
         flags = [is_marked if word == ANY_WORD else channel == at for at, word in enumerate(known)]

@@ -7,8 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.series import Edges, Series
-from data_pipelines.series.user_files import MAX_READINGS
+from data_pipelines.series.series import MAX_READINGS, Edges, Series
 
 MARKED, NOISE = 0.25, 0.5
 DELAY = 5

@@ -1,6 +1,5 @@
 """Finds the grid of times that a table's rows belong to, and gives each row its step."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -8,25 +7,22 @@ import numpy as np
 import pandas as pd
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.period import Period, frequency_of, parse_period, stated_period
-from data_pipelines.series.service_calendar import DAY, RARE, ServiceCalendar
-from data_pipelines.series.snapping import intended_times, shift_of, to_nearest_step, to_step_start
-from data_pipelines.series.splits import training_steps
-from data_pipelines.series.stamps import Grid, Stamps
-from data_pipelines.series.times import (
-    fill_grid,
-    find_monthly_period,
-    find_period,
-    grid_steps,
+from data_pipelines.series.period import (
+    Period,
+    frequency_of,
     is_open,
+    parse_period,
     period_length,
-    steps_around,
+    stated_period,
     with_new_hours,
 )
+from data_pipelines.series.rows import Grid, Stamps
+from data_pipelines.series.service_calendar import DAY, RARE, ServiceCalendar
+from data_pipelines.series.snapping import intended_times, shift_of, snap, steps_around, to_nearest_step, to_step_start
+from data_pipelines.series.splits import training_steps
+from data_pipelines.series.steps import fill_grid, find_monthly_period, find_period, grid_steps
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.times import as_numbers
-
-__all__ = ["FEW", "MAX_STEPS", "Stamps", "check_step", "fit_grid", "learn_grid", "place", "snap"]
 
 MAX_STEPS = 5_000_000
 FEW = 10  # Fewer times than this cannot be trained on, so no part of them is held out.
@@ -47,20 +43,15 @@ def learn_grid(stamps: Stamps, format: TableFormat, val_start: object = None, te
     end = grid.times[min(training_steps(grid.times, val_start, test_start), len(grid.times) - 1)]
     if (exact := judged(int(np.sum(snapped < end)))) != stop:
         grid = _learn(stamps, format, exact)[1]
-    period = grid.period
-    if format.step is not None:
-        if format.absent_rows != "zero":
-            check_step(_written(grid), period, True, table.name, "Give a longer dataset.step.")
-    elif len(gaps := stamps.gaps(exact)) >= FEW and grid_steps(grid.times, period) is None:
-        usual = float(np.median(gaps))
+    if format.step is not None and format.absent_rows != "zero":
+        check_step(_written(grid), grid.period, True, table.name, "Give a longer dataset.step.")
+    if format.step is None and len(gaps := stamps.gaps(exact)) >= FEW and grid_steps(grid.times, grid.period) is None:
+        usual, dated = float(np.median(gaps)), isinstance(grid.period, str)
         if np.mean(np.abs(gaps / usual - 1) < 0.25) > 0.8:
-            shown, example = (
-                (pd.Timedelta(round(usual), "s"), "1h") if isinstance(period, str) else (usual, f"{usual:g}")
-            )
-            warnings.warn(
-                f"{table.name}: a node's rows are about {shown} apart, but keep to no grid, so each time is a step of "
-                f"its own. If they are meant to be regular, state the grid, as in dataset.step={example}.",
-                stacklevel=3,
+            shown, example = (pd.Timedelta(round(usual), "s"), "1h") if dated else (usual, f"{usual:g}")
+            table.warn(
+                f"a node's rows are about {shown} apart, but keep to no grid, so each time is a step of its own. "
+                f"If they are meant to be regular, state the grid, as in dataset.step={example}."
             )
     return grid
 
@@ -70,7 +61,7 @@ def fit_grid(stamps: Stamps, format: TableFormat, period: str | float, even: boo
     times, table = stamps.times, stamps.table
     if isinstance(period, str) != isinstance(times, pd.DatetimeIndex):
         kind = "dates" if isinstance(period, str) else "numbers"
-        raise table.error(0, f"the time is {times[stamps.codes[0]]}, but a period of {period} needs {kind} as times.")
+        raise table.error(0, f"the time is {stamps.time_of(0)}, but a period of {period} needs {kind} as times.")
     if not even:
         check_step(times, period, False, table.name)
         return Grid(period, times, stamps.codes)
@@ -84,12 +75,12 @@ def fit_grid(stamps: Stamps, format: TableFormat, period: str | float, even: boo
         check_step(_written(grid), grid.period, True, table.name)
     if grid.between is not None and 2 * grid.between.sum() > stamps.filled.sum():
         row = int(grid.between.argmax())
-        cause = f"{times[stamps.codes[row]]} lies between two steps of the training period's grid, {period}"
+        cause = f"{stamps.time_of(row)} lies between two steps of the training period's grid, {period}"
         raise table.error(row, f"{cause}, and so do most times. Write them as in training, or set dataset.step.")
     closed = ~is_open(seen := grid.times[np.unique(grid.steps[stamps.filled])], period)
     if 2 * closed.sum() > len(seen):
         cause = f'most times, such as {seen[closed][0]}, are outside the hours of the training period, "{period}".'
-        warnings.warn(f"{table.name}: {cause} They are used as they are. Check the time zone.", stacklevel=4)
+        table.warn(f"{cause} They are used as they are. Check the time zone.")
     return grid
 
 
@@ -101,17 +92,10 @@ def place(stamps: Stamps, format: TableFormat, period: str | float, step: object
     snapped = snap(stamps.times, period, format)
     if step is None or not strict:
         if format.step is not None or grid_steps(snapped.unique(), period) is not None:
-            return _with_hours(stamps, snapped, period, goes_on=True)
+            return _on_grid(stamps, snapped, period, None, goes_on=True)
         candidates = [*([] if step is None else [step]), *snapped[:3]]
         step = max(candidates, key=lambda x: (steps_around(snapped, period, x) == snapped).sum())
-    return _with_strays(stamps, snapped, period, step, goes_on=True)
-
-
-def snap(times: pd.Index, period: str | float, format: TableFormat) -> pd.Index:
-    """The step that each stamp belongs to on an even grid. One that belongs to none stays as it is."""
-    if format.step is not None:
-        return to_step_start(times, period)
-    return to_nearest_step(times, period)
+    return _on_grid(stamps, snapped, period, step, goes_on=True)
 
 
 def check_step(times: pd.Index, period: str | float, even: bool, name: str, way: str | None = None) -> None:
@@ -160,9 +144,8 @@ def _learn(stamps: Stamps, format: TableFormat, stop: int) -> tuple[pd.Index, Gr
         period = str(replace(parse_period(str(period)), calendar=calendar))
     elif not even:
         return times, _filled(stamps, times, np.ones(len(times), bool), find_period(times[:stop]))
-    if grid_steps(snapped.unique(), period) is not None:
-        return snapped, _with_hours(stamps, snapped, period, goes_on=False)
-    return snapped, _with_strays(stamps, snapped, period, regular[0], goes_on=False)
+    step = regular[0] if grid_steps(snapped.unique(), period) is None else None
+    return snapped, _on_grid(stamps, snapped, period, step, goes_on=False)
 
 
 def _follows_summer_time(times: pd.Index, grid: Period) -> bool:
@@ -201,18 +184,17 @@ def _learn_calendar(regular: pd.Index, seen: pd.Index, grid: Period, needs_most:
     return calendar
 
 
-def _with_strays(stamps: Stamps, snapped: pd.Index, period: str | float, step: Any, goes_on: bool) -> Grid:
-    starts = steps_around(snapped, period, step)
+def _on_grid(stamps: Stamps, snapped: pd.Index, period: str | float, step: Any, goes_on: bool) -> Grid:
+    """Strays go to the grid that has a ``step`` at that time; with None there are none.
+
+    A time in closed hours is a step if it has a reading. ``goes_on`` is as in ``with_new_hours``.
+    """
+    starts, has_readings = snapped if step is None else steps_around(snapped, period, step), stamps.have_readings()
     between = np.asarray(starts != snapped)[stamps.codes] & stamps.filled
-    return replace(_with_hours(stamps, starts, period, goes_on), between=between if between.any() else None)
-
-
-def _with_hours(stamps: Stamps, snapped: pd.Index, period: str | float, goes_on: bool) -> Grid:
-    """A time in closed hours is a step if it has a reading. ``goes_on`` is as in ``with_new_hours``."""
-    has_readings = stamps.have_readings()
-    period = with_new_hours(period, snapped[has_readings], goes_on)
-    kept = has_readings | is_open(snapped, period)
-    return _filled(stamps, snapped, kept if kept.any() else ~kept, period)
+    period = with_new_hours(period, starts[has_readings], goes_on)
+    kept = has_readings | is_open(starts, period)
+    grid = _filled(stamps, starts, kept if kept.any() else ~kept, period)
+    return replace(grid, between=between) if between.any() else grid
 
 
 def _written(grid: Grid) -> pd.Index:

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from data_pipelines.series.period import parse_period, stated_period
+from data_pipelines.series.period import period_length, stated_period
+from data_pipelines.series.rows import Grid, Stamps
 from data_pipelines.series.series import RowPattern
 from data_pipelines.series.service_calendar import DAY, ServiceCalendar
 from data_pipelines.series.snapping import ROUND_STEPS, to_step_start
-from data_pipelines.series.stamps import Grid, Stamps
-from data_pipelines.series.times import future_times, period_length
+from data_pipelines.series.steps import step_ends
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.times import as_numbers
 
@@ -54,43 +54,58 @@ def holds_transactions(stamps: Stamps, amounts: np.ndarray, period: str | float)
     return bool(is_daily and holes >= 3 and (amounts % 1 == 0).all() and 0.02 < np.mean(amounts == 1) < 0.9)
 
 
-def learn_pattern(stamps: Stamps, grid: Grid, format: TableFormat) -> RowPattern:
-    """From the rows of the training period. ``format.absent_rows`` is settled, if they are summed."""
+def row_pattern(stamps: Stamps, grid: Grid, format: TableFormat, known: RowPattern | None) -> RowPattern | None:
+    """How rows come within a stated step: as ``known``, or else as these do. ``format.absent_rows`` is settled."""
     is_zero, margins = format.absent_rows == "zero", None
+    if format.step is None:
+        return None
+    if known is not None:
+        return replace(known, absent_is_zero=is_zero)
     if (found := _margins(stamps, grid, is_zero)) is not None:
         (before, after), gap = found
         margins = _longest_usual(before[1:], gap), _longest_usual(after[:-1], gap)
     if format.rule != "sum" or is_zero:
         return RowPattern(margins, is_zero)
-    gaps = _gaps_by_node(stamps, *_distinct_rows(stamps, np.ones(len(stamps.codes), bool)), None)
+    gaps = _gaps_by_node(stamps, *stamps.distinct(np.ones(len(stamps.codes), bool)), None)
     if np.isnan(gaps).all():
         return RowPattern(margins)
     hours = _hours(stamps.times, gap := float(np.nanmin(gaps)), grid.period)
     return RowPattern(margins, False, gap, None if hours is None else str(hours))
 
 
-def partial_ends(stamps: Stamps, grid: Grid, pattern: RowPattern, own_margins: bool) -> tuple[bool, bool]:
-    """Whether the rows start late in their first step, and stop early in their last.
-
-    That is judged by the ``pattern``, or with ``own_margins`` by the steps beside those two.
-    """
-    if own_margins:
-        if (found := _margins(stamps, grid, pattern.absent_is_zero)) is None:
-            return False, False
-        (before, after), gap = found
-        margins = _longest_usual(before[1:JUDGED_STEPS], gap), _longest_usual(after[-JUDGED_STEPS:-1], gap)
-    elif pattern.margins is None or not stamps.filled.any():
+def partial_ends(stamps: Stamps, grid: Grid, pattern: RowPattern) -> tuple[bool, bool]:
+    """Whether the rows start later in their first step, and stop earlier in their last, than the ``pattern`` has it."""
+    if pattern.margins is None or not stamps.filled.any():
         return False, False
-    else:
-        (before, after), margins = _uncovered(stamps, grid, stamps.filled), pattern.margins
-        if len(before) > 2 and not before.any() and (after > 0.9 * period_length(grid.period)).all():
-            return False, False  # The rows have been combined already.
-    return bool(before[0] > margins[0]), bool(after[-1] > margins[1])
+    before, after = _uncovered(stamps, grid, stamps.filled)
+    if len(before) > 2 and not before.any() and (after > 0.9 * period_length(grid.period)).all():
+        return False, False  # The rows have been combined already.
+    return bool(before[0] > pattern.margins[0]), bool(after[-1] > pattern.margins[1])
+
+
+def without_partial_ends(stamps: Stamps, grid: Grid, pattern: RowPattern) -> Grid:
+    """A step that has begun before the first row, or is not over at the last, is no example to learn from.
+
+    That is judged by the steps beside those two.
+    """
+    if (found := _margins(stamps, grid, pattern.absent_is_zero)) is None:
+        return grid
+    (before, after), gap = found
+    starts_late = before[0] > _longest_usual(before[1:JUDGED_STEPS], gap)
+    stops_early = after[-1] > _longest_usual(after[-JUDGED_STEPS:-1], gap)
+    used = np.unique(grid.steps[grid.steps >= 0])
+    kept = used[int(starts_late) : len(used) - int(stops_early)]
+    if len(kept) in (0, len(used)):
+        return grid
+    steps = " and ".join(map(str, grid.times[np.setdiff1d(used, kept)]))
+    stamps.table.warn(f"the rows cover the step at {steps} only in part, so it is not trained on.")
+    inside = (grid.steps >= kept[0]) & (grid.steps <= kept[-1])
+    return replace(grid, times=grid.times[kept[0] : kept[-1] + 1], steps=np.where(inside, grid.steps - kept[0], -1))
 
 
 def lacks_rows(stamps: Stamps, grid: Grid, filled: np.ndarray, pattern: RowPattern) -> np.ndarray:
     """``[steps, nodes or 1]``: where a meter has some of its rows but not all. ``filled`` marks its readings."""
-    node, code = _distinct_rows(stamps, filled & (grid.steps >= 0))
+    node, code = stamps.distinct(filled & (grid.steps >= 0))
     gaps = _gaps_by_node(stamps, node, code, pattern.gap)
     step = np.zeros(len(stamps.times), np.int64)
     step[stamps.codes] = grid.steps
@@ -107,27 +122,13 @@ def _is_regular(gaps: np.ndarray) -> bool:
     return bool(np.mean(np.abs(gaps / np.quantile(gaps, 0.5, method="lower") - 1) < 0.2) >= REGULAR)
 
 
-def _ends(starts: pd.Index, period: str | float) -> pd.Index:
-    if not isinstance(period, str):
-        return starts + period
-    if not (grid := parse_period(period)).by_date:
-        return starts + grid.offset
-    every = starts[:1].append(future_times(starts[0], grid.frequency, _count(starts, period)))
-    return every[every.searchsorted(starts, "right")]
-
-
-def _count(starts: pd.Index, period: str) -> int:
-    return int(1.1 * (starts[-1] - starts[0]).total_seconds() / period_length(period)) + 2
-
-
 def _uncovered(stamps: Stamps, grid: Grid, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each step that has any of the marked ``rows``, the time before the first of them and after the last."""
     step = np.full(len(stamps.times), -1)
     step[stamps.codes[rows]] = grid.steps[rows]
     stamped = pd.Series(as_numbers(stamps.times)[step >= 0]).groupby(step[step >= 0]).agg(["min", "max"])
     starts = grid.times[stamped.index.to_numpy()]
-    ends = as_numbers(_ends(starts, grid.period))
-    return stamped["min"].to_numpy() - as_numbers(starts), ends - stamped["max"].to_numpy()
+    return stamped["min"].to_numpy() - as_numbers(starts), step_ends(starts, grid.period) - stamped["max"].to_numpy()
 
 
 def _margins(stamps: Stamps, grid: Grid, is_zero: bool) -> tuple[tuple[np.ndarray, np.ndarray], float] | None:
@@ -142,13 +143,6 @@ def _margins(stamps: Stamps, grid: Grid, is_zero: bool) -> tuple[tuple[np.ndarra
 def _longest_usual(uncovered: np.ndarray, gap: float) -> float:
     middle, high = np.quantile(uncovered, [0.5, 0.9])
     return float(high + 2 * (high - middle) + gap / 2)
-
-
-def _distinct_rows(stamps: Stamps, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The node and the time of the marked ``rows``, each pair once and in that order."""
-    node = 0 if stamps.nodes is None else stamps.nodes[rows]
-    keys = np.sort(node * np.int64(len(stamps.times)) + stamps.codes[rows])  # Far faster than np.unique.
-    return np.divmod(keys[np.diff(keys, prepend=-1) > 0], len(stamps.times))
 
 
 def _gaps_by_node(stamps: Stamps, node: np.ndarray, code: np.ndarray, least: float | None) -> np.ndarray:
@@ -182,12 +176,12 @@ def _hours(times: pd.Index, gap: float, period: str | float) -> ServiceCalendar 
 
 def _open_lengths(grid: Grid, pattern: RowPattern) -> np.ndarray:
     """For how long meters write in each step."""
-    starts, ends = grid.times, _ends(grid.times, grid.period)
+    starts, ends = as_numbers(grid.times), step_ends(grid.times, grid.period)
     if pattern.hours and pattern.gap:
-        slots = _slots(starts[0], ends[-1], pattern.gap) if pattern.gap < DAY else None
-        if pattern.gap >= DAY:  # Days follow the local clock.
-            slots = pd.date_range(starts[0], ends[-1], freq="D")
+        first, last = grid.times[0], grid.times[-1] + pd.Timedelta(ends[-1] - starts[-1], "s")
+        # Days follow the local clock.
+        slots = _slots(first, last, pattern.gap) if pattern.gap < DAY else pd.date_range(first, last, freq="D")
         if slots is not None:
-            slots = slots[ServiceCalendar.parse(pattern.hours).is_open(slots)]
-            return (slots.searchsorted(ends) - slots.searchsorted(starts)) * pattern.gap
-    return as_numbers(ends) - as_numbers(starts)
+            open_slots = as_numbers(slots[ServiceCalendar.parse(pattern.hours).is_open(slots)])
+            return (open_slots.searchsorted(ends) - open_slots.searchsorted(starts)) * pattern.gap
+    return ends - starts

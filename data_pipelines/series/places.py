@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import torch
 
-from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.errors import DataError, did_you_mean, listed, quote
 from data_pipelines.graphs.table_features import features_of, fit_columns, without
 from data_pipelines.graphs.user_files import read_nodes
+from data_pipelines.series.layouts import NODE_HEADINGS
 from data_pipelines.series.series import Places, Series
-from data_pipelines.series.user_files import NODE_HEADINGS
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.kinds import kind_of
-from data_pipelines.tables.numbers import find_decimal, read_numbers
+from data_pipelines.tables.names import fold, positions
+from data_pipelines.tables.numbers import read_columns
 from data_pipelines.tables.reading import Sources
-from data_pipelines.tables.table import Table, fold, listed, quote
+from data_pipelines.tables.table import Table
 
 LATITUDES, LONGITUDES = ("latitude", "lat"), ("longitude", "lon", "long", "lng")
 
@@ -42,7 +42,7 @@ def with_places(
     A ``partial`` table is expected to lack some nodes. The numbers in ``missing`` stand for none, except for 0.
     """
     table, key, names, rows = _read(nodes, format, series.nodes)
-    found = pd.Index(names).get_indexer(pd.Index(series.nodes))
+    found = positions(series.nodes, names)
     if (found < 0).all():
         hint = did_you_mean(series.nodes[0], names)
         raise DataError(f"{table.name} lacks node {quote(series.nodes[0])}, and all others of the series.{hint}")
@@ -50,7 +50,7 @@ def with_places(
         lacking = listed([name for name, row in zip(series.nodes, found, strict=True) if row < 0])
         warnings.warn(f"{table.name} has no row for {lacking}: they get no features and no place.", stacklevel=2)
 
-    chosen = [name for name in table.columns if name not in ("", key) and kind_of(table, name) != "text"]
+    chosen = [name for name in table.others(key) if kind_of(table, name) != "text"]
     missing = [x for x in missing if x]
     columns = fit_columns(table, sorted(chosen, key=fold), format, robust=False, missing=missing)
     known, rows = torch.from_numpy(found >= 0)[:, None], rows[found]
@@ -63,15 +63,10 @@ def with_places(
 def _coordinates(table: Table, format: TableFormat, missing: Sequence[float]) -> tuple[np.ndarray | None, bool]:
     def read(*headings: Sequence[str]) -> np.ndarray | None:
         columns = [name for name in map(table.find, headings) if name]
-        if len(columns) < 2:
-            return None
-        decimal = find_decimal(table, columns, format.decimal)
-        return without(np.stack([read_numbers(table, name, decimal, np.float64) for name in columns], 1), missing)
+        return without(read_columns(table, columns, format.decimal), missing) if len(columns) == 2 else None
 
     if (degrees := read(LATITUDES, LONGITUDES)) is None:
         return read(["x", "easting"], ["y", "northing"]), False
-    if (outside := (np.abs(degrees) > [90, 360]).any(1)).any():
-        raise table.cell_error(
-            outside.argmax(), "this is no latitude and longitude in degrees. Other coordinates are x and y."
-        )
+    for row in np.flatnonzero((np.abs(degrees) > [90, 360]).any(1)):
+        raise table.cell_error(row, "this is no latitude and longitude in degrees. Other coordinates are x and y.")
     return degrees, True

@@ -6,7 +6,7 @@ So a step can take several snapshots, and one with a mistyped time does not shut
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,29 +14,21 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.cells import ROW_INDEX, Rows, fill_cells
+from data_pipelines.series.cells import fill_cells
 from data_pipelines.series.grid import place
-from data_pipelines.series.partial_steps import learn_pattern, partial_ends, with_absent_rows
-from data_pipelines.series.series import Edges, Series
+from data_pipelines.series.partial_steps import row_pattern, with_absent_rows
+from data_pipelines.series.period import is_open, period_length, with_hours, with_new_hours
+from data_pipelines.series.rows import ROW_INDEX, Grid, Rows
+from data_pipelines.series.series import Edges, RowPattern, Series
 from data_pipelines.series.service_calendar import LATELY, WEEK
-from data_pipelines.series.stamps import Grid, Stamps
-from data_pipelines.series.times import fill_grid, grid_steps, is_open, period_length, with_hours, with_new_hours
+from data_pipelines.series.steps import fill_grid, grid_steps
 from data_pipelines.series.user_files import Trained
 from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.names import positions
 from data_pipelines.tables.table import Table
 from data_pipelines.tables.times import as_numbers
 
 MAX_GAP = 10_000  # steps
-
-
-class Clock(Protocol):
-    """A model's grid of times."""
-
-    @property
-    def period(self) -> str | float: ...
-
-    @property
-    def even(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -66,44 +58,41 @@ class Recent:
         rows = rows[steps >= series.times[context[0]]] if len(context) else rows
         return replace(self, series=replace(series, tail=rows), settled=settled)
 
-    def shortened(self, history: int, clock: Clock, cycles: int = 0) -> Self:
+    def shortened(self, history: int, period: str | float, cycles: int = 0) -> Self:
         """With what a forecast of ``history`` steps needs, and the weeks that tell new opening hours.
 
         Under those, each of the ``cycles`` that it reads may become a week.
         """
         start, times = self.settled + 1 - history, self.series.times
-        if with_hours(clock.period) is not None and self.settled:
-            start = min(
-                start, int(times.searchsorted(times[self.settled - 1] - pd.Timedelta(weeks=max(LATELY, cycles + 1))))
-            )
+        if with_hours(period) is not None and self.settled:
+            weeks = pd.Timedelta(weeks=max(LATELY, cycles + 1))
+            start = min(start, int(times.searchsorted(times[self.settled - 1] - weeks)))
         start = max(min(start, self.settled - 1), 0)
         series = replace(self.series, known=None).since(start)
         known = None if self.known is None else self.known[start:].clone()
         return type(self)(replace(series, values=series.values.clone()), self.settled - start, known)
 
 
-def with_snapshot(
-    recent: Recent | None, snapshot: Series, format: TableFormat, clock: Clock, trained: Trained
-) -> Recent:
+def with_snapshot(recent: Recent | None, snapshot: Series, format: TableFormat, trained: Trained) -> Recent:
     """The steps up to that of ``snapshot``, which has its nodes after those of ``recent``, and its own edges."""
     time = snapshot.times[0]
-    if recent is not None and not _follows(recent, time, clock, trained):
+    if recent is not None and not _follows(recent, time, trained):
         recent = None
     old = None if recent is None else _in_zone(recent.series, getattr(time, "tz", None))
     settled = 0 if recent is None else recent.settled
     anchor = old.times[settled - 1] if old is not None and settled else None
 
     rows = _all_rows(old, snapshot, format)
-    stamps = _stamps(rows, snapshot)
-    grid = Grid(clock.period, stamps.times, stamps.codes)
-    if clock.even:  # An empty snapshot has a step too.
+    stamps = _as_rows(rows, snapshot)
+    grid = Grid(trained.period, stamps.times, stamps.codes)
+    if trained.even:  # An empty snapshot has a step too.
         placed = replace(stamps, filled=np.ones(len(rows), bool))
-        grid = place(placed, format, clock.period, trained.step if anchor is None else anchor, anchor is not None)
+        grid = place(placed, format, trained.period, trained.step if anchor is None else anchor, anchor is not None)
     step = grid.times[grid.steps[-1]]
     if old is not None and anchor is not None and step <= anchor:
         raise _not_after(time, old)
     if grid.between is not None and grid.between[-1] and format.step is None:
-        cause = f"lies between two steps of {clock.period}, and counts to that of {step}, which takes the mean."
+        cause = f"lies between two steps of {trained.period}, and counts to that of {step}, which takes the mean."
         warnings.warn(f"The snapshot's time, {time}, {cause}", stacklevel=3)
     if old is not None and step < old.times[-1]:
         cause = f"is before the last one, {old.times[-1]}. That one is set aside until the stream gets there."
@@ -115,8 +104,8 @@ def with_snapshot(
     between = None if grid.between is None else grid.between[now]
     grid = Grid(grid.period, grid.times[: grid.steps[-1] + 1], grid.steps[now], between)
     snapshot = replace(snapshot, pattern=trained.pattern or (None if old is None else old.pattern))
-    latest = _filled(rows[now], grid, snapshot, format)
-    series = _joined(old, settled, latest, snapshot, clock)
+    latest = _filled(_as_rows(rows[now], snapshot), grid, snapshot.pattern, format)
+    series = _joined(old, settled, latest, snapshot, trained)
     series = replace(series, unfinished=latest.unfinished, tail=rows)
     if recent is None or old is None:
         return Recent(series, 0)
@@ -129,25 +118,24 @@ def padded(x: Tensor, axis: int, size: int, value: float) -> Tensor:
     return torch.cat([x, x.new_full(shape, value)], axis)
 
 
-def _follows(recent: Recent, time: pd.Timestamp | float, clock: Clock, trained: Trained) -> bool:
+def _follows(recent: Recent, time: pd.Timestamp | float, trained: Trained) -> bool:
     """Refuses a time that cannot follow. False if it is the stream's only earlier time that must have been wrong."""
     times = recent.series.times
     if recent.settled and time <= times[recent.settled - 1]:
         raise _not_after(time, recent.series)
     new, last = (as_numbers(pd.Index([x]))[0] for x in (time, times[-1]))
-    length = period_length(clock.period)
-    if (hours := with_hours(clock.period)) is not None:
+    length = period_length(trained.period)
+    if (hours := with_hours(trained.period)) is not None:
         length = WEEK / sum(hours[1].steps_by_day(length))
-    if not clock.even or abs(new - last) <= MAX_GAP * length:
+    if not trained.even or abs(new - last) <= MAX_GAP * length:
         return True
     seen = new if trained.step is None else as_numbers(pd.Index([trained.step]))[0]
     if len(times) == 1 and abs(new - seen) < abs(last - seen):
-        warnings.warn(
-            f"The first snapshot, of {times[0]}, is far from {time}, so the stream starts anew.", stacklevel=4
-        )
+        cause = f"The first snapshot, of {times[0]}, is far from {time}"
+        warnings.warn(f"{cause}, so the stream starts anew.", stacklevel=4)
         return False
     raise DataError(
-        f"The snapshot's time, {time}, must be at most {MAX_GAP:,} steps of {clock.period} after the last one, "
+        f"The snapshot's time, {time}, must be at most {MAX_GAP:,} steps of {trained.period} after the last one, "
         f"{times[-1]}. Correct it, or after so long a pause start a new stream."
     )
 
@@ -178,27 +166,23 @@ def _all_rows(old: Series | None, snapshot: Series, format: TableFormat) -> pd.D
     return pd.concat([rows, snapshot.tail])
 
 
-def _stamps(rows: pd.DataFrame, like: Series) -> Stamps:
-    codes, times = rows.index.get_level_values("time").factorize(sort=True)
+def _as_rows(written: pd.DataFrame, like: Series) -> Rows:
+    codes, times = written.index.get_level_values("time").factorize(sort=True)
     table = Table("The stream", {}, lambda row: f"the snapshot of {times[codes[row]]}")
-    nodes = pd.Index(like.nodes).get_indexer(rows.index.get_level_values("node"))
-    return Stamps(table, codes, pd.Index(times).rename(None), nodes, rows.notna().any(axis=1).to_numpy())
+    nodes, numbers = positions(list(written.index.get_level_values("node")), like.nodes), written.to_numpy(np.float64)
+    stamps = table, codes, pd.Index(times).rename(None), nodes, like.nodes, ~np.isnan(numbers).all(1)
+    return Rows(*stamps, like.variables, like.num_targets, numbers)
 
 
-def _filled(rows: pd.DataFrame, grid: Grid, like: Series, format: TableFormat) -> Series:
-    stamps, numbers, pattern, partial = _stamps(rows, like), rows.to_numpy(np.float64), like.pattern, (False, False)
-    if format.step is not None:
-        format = with_absent_rows(format, stamps, numbers[:, : like.num_targets], pattern)
-        pattern = replace(pattern or learn_pattern(stamps, grid, format), absent_is_zero=format.absent_rows == "zero")
-        partial = partial_ends(stamps, grid, pattern, own_margins=False)
-    every = Rows(stamps, like.nodes, like.variables, like.num_targets, numbers)
-    series = fill_cells(every, grid, format.rule, pattern, partial)[0]
-    if pattern is not None and pattern.summed is not None and pattern.summed < len(like.variables):
-        series.values[..., pattern.summed :] = fill_cells(every, grid, "mean", None)[0].values[..., pattern.summed :]
+def _filled(rows: Rows, grid: Grid, known: RowPattern | None, format: TableFormat) -> Series:
+    pattern = row_pattern(rows, grid, with_absent_rows(format, rows, rows.targets, known), known)
+    series = fill_cells(rows, grid, format.rule, pattern)[0]
+    if pattern is not None and pattern.summed is not None and pattern.summed < len(rows.variables):
+        series.values[..., pattern.summed :] = fill_cells(rows, grid, "mean", None)[0].values[..., pattern.summed :]
     return series
 
 
-def _joined(old: Series | None, settled: int, latest: Series, snapshot: Series, clock: Clock) -> Series:
+def _joined(old: Series | None, settled: int, latest: Series, snapshot: Series, trained: Trained) -> Series:
     """The settled steps and the ``latest``, on the grid of the hours that they show, with the edges of each step."""
     times, values, nodes = latest.times, latest.values, len(snapshot.nodes)
     if old is not None:
@@ -209,8 +193,8 @@ def _joined(old: Series | None, settled: int, latest: Series, snapshot: Series, 
         inputs.copy_(inputs.where(inputs.isfinite(), _moved(before, old.times, times)[..., snapshot.num_targets :]))
         start = int(times.searchsorted(old.times[settled - 1], "right")) if settled else 0
         times, values = old.times[:settled].append(times[start:]), torch.cat([before[:settled], values[start:]])
-    period, grid = clock.period, times
-    if clock.even:
+    period, grid = trained.period, times
+    if trained.even:
         has_readings = (~values.isnan()).flatten(1).any(1).numpy()
         period = with_new_hours(period, times[has_readings])
         grid = times[has_readings | is_open(times, period) | (times == times[-1])]

@@ -10,9 +10,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.series.times import is_open
+from data_pipelines.series.period import is_open
 
 READINGS = torch.float64  # The type in which users' readings and covariates are kept.
+MAX_READINGS = 250_000_000
 
 
 @dataclass(frozen=True)

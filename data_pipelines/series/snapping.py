@@ -1,10 +1,14 @@
 """Moves time stamps to the steps of a grid. Where a stamp goes depends on no reading."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
-from data_pipelines.series.period import MONTHLY, Period, parse_period
-from data_pipelines.series.times import in_zone
+from data_pipelines.series.period import MONTHLY, Period, parse_period, period_length, with_hours
+from data_pipelines.series.steps import future_times
+from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.time_zones import in_zone
 
 SECOND, DAY = pd.Timedelta(seconds=1), pd.Timedelta(days=1)
 STRAYS = 0.02  # The share of stamps that may lie off a grid which the others keep to.
@@ -14,6 +18,11 @@ ROUND_STEPS = pd.to_timedelta(
     + [f"{count}min" for count in (1, 2, 3, 5, 6, 10, 12, 15, 20, 30)]
     + [f"{count}h" for count in (1, 2, 3, 4, 6, 8, 12, 24)]
 )
+
+
+def snap(times: pd.Index, period: str | float, format: TableFormat) -> pd.Index:
+    """The step that each stamp belongs to on an even grid. One that belongs to none stays as it is."""
+    return to_nearest_step(times, period) if format.step is None else to_step_start(times, period)
 
 
 def tolerance(step: pd.Timedelta) -> pd.Timedelta:
@@ -47,6 +56,27 @@ def to_step_start(times: pd.Index, period: str | float, judged: int | None = Non
     late = (dates - meant)[:judged]
     aims = np.mean(late > slack) <= STRAYS or np.mean((late + 30 * SECOND) % (300 * SECOND) > 60 * SECOND) <= STRAYS
     return meant if aims else _floor(dates, grid)
+
+
+def steps_around(times: pd.Index, period: str | float, step: pd.Timestamp | float) -> pd.Index:
+    """The step of each of ``times`` on the grid that has a ``step`` at that time, be it in open or in closed hours.
+
+    A time belongs to the step that it lies in, or in that step's last quarter to the next.
+    """
+    if not isinstance(period, str):
+        counts = (times.to_numpy(np.float64) - step) / period
+        starts = np.where(np.abs(counts - counts.round()) < 1e-3, times, step + np.floor(counts + 1 / 4) * period)
+        return pd.Index(starts.astype(np.int64) if (starts % 1 == 0).all() else starts)
+    grid = parse_period(period) if (hours := with_hours(period)) is None else hours[0]
+    length, step = pd.Timedelta(period_length(str(grid)), "s").as_unit("us"), pd.Timestamp(step)
+    later = pd.DatetimeIndex(times) + length / 4
+    if not grid.by_date:
+        return later - (later - step) % length
+    back = math.ceil(1.1 * ((step - later[0]) / length)) + 2 if step > later[0] else 2
+    local = step.tz_localize(None)
+    first = in_zone(pd.DatetimeIndex([(local.replace(day=1) if grid.day else local) - back * grid.offset]), step.tz)
+    starts = future_times(first[0], str(grid), math.ceil(1.1 * ((later[-1] - first[0]) / length)) + 2)
+    return starts[starts.searchsorted(later, "right") - 1]
 
 
 def intended_times(times: pd.DatetimeIndex, gap: float) -> pd.DatetimeIndex:

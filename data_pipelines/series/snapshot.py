@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.cells import ROW_INDEX
 from data_pipelines.series.layouts import NODE_HEADINGS
+from data_pipelines.series.rows import ROW_INDEX
 from data_pipelines.series.series import Series
-from data_pipelines.series.times import parse_time
-from data_pipelines.series.user_files import TableFormat, read_series
-from data_pipelines.tables.table import fold
+from data_pipelines.series.user_files import Trained, read_series_for
+from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.names import fold
 from data_pipelines.tables.time_columns import TIME_HEADINGS
 from data_pipelines.tables.time_zones import in_followed_zone
+from data_pipelines.tables.times import parse_time
 
 
 def snapshot_time(time: object, last: pd.Timestamp | float, format: TableFormat, seen: object = None) -> pd.Index:
@@ -29,10 +30,9 @@ def snapshot_time(time: object, last: pd.Timestamp | float, format: TableFormat,
 def read_snapshot(
     readings: Mapping[Any, Any] | pd.Series | pd.DataFrame,
     times: pd.Index,
-    period: str | float,
     format: TableFormat,
-    inputs: Sequence[str] = (),
-    sentinels: Sequence[float] = (),
+    trained: Trained,
+    sentinels: Sequence[float],
 ) -> Series:
     """A series of one step, from a value per node or a DataFrame of nodes by variables, read as a long table is.
 
@@ -52,12 +52,12 @@ def read_snapshot(
     table, keys = _with_node_columns(table, [name for name in format.node_columns if isinstance(name, str)])
     step = None if format.step is None else 1.0  # With a rule, a node may have several rows.
     own = TableFormat(node_column=[*keys], decimal=format.decimal, step=step)
-    series = read_series(table.assign(time=0), format=own, period=1.0, inputs=inputs, missing_values=sentinels)
+    series = read_series_for(Trained(inputs=trained.inputs), table.assign(time=0), None, own, sentinels)
     assert series.tail is not None
     rows = series.tail.droplevel(["step", "time"]) if len(series.tail) else None
     rows = pd.DataFrame(np.nan, list(series.nodes), list(series.variables)) if rows is None else rows
     index = pd.MultiIndex.from_arrays([*[times.repeat(len(rows))] * 2, rows.index.astype(object)], names=ROW_INDEX)
-    return replace(series, times=times, period=period, pattern=None, tail=rows.set_axis(index))
+    return replace(series, times=times, period=trained.period, pattern=None, tail=rows.set_axis(index))
 
 
 def _with_node_columns(table: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, list[str]]:

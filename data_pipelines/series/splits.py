@@ -8,7 +8,7 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.series.series import Series
-from data_pipelines.series.times import parse_time
+from data_pipelines.tables.times import parse_time
 
 Parts = dict[str, range]
 

@@ -17,7 +17,8 @@ import pyarrow.csv
 
 from data_pipelines.errors import DataError
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.table import TEXT, TOTAL, Table, check_size, fold, name_columns
+from data_pipelines.tables.names import fold
+from data_pipelines.tables.table import TEXT, TOTAL, Table, check_size, name_columns
 
 Row = tuple[int, list[str]]  # The line on which a row ends, and its cells.
 SAMPLE_ROWS = 100

@@ -51,13 +51,11 @@ class TableFormat:
 
     @property
     def time_columns(self) -> list[str | int]:
-        given = self.time_column
-        return given if isinstance(given, list) else [] if given is None else [given]
+        return _as_list(self.time_column)
 
     @property
     def node_columns(self) -> list[str | int]:
-        given = self.node_column
-        return given if isinstance(given, list) else [] if given is None else [given]
+        return _as_list(self.node_column)
 
     @property
     def node_heading(self) -> str:
@@ -96,6 +94,10 @@ class TableFormat:
             pd.Timestamp(0, tz=self.timezone)
         except (KeyError, OSError, ValueError):
             raise DataError(f"dataset.timezone={self.timezone} is not a zone, such as Europe/Berlin.") from None
+
+
+def _as_list(given: str | int | list[str | int] | None) -> list[str | int]:
+    return given if isinstance(given, list) else [] if given is None else [given]
 
 
 AS_FOUND = TableFormat()

@@ -18,7 +18,12 @@ def read_parquet(path: Path) -> Table:
         return read_frame(frame, str(path))
 
 
-def read_frame(frame: pd.DataFrame, name: str) -> Table:
+def to_frame(data: pd.DataFrame | pd.Series) -> pd.DataFrame:
+    return data.to_frame("value" if data.name is None else data.name) if isinstance(data, pd.Series) else data
+
+
+def read_frame(data: pd.DataFrame | pd.Series, name: str) -> Table:
+    frame = to_frame(data)
     check_size(name, cells=frame.size, columns=frame.shape[1])
     if frame.columns.nlevels > 1:
         raise DataError(f"{name} has several levels of headings. Stack it into a long table.")

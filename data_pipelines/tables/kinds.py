@@ -8,11 +8,12 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from data_pipelines.errors import DataError
+from data_pipelines.errors import DataError, quote
 from data_pipelines.tables.dates import looks_like_date
 from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.names import clean_name, plain_spelling, without_decimals
 from data_pipelines.tables.numbers import ANY_NUMBER, amounts, filled, is_currency, is_missing, plain_numbers
-from data_pipelines.tables.table import TEXT, Table, clean_name, plain_spelling, quote, without_decimals
+from data_pipelines.tables.table import TEXT, Table
 from data_pipelines.tables.times import as_numbers, read_times, with_day_first
 
 Kind = Literal["number", "date", "category", "text"]
@@ -61,14 +62,12 @@ def _sample(texts: pd.Series) -> pd.Series:
 
 
 def _holds_amounts(counts: pd.Series) -> bool:
-    texts = pd.Series(counts.index, dtype=TEXT)
-    number, unit = amounts(texts)
+    number, unit = amounts(pd.Series(counts.index, dtype=TEXT))
     # "12 kg" is a quantity where most values have that unit, and "1 low" beside "2 high" is a category.
     is_usual = (2 * unit.map(unit.value_counts()) > len(unit)) & (len(unit) > 1)
-    is_number = (number.str.fullmatch(ANY_NUMBER) & (unit.isin(["", "%"]) | is_currency(unit) | is_usual)).to_numpy(
-        bool
-    )
-    return bool(2 * counts[is_number].sum() >= counts.sum() or is_number.sum() > max(FEW_NUMBERS, len(texts) / 2))
+    is_unit = unit.isin(["", "%"]) | is_currency(unit) | is_usual
+    is_number = (number.str.fullmatch(ANY_NUMBER) & is_unit).to_numpy(bool)
+    return bool(2 * counts[is_number].sum() >= counts.sum() or is_number.sum() > max(FEW_NUMBERS, len(counts) / 2))
 
 
 def _is_date(text: str) -> bool:
@@ -99,20 +98,20 @@ def read_days(table: Table, column: str, format: TableFormat, day_first: bool | 
     ``day_first`` counts where neither ``format`` nor any date tells the order of day and month.
     """
     format = with_day_first(table, column, format, day_first)
-    return np.concatenate([_days(file, column, format) for file in table.parts or (table,)])
+    return np.concatenate([_days(file, column, format) for file in table.files])
 
 
 def _days(file: Table, column: str, format: TableFormat) -> np.ndarray:
     days, cells = np.full(len(file), np.nan), file.columns.get(column, pd.Series())
     cells = filled(cells) if cells.dtype == TEXT else cells.dropna()
-    if not len(rows := cells.index):
+    if not len(rows := cells.index.to_numpy()):
         return days
     if cells.dtype.kind == "m":
         days[rows] = cells / pd.Timedelta(days=1)
     elif cells.dtype.kind != "M" and (texts := cells.astype(TEXT)).str.fullmatch(_CLOCK).all():
         days[rows] = pd.to_timedelta(texts.str.replace(r"^(\d+:\d+)$", r"\1:00", regex=True)) / pd.Timedelta(days=1)
     else:
-        codes, times = _dates(file.derive({column: cells.reset_index(drop=True)}, lambda row: rows[row]), format)
+        codes, times = _dates(file.take(rows, [column]), format)
         if not isinstance(times, pd.DatetimeIndex):
             cause = f"{quote(cells.iloc[0])} in column {quote(column)} is a number, and the column needs dates."
             raise file.error(rows[0], f"{cause} Write them as in 2024-03-01.")
@@ -125,5 +124,4 @@ def _dates(table: Table, format: TableFormat) -> tuple[np.ndarray, pd.Index]:
     if "%" in (format.date_format or ""):
         with suppress(DataError):
             return read_times(table, list(table.columns), TableFormat(date_format=format.date_format))
-    options = TableFormat(day_first=format.day_first)
-    return read_times(table, list(table.columns), options)
+    return read_times(table, list(table.columns), TableFormat(day_first=format.day_first))

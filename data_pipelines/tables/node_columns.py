@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 
+from data_pipelines.errors import quote
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.table import TEXT, Table, quote
+from data_pipelines.tables.table import TEXT, Table
 
 _PART = re.compile(r"(?:\\.|[^/\\])+")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -25,33 +26,25 @@ def with_node_column(table: Table, format: TableFormat, nodes: Sequence[str] = (
     found = [table.find([heading]) for heading in headings]
     columns = [name for name in found if name]
     if len(columns) == len(headings):
-        return joined_columns(table, columns, "node")
+        return table.replaced(columns, node=joined_names(table, columns))
     if not columns or not len(nodes) or not len(table):
         return table
-    given = _joined(table, columns)
+    given = joined_names(table, columns)
     parts = zip(nodes, map(_PART.findall, nodes), strict=True)
     keys = {node: "/".join(x for x, name in zip(each, found, strict=False) if name) for node, each in parts}
     pairs = given.rename("key").reset_index().merge(pd.DataFrame({"node": keys.keys(), "key": keys.values()}))
     if pairs.empty:
         raise table.error(0, f"no node has {quote(given[0])} as its {' and '.join(columns)}, nor that of another row.")
-    rows = pairs["index"].to_numpy()
-    rest = {name: x.take(rows).reset_index(drop=True) for name, x in table.columns.items() if name not in columns}
-    return table.derive(rest | {"node": pairs["node"].astype(TEXT)}, lambda row: int(rows[row]))
+    return table.take(pairs["index"].to_numpy(), table.columns).replaced(columns, node=pairs["node"].astype(TEXT))
 
 
 def with_end_columns(table: Table, format: TableFormat) -> Table:
     """The same for a list of edges, whose columns such as ``source_store`` and ``source_item`` become ``source``."""
     for end, words in {"source": ("source", "src", "from"), "target": ("target", "dst", "to")}.items():
         found = [table.find(x for w in words for x in (f"{w}_{key}", f"{key}_{w}")) for key in format.node_columns]
-        if len(found) > 1 and all(found):
-            table = joined_columns(table, list(map(str, found)), end)
+        if len(columns := [name for name in found if name]) == len(found) > 1:
+            table = table.replaced(columns, **{end: joined_names(table, columns)})
     return table
-
-
-def joined_columns(table: Table, columns: Sequence[str], heading: str) -> Table:
-    """Puts the names that ``columns`` make in their place."""
-    rest = {name: cells for name, cells in table.columns.items() if name not in columns}
-    return replace(table, columns=rest | {heading: _joined(table, columns)})
 
 
 def holds_integers(table: Table, column: str) -> bool:
@@ -69,12 +62,9 @@ def node_parts(nodes: Sequence[str], columns: Mapping[str, bool]) -> pd.DataFram
     return parts.astype(dict.fromkeys(whole, np.int64))
 
 
-def _joined(table: Table, columns: Sequence[str]) -> pd.Series:
+def joined_names(table: Table, columns: Sequence[str]) -> pd.Series:
     """A slash within a part is escaped, so that ``a/b`` with ``c`` is another node than ``a`` with ``b/c``."""
     parts = []
     for codes, names in map(table.names, columns):
-        escaped = pd.Series([re.sub(r"([/\\])", r"\\\1", name) for name in names], dtype=TEXT)
-        parts.append(escaped.take(codes).reset_index(drop=True))
-    for part in parts[1:]:
-        parts[0] = parts[0] + "/" + part
-    return parts[0]
+        parts.append(pd.Series(pd.array([re.sub(r"([/\\])", r"\\\1", name) for name in names], TEXT)[codes]))
+    return reduce(lambda left, right: left + "/" + right, parts)

@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from data_pipelines.errors import DataError
-from data_pipelines.tables.table import TEXT, Table, quote
+from data_pipelines.errors import DataError, quote
+from data_pipelines.tables.table import TEXT, Table
 
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "–", "—")
 _SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
@@ -37,11 +37,10 @@ Marks = tuple[str, ...]
 
 def find_decimal(table: Table, columns: Sequence[str], given: str | None) -> Marks:
     """In each file, the mark of the first number of ``columns`` which can be read in one way only."""
-    files = table.parts or (table,)
-    found = [_shown_mark(file, columns, given) for file in files]
-    shown = {(file.separator, mark) for file, (mark, _) in zip(files, found, strict=True)}
+    found = [_shown_mark(file, columns, given) for file in table.files]
+    shown = {(file.separator, mark) for file, (mark, _) in zip(table.files, found, strict=True)}
     marks = []
-    for file, (mark, doubts) in zip(files, found, strict=True):
+    for file, (mark, doubts) in zip(table.files, found, strict=True):
         for row, text in doubts:
             # Files that are written alike may vouch for decimals, but never make a number a thousand times larger.
             mark, other = ",." if "," in text else ".,"
@@ -78,7 +77,7 @@ def _shown_mark(file: Table, columns: Sequence[str], given: str | None) -> tuple
 def read_numbers(table: Table, column: str, marks: Marks, dtype: type = np.float64) -> np.ndarray:
     """A column's numbers, with NaN for empty cells. None is too large for a float32."""
     pieces, first = [], ""
-    for file, mark in zip(table.parts or (table,), marks, strict=True):
+    for file, mark in zip(table.files, marks, strict=True):
         cells, unit = file.columns.get(column), ""
         if cells is None:
             cells = pd.Series(np.nan, range(len(file)))
@@ -95,6 +94,15 @@ def read_numbers(table: Table, column: str, marks: Marks, dtype: type = np.float
     for row in np.flatnonzero(np.abs(numbers) > np.finfo(np.float32).max):
         cause = f'{quote(table.columns[column][row])} in column "{column}" is too large.'
         raise table.error(row, f"{cause} Correct it, or leave it empty.")
+    return numbers
+
+
+def read_columns(table: Table, columns: Sequence[str], decimal: str | None, dtype: type = np.float64) -> np.ndarray:
+    """``[rows, columns]`` of numbers. Any of the columns may show the decimal mark, if ``decimal`` does not."""
+    marks = find_decimal(table, columns, decimal)
+    numbers: np.ndarray = np.empty((len(table), len(columns)), dtype, order="F")
+    for place, name in enumerate(columns):
+        numbers[:, place] = read_numbers(table, name, marks, dtype)
     return numbers
 
 

@@ -14,7 +14,7 @@ from data_pipelines.tables.delimited import read_delimited
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.frames import read_frame, read_parquet
 from data_pipelines.tables.joining import join_tables
-from data_pipelines.tables.table import Table, as_name, check_size, name_columns
+from data_pipelines.tables.table import Table, check_size
 from data_pipelines.tables.workbooks import WORKBOOK_SUFFIXES, read_workbook
 
 Source: TypeAlias = str | Path | pd.DataFrame | pd.Series
@@ -62,9 +62,7 @@ def read_tables(
         raise DataError(f"The list of {role} files is empty.")
     tables, cells = [], 0
     for number, each in enumerate(sources, 1):
-        if isinstance(each, pd.Series):
-            each = each.to_frame("value" if each.name is None else each.name)
-        if isinstance(each, pd.DataFrame):
+        if isinstance(each, pd.DataFrame | pd.Series):
             found: Iterable[Table] = [read_frame(each, f"The {role} DataFrame" + f" {number}" * (len(sources) > 1))]
         elif isinstance(each, str | Path):
             paths, sheet = _files(each, role)
@@ -73,7 +71,7 @@ def read_tables(
             raise DataError(f"The {role} must be a path or a DataFrame, not {type(each).__name__}.")
         for table in found:
             check_size(f"The {role}", cells=(cells := cells + len(table) * len(table.columns)))
-            tables.append(_with_clean_headings(table))
+            tables.append(table)
     return tables
 
 
@@ -115,7 +113,3 @@ def _read_file(path: Path, sheet: str | None, format: TableFormat, known: Sequen
     except (OSError, UnicodeError, pa.ArrowException) as error:
         raise DataError(f"{path} cannot be read: {error}") from error
     return [replace(table, path=path)]
-
-
-def _with_clean_headings(table: Table) -> Table:
-    return table.mapped(lambda columns: name_columns(table.name, ((as_name(x), columns[x]) for x in columns)))

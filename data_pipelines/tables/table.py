@@ -1,7 +1,6 @@
 """A user's table in memory, which can say where each of its cells came from."""
 
 import re
-import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,17 +9,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.errors import DataError, did_you_mean, listed, quote  # noqa: F401
+from data_pipelines.tables.names import as_name, clean_name, fold, plain_spelling, without_decimals  # noqa: F401
 
 MAX_BYTES = 4 * 2**30
 MAX_CELLS = 250_000_000
 MAX_COLUMNS = 50_000
 TEXT = pd.StringDtype("pyarrow")
 
-# What a spreadsheet would run as a formula, unless it is a plain number. An apostrophe keeps it text.
-FORMULA = re.compile(r"(?![+-][\d.]+\Z)'*[=+\-@\t\r]")
 TOTAL = re.compile(r"(?i)\W*((grand|sub)\W?)?(totals?|sum|summe|gesamt|average|avg|mean|mittelwert)\W*")
-_WHOLE = re.compile(r"(0|-?[1-9][0-9]*)[.,]00?")
 _DATUM = re.compile(r"^\W*\d[\d\s.,:/+TZEe-]*$|\d{4}|\d:\d\d")
 
 
@@ -52,14 +49,35 @@ class Table:
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
+    @property
+    def files(self) -> tuple["Table", ...]:
+        return self.parts or (self,)
+
+    def others(self, *headings: str | None) -> list[str]:
+        """The headings of the other columns, but for an index that has none."""
+        return [name for name in self.columns if name and name not in headings]
+
+    def first_cell(self, column: str) -> str:
+        return str(self.columns[column][0]) if len(self) and column in self.columns else ""
+
     def derive(self, columns: dict[str, pd.Series], row_of: Callable[[int], int] = int) -> "Table":
         """A table of other ``columns``, whose messages point to this one's rows."""
         place, origin = (lambda row: self.place(row_of(row))), (lambda row: (self, row_of(row)))
         return replace(self, columns=columns, place=place, origin=origin, parts=())
 
+    def take(self, rows: np.ndarray, columns: Iterable[str]) -> "Table":
+        return self.derive({name: self.columns[name].take(rows).reset_index(drop=True) for name in columns}, rows.item)
+
+    def replaced(self, headings: Sequence[str], **columns: pd.Series) -> "Table":
+        """Without the columns that have ``headings``, and with the new ``columns``."""
+        return replace(self, columns={name: x for name, x in self.columns.items() if name not in headings} | columns)
+
     def mapped(self, change: Callable[[dict[str, pd.Series]], dict[str, pd.Series]]) -> "Table":
         """The same rows, with the columns changed alike in the table and in each of its parts."""
         return replace(self, columns=change(self.columns), parts=tuple(part.mapped(change) for part in self.parts))
+
+    def warn(self, cause: str) -> None:
+        warnings.warn(f"{self.name}: {cause}", stacklevel=3)
 
     def error(self, row: int | np.integer, cause: str) -> DataError:
         return DataError(f"{self.name}, {self.place(int(row))}: {cause}")
@@ -137,7 +155,7 @@ def name_columns(name: str, columns: Iterable[tuple[object, pd.Series]]) -> dict
     named: dict[str, pd.Series] = {}
     for position, (written, cells) in enumerate(columns, 1):
         # "Unnamed: 0" is what pandas calls a column without a heading.
-        heading = re.sub(r"^Unnamed: \d+$", "", clean_name(written))
+        heading = re.sub(r"^Unnamed: \d+$", "", as_name(written))
         if not heading and not (cells.str.contains(r"\S") if cells.dtype == TEXT else cells.notna()).any():
             continue
         if not heading and named.keys() - {""}:
@@ -152,54 +170,13 @@ def name_columns(name: str, columns: Iterable[tuple[object, pd.Series]]) -> dict
     return named
 
 
-def fold(heading: str | int) -> str:
-    return re.sub(r"[\s_-]", "", str(heading)).casefold()
-
-
-def without_decimals(value: object) -> str:
-    """pandas writes a column of whole numbers as ``1002.0`` once it has had a gap. That is still ``1002``."""
-    name = clean_name(value)
-    return found[1] if (found := _WHOLE.fullmatch(name)) else name
-
-
-def as_name(value: object) -> str:
-    """A cell as a name, with one plain space for each run of any, and without the marks that have no width."""
-    name = without_decimals(value)
-    return " ".join(re.sub("[\N{ZERO WIDTH SPACE}\N{WORD JOINER}\N{SOFT HYPHEN}\ufeff]", "", name).split())
-
-
-def clean_name(value: object) -> str:
-    """A name as text, without what spreadsheets and pandas add to it."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    name = unicodedata.normalize("NFC", str(value)).strip()
-    return name[1:] if name.startswith("'") and FORMULA.match(name[1:]) else name
-
-
-def plain_spelling(value: object) -> str:
-    """A word without what two people might type differently: its case, its width, and a full stop."""
-    return unicodedata.normalize("NFKC", clean_name(value)).casefold().rstrip(".")
-
-
 def warn_of_twins(table: Table, nodes: Iterable[str]) -> None:
     """A name typed in two ways would split one node's data without notice."""
     first: dict[str, str] = {}
     for name in nodes:
         if (twin := first.setdefault(plain_spelling(name), name)) != name:
-            message = f"{quote(twin)} and {quote(name)} are read as two nodes. If they are one, spell them alike."
-            warnings.warn(f"{table.name}: {message}", stacklevel=3)
+            table.warn(f"{quote(twin)} and {quote(name)} are read as two nodes. If they are one, spell them alike.")
             return
-
-
-def quote(value: object) -> str:
-    """A cell as messages show it: on one line, and short."""
-    text = " ".join(str(value).split())
-    return f'"{text}"' if len(text) <= 60 else f'"{text[:60]}…"'
-
-
-def listed(names: Sequence[str]) -> str:
-    """The first ten names, as messages show them."""
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
 
 
 def check_size(name: str, *, size: int = 0, cells: int = 0, columns: int = 0) -> None:

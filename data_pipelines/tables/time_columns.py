@@ -2,15 +2,18 @@
 
 import calendar
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
-from data_pipelines.tables.calendar_periods import first_days
-from data_pipelines.tables.dates import looks_like_date
+from data_pipelines.errors import quote
+from data_pipelines.tables.dates import first_days, looks_like_date
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.table import TEXT, Table, fold, quote
+from data_pipelines.tables.names import fold
+from data_pipelines.tables.table import TEXT, Table
 
 TIME_HEADINGS = ("time", "timestamp", "datetime", "date")
 _STEP_HEADINGS = ("step", "timestep", "t", "ds", "period")
@@ -44,7 +47,7 @@ def find_times(table: Table, format: TableFormat) -> list[str]:
     clock = clock if clock and _is_clock(table, clock) else None
     if date and clock:
         return [date, clock]
-    named = table.find(TIME_HEADINGS) or next((x for x in table.columns if looks_like_date(first_cell(table, x))), None)
+    named = table.find(TIME_HEADINGS) or next((x for x in table.columns if looks_like_date(table.first_cell(x))), None)
     if format.date_format != "number" and (parts := _find_parts(table, named, clock)):
         return parts
     found = named if named is not None else table.find([*COUNT_HEADINGS, ""])
@@ -57,20 +60,16 @@ def beside(table: Table, format: TableFormat) -> TableFormat:
     return format if has_them else replace(format, time_column=None)
 
 
-def first_cell(table: Table, column: str) -> str:
-    return str(table.columns[column][0]) if len(table) else ""
-
-
 def _is_clock(table: Table, column: str) -> bool:
-    return re.match(r"\s*\d\d?:\d\d", first_cell(table, column)) is not None
+    return re.match(r"\s*\d\d?:\d\d", table.first_cell(column)) is not None
 
 
 def _find_parts(table: Table, named: str | None, clock: str | None) -> list[str] | None:
     """``named`` is the column that would otherwise be taken. It counts if its dates have no time of day."""
     year, month, day, *small = (table.find(headings) for headings, _, _ in _PARTS.values())
-    hours = [clock] if clock else [x for x in small[: [*small, None].index(None)] if x]
+    hours = [clock] if clock else list(map(str, takewhile(bool, small)))
     if named is not None and named != clock:
-        if not hours or not looks_like_date(first_cell(table, named)):
+        if not hours or not looks_like_date(table.first_cell(named)):
             return None
         dates = table.distinct(named)[1].astype(TEXT)
         return None if dates.str.contains(r"[1-9]\d?:\d|:0?[1-9]").any() else [named, *hours]
@@ -92,49 +91,40 @@ def _find_periods(table: Table, month: str | None) -> str | None:
 
 
 def _holds_labels(table: Table, column: str | None) -> bool:
-    return column is not None and re.fullmatch(_LABEL, first_cell(table, column).strip()) is not None
+    return column is not None and re.fullmatch(_LABEL, table.first_cell(column).strip()) is not None
 
 
-def starts_of_periods(table: Table, columns: list[str]) -> pd.Series | None:
-    """From a column of years and one of weeks, quarters or halves; None for other ``columns``."""
+def join_parts(table: Table, columns: list[str], read_dates: Callable[[str], pd.Series]) -> tuple[pd.Series, bool]:
+    """One column for the parts of a time, and whether its dates are still as the user wrote them."""
+    if len(columns) == 2 and _is_clock(table, columns[1]):
+        return _with_time_of_day(table, table.columns[columns[0]], columns[1:]), True
+    if not re.fullmatch(r"\s*\d{2,4}(\.0)?\s*", table.first_cell(columns[0])) and not table.kind_of_row(0):
+        return _with_time_of_day(table, read_dates(columns[0]), columns[1:]), False
+    if len(columns) == 2 and _holds_labels(table, columns[1]):
+        years = pd.Series(_whole_numbers(table, columns[0], "year"))
+        return years.astype(TEXT) + " " + table.columns[columns[1]].astype(TEXT).str.strip(), False
     unit = next((unit for unit, (names, _, _) in _PERIODS.items() if fold(columns[1]) in map(fold, names)), None)
-    if len(columns) > 2 or not (unit or _holds_labels(table, columns[1])) or not starts_with_year(table, columns):
-        return None
-    years = _whole_numbers(table, columns[0], "year")
-    if unit is None or _holds_labels(table, columns[1]):
-        return pd.Series(years).astype(TEXT) + " " + table.columns[columns[1]].astype(TEXT).str.strip()
-    starts = first_days(years, numbers := _whole_numbers(table, columns[1], unit), unit)
-    for row in np.flatnonzero(np.isnat(starts)):
-        cause = f"{years[row]} has no week {numbers[row]} by ISO 8601."
-        raise table.cell_error(row, f"{cause} If the weeks are counted in another way, give their dates.")
-    return pd.Series(starts.astype("datetime64[s]"))
-
-
-def starts_with_year(table: Table, columns: list[str]) -> bool:
-    return re.fullmatch(r"\s*\d{2,4}(\.0)?\s*", first_cell(table, columns[0])) is not None or bool(table.kind_of_row(0))
-
-
-def dates_of_parts(table: Table, columns: list[str]) -> pd.Series:
-    """From the columns of the year, the month and perhaps the day."""
-    parts = {"day": 1} | {part: _whole_numbers(table, name, part) for part, name in zip(_PARTS, columns, strict=False)}
-    dates = pd.to_datetime(pd.DataFrame(parts), errors="coerce")
+    if len(columns) == 2 and unit:
+        years, numbers = _whole_numbers(table, columns[0], "year"), _whole_numbers(table, columns[1], unit)
+        for row in np.flatnonzero(np.isnat(starts := first_days(years, numbers, unit))):
+            cause = f"{years[row]} has no week {numbers[row]} by ISO 8601."
+            raise table.cell_error(row, f"{cause} If the weeks are counted in another way, give their dates.")
+        return pd.Series(starts.astype("datetime64[s]")), False
+    parts = {part: _whole_numbers(table, name, part) for part, name in zip(_PARTS, columns[:3], strict=False)}
+    dates = pd.to_datetime(pd.DataFrame({"day": 1} | parts), errors="coerce")
     for row in np.flatnonzero(dates.isna()):
-        written = "-".join(str(table.columns[name][row]) for name in columns)
+        written = "-".join(str(table.columns[name][row]) for name in columns[:3])
         raise table.cell_error(row, f"{written} is not a date: that month is shorter. Correct it.")
-    return dates
+    return _with_time_of_day(table, dates, columns[3:]), False
 
 
-def with_time_of_day(table: Table, dates: pd.Series, columns: list[str]) -> pd.Series:
+def _with_time_of_day(table: Table, dates: pd.Series, columns: list[str]) -> pd.Series:
     """Adds a column such as ``18:30``, or those of the hour, the minute and the second."""
     if columns and _is_clock(table, columns[0]):
         return dates.astype(TEXT) + " " + table.columns[columns[0]].astype(TEXT)
     for part, name in zip(("hour", "minute", "second"), columns, strict=False):
         dates = dates + pd.to_timedelta(_whole_numbers(table, name, part), part)
     return dates
-
-
-def is_date_and_clock(table: Table, columns: list[str]) -> bool:
-    return len(columns) == 2 and _is_clock(table, columns[1])
 
 
 def _whole_numbers(table: Table, column: str, part: str) -> np.ndarray:
@@ -145,3 +135,6 @@ def _whole_numbers(table: Table, column: str, part: str) -> np.ndarray:
         cause = f'{quote(values[code])} in column "{column}" is no {part} from {least} to {most}.'
         raise table.cell_error(np.argmax(codes == code), f"{cause} Correct it, or dataset.time_column.")
     return numbers.to_numpy(np.int64)[codes]
+
+
+first_cell = Table.first_cell

@@ -1,6 +1,7 @@
 """Places local times in their zone, across clock changes."""
 
 from collections.abc import Sequence
+from datetime import tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
@@ -51,6 +52,11 @@ def in_followed_zone(times: pd.DatetimeIndex, zone: str, seen: object) -> pd.Dat
     if not is_offset(str(times.tz)) and then.tz_convert(times.tz).utcoffset() == then.utcoffset():
         return times
     return times.tz_convert(zone_of_offsets([then, times[0], times[-1]], any_zone=False) or zone)
+
+
+def in_zone(local: pd.DatetimeIndex, zone: tzinfo | None) -> pd.DatetimeIndex:
+    """A time that comes twice is its first pass, and one that the clocks skip is the next that exists."""
+    return local if zone is None else local.tz_localize(zone, np.ones(len(local), bool), "shift_forward")
 
 
 def localize(table: Table, local: pd.DatetimeIndex, zone: str, groups: np.ndarray | None) -> pd.DatetimeIndex:

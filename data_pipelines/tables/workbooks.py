@@ -12,11 +12,11 @@ from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 
-from data_pipelines.errors import DataError, and_more, did_you_mean
+from data_pipelines.errors import DataError, and_more, did_you_mean, listed, quote
 from data_pipelines.tables.delimited import SAMPLE_ROWS, find_header
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.frames import typed
-from data_pipelines.tables.table import Table, check_size, listed, name_columns, quote
+from data_pipelines.tables.table import Table, check_size, name_columns
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 Place = tuple[int, int]  # A row from 1, and a column from 0.
@@ -115,7 +115,13 @@ def _take_results(sheet: Any, rows: Rows, formulas: list[Place], is_stale: bool)
 
 
 def _table(
-    path: Path, title: str, rows: Rows, unsolved: list[Place], format: TableFormat, known: Iterable[str], narrowest: int
+    path: Path,
+    title: str,
+    rows: Rows,
+    unsolved: list[Place],
+    format: TableFormat,
+    known: Iterable[str],
+    narrowest: int,
 ) -> Table:
     name, rows = f"{path}:{title}", {number: cells for number, cells in rows.items() if cells}
     # Empty columns count in positions, but a stray cell far to the right must not bring thousands of them.

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from data_pipelines.errors import DataError
-from data_pipelines.tables.table import FORMULA
+from data_pipelines.tables.names import FORMULA
 
 SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zip")

@@ -200,7 +200,7 @@ def _with_todays_names(data: Any, key: str = "") -> Any:
 
 def _respelled(names: Sequence[str], kind: str = "nodes") -> list[str]:
     """A name stays as it is where today's spelling is taken, so that no two become one."""
-    from data_pipelines.tables.table import as_name, without_decimals
+    from data_pipelines.tables.names import as_name, without_decimals
 
     def spelled(name: str) -> str:
         if kind in ("variables", "columns") and "=" in name:  # the flag of a category

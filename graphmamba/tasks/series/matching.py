@@ -11,7 +11,7 @@ from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.grid import check_step
 from data_pipelines.series.series import READINGS, Series
 from data_pipelines.series.times import period_length, with_hours
-from data_pipelines.series.user_files import Trained, read_series
+from data_pipelines.series.user_files import Trained, read_series_for
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Sources
 from data_pipelines.tables.table import fold, listed
@@ -21,26 +21,17 @@ from graphmamba.tasks.series.metadata import SeriesMetadata
 
 
 def trained_on(metadata: SeriesMetadata) -> Trained:
-    seen = metadata.seen_until
+    clock, seen = metadata.clock, metadata.seen_until
     step = pd.Timestamp(seen) if isinstance(seen, str) else seen
-    return Trained(metadata.nodes, metadata.variables, metadata.clock.timezone, step, metadata.pattern)
+    names = metadata.nodes, metadata.variables, metadata.inputs
+    return Trained(clock.period, clock.even, *names, clock.timezone, metadata.day_first, step, metadata.pattern)
 
 
 def read_for(
     metadata: SeriesMetadata, source: Sources, edges: Sources | None, format: TableFormat, sentinels: Sequence[float]
 ) -> Series:
     """Reads a table by what a model knows of its training table. ``format.timezone`` is only what the user named."""
-    return read_series(
-        source,
-        edges,
-        format=format,
-        period=metadata.clock.period,
-        uneven=not metadata.clock.even,
-        day_first=metadata.day_first,
-        inputs=metadata.variables[metadata.num_targets :],
-        missing_values=sentinels,
-        trained=trained_on(metadata),
-    )
+    return read_series_for(trained_on(metadata), source, edges, format, sentinels)
 
 
 def on_clock(series: Series, clock: Clock, name: str, seen: object = None) -> Series:

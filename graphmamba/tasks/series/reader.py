@@ -8,7 +8,7 @@ from typing import Any, Self
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.covariates import with_known, with_past
 from data_pipelines.series.series import Series
-from data_pipelines.series.user_files import read_series
+from data_pipelines.series.user_files import read_series_for
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Sources
 from data_pipelines.tables.table import listed
@@ -53,17 +53,7 @@ class NewSeries:
         elif edges is not None and metadata.num_edges is not None:
             raise DataError("This model keeps the fixed edges that it was trained on. Leave edges out.")
         else:
-            series = read_series(
-                source,
-                edges,
-                format=format,
-                period=metadata.clock.period,
-                uneven=not metadata.clock.even,
-                day_first=metadata.day_first,
-                inputs=metadata.inputs,
-                missing_values=missing,
-                trained=trained_on(metadata),
-            )
+            series = read_series_for(trained_on(metadata), source, edges, format, missing)
             day_first = day_first if series.day_first is None else series.day_first
         # A short further table may not show the order of day and month.
         format = format if format.day_first is not None else replace(format, day_first=day_first)

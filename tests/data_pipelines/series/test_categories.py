@@ -4,7 +4,7 @@ import pytest
 
 from data_pipelines.errors import DataError
 from data_pipelines.series.covariates import with_known, with_past
-from data_pipelines.series.user_files import read_series
+from data_pipelines.series.user_files import Trained, read_series, read_series_for
 from data_pipelines.tables.format import AS_FOUND
 
 DAYS = pd.date_range("2024-01-01", periods=20)
@@ -48,7 +48,7 @@ def test_words_of_a_long_table_are_inputs_unless_they_only_describe_a_node():
         series = read_series(table)
     assert (series.variables, series.num_targets) == (("load", *NAMES), 1)
     assert shown(series.values[:, 1, 1:]) == FLAGS
-    later = read_series(table[:1].drop(columns="town"), period="D", inputs=NAMES)
+    later = read_series_for(Trained("D", inputs=NAMES), table[:1].drop(columns="town"))
     assert (later.variables, shown(later.values[0, 0])) == (series.variables, [2, 1, 0])
 
 

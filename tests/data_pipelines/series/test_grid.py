@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,8 @@ from data_pipelines.errors import DataError
 from data_pipelines.events.labels import LabelFile
 from data_pipelines.series.covariates import with_known, with_past
 from data_pipelines.series.period import parse_period
-from data_pipelines.series.times import future_times
-from data_pipelines.series.user_files import read_series
+from data_pipelines.series.steps import future_times
+from data_pipelines.series.user_files import Trained, read_series, read_series_for
 from data_pipelines.tables.format import AS_FOUND
 from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.forecast.cycles import CycleReader
@@ -31,8 +32,9 @@ def late(times, least, most, seed=0):
     return times + pd.to_timedelta(np.random.default_rng(seed).integers(least, most + 1, len(times)), "s")
 
 
-def read(table, period=None, **options):
-    return read_series(table, period=period, format=replace(AS_FOUND, **options))
+def read(table, period=None, missing=(), **options):
+    reader = read_series if period is None else partial(read_series_for, Trained(period))
+    return reader(table, format=replace(AS_FOUND, **options), missing_values=missing)
 
 
 @pytest.mark.parametrize(
@@ -95,9 +97,8 @@ def test_a_stated_step_combines_rows_as_pandas_resamples_them(rule, step, rows, 
     if rule == "sum":  # One that lacks a row is missing.
         expected = expected.mask(table.isna().resample(frequency).sum() > 0)
     shuffled = table.fillna(-999).sample(frac=1, random_state=0)
-    format = replace(AS_FOUND, step=step, step_rule=rule)
     for period in (None, frequency):
-        series = read_series(shuffled, format=format, period=period, missing_values=[-999])
+        series = read(shuffled, period, [-999], step=step, step_rule=rule)
         assert series.period == frequency and list(series.times) == list(expected.index)
         np.testing.assert_allclose(series.values[:, 0], expected, rtol=1e-6)
 
@@ -280,7 +281,7 @@ def test_a_model_of_month_ends_does_not_take_each_first_day_for_the_month_before
 
 def test_a_model_of_uneven_steps_refuses_far_longer_ones():
     with pytest.raises(DataError, match="a step every D, not every 7min"):
-        read_series(counted(DAYS), period="7min", uneven=True)
+        read_series_for(Trained("7min", even=False), counted(DAYS))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from data_pipelines.errors import DataError
 from data_pipelines.series.covariates import with_known
 from data_pipelines.series.layouts import index_nodes
-from data_pipelines.series.user_files import Trained, read_series
+from data_pipelines.series.user_files import Trained, read_series, read_series_for
 from data_pipelines.tables.format import AS_FOUND
 from data_pipelines.tables.node_columns import node_parts
 
@@ -215,7 +215,7 @@ def test_a_pandas_series_is_one_node_or_with_a_multiindex_several():
 def test_one_file_with_a_models_variable_is_the_node_that_it_is_named_after():
     WIDE["south"].rename("Load").to_csv("south.csv")
     for nodes, expected in ((["north", "south"], "south"), (["east"], "east")):
-        series = read_series("south.csv", period="h", trained=Trained(nodes, ["load"]))
+        series = read_series_for(Trained("h", nodes=nodes, variables=["load"]), "south.csv")
         assert (series.nodes, series.variables) == ((expected,), ("Load",))
 
 

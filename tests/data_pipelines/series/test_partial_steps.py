@@ -1,10 +1,11 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from data_pipelines.series.user_files import Trained, read_series
+from data_pipelines.series.user_files import Trained, read_series, read_series_for
 from data_pipelines.tables.format import AS_FOUND
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -15,8 +16,8 @@ QUARTERS = pd.date_range("2024-01-01", periods=96 * 3, freq="15min")
 
 def summed(table, step="1d", like=None, missing=(), **options):
     format = replace(AS_FOUND, step=step, step_rule="sum", **options)
-    given = {} if like is None else {"period": like.period, "trained": Trained(pattern=like.pattern)}
-    series = read_series(table, format=format, missing_values=missing, **given)
+    read = read_series if like is None else partial(read_series_for, Trained(like.period, pattern=like.pattern))
+    series = read(table, format=format, missing_values=missing)
     return series, pd.DataFrame(series.values[..., 0], series.times, series.nodes)
 
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.user_files import read_edges
+from data_pipelines.series.user_edges import read_edges
 
 NODES = ("007", "7", "A-17")
 HOURS = pd.date_range("2024-01-01", periods=3, freq="h")

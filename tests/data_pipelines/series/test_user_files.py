@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.user_files import TableFormat, read_series
+from data_pipelines.series.user_files import Trained, read_series, read_series_for
+from data_pipelines.tables.format import TableFormat
 
 NAN = np.nan
 DAYS = pd.date_range("2024-01-12", periods=4)
@@ -19,7 +20,9 @@ def read(tmp_path):
     def read(text, targets=None, period=None, **options):
         path = tmp_path / "speeds.csv"
         path.write_bytes(text.encode())
-        return read_series(path, targets=targets, period=period, format=TableFormat(**options))
+        if period is not None:
+            return read_series_for(Trained(period), path, format=TableFormat(**options))
+        return read_series(path, targets=targets, format=TableFormat(**options))
 
     return read
 

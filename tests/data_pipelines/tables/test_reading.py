@@ -9,8 +9,8 @@ import pytest
 from data_pipelines.errors import DataError
 from data_pipelines.tables import table as limits
 from data_pipelines.tables.format import AS_FOUND, TableFormat
+from data_pipelines.tables.names import as_name
 from data_pipelines.tables.reading import names_file, read_table
-from data_pipelines.tables.table import as_name
 
 CLEAN = "time,Süd\n1,5\n2,6\n"
 

@@ -3,7 +3,8 @@ import pytest
 
 from data_pipelines.errors import DataError
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.times import find_times, read_times
+from data_pipelines.tables.time_columns import find_times
+from data_pipelines.tables.times import read_times
 
 
 @pytest.fixture

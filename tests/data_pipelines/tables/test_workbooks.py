@@ -5,10 +5,16 @@ import pandas as pd
 import pytest
 
 from data_pipelines.errors import DataError
+from data_pipelines.series.node_files import with_file_names
 from data_pipelines.tables import table as limits
 from data_pipelines.tables.format import AS_FOUND
-from data_pipelines.tables.joining import file_names
-from data_pipelines.tables.reading import read_table, read_tables
+from data_pipelines.tables.reading import read_table
+
+
+def file_names(source, known=()):
+    """Of sheets that have two rows each."""
+    table = with_file_names(read_table(source, AS_FOUND, "series"), ["time"], AS_FOUND, known)
+    return table.columns["node"][::2].tolist()
 
 
 def workbook(path, rows, changes=()):
@@ -66,9 +72,8 @@ def test_the_node_is_named_by_what_keeps_the_times_apart(tmp_path, place, expect
         (path := tmp_path / file).parent.mkdir(exist_ok=True)
         with pd.ExcelWriter(path, engine="openpyxl", mode="a" if path.exists() else "w") as book:
             pd.DataFrame({"time": [3 * part, 3 * part + 1], "load": 1}).to_excel(book, sheet_name=sheet, index=False)
-    tables = read_tables(f"{tmp_path}/**/*.xlsx:*", AS_FOUND, "series")
-    assert file_names(tables) == expected
-    assert file_names(tables[:1], known=["a", "b"]) == ["a"]
+    assert file_names(f"{tmp_path}/**/*.xlsx:*") == expected
+    assert file_names(f"{min(tmp_path.rglob('*.xlsx'))}:*", known=["a", "b"])[0] == "a"
 
 
 def test_a_workbook_for_each_site_with_a_sheet_for_each_sensor_needs_both_names(tmp_path):
@@ -76,4 +81,4 @@ def test_a_workbook_for_each_site_with_a_sheet_for_each_sensor_needs_both_names(
         with pd.ExcelWriter(tmp_path / f"{site}.xlsx", engine="openpyxl") as book:
             for sheet in ("in", "out"):
                 pd.DataFrame({"time": [1, 2], "load": 1}).to_excel(book, sheet_name=sheet, index=False)
-    assert file_names(read_tables(f"{tmp_path}/*.xlsx:*", AS_FOUND, "series")) == ["a/in", "a/out", "b/in", "b/out"]
+    assert file_names(f"{tmp_path}/*.xlsx:*") == ["a/in", "a/out", "b/in", "b/out"]

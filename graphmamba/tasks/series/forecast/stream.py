@@ -69,12 +69,11 @@ class Stream:
         last, trained = start if self._recent is None else self._recent.series.times[-1], trained_on(metadata)
         times = snapshot_time(time, last, format, trained.step)
 
-        inputs = metadata.variables[metadata.num_targets :]
-        snapshot = read_snapshot(readings, times, clock.period, format, inputs, self._sentinels)
+        snapshot = read_snapshot(readings, times, format, trained, self._sentinels)
         model = with_new_nodes(self._model, snapshot, "The snapshot")
         snapshot = aligned(replace(snapshot, edges=edges_by_step([no_edges()])), model.metadata, "The snapshot")
         links = edges_by_step([read_edges(edges, model.metadata.nodes, times, format, "the model")])
-        recent = with_snapshot(self._recent, replace(snapshot, times=times, edges=links), format, clock, trained)
+        recent = with_snapshot(self._recent, replace(snapshot, times=times, edges=links), format, trained)
 
         served = self._served
         if model is not self._model or served.metadata.clock.period != recent.series.period:
@@ -116,7 +115,7 @@ class Stream:
         recent = replace(recent, known=None if known is None else known.values[: len(recent.series.times)])
         metadata = model.metadata
         cycles = max([CYCLES * bool(metadata.blends), *(season.cycles for season in metadata.seasons)])
-        self._recent = recent.shortened(max(model.history, served.history), metadata.clock, cycles)
+        self._recent = recent.shortened(max(model.history, served.history), metadata.clock.period, cycles)
         self._model, self._served, self._state = model, served, state
 
     def save(self, path: str | Path) -> None:

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.times import fill_grid, find_period, future_times, grid_steps, parse_time
+from data_pipelines.series.steps import fill_grid, find_period, future_times, grid_steps
+from data_pipelines.tables.times import parse_time
 
 BERLIN = "Europe/Berlin"
 
