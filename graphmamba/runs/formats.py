@@ -5,6 +5,7 @@ those releases, so they never follow a default. A new key needs an entry, and ``
 """
 
 import json
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -79,6 +80,7 @@ INNER: dict[str, Json] = {
     "cut": _null("timezone day_first span"),
 }
 
+ASSUMED_PERIODS = 100  # The length of a log whose span was not saved.
 FIRST_READER = {"service_calendar": False}  # It knew no opening hours.
 
 RECORD: Json = {
@@ -117,7 +119,9 @@ def read_description(path: Path) -> Json:
     if task not in METADATA:
         return saved
     data = _metadata(saved["data"], METADATA[task])
-    series = data if "clock" in data else data.get("series")
+    series, cut = data if "clock" in data else data.get("series"), _snapshots(data).get("cut")
+    if cut and cut["span"] is None and cut["period"] is not None:
+        cut["span"] = [cut["origin"], cut["origin"] + ASSUMED_PERIODS * cut["period"]]
     if reader == 1 and series:
         saved["reading"] |= FIRST_READER
         series["clock"]["period"] = _with_shift(series, saved["reading"])
@@ -131,7 +135,17 @@ def migrate_state(saved: Json, tensors: Json, notes: Json, fingerprint: Callable
 
     ``fingerprint`` gives the hash by which a state names its model, from a series' nodes.
     """
-    if notes["format"] == str(FORMAT) or (former := saved.get("former_nodes")) is None:
+    import torch  # slow to import, and reading run folders does without
+
+    if notes["format"] == str(FORMAT):
+        return tensors, notes
+    if "step" in notes and "settled" not in notes:  # A stream of snapshots held no events back.
+        notes |= {"settled": notes["step"], "held": json.dumps({"source_names": [], "target_names": []})}
+        tensors["held.time"] = torch.zeros(0, dtype=torch.float64)
+        tensors["held.features"] = torch.zeros(0, len(_snapshots(saved["data"])["columns"]))
+    if "tick" in notes:
+        notes.setdefault("latest", repr(max(tensors["held.time"].tolist(), default=-math.inf)))
+    if (former := saved.get("former_nodes")) is None:
         return tensors, notes
     if notes["model"] == fingerprint(former):
         notes["model"] = fingerprint(_respelled(former))
@@ -170,6 +184,11 @@ def _metadata(said: Any, unsaid: Json) -> Any:
     if isinstance(said, dict):
         return unsaid | {key: _metadata(x, INNER.get(key, {})) for key, x in said.items()}
     return said
+
+
+def _snapshots(data: Json) -> Json:
+    """What a model on snapshots keeps of its log."""
+    return data["events"] if isinstance(data.get("events"), dict) else data
 
 
 def _with_shift(series: Json, reading: Json) -> str | float:

@@ -13,7 +13,7 @@ import graphmamba
 from graphmamba.files import read_tensors
 from graphmamba.runs.formats import read_config, read_description
 from graphmamba.tasks.serving.stream_state import write_state
-from tests.commands import refusal
+from tests.commands import QUICK_SERIES, refusal
 
 SAMPLES = Path(__file__).parents[1] / "formats"
 
@@ -88,3 +88,11 @@ def test_an_unfinished_run_whose_table_now_gives_other_inputs_is_refused(tmp_pat
     torch.save(checkpoint, folder / "checkpoint.ckpt")
     words = (SAMPLES / "3/node.txt").read_text().split()
     assert "do not fit the model that the data now give" in refusal("train", *words, "resume=true", f"run_dir={folder}")
+
+
+def test_init_from_reads_words_by_the_variables_of_its_model(tmp_path):
+    """The first reader left words out, and so its model has no flags."""
+    table = pd.read_csv(SAMPLES / "3/latest.csv").melt("time", var_name="node").assign(sky=["sun", "rain"] * 600)
+    with pytest.warns(UserWarning, match='left out "sky"'):
+        trained = graphmamba.fit(table, f"init_from={SAMPLES / '2/forecast'}", *QUICK_SERIES, run_dir=tmp_path)
+    assert trained.model.metadata.variables == ["value"]

@@ -30,6 +30,7 @@ def users_series(
     val_start: str | float | None = None,
     test_start: str | float | None = None,
     signal: Any = None,
+    start: Any = None,
 ) -> Series:
     """``signal`` is a series that ``fit`` made of a PyG Temporal signal, and so no table."""
     if signal is not None and (series, edges, targets) != (None, None, None):
@@ -46,6 +47,7 @@ def users_series(
         missing_values=missing_values or (),
         val_start=val_start,
         test_start=test_start,
+        inputs=_inputs_of(start),
     )
 
 
@@ -58,11 +60,12 @@ def users_series_with_unsensed(
     missing_values: list[float] | None = None,
     val_start: str | float | None = None,
     test_start: str | float | None = None,
+    start: Any = None,
 ) -> Series:
     """A node that only the table of nodes names joins the series, without readings. Edges may name it."""
     if series is None:
         raise SettingError("This task needs a table of readings: dataset.series=<file>.")
-    data = users_series(format, series, None, targets, missing_values, val_start, test_start)
+    data = users_series(format, series, None, targets, missing_values, val_start, test_start, start=start)
     named = [] if nodes is None else node_names(nodes, format)
     # A table that names none of the series' nodes is the wrong one, and the next stage says so.
     if not set(named).isdisjoint(data.nodes) and (names := sorted({*data.nodes, *named})) != list(data.nodes):
@@ -89,12 +92,13 @@ def with_further_tables(
     nodes: list[str] | str | None = None,
     val_start: str | float | None = None,
     test_start: str | float | None = None,
+    start: Any = None,
 ) -> Series:
     sentinels, train_steps = missing_values or (), training_steps(data.times, val_start, test_start)
     if _holds_tables(past):
-        data = with_past(data, past, format, sentinels, train_steps=train_steps)
+        data = with_past(data, past, format, sentinels, _inputs_of(start), train_steps)
     if _holds_tables(known):
-        data = with_known(data, known, horizon, format, sentinels, train_steps=train_steps)
+        data = with_known(data, known, horizon, format, sentinels, start and start.known, train_steps)
     return data if nodes is None else with_places(data, nodes, format, missing=sentinels)
 
 
@@ -103,6 +107,12 @@ def without_split_dates(data: Series, val_start: Any = None, test_start: Any = N
     if (val_start, test_start) != (None, None):
         raise SettingError("dataset.val_start and dataset.test_start have no use with this task. Leave them out.")
     return data
+
+
+def _inputs_of(start: Any) -> list[str] | None:
+    """Those of the model that training starts from, by which columns keep their types and categories."""
+    series = getattr(start, "series", start)  # A model of labels keeps its series' metadata within its own.
+    return series and series.inputs
 
 
 def _holds_tables(sources: object) -> TypeGuard[Sources]:
