@@ -80,7 +80,7 @@ def no_network(monkeypatch, tmp_path):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"http://127.0.0.1:{unused.getsockname()[1]}"
-        monkeypatch.setattr("data_pipelines.graphs.planetoid.github_url", lambda *parts: f"{address}/{parts[-1]}")
+        monkeypatch.setattr("data_pipelines.graphs.benchmarks.github_url", lambda *parts: f"{address}/{parts[-1]}")
         monkeypatch.setenv("GRAPHMAMBA_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.delenv("GRAPHMAMBA_DATA", raising=False)

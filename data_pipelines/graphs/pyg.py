@@ -66,10 +66,6 @@ class Options:
     def parts(self, groups: Tensor, name: str) -> dict[str, Tensor]:
         return chosen_split(groups, name, self.split, self.folds, self.splits)
 
-    @property
-    def label_options(self) -> tuple[bool | None, list[float] | None]:
-        return wants_quantities(self.regression, self.start), self.missing_labels
-
 
 def is_list(data: Any) -> bool:
     """Whether it is a list or a ``Dataset`` of graphs."""
@@ -100,46 +96,34 @@ def without_labels(data: Any, options: Options, train_edges: Callable[[Graphs], 
     return _union(*_encoded(data, options, torch.tensor([0]), train_edges=train_edges), many=False)
 
 
-def from_data(data: Any, options: Options) -> LabelledGraph:
-    """One graph. The scaling is fitted on all its nodes, which a model reads anyway."""
-    kind = labelled_type(data) if is_hetero(data) else None
-    graph = _union(*_encoded(data, options, torch.tensor([0]), kind), many=False)
+def labelled_nodes(data: Any, options: Options) -> LabelledGraph:
+    """One graph, or the union of a list, each of which is whole in one part unless they have masks.
+
+    The scaling is fitted on all nodes of the graphs that are trained on, which a model reads anyway.
+    """
+    many, kind = is_list(data), labelled_type(data) if is_hetero(data) else None
+    stores = list(data) if many else [data[kind] if kind else data]
+    y, classes = node_labels(stores, wants_quantities(options.regression, options.start), options.missing_labels)
+    groups, owner = strata(y), torch.repeat_interleave(torch.tensor(list(map(node_count, stores))))
+    if masks := {} if options.own_split else masks_of(stores, options.split):
+        parts = masked_parts(masks, groups, options.split)
+    elif many:
+        whole = options.parts(torch.full((len(stores),), -1).index_fill(0, owner[groups >= 0], 0), "The list of graphs")
+        parts = {part: (torch.isin(owner, rows) & (groups >= 0)).nonzero()[:, 0] for part, rows in whole.items()}
+    else:
+        parts = options.parts(groups, "The graph")
+    graph = _union(*_encoded(data, options, owner[parts["train"]].unique(), kind), many)
     if (types := graph.encoding.types) and kind != types.nodes[0][0]:
         raise DataError(f"The model labels nodes of type {types.nodes[0][0]!r}, and not of type {kind!r}.")
-    store = data[kind] if kind else data
-    y, classes = node_labels(getattr(store, "y", None), node_count(store), *options.label_options)
-    masks = {} if options.own_split else masks_of([store], options.split)
-    parts = masked_parts(masks, strata(y), options.split) if masks else options.parts(strata(y), "The graph")
     is_drawn = not (masks or options.own_split)
     return replace(graph, y=y, num_classes=output_count(y), classes=classes, parts=parts, is_drawn=is_drawn)
 
 
-def from_node_labels(members: Sequence[Any], options: Options) -> LabelledGraph:
-    """The union of graphs with a label on each node. Unless all have masks, each is whole in one part."""
-    if any(map(is_hetero, members)):
-        raise DataError("Labels on the nodes of many HeteroData are not read. Join them with Batch.from_data_list.")
-    sizes, shapes = list(map(node_count, members)), [getattr(getattr(x, "y", None), "shape", ()) for x in members]
-    if [list(shape[:1]) for shape in shapes] != [[size] for size in sizes] or len({x[1:] for x in shapes}) != 1:
-        raise DataError("For task=node, each graph needs a y with a row for each node. One y a graph is task=graph.")
-    owner = torch.repeat_interleave(torch.tensor(sizes))
-    given = torch.cat([torch.as_tensor(data.y).cpu().double() for data in members])
-    y, classes = node_labels(given, len(owner), *options.label_options)
-    known = strata(y) >= 0
-    if masks := {} if options.own_split else masks_of(members, options.split):
-        parts = masked_parts(masks, strata(y), options.split)
-    else:
-        whole = options.parts(torch.full((len(members),), -1).index_fill(0, owner[known], 0), "The list of graphs")
-        parts = {part: (torch.isin(owner, rows) & known).nonzero()[:, 0] for part, rows in whole.items()}
-    graph = _union(*_encoded(members, options, owner[parts["train"]].unique()), many=True)
-    is_drawn = not (masks or options.own_split)
-    return replace(graph, y=y, num_classes=output_count(y), classes=classes, parts=parts, is_drawn=is_drawn)
-
-
-def from_graphs(members: Sequence[Any], options: Options) -> LabelledGraphs:
-    """Graphs with a label each."""
+def labelled_graphs(members: Sequence[Any], options: Options) -> LabelledGraphs:
+    """Graphs with a label each. The scaling is fitted on those of training."""
     if not members:
         raise DataError("There must be one graph at least.")
-    y, classes = graph_labels(members, *options.label_options)
+    y, classes = graph_labels(members, wants_quantities(options.regression, options.start), options.missing_labels)
     parts = options.parts(strata(y), "The list of graphs")
     graphs, encoding = _encoded(members, options, parts["train"])
     return LabelledGraphs(graphs, y, output_count(y), parts, classes, encoding, not options.own_split)

@@ -36,17 +36,23 @@ def labelled_type(data: Any) -> str:
     return found[0]
 
 
-def node_labels(y: Any, count: int, regression: bool | None, missing: Missing) -> Labels:
-    """With ``regression=None``, the labels decide. Unless ``missing`` is given, one negative class means no label."""
-    y = None if y is None else torch.as_tensor(y)
-    if y is None or y.dim() not in (1, 2) or len(y) != count or not y.numel() or y.is_complex() or y.isinf().any():
-        found = None if y is None else list(y.shape)
-        raise DataError(f"y must hold finite numbers or NaN, as [nodes] or [nodes, targets]; it is {found}.")
-    y = _without(y.detach().cpu().double().reshape(count, -1), missing)
+def node_labels(members: Sequence[Any], regression: bool | None, missing: Missing) -> Labels:
+    """The ``y`` of graphs, end to end. Unless ``missing`` is given, one negative class means no label."""
+    if any(map(is_hetero, members)):
+        raise DataError("Labels on the nodes of many HeteroData are not read. Join them with Batch.from_data_list.")
+    rows: list[Tensor] = []
+    for data in members:
+        y = None if getattr(data, "y", None) is None else torch.as_tensor(data.y)
+        fits = y is not None and y.dim() in (1, 2) and len(y) == node_count(data) and y.numel() > 0
+        if y is None or not fits or y.is_complex() or y.isinf().any() or (rows and y[0].numel() != rows[0].shape[1]):
+            found, other = None if y is None else list(y.shape), " One y a graph is task=graph." * (len(members) > 1)
+            raise DataError(f"y must hold finite numbers or NaN, as [nodes] or [nodes, targets]; it is {found}.{other}")
+        rows.append(y.detach().cpu().double().reshape(len(y), -1))
+    y = _without(torch.cat(rows), missing)
     labels = y[~y.isnan()].unique()
     is_marked = missing is None and (labels < 0).sum() == 1 and labels.tolist() != [-1, 1]
     codes = y.masked_fill(y < 0, torch.nan) if is_marked else y
-    if regression or (regression is None and _are_quantities(codes)):
+    if _are_quantities(codes, regression):
         return y, tuple(range(y.shape[1]))
     if y.shape[1] > 1:
         raise DataError(f"y must hold one class for each node; it is {list(y.shape)}. {OR_QUANTITIES}")
@@ -67,7 +73,7 @@ def graph_labels(members: Sequence[Any], regression: bool | None, missing: Missi
     y = _without(torch.stack(rows), missing)
     if y.isinf().any():
         raise DataError(f"Graph {int(y.isinf().nonzero()[0, 0])} has an infinite y. Correct it, or make it NaN.")
-    if regression or (regression is None and _are_quantities(y)):
+    if _are_quantities(y, regression):
         return y, tuple(range(y.shape[1]))
     if y.shape[1] == 1:
         return _classes(y[:, 0])
@@ -82,8 +88,10 @@ def _without(y: Tensor, missing: Missing) -> Tensor:
     return y.masked_fill(torch.isin(y, torch.cat([codes, codes.float().double()])), torch.nan)
 
 
-def _are_quantities(y: Tensor) -> bool:
-    """Several columns are flags or quantities."""
+def _are_quantities(y: Tensor, regression: bool | None) -> bool:
+    """With ``regression=None``, the labels decide. Several columns are flags or quantities."""
+    if regression is not None:
+        return regression
     if y.shape[1] > 1:
         return bool((y.isfinite() & (y != 0) & (y != 1)).any())
     return are_quantities(y[:, 0].numpy()) or bool((y[y.isfinite()] % 1).any())

@@ -24,10 +24,10 @@ from tests.tasks.test_contract import COMMON, EXAMPLES, VARIANTS
 # One pair of processes trains every task, since starting them takes longer than the training.
 WORKER = """
 import json, os, pathlib, sys
-import data_pipelines.graphs.tu
+import data_pipelines.graphs.benchmarks
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.run import execute
-data_pipelines.graphs.tu.fetch = lambda *_: pathlib.Path()
+data_pipelines.graphs.benchmarks.fetch = lambda *_: pathlib.Path()
 for folder, words in json.loads(sys.argv[1]):
     os.chdir(folder)
     execute(compose_training([*words, "trainer.devices=2", "run_dir=two"]))

@@ -177,7 +177,7 @@ def graph():
         changed=changed,
         grown={"data": graphs + [stranger(label % 2, 1) for label in range(7)]},
         rearranged=among_strangers,
-        patches={"data_pipelines.graphs.tu.fetch": lambda *_: Path()},
+        patches={"data_pipelines.graphs.benchmarks.fetch": lambda *_: Path()},
     )
 
 

@@ -1,14 +1,13 @@
-"""The data sets of one static graph."""
+"""The data sets that the tasks on static graphs share."""
 
 from functools import partial
+from typing import Any
 
+from data_pipelines.graphs.benchmarks import heterophilous, npz_graph, planetoid
 from data_pipelines.graphs.generated import communities, far_labels
-from data_pipelines.graphs.heterophilous import heterophilous
-from data_pipelines.graphs.npz import npz_graph
-from data_pipelines.graphs.planetoid import planetoid
+from graphmamba.errors import SettingError
 from graphmamba.tasks.loading import Stage
 
-NOT_FROM_PYTHON = "dataset=pyg is for graphmamba.fit. Use dataset=graph_csv for files."
 BENCHMARKS: dict[str, Stage] = {
     "generated": communities,
     "far_labels": far_labels,
@@ -16,3 +15,10 @@ BENCHMARKS: dict[str, Stage] = {
     **{name: partial(npz_graph, name) for name in ("coauthor_cs", "cora_full")},
     **{name: partial(heterophilous, name) for name in ("minesweeper", "tolokers")},
 }
+
+
+def from_python(graph: Any, graphs: Any) -> Any:
+    """The graph, or the list of them, that ``fit`` was given."""
+    if graph is None and graphs is None:
+        raise SettingError("dataset=pyg is for graphmamba.fit. Use dataset=graph_csv for files.")
+    return graphs if graph is None else graph

@@ -2,8 +2,7 @@ import pytest
 import torch
 
 from data_pipelines.errors import DataError
-from data_pipelines.graphs.heterophilous import heterophilous
-from data_pipelines.graphs.planetoid import planetoid
+from data_pipelines.graphs.benchmarks import heterophilous, planetoid
 
 
 @pytest.mark.real_data

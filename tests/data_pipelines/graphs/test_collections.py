@@ -14,14 +14,12 @@ from torch_geometric.utils import from_smiles, k_hop_subgraph
 
 from data_pipelines.errors import DataError
 from data_pipelines.graphs import peptides
+from data_pipelines.graphs.benchmarks import heterophilous, npz_graph, tu_graphs
 from data_pipelines.graphs.encoding import Encoding
 from data_pipelines.graphs.generated import far_labels
-from data_pipelines.graphs.heterophilous import heterophilous
 from data_pipelines.graphs.molecules import molecule_graphs
-from data_pipelines.graphs.npz import npz_graph
 from data_pipelines.graphs.pyg import graphs_like
 from data_pipelines.graphs.splits import fold_split, stratified_split
-from data_pipelines.graphs.tu import tu_graphs
 
 
 def test_a_batch_is_pygs_disjoint_union():

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from data_pipelines.errors import DataError
-from data_pipelines.graphs.pyg import from_data, from_graphs
+from data_pipelines.graphs.pyg import labelled_graphs, labelled_nodes
 from tests.graphs import from_tables, options
 
 EDGE = torch.tensor([[0], [0]])
@@ -14,13 +14,13 @@ EDGE = torch.tensor([[0], [0]])
 
 def nodes_labelled(labels, missing=None, **masks):
     y = torch.tensor(labels).repeat(5)
-    return from_data(
+    return labelled_nodes(
         SimpleNamespace(x=torch.ones(len(y), 1), edge_index=EDGE, y=y, **masks), options(missing_labels=missing)
     )
 
 
 def graphs_labelled(labels):
-    return from_graphs([SimpleNamespace(x=torch.ones(1, 1), edge_index=EDGE, y=y) for y in labels * 5], options())
+    return labelled_graphs([SimpleNamespace(x=torch.ones(1, 1), edge_index=EDGE, y=y) for y in labels * 5], options())
 
 
 @pytest.mark.parametrize("read", [nodes_labelled, graphs_labelled])

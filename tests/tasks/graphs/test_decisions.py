@@ -97,6 +97,6 @@ def test_a_run_serves_and_explains_the_blend_that_it_scored(tmp_path, capsys):
 def test_a_class_of_two_percent_that_only_far_values_mark_is_found(tmp_path):
     y = (torch.arange(400) % 50 == 0).long()
     data = Data(torch.rand(400, 1) + y[:, None] * (90 + 20 * torch.rand(400, 1)), torch.randint(400, (2, 1200)), y=y)
-    found = graphmamba.fit(data, *QUICK, "trainer.max_epochs=40", run_dir=tmp_path).predict(data)["prediction"]
+    found = graphmamba.fit(data, *QUICK, "trainer.max_epochs=20", run_dir=tmp_path).predict(data)["prediction"]
     assert found[y.numpy() == 1].sum() >= 7 and found[y.numpy() == 0].mean() < 0.02
     assert metrics(tmp_path)["references"]["val"]["majority"]["accuracy"] == pytest.approx(78 / 80)

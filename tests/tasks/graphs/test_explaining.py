@@ -101,7 +101,7 @@ def test_the_command_names_the_neighbours_feature_that_decides_a_label(tmp_path,
     edges.to_csv("edges.csv", index=False)
     data = "dataset=graph_csv", "dataset.nodes=nodes.csv", "dataset.edges=edges.csv", "task.select_by=loss"
     model = "model.num_hops=1", "model.aggr=attention", "model.dropout=0"
-    command("train", *data, *model, "trainer.max_epochs=80", "run_dir=run")
+    command("train", *data, *model, "trainer.max_epochs=35", "optimizer.lr=0.03", "run_dir=run")
     command("predict", "run_dir=run", "explain=why.csv", "explain_nodes=[f3,f7]", "top=8", "out=labels.csv")
     why, labels = pd.read_csv("why.csv"), pd.read_csv("labels.csv", index_col="node")["prediction"]
     first = why.groupby("node").first()
@@ -118,7 +118,7 @@ def test_the_command_names_the_neighbours_feature_that_decides_a_label(tmp_path,
 def test_the_influences_on_a_quantity_add_up_to_its_distance_from_that_among_average_nodes(settings, tmp_path):
     nodes, edges = followers()
     nodes = nodes.assign(label=1000 + 50 * nodes["age"]).drop(columns="team")
-    words = "dataset=graph_csv", "task.objective=regression", "trainer.max_epochs=5", *settings
+    words = "dataset=graph_csv", "task.objective=regression", "trainer.max_epochs=2", *settings
     trained = graphmamba.fit(nodes, *words, edges=edges, run_dir=tmp_path)
     found = trained.explain(nodes, edges, nodes=["f3"]).influence
     assert set(found["source"]) == {"f3", "l3"} and set(found["output"]) == {"label"}

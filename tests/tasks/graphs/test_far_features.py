@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 from torch_geometric.data import Data
 
 import graphmamba
-from data_pipelines.graphs.pyg import from_data, from_graphs, graph_like
+from data_pipelines.graphs.pyg import graph_like, labelled_graphs, labelled_nodes
 from graphmamba.data import DataError
 from tests.commands import QUICK
 from tests.graphs import from_tables, options
@@ -57,13 +57,13 @@ def test_a_far_feature_at_prediction_is_named_and_still_counts(tmp_path):
 
 def test_channels_of_an_unusual_size_are_standardised_in_float64_and_the_others_are_kept():
     standard, rare = (VALUES - VALUES.mean()) / VALUES.std(), 1.0 * (VALUES > 87)
-    x = from_data(pyg(1e9 + VALUES, 1e-6 * VALUES, 500 * rare, VALUES / 32, rare / 1024), options(robust=True)).x
+    x = labelled_nodes(pyg(1e9 + VALUES, 1e-6 * VALUES, 500 * rare, VALUES / 32, rare / 1024), options(robust=True)).x
     np.testing.assert_allclose(x, np.stack([standard, standard, rare, VALUES / 32, rare / 1024], 1), atol=1e-6)
 
 
 def test_graphs_are_scaled_by_the_training_graphs_and_served_so(tmp_path):
     graphs = [Data(torch.tensor([[0.0], [x]]), RING[:, 1:2], y=torch.tensor([k % 2])) for k, x in enumerate(VALUES)]
-    data = from_graphs(graphs, options(robust=True))
+    data = labelled_graphs(graphs, options(robust=True))
     assert data.encoding.channels[0].mean == pytest.approx(VALUES[data.parts["train"]].mean() / 2)
 
     large = [Data(1e9 + 1000 * graph.x.double(), graph.edge_index, y=graph.y) for graph in graphs]
@@ -77,7 +77,7 @@ def test_a_graph_that_lacks_what_training_had_is_refused_or_named(tmp_path):
     bare, three = Data(edge_index=RING, num_nodes=30, y=torch.arange(30) % 2), pyg(VALUES, VALUES, VALUES)
     for trained_on, given in ((bare, three), (three, bare)):  # degrees make three channels too
         with pytest.raises(DataError, match=r"Leave x out|there is none"):
-            graph_like(given, from_data(trained_on, options(robust=True)).encoding)
+            graph_like(given, labelled_nodes(trained_on, options(robust=True)).encoding)
     trained = graphmamba.fit(bare, "model=gcn", *ONE_EPOCH, run_dir=tmp_path)
     with pytest.warns(UserWarning, match="trained without edge_weight"):
         trained.predict(Data(edge_index=RING, num_nodes=30, edge_weight=torch.rand(30)))

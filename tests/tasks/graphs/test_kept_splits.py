@@ -12,7 +12,7 @@ from torch_geometric.data import Data
 
 import graphmamba
 from data_pipelines.errors import DataError
-from data_pipelines.graphs.pyg import from_data, from_graphs
+from data_pipelines.graphs.pyg import labelled_graphs, labelled_nodes
 from graphmamba.tasks.graphs.earlier_split import with_earlier_split
 from graphmamba.tasks.graphs.link.links import pair_keys, split_links
 from tests.graphs import from_tables, options, task_of
@@ -24,7 +24,7 @@ WHOLE = Data(X, EDGES, y=torch.arange(100) % 2, n_id=torch.arange(100))
 
 def nodes_after(earlier, data, seed=0, **given):
     start = earlier and SimpleNamespace(split=earlier.record)
-    return with_earlier_split(from_data(data, options(seed, **given)), start)
+    return with_earlier_split(labelled_nodes(data, options(seed, **given)), start)
 
 
 def members(graph, data):
@@ -65,15 +65,17 @@ def test_a_given_split_yields_only_where_it_would_leak():
 
 def test_graphs_keep_their_parts_in_a_shuffled_list():
     graphs = [Data(torch.randn(3, 2), torch.tensor([[0], [1]]), y=k % 2) for k in range(50)]
-    first, order = with_earlier_split(from_graphs(graphs[:40], options())), torch.randperm(50)
-    later = with_earlier_split(from_graphs([graphs[k] for k in order], options()), SimpleNamespace(split=first.record))
+    first, order = with_earlier_split(labelled_graphs(graphs[:40], options())), torch.randperm(50)
+    later = with_earlier_split(
+        labelled_graphs([graphs[k] for k in order], options()), SimpleNamespace(split=first.record)
+    )
     assert all({*rows.tolist()} <= {*order[later.parts[part]].tolist()} for part, rows in first.parts.items())
 
 
 def test_a_model_without_a_record_may_have_met_whatever_has_no_name():
     start = SimpleNamespace(split=None, names=None)
     graphs = [Data(torch.randn(3, 2), torch.tensor([[0], [1]]), y=k % 2) for k in range(100)]
-    for read, data in ((from_data, WHOLE), (from_graphs, graphs)):
+    for read, data in ((labelled_nodes, WHOLE), (labelled_graphs, graphs)):
         with pytest.raises(DataError, match="Give a split of your own"):
             with_earlier_split(read(data, options()), start)
         with pytest.warns(UserWarning, match="Make sure that val and test hold none"):
@@ -126,7 +128,7 @@ def test_test_links_reach_neither_the_degrees_nor_the_negatives_of_validation():
     tested = torch.isin(pair_keys(pairs, 60), pair_keys(split_links(pairs, None, 60, 0).joined["test"], 60))
     graphs = (Data(edge_index=torch.stack([pairs[0], pairs[1] + k * tested]), num_nodes=60) for k in (0, 1))
     y = torch.arange(60) % 2
-    data = (replace(from_data(Data(**graph.to_dict(), y=y), options()), parts={}) for graph in graphs)
+    data = (replace(labelled_nodes(Data(**graph.to_dict(), y=y), options()), parts={}) for graph in graphs)
     one, other = (task_of("dataset=pyg", "task=link", "model=mlp", data=x) for x in data)
     assert torch.equal(one.graph.x, other.graph.x) and torch.equal(one.links.apart["val"], other.links.apart["val"])
     assert not torch.equal(one.data.x, other.data.x)

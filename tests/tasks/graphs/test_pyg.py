@@ -9,12 +9,18 @@ from torch_geometric.nn import global_mean_pool
 
 import graphmamba
 from data_pipelines.errors import DataError
-from data_pipelines.graphs.pyg import from_data, from_graphs
+from data_pipelines.graphs.pyg import labelled_graphs, labelled_nodes
 from graphmamba.errors import RunError, SettingError
 from tests.commands import QUICK, metrics, weights
 from tests.graphs import options, task_of
 
-LEARN = "trainer.progress_bar=false", "trainer.max_epochs=40", "model.dropout=0", "model.hidden_channels=16"
+LEARN = (
+    "trainer.progress_bar=false",
+    "trainer.max_epochs=15",
+    "optimizer.lr=0.04",
+    "model.dropout=0",
+    "model.hidden_channels=16",
+)
 NODES = 150
 
 
@@ -54,7 +60,7 @@ def test_graphs_and_links_read_edge_features_too(tmp_path):
     graphs = [*small_graphs(100), Data(torch.ones(1, 2), torch.zeros(2, 0).long(), y=torch.tensor([0]))]
     for graph in graphs[:-1]:
         graph.edge_attr = graph.y.expand(2) + 0.0
-    fitted = graphmamba.fit(graphs, *LEARN, "trainer.max_epochs=15", run_dir="run")
+    fitted = graphmamba.fit(graphs, *LEARN, "trainer.max_epochs=6", run_dir="run")
     assert accuracy(tmp_path) > 0.9 and len(fitted.predict(graphs[-1])) == 1
 
     data = Data(torch.randn(40, 2), torch.randint(40, (2, 100)), torch.randn(100, 3))
@@ -92,7 +98,7 @@ def shop():
 def test_types_become_flags_and_blocks_of_features():
     data = shop()
     data["item", "seen by", "user"].edge_attr = torch.full((NODES,), 3.0)
-    graph = from_data(data, options(edge_features=True))
+    graph = labelled_nodes(data, options(edge_features=True))
     assert graph.x[0].tolist() == [1, 0, 0] and graph.x[NODES:, :2].eq(torch.tensor([0, 1])).all()
     assert graph.x[NODES:, 2].tolist() == pytest.approx([-1, 1] * 10, abs=0.05)
     assert graph.edge_attr[[0, NODES]].tolist() == [[1, 0, 0], [0, 1, 3]]
@@ -118,21 +124,21 @@ def test_a_list_of_heterogeneous_graphs_may_lack_types():
     graphs = [HeteroData(atom={"x": torch.randn(2, 1)}, y=torch.tensor([k % 2])) for k in range(30)]
     for graph in graphs[::2]:
         graph["ring"].num_nodes, graph["ring", "holds", "atom"].edge_index = 1, torch.tensor([[0, 0], [0, 1]])
-    table = graphmamba.fit(graphs, *LEARN, "trainer.max_epochs=20").predict(graphs)
+    table = graphmamba.fit(graphs, *LEARN, "trainer.max_epochs=10").predict(graphs)
     assert table["prediction"].tolist() == [0, 1] * 15
 
 
 def test_folds_test_every_graph_once_and_own_splits_are_taken_as_given():
     graphs = small_graphs()
-    folds = [from_graphs(graphs, options(split, folds=4)).parts for split in range(4)]
+    folds = [labelled_graphs(graphs, options(split, folds=4)).parts for split in range(4)]
     assert sorted(torch.cat([parts["test"] for parts in folds]).tolist()) == list(range(40))
     assert all(sorted(torch.cat(list(parts.values())).tolist()) == list(range(40)) for parts in folds)
 
     named = {"train": range(20), "valid": np.arange(20, 30), "test": torch.arange(40) >= 30}
     for splits, number in ((named, 0), ([(range(20, 40), range(20)), tuple(named.values())], 1)):
-        parts = from_graphs(graphs, options(number, splits=splits)).parts
+        parts = labelled_graphs(graphs, options(number, splits=splits)).parts
         assert [rows.tolist() for rows in parts.values()] == [[*range(20)], [*range(20, 30)], [*range(30, 40)]]
-    parts = from_graphs(graphs, options(splits=([*range(20)], [39]))).parts
+    parts = labelled_graphs(graphs, options(splits=([*range(20)], [39]))).parts
     assert (len(parts["train"]), len(parts["val"]), parts["test"].tolist()) == (18, 2, [39]) and parts["val"].max() < 20
 
 
@@ -149,7 +155,7 @@ def test_folds_test_every_graph_once_and_own_splits_are_taken_as_given():
 )
 def test_a_faulty_split_is_refused(given, message):
     with pytest.raises(DataError, match=message):
-        from_graphs(small_graphs(), given)
+        labelled_graphs(small_graphs(), given)
 
 
 def test_a_run_is_not_resumed_on_another_split():
@@ -179,7 +185,7 @@ def test_init_from_keeps_the_scaling_and_gives_other_labels_a_new_output_layer(t
 
 def test_a_batch_may_be_one_graph_of_one_node(tmp_path):
     atoms = [Data(torch.eye(2)[[k % 2]], torch.zeros(2, 0).long(), y=torch.tensor([k % 2])) for k in range(20)]
-    trained = graphmamba.fit(atoms, *QUICK, "task.batch_size=1", run_dir=tmp_path)
+    trained = graphmamba.fit(atoms, *QUICK, "task.batch_size=1", "model.num_layers=1", run_dir=tmp_path)
     assert trained.predict(atoms)["prediction"].tolist() == [0, 1] * 10
 
 
@@ -202,7 +208,7 @@ class Pooled(torch.nn.Module):
     ],
 )
 def test_a_layer_that_takes_batch_keeps_the_graphs_of_a_batch_apart(model):
-    data = from_graphs(small_graphs(10), options())
+    data = labelled_graphs(small_graphs(10), options())
     classifier = task_of("dataset=pyg", "task=graph", *model.split(), data=data).model.eval()
     alone = torch.cat([classifier(data.graphs.batch(member)) for member in torch.arange(10).split(1)])
     torch.testing.assert_close(classifier(data.graphs.batch(torch.arange(10))), alone)
@@ -211,7 +217,7 @@ def test_a_layer_that_takes_batch_keeps_the_graphs_of_a_batch_apart(model):
 def test_the_nodes_of_many_graphs_are_labelled_by_their_own_classes(tmp_path):
     features = [torch.randn(4 + k % 3, 1) for k in range(30)]
     graphs = [Data(x, torch.tensor([[0], [1]]), y=torch.where(x[:, 0] > 0, 7, 3)) for x in features]
-    trained = graphmamba.fit(graphs, *LEARN, "trainer.max_epochs=25", "model=mlp", run_dir="run")
+    trained = graphmamba.fit(graphs, *LEARN, "model=mlp", run_dir="run")
     table = trained.predict(graphs[:2])
     assert list(table) == ["graph", "node", "prediction", "probability_3", "probability_7"]
     assert table[["graph", "node"]].to_numpy().T.tolist() == [[0] * 4 + [1] * 5, [*range(4), *range(5)]]

@@ -33,7 +33,7 @@ def test_two_targets_come_back_in_their_units_beside_the_baselines(town, tmp_pat
     streets.to_csv("streets.csv", index=False)
     files = "dataset=graph_csv", "dataset.nodes=houses.csv", "dataset.edges=streets.csv", "dataset.label=[price,rent]"
     model = "model.history=single", "model.self_path=true", "model.head_blocks=1", "model.dropout=0"
-    result = train(tmp_path / "run", *files, *model, *REGRESSION, "trainer.max_epochs=100")
+    result = train(tmp_path / "run", *files, *model, *REGRESSION, "trainer.max_epochs=50", "optimizer.lr=0.02")
     command("predict", "run_dir=run", "out=out.csv")
     table, tested = pd.read_csv("out.csv"), houses["split"] == "test"
     assert (
@@ -97,7 +97,14 @@ def test_changing_quantities_over_a_series_are_learned_from_its_readings(tmp_pat
     readings.insert(0, "time", pd.date_range("2024-01-01", periods=200, freq="h"))
     long = readings.melt("time", var_name="node")
     labels = long[["node", "time"]].assign(load=300 + 20 * long["value"], wear=long["value"].abs())
-    settings = "task=temporal_node", "dataset.label=[load,wear]", "trainer.max_epochs=6", "task.dropout=0"
+    settings = (
+        "task=temporal_node",
+        "dataset.label=[load,wear]",
+        "trainer.max_epochs=4",
+        "task.dropout=0",
+        "model.num_layers=1",
+        "optimizer.lr=0.01",
+    )
     fitted = graphmamba.fit(readings, *settings, *REGRESSION, labels=labels, run_dir=tmp_path)
     result = metrics(tmp_path)
     assert result["test"]["r2_load"] > 0.8 and result["test"]["r2_wear"] > 0.5

@@ -8,7 +8,7 @@ from torch_geometric.data import Data
 
 import graphmamba
 from data_pipelines.graphs.generated import communities
-from data_pipelines.graphs.pyg import from_graphs
+from data_pipelines.graphs.pyg import labelled_graphs
 from graphmamba.models.networks import STATIC
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.receptive_field import rounds_of
@@ -24,7 +24,9 @@ from tests.graphs import options, task_of
 @pytest.mark.parametrize("model", ["appnp", "gcnii", "gesn"])
 def test_the_further_baselines_learn_and_load(model, tmp_path):
     words = "model.num_layers=2", "model.hidden_channels=32"
-    result = train(tmp_path, f"model={model}", *words, "trainer.max_epochs=40")
+    result = train(
+        tmp_path, f"model={model}", *words, "trainer.max_epochs=15", *["optimizer.lr=0.03"] * (model != "gesn")
+    )
     graph = communities()
     predicted = torch.tensor(graphmamba.load(tmp_path).predict(graph)["prediction"])[graph.parts["test"]]
     assert result["test"]["accuracy"] == pytest.approx(
@@ -40,18 +42,18 @@ def test_missing_features_are_those_of_validation_and_test_nodes():
 
 
 @pytest.mark.parametrize("model", ["graphmamba", "gcn"])
-@pytest.mark.parametrize("option", ["drop_edge=0.5", "node_dropout=0.5", "decorr=1", "consistency=100"])
-def test_each_regulariser_changes_the_gradient_and_reads_no_held_out_label(model, option):
+def test_each_regulariser_changes_the_gradient_and_reads_no_held_out_label(model):
     def gradient(*words, data=None):
         torch.manual_seed(0)
         task = task_of(f"model={model}", "model.num_layers=5", *TINY, *words, data=data).eval()
         task.loss(0).backward()
-        return task.model.network.head.weight.grad if "decorr" not in option else next(task.parameters()).grad
+        return torch.cat([task.model.network.head.weight.grad.flatten(), next(task.parameters()).grad.flatten()])
 
-    graph = communities(40, 160)
+    graph, plain = communities(40, 160), gradient()
+    words = "task.drop_edge=0.5", "task.node_dropout=0.5", "task.decorr=1", "task.consistency=100"
+    assert [word for word in words if torch.allclose(plain, gradient(word), atol=1e-5)] == []
     blind = replace(graph, y=graph.y.index_fill(0, torch.cat([graph.parts["val"], graph.parts["test"]]), 0))
-    assert not torch.allclose(gradient(), gradient(f"task.{option}"), atol=1e-5)
-    assert torch.equal(gradient(f"task.{option}"), gradient(f"task.{option}", data=blind))
+    assert torch.equal(gradient(*words), gradient(*words, data=blind))
 
 
 def test_drop_edge_drops_both_directions_and_node_dropout_whole_rows():
@@ -104,7 +106,7 @@ def test_feature_weights_drop_noise_and_are_saved_with_the_sizes_of_the_training
     x = torch.cat([(y + 0.3 * torch.randn(400))[:, None], 100 * torch.randn(400, 9)], 1)
     graph = Data(x=x, y=y, edge_index=torch.tensor([[0], [1]]))
     words = "task.feature_weights=true", "optimizer.lr=0.1", "optimizer.weight_decay=0.02", "task.select_by=loss"
-    graphmamba.fit(graph, "model=mlp", *words, "dataset.robust=false", "trainer.max_epochs=60", run_dir=tmp_path)
+    graphmamba.fit(graph, "model=mlp", *words, "dataset.robust=false", "trainer.max_epochs=40", run_dir=tmp_path)
     saved = weights(tmp_path)
     learned = saved["feature_weights.weight"].abs()
     assert learned[0] > 2 * learned[1:].max()  # they start equal
@@ -135,16 +137,15 @@ def test_scores_of_flags_worked_by_hand_where_a_sigmoid_would_tie():
     assert (scores["auroc"], scores["average_precision"]) == pytest.approx((0.75, (1 + 2 / 3) / 2))
 
 
-@pytest.mark.parametrize(("layers", "learned"), [(3, False), (4, True)])
-def test_a_label_four_hops_away_needs_four_layers(layers, learned, tmp_path):
-    words = (
-        "dataset=far_labels dataset.distance=4 dataset.paths=100 model.history=single model.aggr=max model.dropout=0"
-        " model.self_path=false optimizer.update_lr=null"
-    )
-    result = train(
-        tmp_path, *words.split(), "model.residual=res", f"model.num_layers={layers}", "trainer.max_epochs=25"
-    )
-    assert (result["test"]["accuracy"] > 0.7) == learned
+def test_a_label_four_hops_away_needs_four_layers(tmp_path):
+    words = "dataset=far_labels", "dataset.distance=4", "dataset.paths=100", "model.history=single", "model.aggr=max"
+    words += "model.dropout=0", "model.self_path=false", "model.residual=res", "optimizer.update_lr=null"
+    assert train(tmp_path, *words, "model.num_layers=4", "trainer.max_epochs=25")["test"]["accuracy"] > 0.7
+
+    task = task_of(*words, "model.num_layers=3").eval()
+    inputs, labelled = task.inputs(), task.data.y >= 0
+    unshown = replace(inputs, x=inputs.x.index_fill(1, torch.arange(4), 0))
+    torch.testing.assert_close(task.model(inputs)[labelled], task.model(unshown)[labelled])
 
 
 def test_held_out_links_carry_no_message_and_change_no_weight(tmp_path):
@@ -198,7 +199,7 @@ def test_links_are_learned_and_served_by_name(tmp_path):
     place = torch.rand(150, 2)
     edges = (torch.cdist(place, place) < 0.13).triu(1).nonzero().T
     graph = Data(x=torch.randn(150, 20), edge_index=torch.cat([edges, edges.flip(0)], 1))
-    trained = graphmamba.fit(graph, "task=link", "trainer.max_epochs=30", run_dir=tmp_path)
+    trained = graphmamba.fit(graph, "task=link", "trainer.max_epochs=15", "model.hidden_channels=32", run_dir=tmp_path)
     top = trained.predict(graph, top=3)
     ends = torch.tensor(top[["source", "target"]].to_numpy()).T
     assert top["rank"].tolist() == [1, 2, 3] * 150
@@ -219,7 +220,9 @@ def shapes(count):
 
 def test_graphs_are_classified_from_a_list_and_a_batch_equals_single_passes(tmp_path):
     graphs = shapes(60)
-    trained = graphmamba.fit(graphs, "trainer.max_epochs=15", "task.batch_size=12", run_dir=tmp_path)
+    trained = graphmamba.fit(
+        graphs, "trainer.max_epochs=10", "task.batch_size=12", "model.num_layers=2", run_dir=tmp_path
+    )
     table = trained.predict(graphs[:12])
     assert table["prediction"].tolist() == [0] * 6 + [1] * 6
     alone = [trained.predict(graph)["probability_1"][0] for graph in graphs[:12]]
@@ -230,17 +233,17 @@ def test_graphs_with_several_flags_are_scored_by_average_precision():
     graphs = [
         Data(**graph.to_dict() | {"y": torch.tensor([[int(graph.y), graph.num_nodes > 6]])}) for graph in shapes(60)
     ]
-    task = task_of("dataset=pyg", "task=graph", "model=gin", data=from_graphs(graphs, options()))
+    task = task_of("dataset=pyg", "task=graph", "model=gin", data=labelled_graphs(graphs, options()))
     assert task.loss(0).item() == pytest.approx(math.log(2), abs=0.2)
     with torch.no_grad():
         assert task.eval().scores("val").keys() == {"auroc", "average_precision", "loss"}
 
 
 def test_test_labels_change_no_weight_of_a_graph_classifier(tmp_path, monkeypatch):
-    data = from_graphs(shapes(30), options())
+    data = labelled_graphs(shapes(30), options())
     for name, y in (("a", data.y), ("b", data.y.index_fill(0, data.parts["test"], 0))):
         monkeypatch.setattr("graphmamba.tasks.spec.TaskSpec.load_data", lambda *_, y=y: replace(data, y=y))
-        train(tmp_path / name, "dataset=mutag", *QUICK)
+        train(tmp_path / name, "dataset=mutag", "model.hidden_channels=8", *QUICK)
     torch.testing.assert_close(weights(tmp_path / "a"), weights(tmp_path / "b"), atol=0, rtol=0)
 
 

@@ -26,8 +26,8 @@ class GraphPredictor(Predictor):
         several targets ``prediction_<target>``.
         """
         model = self.model
-        graphs = graphs.to_data_list() if hasattr(graphs, "to_data_list") else graphs
         if not isinstance(graphs, Graphs):
+            graphs = graphs.to_data_list() if hasattr(graphs, "to_data_list") else graphs
             graphs = graphs_like([graphs] if hasattr(graphs, "to_dict") else list(graphs), model.metadata.encoding)
         model.metadata.check_channels(graphs.x)
         members = torch.arange(len(graphs))

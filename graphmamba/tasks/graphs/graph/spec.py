@@ -3,12 +3,12 @@
 from functools import partial
 from typing import Any
 
+from data_pipelines.graphs.benchmarks import tu_graphs
 from data_pipelines.graphs.collection import LabelledGraphs
 from data_pipelines.graphs.peptides import peptides_func
-from data_pipelines.graphs.pyg import Options, from_graphs
-from data_pipelines.graphs.tu import tu_graphs
+from data_pipelines.graphs.pyg import Options, labelled_graphs
 from graphmamba.errors import SettingError
-from graphmamba.tasks.graphs.datasets import NOT_FROM_PYTHON
+from graphmamba.tasks.graphs.datasets import from_python
 from graphmamba.tasks.graphs.earlier_split import with_earlier_split
 from graphmamba.tasks.graphs.graph.model import GraphClassifier, GraphSettings
 from graphmamba.tasks.graphs.graph.predictor import GraphPredictor
@@ -18,9 +18,9 @@ from graphmamba.tasks.spec import TaskSpec
 
 
 def _pyg(data: Options, graph: Any = None, graphs: Any = None) -> LabelledGraphs:
-    if graphs is None:
-        raise SettingError(NOT_FROM_PYTHON if graph is None else "task=graph takes a list of graphs.")
-    return from_graphs(graphs, data)
+    if graph is not None:
+        raise SettingError("task=graph takes a list of graphs.")
+    return labelled_graphs(from_python(graph, graphs), data)
 
 
 SPEC = TaskSpec(

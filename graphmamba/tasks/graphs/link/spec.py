@@ -13,7 +13,7 @@ from data_pipelines.graphs.pyg import Options, without_labels
 from data_pipelines.graphs.pyg_features import is_hetero
 from data_pipelines.graphs.user_files import read_graph
 from graphmamba.errors import SettingError
-from graphmamba.tasks.graphs.datasets import BENCHMARKS, NOT_FROM_PYTHON
+from graphmamba.tasks.graphs.datasets import BENCHMARKS, from_python
 from graphmamba.tasks.graphs.link.links import edges_along, split_links
 from graphmamba.tasks.graphs.link.model import Linker, LinkSettings
 from graphmamba.tasks.graphs.link.predictor import LinkPredictor
@@ -25,8 +25,8 @@ STRUCTURAL = re.compile(r"(.*_)?[ps]e|rw[ps]e")  # the names of positional and s
 
 
 def _pyg(data: Options, seed: int, graph: Any = None, graphs: Any = None) -> LabelledGraph:
-    if graph is None:
-        raise SettingError(NOT_FROM_PYTHON if graphs is None else "This task takes one graph, and not a list of them.")
+    if from_python(graph, graphs) is graphs:
+        raise SettingError("This task takes one graph, and not a list of them.")
     if data.own_split:
         raise SettingError("task=link draws its split by the seed, and has no use for splits or dataset.folds.")
     if is_hetero(graph):

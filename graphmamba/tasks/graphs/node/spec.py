@@ -7,10 +7,9 @@ from typing import Any
 import torch
 
 from data_pipelines.graphs.labelled import LabelledGraph
-from data_pipelines.graphs.pyg import Options, from_data, from_node_labels
+from data_pipelines.graphs.pyg import Options, labelled_nodes
 from data_pipelines.graphs.user_files import read_graph
-from graphmamba.errors import SettingError
-from graphmamba.tasks.graphs.datasets import BENCHMARKS, NOT_FROM_PYTHON
+from graphmamba.tasks.graphs.datasets import BENCHMARKS, from_python
 from graphmamba.tasks.graphs.earlier_split import with_earlier_split
 from graphmamba.tasks.graphs.metadata import GraphMetadata
 from graphmamba.tasks.graphs.node.model import NodeClassifier, NodeSettings
@@ -20,9 +19,7 @@ from graphmamba.tasks.spec import TaskSpec
 
 
 def _pyg(data: Options, graph: Any = None, graphs: Any = None) -> LabelledGraph:
-    if graph is None and graphs is None:
-        raise SettingError(NOT_FROM_PYTHON)
-    return from_node_labels(graphs, data) if graph is None else from_data(graph, data)
+    return labelled_nodes(from_python(graph, graphs), data)
 
 
 def _hide_features(data: LabelledGraph, missing_features: bool | None = None) -> LabelledGraph:
