@@ -91,5 +91,5 @@ def no_network(monkeypatch, tmp_path):
 def pictures_only_where_checked(request, monkeypatch):
     """Drawing takes longer than a small run trains."""
     if not request.node.get_closest_marker("draws") and "graphmamba.tasks.series.forecast.training" in sys.modules:
-        for name in ("plot_against_truth", "plot_coverage"):
+        for name in ("plot_forecasts", "plot_coverage"):
             monkeypatch.setattr(f"graphmamba.tasks.series.forecast.training.{name}", lambda *_: None)

@@ -27,15 +27,15 @@ from graphmamba.runs.inheritance import overrides_of
 from graphmamba.runs.inputs import named_files, training_files
 from graphmamba.runs.saved import load
 from graphmamba.tasks.series.datasets import USERS_SERIES
+from graphmamba.tasks.series.doubts import warn_of_doubts
 from graphmamba.tasks.series.forecast.model import Forecaster
 from graphmamba.tasks.series.forecast.plots import plot_backtest
 from graphmamba.tasks.series.forecast.predictor import ForecastPredictor
-from graphmamba.tasks.series.forecast.serving import forecasts, windows_of
+from graphmamba.tasks.series.forecast.serving import RollingForecasts, by_name
 from graphmamba.tasks.series.forecast.spec import SPEC
-from graphmamba.tasks.series.forecast.tables import warn_of_doubts
 from graphmamba.tasks.series.matching import on_clock
 from graphmamba.tasks.series.metadata import as_time
-from graphmamba.tasks.series.tables import long_table
+from graphmamba.tasks.series.tables import output_table
 from graphmamba.validation import Settings, parse
 
 FILES = ("series", "edges", "known", "past")
@@ -134,7 +134,7 @@ def _origins(settings: BacktestSettings, series: Series, dataset: dict[str, Any]
 
 
 def _refuse_seen(model: Forecaster, series: Series, origins: Tensor, dataset: dict[str, Any]) -> None:
-    """A model of format 1 does not say how far it saw, but it stopped where its test period starts."""
+    """A model that does not say how far it saw is taken to have stopped where its test period starts."""
     seen = model.metadata.seen_until
     seen = series.times[_test_start(series, dataset) - 1] if seen is None else seen
     if as_time(seen) > as_time(series.times[int(origins[0])]):
@@ -144,27 +144,19 @@ def _refuse_seen(model: Forecaster, series: Series, origins: Tensor, dataset: di
         )
 
 
-@torch.no_grad()
 def _forecast(model: Forecaster, series: Series, origins: Tensor) -> pd.DataFrame:
     """``series`` is what the predictor prepared."""
-    metadata = model.metadata
-    warn_of_doubts(series, model, int(origins[0]) + 1 - metadata.lookback)
-
-    # A carried state passes through every step, and the origins are picked from those.
-    run = torch.arange(int(origins[0]), int(origins[-1]) + 1) if model.carries_state else origins
-    wanted, parts = torch.isin(run, origins), []
-    for served, batch in forecasts(model, windows_of(model, series), run):
-        columns = [batch.targets[..., None], served, model.references(batch)["seasonal"][..., None]]
-        rows = torch.cat(columns, 5).permute(0, 2, 3, 1, 4, 5).flatten(0, 1)  # [origins, horizon, nodes, targets, ·]
-        parts.append(rows[wanted[: len(rows)]])
-        wanted = wanted[len(rows) :]
-    steps = (origins[:, None] + torch.arange(1, metadata.horizon + 1)).flatten().numpy()
-    table = long_table(
-        metadata, series.times[steps], torch.cat(parts).flatten(0, 1), ["actual", *model.column_names, "seasonal"]
-    )
-    each = len(table) // len(steps)
-    table.insert(0, "origin", series.times[origins.numpy()].repeat(each * metadata.horizon))
-    return table.assign(step=torch.arange(1, metadata.horizon + 1).repeat(len(origins)).repeat_interleave(each).numpy())
+    metadata, rolling, parts = model.metadata, RollingForecasts(model, series), []
+    warn_of_doubts(series, metadata, int(origins[0]) + 1 - metadata.lookback)
+    for output, columns in rolling.columns(origins):
+        actual = rolling.after(output.origins, series.values[..., : series.num_targets]).double()
+        parts.append((actual, columns, rolling.by_rules(output.origins, {})["seasonal"]))
+    actual, columns, seasonal = (torch.cat(each).flatten(0, 1) for each in zip(*parts, strict=True))
+    origin, step = torch.cartesian_prod(origins, torch.arange(1, metadata.horizon + 1)).numpy().T
+    named = {"actual": actual, **by_name(model, columns), "seasonal": seasonal}
+    table, each = output_table(metadata, series.times[origin + step], named), actual[0].numel()
+    table.insert(0, "origin", series.times[origin].repeat(each))
+    return table.assign(step=step.repeat(each))
 
 
 def _refitted(

@@ -1,6 +1,6 @@
 """Names for the channels of a network's inputs and outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import torch
 from torch import Tensor
@@ -20,8 +20,15 @@ class Columns:
     def __init__(self, *names: str, **groups: int) -> None:
         self.widths = dict.fromkeys(names, 1) | groups
 
+    @classmethod
+    def numbered(cls, prefix: str, count: int) -> "Columns":
+        return cls(*(f"{prefix}_{index}" for index in range(count)))
+
     def __len__(self) -> int:
         return sum(self.widths.values())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.widths)
 
     def __add__(self, other: "Columns") -> "Columns":
         return Columns(**self.widths, **other.widths)

@@ -12,6 +12,7 @@ from torch import Tensor
 from data_pipelines.errors import DataError
 from data_pipelines.series.faults import longest_ordinary_repeat, ordinary_range, tempered
 from data_pipelines.series.series import KnownColumn, RowPattern, Series
+from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.table import fold
 from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.seasons import Season
@@ -117,6 +118,10 @@ class SeriesMetadata(Settings):
     def inputs(self) -> list[str]:
         """The variables that are read, and are no targets."""
         return self.variables[self.num_targets :]
+
+    def dated_like(self, format: TableFormat) -> TableFormat:
+        """``format`` with the order of day and month that training showed, which a short table may not."""
+        return format if format.day_first is not None else replace(format, day_first=self.day_first)
 
     def scaler(self) -> tuple[Tensor, Tensor]:
         """The means and the deviations, ``[nodes, variables]`` in float64."""

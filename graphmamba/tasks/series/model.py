@@ -1,6 +1,6 @@
 """What the saved modules of forecasts and of gaps share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from torch import Tensor, nn
@@ -19,11 +19,11 @@ class SeriesModel(nn.Module):
         """Changes fields of the metadata, such as those that validation decides."""
         self.metadata = self.metadata.replace(**changes)
 
-    def inherit(self, weights: Mapping[str, Tensor]) -> None:
-        """Takes ``weights`` from the model of ``init_from``. They must hold exactly this model's parameters."""
+    def inherit(self, weights: Mapping[str, Tensor], needed: Iterable[str] = ()) -> None:
+        """Takes ``weights`` from the model of ``init_from``. They must hold all parameters, and what is ``needed``."""
         try:
             missing, spare = self.load_state_dict(weights, strict=False)
-            fits = not spare and dict(self.named_parameters()).keys().isdisjoint(missing)
+            fits = not spare and {*dict(self.named_parameters()), *needed}.isdisjoint(missing)
         except RuntimeError:
             fits = False
         if not fits:

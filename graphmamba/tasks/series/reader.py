@@ -47,19 +47,18 @@ class NewSeries:
         options = dict(reading or {})
         stated = options.pop("missing_values", None)
         missing = tuple((predictor.reading.get("missing_values") if stated is None else stated) or ())
-        format, day_first = predictor.table_format(options), metadata.day_first
+        format = predictor.table_format(options)
         if isinstance(source, Series):
             series = source.without(missing)
         elif edges is not None and metadata.num_edges is not None:
             raise DataError("This model keeps the fixed edges that it was trained on. Leave edges out.")
         else:
             series = read_series_for(trained_on(metadata), source, edges, format, missing)
-            day_first = day_first if series.day_first is None else series.day_first
-        # A short further table may not show the order of day and month.
-        format = format if format.day_first is not None else replace(format, day_first=day_first)
+            format = format if format.day_first is not None else replace(format, day_first=series.day_first)
+        format = metadata.dated_like(format)
         if past is not None:
             series = with_past(series, past, format, missing, metadata.inputs)
-        return cls(series, str(source) if isinstance(source, str | Path) else "The series", format, missing)
+        return cls(series, name_of(source), format, missing)
 
     def new_nodes(self, metadata: SeriesMetadata) -> list[str]:
         """Those that the model lacks."""
@@ -87,6 +86,10 @@ class NewSeries:
             reach = " through the horizon," * bool(metadata.horizon)
             raise DataError(f"This model reads known values: {names}. Give them{reach} with known=<file>.")
         return with_known(series, known, metadata.horizon, self.format, self.missing_values, metadata.known)
+
+
+def name_of(source: object) -> str:
+    return str(source) if isinstance(source, str | Path) else "The series"
 
 
 def _without(names: Iterable[str], others: Iterable[str]) -> list[str]:

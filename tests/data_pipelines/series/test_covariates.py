@@ -9,7 +9,7 @@ from data_pipelines.series.places import with_places
 from data_pipelines.series.splits import split_by_date
 from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import AS_FOUND, TableFormat
-from graphmamba.tasks.series.derived_edges import edges_by_correlation, edges_by_distance
+from graphmamba.tasks.series.edges import edges_by_correlation, edges_by_distance
 
 BERLIN = TableFormat(timezone="Europe/Berlin")
 HOURS = pd.date_range("2024-10-26", periods=73, freq="h", tz="Europe/Berlin")  # the second day has 25 hours

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 
+import graphmamba
 from data_pipelines.series.generated import ring
 from data_pipelines.series.series import Edges
 from graphmamba.models.ridge import PENALTIES, Ridge
@@ -13,8 +14,9 @@ from graphmamba.runs.building import build_task
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.run import execute
 from graphmamba.runs.settings import RunSettings
-from graphmamba.tasks.series.forecast.anchors import last_value
-from graphmamba.tasks.series.forecast.scores import error_scores, error_sums
+from graphmamba.tasks.series.forecast.rules import last_value
+from graphmamba.tasks.series.forecast.scores import ErrorSums
+from graphmamba.tasks.series.forecast.serving import forecast_after
 from tests.commands import QUICK_SERIES, metrics, train, weights
 
 MODELS = ["graphmamba", "last_value", "seasonal", "ridge", "stid", "dyngesn", "dcrnn", "tgcn", "evolvegcn"]
@@ -77,23 +79,21 @@ def test_a_later_step_changes_no_earlier_output_of_overlapping_chunks(words):
         edges=replace(edges, index=edges.index.where(edges.step != 41, edges.index.flip(0))),
     )
     outputs = []
-    for task.windows.series in (series, later):
+    windows = task.rolling.windows
+    for windows.series in (series, later):
         torch.manual_seed(1)
-        outputs.append(
-            task.model(task.windows.batch(torch.tensor([40, 42]), 4, 4, task.train_end))[0]
-        )  # steps 37–40 and 39–42
+        outputs.append(task.model(windows.batch(torch.tensor([40, 42]), 4, 4, task.train_end)).point)  # 37–40 and 39–42
     assert torch.equal(outputs[0][0], outputs[1][0])
-    assert torch.equal(outputs[0][1, :, :2], outputs[1][1, :, :2])
-    assert not torch.equal(outputs[0][1, :, 2], outputs[1][1, :, 2])
+    assert torch.equal(outputs[0][1, :2], outputs[1][1, :2])
+    assert not torch.equal(outputs[0][1, 2], outputs[1][1, 2])
 
 
 def test_a_training_target_is_no_part_of_its_own_seasonal_input():
     series, means = ring(3, 240), []
     for values in (series.values, series.values.index_fill(0, torch.tensor([41]), 100)):
         task = task_on(replace(series, values=values))
-        means.append(
-            task.model.seasonal(task.windows.batch(torch.tensor([40, 64]), 1, 1, task.train_end), 1)[:, :, 0, 1]
-        )
+        batch = task.rolling.windows.batch(torch.tensor([40, 64]), 1, 1, task.train_end)
+        means.append(task.model.seasonal(batch.season, batch.fold)[:, 0, 1])
     torch.testing.assert_close(means[0][0], means[1][0])
     assert (means[1][1] > means[0][1] + 10).all()  # the same hour of the next day does see it
 
@@ -104,8 +104,8 @@ def test_noise_cannot_be_read_from_the_seasonal_inputs():
         ring(1, 700), values=torch.randn(700, 1, 1), times=pd.date_range("2020-01-01", periods=700), period="D"
     )
     task = task_on(series, "model=ridge")
-    batch = task.windows.batch(task.origins["train"], 4, 1, task.train_end)
-    inputs = task.model._lagged(batch, task.model._calendar(batch, task.model.seasonal(batch, 1))).flatten(1).double()
+    batch = task.rolling.windows.batch(task.origins["train"], 4, 1, task.train_end)
+    inputs = task.model.lagged(batch).flatten(1).double()
     targets = batch.targets.flatten(1).double()
     assert (inputs @ torch.linalg.pinv(inputs) @ targets - targets).var() > 0.85
 
@@ -137,22 +137,57 @@ def test_simple_forecasts_equal_pandas(tmp_path):
 
 
 def test_scores_worked_by_hand():
-    forecast, targets = torch.tensor([[3.0, 5], [1, 9]]), torch.tensor([[4.0, torch.nan], [0, 6]])
-    scores = error_scores(error_sums(forecast.view(1, 2, 1, 2, 1), targets.view(1, 2, 1, 2, 1)), ["x"], mape=True)
-    expected = {"mae": 5 / 3, "mse": 11 / 3, "rmse": (11 / 3) ** 0.5, "mape": 0.375, "mae_step_1": 1, "mae_step_2": 3}
+    # Two steps of two nodes, whose naive errors are 0.5 and 2.
+    point, targets = (torch.tensor(x).view(1, 2, 2, 1) for x in ([[3.0, 1], [5, 9]], [[4.0, 0], [torch.nan, -6]]))
+    sums = ErrorSums(2, torch.tensor([[0.5], [2.0]]))
+    sums.add(point, targets)
+    sums.add_quantiles(torch.stack([point - 2, point + 2], -1), [0.25, 0.75], targets)
+    scores = sums.scores(mape=True, targets=["x"]) | sums.interval_scores()
+    expected = {"mae": 17 / 3, "mse": 227 / 3, "rmse": (227 / 3) ** 0.5, "mae_step_1": 1, "mae_step_2": 15}
+    expected |= {"mape": (1 / 4 + 15 / 6) / 2, "wape": 17 / 10, "mase": (2 + 0.5 + 7.5) / 3}
+    expected |= {"coverage": 2 / 3, "coverage_step_2": 0, "width": 4, "pinball": (1 + 1 + 14) / 2 / 3}
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("serving", ["window", "state"])
-def test_scores_do_not_depend_on_the_batch_size(serving):
-    scores = []
-    for size in (1, 7):
-        torch.manual_seed(0)
-        with torch.no_grad():
-            scores.append(
-                task_on(ring(3, 200), f"task.batch_size={size}", f"task.serving={serving}").eval().scores("test")
-            )
-    assert scores[0] == pytest.approx(scores[1], rel=1e-5)
+@pytest.mark.parametrize("words", ["", "preset=look_back", "task.serving=state"])
+def test_forecasts_and_intervals_are_the_same_in_any_batches_and_one_at_a_time(words):
+    task = task_on(ring(3, 200), "task.quantiles=[0.1,0.9]", "task.blend=true", *words.split()).eval()
+    task.calibrate()
+    model, origins, found = task.model, task.origins["test"], []
+    for size in (64, 3):
+        model.settings = model.settings.model_copy(update={"batch_size": size})
+        found.append(torch.cat([columns for _, columns in task.rolling.columns(origins)]))
+    alone = torch.stack([forecast_after(model, task.series.until(int(origin) + 1)) for origin in origins[::12]])
+    torch.testing.assert_close(found[1], found[0], rtol=1e-6, atol=0)
+    torch.testing.assert_close(alone, found[0][::12], rtol=1e-6, atol=0)
+
+
+def test_scoring_runs_the_network_once_for_each_origin():
+    task, forecast = task_on(ring(3, 200), "task.quantiles=[0.1,0.9]").eval(), []
+    task.model.register_forward_hook(lambda _, given, __: forecast.append(len(given[0].values)))
+    task.calibrate()
+    task.scores("val")
+    assert sum(forecast) == 2 * len(task.origins["val"])
+
+
+@pytest.mark.parametrize("words", [(), ("preset=look_back",)])
+def test_the_model_learns_in_a_loop_of_ones_own_and_is_saved(words, tmp_path):
+    hours = pd.date_range("2024-01-01", periods=200, freq="h", name="time")
+    table = pd.DataFrame(torch.randn(200, 3).numpy(), hours).add(30 * np.sin(hours.hour * np.pi / 12), axis=0)
+    task = graphmamba.build(table, *words, horizon=2, lookback=4, hidden_channels=8)
+    before = task.eval().scores("val", quick=True)["mae"]
+
+    optimizer = torch.optim.Adam(task.train().model.parameters(), lr=0.02)
+    for _ in range(30):
+        batch = task.batch()
+        errors = (task.model(batch).point - batch.targets)[~batch.targets.isnan()]
+        optimizer.zero_grad()
+        torch.nn.functional.huber_loss(errors, torch.zeros_like(errors)).backward()
+        optimizer.step()
+
+    assert task.eval().scores("val", quick=True)["mae"] < 0.5 * before
+    graphmamba.save(task, tmp_path / "model")
+    assert graphmamba.load(tmp_path / "model").predict(table).shape == (6, 3)
 
 
 def test_ridge_equals_least_squares_on_each_outputs_known_rows():
@@ -177,7 +212,7 @@ def test_uneven_gaps_reach_the_scan_and_the_calendar_can_be_switched_off():
         torch.manual_seed(0)
         series = replace(ring(3, 100), times=times, period="h" if isinstance(times, pd.DatetimeIndex) else 1.0)
         task = task_on(series, *words)
-        return task.model(task.windows.batch(torch.tensor([50]), 4))[0]
+        return task.model(task.rolling.windows.batch(torch.tensor([50]), 4))[0]
 
     steps, hours = pd.Index(np.arange(100.0)), pd.date_range("2024-01-01 05:00", periods=100, freq="h")
     assert not torch.allclose(forecast(steps), forecast(steps + 8.5 * (steps > 48)), rtol=0, atol=1e-6)
@@ -233,6 +268,6 @@ def test_small_benchmarks_train(words, tmp_path):
 
 
 def test_the_last_value_is_the_latest_reading_within_the_look_back():
-    values = torch.tensor([torch.nan, 1, torch.nan, torch.nan, torch.nan, 5, 6]).view(1, 1, 7, 1)
-    found = last_value(values, 5, 3, torch.full((1, 1, 5, 1, 1), -1.0))
+    values = torch.tensor([torch.nan, 1, torch.nan, torch.nan, torch.nan, 5, 6]).view(1, 7, 1, 1)
+    found = last_value(values, 3, torch.full((1, 5, 1, 1, 1), -1.0))
     assert found.flatten().tolist() == [1, 1, -1, 5, 6]

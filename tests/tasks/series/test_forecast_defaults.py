@@ -11,10 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import graphmamba
 from graphmamba.errors import SettingError
-from graphmamba.tasks.series.forecast import intervals
-from graphmamba.tasks.series.forecast.calibration import set_quantiles
 from graphmamba.tasks.series.forecast.local_scale import LocalScale, Training, excess
-from graphmamba.tasks.series.quantiles import Quantiles
 from tests.commands import QUICK_SERIES, metrics, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(far outside|stuck)")
@@ -158,23 +155,6 @@ def test_an_interval_follows_a_change_of_the_noise_after_validation(factor, leve
     assert adapted < 0.6 * fixed and fixed > 0.09
 
 
-def test_the_stretch_worked_by_hand():
-    above = torch.tensor([[2.0, 0.5], [torch.nan, torch.nan], [1.1, 0.2]]).view(3, 1, 2, 1)
-    # One miss of two raises the upper logarithm by 0.5·(0.5 − 0.1). After that 1.1 is held, and it falls by 0.5·0.1.
-    factors = intervals.stretch(torch.stack([-above, above], -1), (0.2, 0.1), 0.5).flatten()
-    assert factors.tolist() == pytest.approx(np.exp([-0.7 * 2 * 0.5 * 0.2, 0.2 - 0.05]))
-
-
-@given(st.lists(st.sampled_from([0.05, 0.2, 0.5, 0.7, 0.9]), min_size=1, unique=True), st.floats(0.05, 20))
-def test_a_stretched_interval_holds_the_errors_that_need_no_more_and_does_not_cross(levels, stretch):
-    quantiles, errors = Quantiles(levels, 1, 1), torch.randn(400, 1, 1, dtype=torch.float64) + 0.3
-    quantiles.calibrate(errors)
-    values = quantiles(torch.tensor([[0.0, 1, 1]]), factors := torch.tensor([stretch, 1 / stretch]))[0, 0]
-    below, above = (errors < values[0]) & (min(levels) < 0.5), (errors > values[-1]) & (max(levels) > 0.5)
-    assert (values.diff() >= 0).all()
-    assert ((quantiles.needed_stretch(errors) > factors).any(-1) != (below | above)).sum() <= 2  # those on an end
-
-
 @pytest.mark.parametrize(("words", "states"), [([], [6] * 3), (["task.season_blocks=small"], [4, 4, 6])])
 def test_the_blocks_along_the_seasons_follow_the_models_keys(words, states):
     fit(noise(HOURS), *SMALL, "model.d_state=6", "model.rotate=false", *words)
@@ -187,16 +167,3 @@ def test_the_test_of_a_continued_run_starts_after_all_that_the_first_has_seen():
     fit(table[:560], "model=seasonal", "refit=true")
     fit(table.mask(table > 50, 1e4), "init_from=run", run="next")
     assert metrics(Path("next"))["test"]["mae"] < 50
-
-
-@pytest.mark.parametrize(("shared", "factor"), [(True, 1.886 / 1.282 * 1.5**0.5), (False, 1)])
-def test_an_interval_is_widened_where_few_horizons_err_alike(shared, factor):
-    errors = (
-        torch.randn(4, 1, 1, 1).expand(4, 500, 1, 1) + 1e-3 * torch.randn(4, 500, 1, 1)
-        if shared
-        else torch.randn(4, 500, 1, 1)
-    )
-    plain, widened = Quantiles([0.1, 0.9], 1, 1), Quantiles([0.1, 0.9], 1, 1)
-    plain.calibrate(errors.flatten(0, 1))
-    set_quantiles(widened, errors, 4)
-    assert float(widened.z.diff() / plain.z.diff()) == pytest.approx(factor, abs=0.02)

@@ -8,7 +8,7 @@ import torch
 from data_pipelines.graphs.splits import PARTS
 from data_pipelines.series import benchmarks
 from data_pipelines.series.series import Places
-from graphmamba.tasks.series.derived_edges import edges_from_nearest
+from graphmamba.tasks.series.edges import edges_from_nearest
 from graphmamba.tasks.series.impute.gap_generator import GapGenerator
 
 

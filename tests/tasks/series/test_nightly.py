@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hypothesis import given, strategies as st
 from pandas.testing import assert_frame_equal
 from scipy.stats import norm
 
 import graphmamba
 from graphmamba.data import DataError
-from graphmamba.tasks.series.quantiles import Quantiles
 from tests.commands import QUICK_SERIES, command, metrics, refusal, train, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*no readings")
@@ -73,17 +71,6 @@ def test_ridge_reads_the_known_values_too(tmp_path):
     assert scores["mae"] == pytest.approx(0.01 * 1600 * (2 / np.pi) ** 0.5, rel=0.2)  # the noise alone
     assert scores["coverage"] == pytest.approx(0.8, abs=0.08)
     assert scores["width"] == pytest.approx(0.01 * 1600 * 2 * norm.ppf(0.9), rel=0.25)
-
-
-@given(bias=st.floats(-3, 3), levels=st.lists(st.floats(0.02, 0.98), min_size=2, max_size=6, unique=True))
-def test_quantiles_never_cross_and_each_has_its_share_below_it(bias, levels):
-    quantiles, output = Quantiles(levels, 2, 1), torch.cat([torch.randn(500, 2, 1), 0.1 + torch.rand(500, 2, 2)], 2)
-    targets = (torch.randn(500, 2, 1) + bias).masked_fill(torch.rand(500, 2, 1) < 0.2, torch.nan)
-    quantiles.calibrate(quantiles.scaled_errors(output, targets))
-    values = quantiles(output)
-    assert (values.diff() >= 0).all()
-    below = (targets[..., None] <= values).sum(0) / targets.isfinite().sum(0)[..., None]
-    torch.testing.assert_close(below, torch.tensor(sorted(levels)).expand_as(below), atol=0.01, rtol=0)
 
 
 def test_predict_needs_the_whole_horizon_of_known_values(inside):

@@ -13,12 +13,11 @@ from pandas.testing import assert_frame_equal
 
 import graphmamba
 from data_pipelines.series.generated import ring
-from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.forecast.cycles import CycleReader
 from graphmamba.tasks.series.forecast.disturbances import Disturbances
 from graphmamba.tasks.series.forecast.profiles import running_mean_weights
 from graphmamba.tasks.series.forecast.sampling import Sampler
-from graphmamba.tasks.series.forecast.scores import error_scores, error_sums
+from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.series.seasons import Season, autocorrelation_seasons
 from graphmamba.tasks.training.muon import Muon, orthogonalised
 from tests.commands import QUICK_SERIES, command, metrics, train
@@ -37,7 +36,7 @@ def counts(times=HOURS):
 
 def forecast(task, origin, train_end=None):
     with torch.no_grad():
-        return task.eval().model(task.windows.batch(torch.tensor([origin]), 4, 1, train_end))[0]
+        return task.eval().model(task.rolling.windows.batch(torch.tensor([origin]), 4, 1, train_end))[0]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +74,7 @@ def test_cycles_hold_the_same_local_hour_across_a_clock_change():
     times = pd.date_range("2024-03-01", periods=900, freq="h", tz="Europe/Berlin")
     series = replace(ring(1, 900), values=torch.tensor(times.hour, dtype=torch.float32).view(-1, 1, 1), times=times)
     origin = times.get_loc(pd.Timestamp("2024-04-02 10:00", tz="Europe/Berlin"))
-    for cycles in task_on(series).windows.batch(torch.tensor([origin]), 4, 1).history.seasons:
+    for cycles in task_on(series).rolling.windows.batch(torch.tensor([origin]), 4, 1).history.seasons:
         assert cycles.values[0, :, 3:6, 0, 0].unique(dim=0).tolist() == [[10, 11, 12]]
 
 
@@ -87,7 +86,7 @@ def test_a_forecast_reads_its_whole_history_and_nothing_before_or_after(horizon,
     usual, first = forecast(task, origin), origin + 1 - task.model.history
 
     def is_changed_by(rows):
-        task.windows.series = replace(series, values=series.values.index_fill(0, torch.tensor(rows), 35))
+        task.rolling.windows.series = replace(series, values=series.values.index_fill(0, torch.tensor(rows), 35))
         return not torch.equal(forecast(task, origin), usual)
 
     assert not is_changed_by([*range(first), *range(origin + 1, 1200)])
@@ -97,9 +96,9 @@ def test_a_forecast_reads_its_whole_history_and_nothing_before_or_after(horizon,
 def test_cycles_that_training_borrows_are_far_from_the_targets_and_inside_the_training_period():
     series = ring(2, 700)
     task = task_on(series)
-    task.windows.series = replace(series, values=torch.arange(700.0).view(-1, 1, 1).expand(-1, 2, 1))
+    task.rolling.windows.series = replace(series, values=torch.arange(700.0).view(-1, 1, 1).expand(-1, 2, 1))
     for origin in (30, 200, 400):
-        history = task.windows.batch(torch.tensor([origin]), 4, 1, task.train_end).history
+        history = task.rolling.windows.batch(torch.tensor([origin]), 4, 1, task.train_end).history
         rows = torch.cat([x.flatten() for each in history.seasons for x in (each.values, each.before) if x is not None])
         later = rows[rows > origin]
         assert ((later >= origin + 60) & (later < task.train_end)).all()
@@ -134,7 +133,7 @@ def test_running_means_equal_their_recurrence(deltas, seed):
 def test_drawing_busy_steps_more_often_leaves_the_expected_loss_as_it_is(steps):
     series = replace(ring(1, 300), values=(torch.randn(300) * (torch.arange(300) % 24 > 18)).view(-1, 1, 1))
     origins, losses = torch.arange(5, 290), series.values.flatten().abs() + 0.1
-    drawn, ahead, weights = Sampler(series, origins, 6, 300, torch.ones(1)).draw(40_000, steps)
+    drawn, ahead, weights = Sampler(series.values, origins, 6, torch.ones(1)).draw(40_000, steps)
     found, everywhere = losses[drawn[:, None] + 1 + ahead], losses[origins[:, None] + 1 + torch.arange(6)].mean()
     assert found.mean() > 1.3 * everywhere
     assert float((found * weights).mean()) == pytest.approx(float(everywhere), rel=0.02)
@@ -163,13 +162,6 @@ def test_muon_steps_as_torchs_does():
             weight.grad = gradient.clone()
             optimizer.step()
     torch.testing.assert_close(*weights, atol=5e-3, rtol=0)  # torch's works in bfloat16
-
-
-def test_wape_and_mase_worked_by_hand():
-    forecasts, targets = torch.tensor([[3.0, 5], [1, 9]]), torch.tensor([[4.0, torch.nan], [-2, 6]])
-    sums = error_sums(forecasts.view(1, 2, 1, 2, 1), targets.view(1, 2, 1, 2, 1), torch.tensor([[0.5], [2.0]]))
-    scores = error_scores(sums, ["x"], mape=False)
-    assert (scores["wape"], scores["mase"]) == pytest.approx((7 / 12, (2 + 1.5 + 1.5) / 3))
 
 
 def test_references_equal_pandas_and_a_loss_to_them_is_named(tmp_path, capsys):
@@ -249,7 +241,7 @@ def test_a_new_sensor_is_forecast_from_its_own_seasons_and_changes_no_other(serv
     with pytest.warns(UserWarning, match="has new"):
         both = trained.predict(table[:710].assign(new=50 * table["c"]), known=rain).set_index("node")
     assert_frame_equal(both.drop("new"), trained.predict(table[:710], known=rain).set_index("node"), rtol=1e-5)
-    trained.model.metadata = trained.model.metadata.model_copy(update={"blends": ()})  # a new node has no seasonal mean
+    trained.model.record(blends=())  # a new node has no seasonal mean
     with pytest.warns(UserWarning, match="has new"):
         both = trained.predict(table[:710].assign(new=50 * table["c"]), known=rain).set_index("node")
     assert both["forecast"]["new"].tolist() == pytest.approx((50 * both["forecast"]["c"]).tolist(), rel=0.1)
@@ -261,10 +253,10 @@ def test_a_disturbance_changes_the_history_alone_and_the_same_row_alike_everywhe
         replace(ring(4, 700), values=1 + torch.arange(700.0).view(-1, 1, 1).expand(-1, 4, 1)),
         torch.tensor([650] * 8),
     )
-    clock = Clock.of(series.times, "h", 700)
-    reader = CycleReader(clock, [Season(24, 10), Season(168, 3)], 4, 2)
+    metadata = SeriesMetadata.of(series, 700, 700, 4, 2, True, False).replace(multiplicative=[seed % 2 == 0])
+    reader = CycleReader(metadata.clock, [Season(24, 10), Season(168, 3)], 4, 2)
     torch.manual_seed(seed)
-    changes = Disturbances.draw(origins, 4, reader.steps, 0.7, torch.ones(4, 1), torch.tensor([seed % 2 == 0]))
+    changes = Disturbances.draw(origins, metadata, reader.steps, 0.7, torch.arange(4))
     changes = replace(changes, first=0 * origins)
     found = reader.read(series, origins, torch.arange(2).expand(8, -1), None, changes)
     for each, rows in enumerate(map(slice, changes.start.clamp(min=0).tolist(), changes.stop.clamp(min=0).tolist())):

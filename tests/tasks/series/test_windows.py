@@ -52,8 +52,8 @@ def test_batches_come_from_the_one_array_and_stop_at_the_training_cut():
     windows = windows_of(series, lookback=3, horizon=2)
     assert windows.series.values.data_ptr() == series.values.data_ptr()
     batch = windows.batch(torch.tensor([2, 68]), steps=2, outputs=2, train_end=70)
-    assert batch.values[:, 0, :, 0].nan_to_num(-1).tolist() == [[-1, 0, 1, 2], [65, 66, 67, 68]]
-    assert batch.targets[:, 0, :, :, 0].nan_to_num(-1).tolist() == [[[2, 3], [3, 4]], [[68, 69], [69, -1]]]
+    assert batch.values[:, :, 0, 0].nan_to_num(-1).tolist() == [[-1, 0, 1, 2], [65, 66, 67, 68]]
+    assert batch.targets[..., 0, 0].nan_to_num(-1).tolist() == [[[2, 3], [3, 4]], [[68, 69], [69, -1]]]
 
 
 def test_each_step_gets_its_own_edges():

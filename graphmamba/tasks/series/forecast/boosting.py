@@ -1,6 +1,6 @@
 """``model=lightgbm``: gradient-boosted trees on the inputs of the default forecaster."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,16 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from graphmamba.errors import SettingError
-from graphmamba.nn.graph import Graph
 from graphmamba.nn.mamba import State
 from graphmamba.ops.propagate import propagate
-from graphmamba.tasks.series.forecast.features import Features
+from graphmamba.tasks.series.forecast.features import UNLIKE_DAY, Features
+from graphmamba.tasks.series.forecast.history_model import HistoryForecaster
+from graphmamba.tasks.series.forecast.indexing import thinned
 from graphmamba.tasks.series.forecast.local_scale import present_mean
-from graphmamba.tasks.series.forecast.profile_model import HistoryForecaster
-from graphmamba.tasks.series.forecast.windows import Batch
+from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
+from graphmamba.tasks.series.forecast.model import Forecast
+from graphmamba.tasks.series.forecast.settings import ForecastSettings
+from graphmamba.tasks.series.forecast.windows import Batch, Windows
 from graphmamba.validation import Settings, parse
 
 MAX_CATEGORIES = 2000  # nodes that the trees tell apart by name
@@ -54,10 +57,10 @@ class BoostedForecaster(HistoryForecaster):
     blend: Tensor
     trees: Tensor
 
-    def _build(self, model: Mapping[str, Any]) -> None:
-        super()._build(model)
-        self.boosting: BoostingSettings = parse(BoostingSettings, dict(model), "model")
-        if not self.metadata.past_targets:
+    def __init__(self, metadata: ForecastMetadata, settings: ForecastSettings, options: Mapping[str, Any]) -> None:
+        super().__init__(metadata, settings, options)
+        self.boosting: BoostingSettings = parse(BoostingSettings, dict(options), "model")
+        if not metadata.past_targets:
             raise SettingError("model=lightgbm reads the targets' past, which this series hides. Use model=ridge.")
         _lightgbm()
         self.register_buffer("blend", torch.zeros(0))
@@ -70,22 +73,21 @@ class BoostedForecaster(HistoryForecaster):
         self._booster = None
         super()._load_from_state_dict(state_dict, prefix, *arguments)
 
-    def forward(self, batch: Batch, state: State | None = None) -> tuple[Tensor, State]:
-        assert batch.history is not None
+    def forward(self, batch: Batch, state: State | None = None) -> Forecast:
         if self._booster is None:
             self._booster = _lightgbm().Booster(model_str=self.trees.cpu().numpy().tobytes().decode())
-        features = self._features(batch)
-        terms, columns = self._rows(batch, features)
-        start, table = self._table(terms, columns)
+        features = self.features(batch)
+        start, table = self._table(*self._rows(batch, features))
         change = self._booster.predict(table, num_threads=torch.get_num_threads())
-        z = (start + torch.from_numpy(change).to(start)).view(*batch.history.ahead.shape, *features.last.shape[2:])
-        return self._output(features, z, z.new_zeros(2, *z.shape)), {}
+        z = (start + torch.from_numpy(change).to(start)).view(features.shape)
+        return self._restored(features, z, z.new_zeros(*z.shape, 2))
 
     @torch.no_grad()
-    def fit_closed_forms(self, batches: Callable[[str], Iterable[Batch]]) -> None:
+    def fit_closed_forms(self, windows: Windows, origins: Mapping[str, Tensor], train_end: int) -> None:
         """Tries each number of leaves, stops each on the validation period, and keeps the best."""
         lightgbm, options = _lightgbm(), self.boosting
-        train, val = (self._examples(batches(part)) for part in ("train", "val"))
+        train = self._examples(self._batches(windows, origins["train"], options.max_rows, train_end))
+        val = self._examples(self._batches(windows, origins["val"], options.max_rows // 4, None))
         self._fit_blend(*train)
         datasets: list[Any] = []
         for terms, columns, z, weights in (train, val):
@@ -94,7 +96,7 @@ class BoostedForecaster(HistoryForecaster):
             labels, reference = (z - start).numpy(), datasets[0] if datasets else None
             datasets.append(lightgbm.Dataset(table, labels, reference, weights.numpy(), categorical_feature=named))
         settings = {
-            "objective": {"mae": "l1", "mse": "l2"}[self.loss],
+            "objective": {"mae": "l1", "mse": "l2"}[self.loss_name],
             "seed": int(torch.randint(1 << 30, ())),
             "num_threads": torch.get_num_threads(),
             "max_bin": 63,
@@ -113,23 +115,30 @@ class BoostedForecaster(HistoryForecaster):
             for leaves in options.num_leaves
         ]
         best = min(tried, key=lambda booster: booster.best_score["valid_0"][settings["objective"]])
-        self.trees, self._booster = (
-            torch.frombuffer(bytearray(best.model_to_string().encode()), dtype=torch.uint8),
-            None,
-        )
+        self.trees = torch.frombuffer(bytearray(best.model_to_string().encode()), dtype=torch.uint8)
+        self._booster = None
 
-    def _examples(self, batches: Iterable[Batch]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _batches(self, windows: Windows, origins: Tensor, rows: int, train_end: int | None) -> Iterator[Batch]:
+        """About so many rows, from as many different origins as that allows."""
+        each = self.intermittent.numel()
+        origins = thinned(origins, rows // each)
+        steps = max(rows // (each * len(origins)), 1)
+        for some in origins.split(self.batch_size):
+            ahead = torch.rand(len(some), self.metadata.horizon).argsort(1)[:, :steps]
+            yield windows.batch(some, self.steps, 1, train_end, ahead=ahead)
+
+    def _examples(self, batches: Iterator[Batch]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The terms, the columns, the scaled target and its weight, of each row whose target is present."""
         parts = []
         for batch in batches:
-            features = self._features(batch)
-            z = features.scale.scaled(batch.targets[:, :, 0].transpose(1, 2))
-            for season in features.seasons[:1]:  # a peak that recurs counts at its height, as it does among the terms
-                z = z + season.usual - season.median[:, :, 0]
+            features = self.features(batch)
+            z, guess = features.scale.scaled(batch.targets[:, 0]), features.last
+            if seasons := features.seasons:
+                z = z + seasons[0].usual - seasons[0].median  # a peak that recurs counts at its height, as in the terms
+                guess = (seasons[-1].median + guess) / 2
             # The slope at a first guess and not at the target, which would favour high readings.
-            guess = features.seasons[-1].median[:, :, 0] if features.seasons else features.last
-            slope = features.scale.restored((guess + features.last).expand_as(z) / 2 if features.seasons else guess)[1]
-            weights = (slope / self.unit).expand_as(z).flatten().float() ** (1 + (self.loss == "mse"))
+            slope = features.scale.restored(guess)[1]
+            weights = (slope / self.unit).expand_as(z).flatten().float() ** (1 + (self.loss_name == "mse"))
             parts.append([x[z.isfinite().flatten()] for x in (*self._rows(batch, features), z.flatten(), weights)])
         terms, columns, z, weights = map(torch.cat, zip(*parts, strict=True))
         return terms, columns, z, weights / weights.mean()
@@ -149,40 +158,37 @@ class BoostedForecaster(HistoryForecaster):
 
     def _rows(self, batch: Batch, features: Features) -> tuple[Tensor, Tensor]:
         """The blend's terms and the trees' columns, both ``[rows, ·]``. The step ahead and the node come first."""
-        assert batch.history is not None
-        ahead, last = batch.history.ahead, features.last
-        shape = (*ahead.shape, *last.shape[2:])
-        timed, known = self._timed(batch)
-        nodes, targets = (torch.arange(size, device=last.device) for size in shape[2:])
-        columns = [ahead[:, :, None, None], nodes[:, None].where(self.trained[:, None], -1), targets, *timed]
+        shape, lookback = features.shape, features.lookback
+        nodes, targets = (torch.arange(size, device=self.device) for size in shape[2:])
+        columns = [features.steps[:, :, None, None], nodes.where(self.trained, -1)[:, None], targets]
+        columns += self.featurizer.ahead.pick(features.ahead)
 
         # Of the look-back: every step of the readings' own change and residuals, and a few of all else.
-        residuals = [season.residual.nan_to_num(0) for season in features.seasons]
-        columns += [step for x in (features.recent[1], *residuals) for step in x.split(1, 1)]
-        near = [self._of_neighbours(batch, x) for x in (*features.recent[:2], *residuals)]
-        columns += [part for x in (*features.recent, *near) for part in (x[:, -1:], x.mean(1, keepdim=True))]
-        for x in self._beside(batch):
-            latest = x.expand(len(ahead), len(nodes), self.steps, -1)[:, None, :, -1]
-            columns += [*latest.split(1, 3)] if latest.shape[3] else []
+        moves = [lookback["change"], *(lookback[f"residual_{index}"] for index in range(len(features.seasons)))]
+        columns += [step for x in moves for step in x.split(1, 1)]
+        near = [self._of_neighbours(batch, x) for x in (lookback["reading"], *moves)]
+        for x in (*self.featurizer.lookback.pick(lookback), *near):
+            columns += [x[:, -1:], x.mean(1, keepdim=True)]
+        beside = self.beside.cat(self._beside(batch), (shape[0], self.steps, len(nodes)))
+        columns += beside[:, -1:, :, None].unbind(4)
 
-        terms = [last]
-        for season, changes in zip(features.seasons, known, strict=True):
-            absent = torch.where(season.present > 0, 0, torch.nan)
-            weights = (season.alike + 0.05) * season.present  # days that are alike count more
-            means = [
-                (x * weights).sum(2) / weights.sum(2).clamp(min=1e-6) for x in (*season.values, *season.gaps, *changes)
-            ]
+        terms = [features.last]
+        for season in features.seasons:
+            named, absent = season.named, torch.where(season.present > 0, 0, torch.nan)
+            weights = (named["alike"] + UNLIKE_DAY) * season.present
+            total = weights.sum(2).clamp(min=1e-6)
+            means = [(x * weights).sum(2) / total for x in season.columns.averaged.pick(named)]
             terms += [season.usual, *means]
-            columns += [*means, *(season.values[0] + absent).unbind(2), *(x[:, :, -1] for x in season.gaps)]
-            columns += [present_mean(season.values[0].abs() + absent, 2)[:, :, 0], season.step_cues[3][:, :, -1]]
-            columns += [x.mean(1, keepdim=True) for x in season.cycle_cues[3:5]]
+            columns += [*means, *(named["deviation"] + absent).unbind(2)]
+            columns += [gap[:, :, -1] for gap in season.columns.gaps.pick(named)]
+            columns += [present_mean(named["abs_deviation"] + absent, 2)[:, :, 0], named["network_deviation"][:, :, -1]]
+            columns += [named["distance"].mean(2), named["network_gap"].mean(2)]
         first, second = (torch.stack([x.expand(shape).float() for x in each]) for each in (terms, columns))
         return first.flatten(1).T, second.flatten(1).T
 
     def _of_neighbours(self, batch: Batch, x: Tensor) -> Tensor:
         """The mean of ``[batch, steps, nodes, targets]`` over each node and its neighbours at the latest step."""
-        edges, rows = self._edges(batch), x.transpose(1, 2).flatten(0, 1)
-        graph = edges.at_each_step(len(rows), self.steps)[-1]
-        assert isinstance(graph, Graph)
+        rows = x.transpose(1, 2).flatten(0, 1)
+        graph = self._edges(batch).at_each_step(len(rows), self.steps)[-1]
         means = propagate(graph.matrix("mean"), rows.flatten(1).contiguous(), "auto")
         return means.view(len(x), -1, *rows.shape[1:]).transpose(1, 2)

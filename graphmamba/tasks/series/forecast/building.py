@@ -1,115 +1,115 @@
-"""Makes a forecaster for a series: its split, its edges, its scalers and seasons, and where its weights start."""
+"""Makes a forecaster for a series: its kind, its seasons, and where its weights start."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
 from torch import Tensor
 
-from data_pipelines.errors import DataError
 from data_pipelines.series.series import Series
 from data_pipelines.tables.table import listed
 from graphmamba.errors import SettingError
-from graphmamba.tasks.series.forecast.choice import new_forecaster, with_history
+from graphmamba.tasks.series.forecast.boosting import BoostedForecaster
+from graphmamba.tasks.series.forecast.lookback import LookbackForecaster
 from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.series.forecast.model import Forecaster
-from graphmamba.tasks.series.forecast.new_nodes import copy_weights, places_in
-from graphmamba.tasks.series.forecast.settings import ForecastSettings, Protocol
-from graphmamba.tasks.series.inheritance import require_same_inputs
-from graphmamba.tasks.series.metadata import as_time
+from graphmamba.tasks.series.forecast.new_nodes import copy_weights
+from graphmamba.tasks.series.forecast.profiles import ProfileForecaster
+from graphmamba.tasks.series.forecast.settings import ForecastSettings
+from graphmamba.tasks.series.seasons import Season
 from graphmamba.tasks.series.statistics import seasonal_means
-from graphmamba.tasks.training.task import Setup
 
+SHORT_CYCLES, LONG_CYCLES = 10, 16
 INTERMITTENT = 1 / 3  # the share of zeros, each weighted by the seasonal mean
 
 
-def describe_series(
-    series: Series, protocol: Protocol, settings: ForecastSettings, ends: tuple[int, int], start: Forecaster | None
-) -> ForecastMetadata:
-    """``ends`` are those of training and of validation."""
-    sizes = protocol.lookback, protocol.horizon
-    metadata = ForecastMetadata.of(series, *ends, *sizes, settings.scale == "node", settings.robust)
-    if metadata.known and not metadata.clock.even:
-        raise DataError("dataset.known needs a series with even steps, or the times of the horizon are not known.")
-    last = series.times[ends[0] - 1]
-    until = last.isoformat() if isinstance(last, pd.Timestamp) else float(last)
-    metadata = metadata.model_copy(update={"trained_until": until})
-    return metadata if start is None else _inherited(metadata, start)
+def new_forecaster(metadata: ForecastMetadata, settings: ForecastSettings, options: Mapping[str, Any]) -> Forecaster:
+    return _kind(metadata, settings, options)(metadata, settings, options)
 
 
-def build_forecaster(
-    series: Series, metadata: ForecastMetadata, setup: Setup, train_end: int, places: Tensor
+def forecaster_for(
+    seen: Series,
+    metadata: ForecastMetadata,
+    settings: ForecastSettings,
+    options: Mapping[str, Any],
+    seasons: list[int],
+    start: Forecaster | None,
+    places: Tensor,
 ) -> Forecaster:
-    """The weights are those of ``init_from``, or are drawn. Each node then gets those at its ``places``."""
-    targets, start = series.num_targets, setup.init_from
+    """For the training steps ``seen``. Its weights are those of ``start``, or are drawn for each node at its place."""
+    readings, clock = seen.values[..., : seen.num_targets].double(), metadata.clock
     if metadata.num_edges is not None:  # they may have been derived since
-        metadata = metadata.model_copy(update={"num_edges": len(series.edges.weight)})
-    seen, mean = series.values[:train_end, :, :targets].double(), metadata.scaler()[0][:, :targets]
-    means = seasonal_means(seen, series.times[:train_end], metadata.clock, mean)
-    if setup.task.loss == "auto":
-        expected = means[0][metadata.clock.season(series.times[:train_end])]
-        metadata = metadata.model_copy(update={"intermittent": _intermittent(seen, expected)})
-    if start is None:
-        metadata = with_history(metadata, series, setup.task, setup.model)
-    model = new_forecaster(metadata, setup.task, setup.model)
+        metadata = metadata.replace(num_edges=len(seen.edges.weight))
+    means = seasonal_means(readings, seen.times, clock, metadata.scaler()[0][:, : seen.num_targets])
+    if settings.loss == "auto":
+        metadata = metadata.replace(intermittent=_intermittent(readings, means[0][clock.season(seen.times)]))
+    if start is None and _kind(metadata, settings, options) is not LookbackForecaster:
+        cycles = _cycles(seasons if settings.calendar or settings.seasons else [], metadata, settings, options)
+        metadata = metadata.replace(seasons=cycles, multiplicative=metadata.changes_by_factors(readings))
+
+    model = new_forecaster(metadata, settings, options)
     if model.node_embedding is not None:
         model.node_embedding.data = model.node_embedding.data[places]
     if metadata.num_edges is not None:
-        model.edge_index.copy_(series.edges.index)
-        model.edge_weight.copy_(series.edges.weight)
-    if series.places is not None:
-        model.static.copy_(series.places.features)
+        model.edge_index.copy_(seen.edges.index)
+        model.edge_weight.copy_(seen.edges.weight)
+    if seen.places is not None:
+        model.static.copy_(seen.places.features)
     model.seasonal.mean, model.seasonal.without_fold = means
     if start is not None:
-        _go_on_from(start, model, seen.isnan().all(2).all(0) | (train_end < (start.metadata.train_steps or 0)))
+        _go_on_from(start, model, readings.isnan().all(2).all(0) | (len(readings) < (start.metadata.train_steps or 0)))
     model.make_unseen_typical()
     return model
 
 
-def _intermittent(seen: Tensor, expected: Tensor) -> list[list[bool]]:
+def _kind(metadata: ForecastMetadata, settings: ForecastSettings, options: Mapping[str, Any]) -> type[Forecaster]:
+    if options["name"] == "lightgbm":
+        return BoostedForecaster
+    suits = options["name"] == "graphmamba" and settings.serving == "window" and metadata.past_targets
+    if settings.anchor == "profiles" and not suits:
+        raise SettingError(
+            "task.anchor=profiles needs model=graphmamba, task.serving=window, and a series whose past targets may "
+            "be read. Use task.anchor=auto."
+        )
+    return ProfileForecaster if suits and settings.anchor in ("auto", "profiles") else LookbackForecaster
+
+
+def _cycles(
+    lengths: list[int], metadata: ForecastMetadata, settings: ForecastSettings, options: Mapping[str, Any]
+) -> tuple[Season, ...]:
+    """How many cycles of each season are read."""
+    seasons = []
+    for place, steps in enumerate(lengths):
+        usual = _reach(options) or (LONG_CYCLES if steps == lengths[-1] else SHORT_CYCLES)
+        cycles = settings.cycles[min(place, len(settings.cycles) - 1)] if settings.cycles else usual
+        # A horizon that is longer than the season reaches into cycles that have not ended yet.
+        cycles += (metadata.horizon - 1) // steps
+        seasons.append(Season(steps, min(cycles, -(-(metadata.train_steps or 0) // steps))))
+    return tuple(seasons)
+
+
+def _reach(options: Mapping[str, Any]) -> int | None:
+    """How many cycles an update without memory can see. The running means get no more, or they would be a memory."""
+    if options.get("history") == "single" or options.get("update") in ("mlp", "none"):
+        return 1
+    return options["d_conv"] if options.get("update") == "mamba_reset" else None
+
+
+def _intermittent(readings: Tensor, expected: Tensor) -> list[list[bool]]:
     """Which series are often zero when their seasonal mean is not. Their median would foretell next to nothing.
 
     Zeros that the season explains, such as a solar panel's nights, do not count.
     """
-    missed, volume = ((expected * x).sum(0) for x in (seen == 0, seen.isfinite()))
-    flags = (missed > INTERMITTENT * volume) & ~(seen < 0).any(0)
+    missed, volume = ((expected * x).sum(0) for x in (readings == 0, readings.isfinite()))
+    flags = (missed > INTERMITTENT * volume) & ~(readings < 0).any(0)
     return flags.tolist() if flags.any() else []
-
-
-def _inherited(metadata: ForecastMetadata, start: Forecaster) -> ForecastMetadata:
-    """The weights depend on the calendar and the scalers, so those stay for the nodes that ``start`` knows."""
-    old = start.metadata
-    require_same_inputs(old, metadata)
-    places = places_in(start, metadata.nodes).tolist()
-    if max(places) < 0:
-        warnings.warn(f"The model of init_from knows none of the nodes. It has {listed(old.nodes)}.", stacklevel=2)
-    changes: dict[str, Any] = {
-        key: [
-            getattr(old, key)[place] if place >= 0 else own
-            for place, own in zip(places, getattr(metadata, key), strict=True)
-        ]
-        for key in ("mean", "deviation")
-    }
-    known = {node for node, place in zip(metadata.nodes, places, strict=True) if place >= 0}
-    changes |= {
-        key: getattr(old, key) for key in ("clock", "known_mean", "known_deviation", "seasons", "multiplicative")
-    }
-    changes["day_first"] = old.day_first if metadata.day_first is None else metadata.day_first
-    changes["unseen"] = [node for node in metadata.unseen if node not in known]
-    changes["train_steps"] = max(metadata.train_steps or 0, old.train_steps or 0)
-    for key in ("seen_until", "trained_until"):
-        changes[key] = max(filter(None, (getattr(metadata, key), getattr(old, key))), key=as_time, default=0.0)
-    return metadata.model_copy(update=changes)
 
 
 def _go_on_from(start: Forecaster, model: Forecaster, keeps_seasons: Tensor) -> None:
     """A node keeps its old seasonal means if the new training period is shorter, or has none of its readings."""
-    try:
-        copy_weights(start, model)
-    except (KeyError, RuntimeError) as error:
-        raise SettingError(
-            "The model of init_from has another shape. Leave out the model.* and task.* settings that change it."
-        ) from error
-    places = places_in(start, model.metadata.nodes)
+    old, places = start.metadata, start.metadata.learned_places(model.metadata.nodes)
+    if places.max() < 0:
+        warnings.warn(f"The model of init_from knows none of the nodes. It has {listed(old.nodes)}.", stacklevel=2)
+    copy_weights(start, model)
     kept = keeps_seasons & (places >= 0)
     model.seasonal.mean[:, kept] = model.seasonal.without_fold[:, :, kept] = start.seasonal.mean[:, places[kept]]

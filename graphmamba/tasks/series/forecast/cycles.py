@@ -1,6 +1,5 @@
 """Cuts histories by season from a series: the steps that lie whole days, or weeks, before a forecast."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -14,6 +13,7 @@ from data_pipelines.series.series import Series
 from data_pipelines.series.times import period_length
 from graphmamba.tasks.series.clock import DAY, Clock
 from graphmamba.tasks.series.forecast.disturbances import Disturbances
+from graphmamba.tasks.series.forecast.indexing import at_local_time, rows_at, scattered, steps_per_hour
 from graphmamba.tasks.series.seasons import Season
 
 MARGIN = 4  # steps on either side of the horizon, over which a cycle's readings can be smoothed
@@ -32,13 +32,13 @@ class Cycles:
         alike: ``[batch, cycles, 1 + horizon]``: whether that day and the present one are both working days or not.
         before: ``[batch, cycles + 1, inner, ahead, nodes, targets]``: for each cycle and then the present, the
             readings 1 to ``inner`` shorter seasons before each step ahead. None for the shortest season.
-        known: ``[batch, cycles, ahead, nodes or 1, columns]``: the known values then, if there are any.
+        known: ``[batch, cycles, ahead, nodes or 1, columns]``: the known values then.
     """
 
     values: Tensor
     alike: Tensor
     before: Tensor | None
-    known: Tensor | None
+    known: Tensor
 
 
 @dataclass(frozen=True)
@@ -56,16 +56,19 @@ class History:
     seasons: tuple[Cycles, ...]
 
 
+def known_values(series: Series, horizon: int) -> Tensor:
+    """``[steps + horizon, nodes or 1, columns]``, with no columns if nothing is known ahead."""
+    return torch.zeros(len(series.times) + horizon, 1, 0) if series.known is None else series.known.values
+
+
 class CycleReader:
     """Reads a fixed number of rows for a forecast, however long the series is."""
 
     def __init__(self, clock: Clock, seasons: Sequence[Season], lookback: int, horizon: int) -> None:
         self.clock, self.seasons, self.lookback, self.horizon = clock, seasons, lookback, horizon
         self._segment = torch.arange(1 - max(lookback, MARGIN), 1 + horizon + MARGIN)
-        # Steps of the golden ratio cover the span evenly without falling into step with a season.
-        span = 2 * seasons[-1].steps if seasons else SAMPLED_STEPS
-        spread = torch.arange(1, 1 + SAMPLE, dtype=torch.float64) * (math.sqrt(5) - 1) / 2 % 1 * span
-        self._sample = -torch.cat([torch.arange(LATEST), spread.long()])
+        sampled = 2 * seasons[-1].steps if seasons else SAMPLED_STEPS
+        self._sample = -torch.cat([torch.arange(LATEST), scattered(torch.arange(1, 1 + SAMPLE), sampled)])
         self._inner: list[Tensor | None] = [None]
         for short, long in pairwise(seasons):
             self._inner.append(-short.steps * torch.arange(1, 1 + min(long.steps // short.steps, MAX_INNER)))
@@ -91,46 +94,43 @@ class CycleReader:
         if usual is not series:  # Each step in closed hours would put all earlier cycles out of phase.
             train_end = train_end and int(series.in_usual_hours(torch.tensor(train_end - 1))[1]) + 1
             if changes is not None:
-                steps = {name: getattr(changes, name) for name in ("first", "start", "stop")}
-                changes = replace(
-                    changes, **{name: series.in_usual_hours(x)[1].minimum(x) for name, x in steps.items()}
-                )
-        series = usual
-        values, now = series.values[..., : series.num_targets], origins[:, None]
+                marks = changes.first, changes.start, changes.stop
+                first, start, stop = (series.in_usual_hours(x)[1].minimum(x) for x in marks)
+                changes = replace(changes, first=first, start=start, stop=stop)
+        times, known, now = usual.times, known_values(usual, self.horizon), origins[:, None]
         earliest = torch.zeros_like(now) if changes is None else changes.first[:, None]
 
-        def readings(index: Tensor, low: Tensor, high: Tensor) -> Tensor:
-            rows = _rows(values, index, low, high)
+        def readings(steps: Tensor, first: Tensor, last: Tensor) -> Tensor:
+            rows = rows_at(usual.values[..., : usual.num_targets], steps, first, last)
             if changes is not None:
-                changes.apply(rows, index, origins)
+                changes.apply(rows, steps, origins)
             return rows
 
         seasons = []
         for season, inner in zip(self.seasons, self._inner, strict=False):
-            starts = now - season.steps * torch.arange(season.cycles, -1, -1)  # [batch, cycles + 1]
-            low, high = earliest.expand_as(starts), now.expand_as(starts)
-            if train_end is not None:
-                later = starts + season.steps * (train_end // season.steps + 1)
-                # So far from the targets that it tells nothing of them but their season.
-                distant = now + BORROWING_DISTANCE * (self.lookback + self.horizon)
-                borrowed = (starts < 0) & (later > distant) & (earliest == 0)
-                starts, low, high = (
-                    later.where(borrowed, starts),
-                    distant.where(borrowed, low),
-                    high.masked_fill(borrowed, train_end - 1),
-                )
-            starts = at_local_time(series.times, starts, steps_per_hour(self.clock, season.steps))
-            rows = starts[:, :, None] + 1 + ahead[:, None]  # [batch, cycles + 1, ahead]
-            known = None if series.known is None else series.known.values
-            seasons.append(
-                Cycles(
-                    readings(starts[:, :-1, None] + self._segment, low[:, :-1], high[:, :-1]),
-                    self._alike(series.times, starts),
-                    None if inner is None else readings(rows[:, :, None] + inner[:, None], low, high),
-                    None if known is None else _rows(known, rows[:, :-1], low[:, :-1], high[:, :-1]),
-                )
-            )
+            starts, *limits = self._starts(season, now, earliest, train_end)
+            starts = at_local_time(times, starts, steps_per_hour(self.clock, season.steps))
+            steps = starts[:, :, None] + 1 + ahead[:, None]  # [batch, cycles + 1, ahead]
+            first, last = (x[:, :, None] for x in limits)
+            values = readings(starts[:, :-1, None] + self._segment, first[:, :-1], last[:, :-1])
+            before = None
+            if inner is not None:
+                before = readings(steps[:, :, None] + inner[:, None], first[..., None], last[..., None])
+            known_then = rows_at(known, steps[:, :-1], first[:, :-1], last[:, :-1])
+            seasons.append(Cycles(values, self._alike(times, starts), before, known_then))
         return History(ahead, readings(now + self._sample, earliest, now), tuple(seasons))
+
+    def _starts(self, season: Season, now: Tensor, earliest: Tensor, train_end: int | None) -> tuple[Tensor, ...]:
+        """Each ``[batch, cycles + 1]``: the origin in each cycle, and the first and last step that it may read."""
+        starts = now - season.steps * torch.arange(season.cycles, -1, -1)
+        first, last = earliest.expand_as(starts), now.expand_as(starts)
+        if train_end is None:
+            return starts, first, last
+        later = starts + season.steps * (train_end // season.steps + 1)
+        # So far from the targets that it tells nothing of them but their season.
+        distant = now + BORROWING_DISTANCE * (self.lookback + self.horizon)
+        borrowed = (starts < 0) & (later > distant) & (earliest == 0)
+        return later.where(borrowed, starts), distant.where(borrowed, first), last.masked_fill(borrowed, train_end - 1)
 
     def _alike(self, times: pd.Index, starts: Tensor) -> Tensor:
         steps = torch.arange(1 + self.horizon)
@@ -142,32 +142,3 @@ class CycleReader:
         seconds = seconds + ((starts - known)[:, :, None] + steps) * round(period_length(self.clock.period))
         weekend = (seconds // DAY + 3) % 7 >= 5  # 1970 began on a Thursday
         return weekend[:, :-1] == weekend[:, -1:]
-
-
-def steps_per_hour(clock: Clock, season: int) -> int:
-    """By how much a clock change can move this season's cycles. Opening hours follow the local time already."""
-    period = clock.period
-    if clock.timezone is None or not isinstance(period, str) or not (day := clock.steps_per_day):
-        return 0
-    return day // 24 if day % 24 == season % day == 0 and round(day * period_length(period)) == DAY else 0
-
-
-def at_local_time(times: pd.Index, starts: Tensor, per_hour: int) -> Tensor:
-    """Moves ``starts`` ``[·, cycles + 1]`` to the local time of the last in each row.
-
-    People keep to the clock, so last week's eight o'clock is 167 or 169 hours ago after a clock change.
-    """
-    if not per_hour:
-        return starts
-    dates = pd.DatetimeIndex(times[starts.clamp(0, len(times) - 1).flatten().numpy()])
-    hours = np.asarray((dates.tz_localize(None) - dates.tz_convert(None)) / pd.Timedelta(hours=1))
-    offsets = torch.tensor(hours).view(starts.shape)
-    return starts + (per_hour * (offsets[:, -1:] - offsets).clamp(-1, 1)).round().long()
-
-
-def _rows(values: Tensor, index: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """``values[index]``, with NaN outside ``low`` and ``high``, whose axes are the first of ``index``."""
-    low, high = (x.reshape(*x.shape, *[1] * (index.dim() - x.dim())) for x in (low, high))
-    hidden = ((index < low) | (index > high)).flatten().nonzero()[:, 0]
-    rows = values.index_select(0, index.clamp(0, len(values) - 1).flatten())
-    return rows.index_fill_(0, hidden, torch.nan).unflatten(0, index.shape)

@@ -6,6 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from graphmamba.tasks.series.metadata import SeriesMetadata
+
 SHORT_HISTORIES = 1 / 32  # of the forecasts, so that a model also serves a short table and a new node
 LOG_CHANGE, CHANGE = 0.7, 1.5  # the deviation of a change: of a factor's logarithm, and in a node's deviations
 SOME_NODES = 0.25
@@ -35,24 +37,15 @@ class Disturbances:
     weight: Tensor
 
     @classmethod
-    def draw(
-        cls,
-        origins: Tensor,
-        lookback: int,
-        history: int,
-        share: float,
-        deviation: Tensor,
-        multiplicative: Tensor,
-        places: Tensor | slice = slice(None),
-    ) -> Self:
+    def draw(cls, origins: Tensor, metadata: SeriesMetadata, history: int, share: float, places: Tensor) -> Self:
         """Disturbs ``share`` of the histories: half by a change of level, and a quarter each by an unusual spell,
         such as a holiday, and by an outage. Half of each strike all nodes alike, and the rest some nodes apart.
         Some of the changes of level are leaps, which alone may fall within the look-back.
 
-        ``deviation`` is ``[nodes, targets]``. A target that is ``multiplicative`` ``[targets]`` changes by a factor.
-        Each node gets the random numbers at its ``places``.
+        A multiplicative target changes by a factor. Each node gets the random numbers at its ``places``.
         """
-        size = len(origins)
+        size, lookback, multiplicative = len(origins), metadata.lookback, torch.tensor(metadata.multiplicative)
+        deviation = metadata.scaler()[1][:, : metadata.num_targets]
         short, chosen, kind, together, leap, lately, *spans = torch.rand(9, size)
         kept, ago, length = ((lookback * (history / lookback) ** x).long() for x in spans)
         sudden, leap = (kind < SUDDEN) & (chosen < share), LEAPS[0] * (LEAPS[1] / LEAPS[0]) ** leap
@@ -65,9 +58,8 @@ class Disturbances:
         change = (torch.randn(size, 1, deviation.shape[1]) + 0.2 * apart).where(alike, apart) * struck
         far = (leap.log()[:, None] / LOG_CHANGE).where(multiplicative, leap[:, None] / CHANGE)[:, None]
         change = (change.sign() * far * (1 + 0.1 * apart)).where(sudden[:, None, None], change)
-        factor = (
-            (LOG_CHANGE * change * multiplicative).exp().masked_fill(struck & (kind >= 0.75)[:, None, None], torch.nan)
-        )
+        is_out = struck & (kind >= 0.75)[:, None, None]
+        factor = (LOG_CHANGE * change * multiplicative).exp().masked_fill(is_out, torch.nan)
         first = (origins + 1 - kept).clamp(min=0) * (short < SHORT_HISTORIES)
         offset, weight = CHANGE * change * deviation * ~multiplicative, (LEAP_WEIGHT / leap).where(sudden, 1)
         return cls(first, start, stop.where(chosen < share, start), factor, offset, weight)

@@ -13,7 +13,7 @@ from data_pipelines.series.series import Series
 from graphmamba.errors import SettingError, require_at_least
 from graphmamba.models.explanation import step_sizes_and_attention
 from graphmamba.tasks.series.forecast.model import Forecaster
-from graphmamba.tasks.series.forecast.serving import bounded, outputs, windows_of
+from graphmamba.tasks.series.forecast.serving import RollingForecasts
 from graphmamba.tasks.serving.explanations import (
     ExplanationTables,
     attention_table,
@@ -47,11 +47,11 @@ def explained(model: Forecaster, series: Series, nodes: Sequence[object] | None,
     if not model.carries_state:
         series = series.since(max(len(series.times) - model.forecast_steps - 1, 0))
     readings = series.values.double().clone().requires_grad_()
-    windows, last = windows_of(model, replace(series, values=readings)), torch.tensor([len(readings) - 1])
+    rolling, last = RollingForecasts(model, replace(series, values=readings)), torch.tensor([len(readings) - 1])
     network = model.network or torch.nn.Identity()
     with torch.enable_grad(), step_sizes_and_attention(network, len(series.nodes)) as (delta, attention):
-        (found,) = outputs(model, windows, last)
-        means = model.point(bounded(model, windows, found))[0, :, -1].mean(1)  # [nodes, targets]
+        (output,) = rolling.outputs(last)
+        means = rolling.blended(output)[0].mean(0)  # [nodes, targets]
     layers, times = getattr(network, "num_layers", 0), series.times.rename("time")
     # A carried state reads the series in chunks, so each layer is there once for each chunk.
     sizes = [torch.cat([x[chosen].mean(2) for x in delta[layer::layers]], 1) for layer in range(layers * bool(delta))]

@@ -52,7 +52,7 @@ class LocalScale:
     So the network sees the same numbers whatever the unit is, and after the level has changed.
 
     Attributes:
-        summary: ``[2, batch, nodes, targets]``: what ``z`` has lost, the node's size and spread beside the others'.
+        relative_size: What ``z`` has lost: the node's size beside the others', like ``relative_spread``.
     """
 
     origin: Tensor
@@ -60,7 +60,8 @@ class LocalScale:
     centre: Tensor
     spread: Tensor
     logged: Tensor
-    summary: Tensor
+    relative_size: Tensor
+    relative_spread: Tensor
 
     @classmethod
     def of(cls, sample: Tensor, training: Training) -> Self:
@@ -83,14 +84,14 @@ class LocalScale:
         centre = present_mean(logs, 1)
         spread = ((present_mean((logs - centre).square(), 1)[:, 0].nan_to_num(0) + TYPICAL_LOG_SPREAD**2) / 2).sqrt()
         size = (unit / training.typical(mean)).log().where(logged, (level - mean) / deviation)
-        summary = torch.stack([size, spread.where(logged, width / training.typical(deviation)).log()])
+        relative_spread = spread.where(logged, width / training.typical(deviation)).log()
         return cls(
             level.masked_fill(logged, 0),
             unit,
             centre[:, 0].nan_to_num(0).masked_fill(~logged, 0).float(),
             spread.masked_fill(~logged, 1).float(),
             logged,
-            summary.nan_to_num(0).clamp(-3, 3).float() / 2,
+            *(x.nan_to_num(0).clamp(-3, 3).float() / 2 for x in (size, relative_spread)),
         )
 
     def scaled(self, x: Tensor) -> Tensor:

@@ -1,63 +1,35 @@
 """Pictures of forecasts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from data_pipelines.series.series import Series
+from graphmamba.tasks.series.plots import Panel, plot_nodes, shown_nodes
 from graphmamba.tasks.serving.figures import saved_figure
 
-PANELS = 4
-Line = tuple[pd.Index, Tensor]
+
+def plot_forecasts(series: Series, steps: Tensor, times: pd.Index, columns: Tensor, title: str, path: Path) -> None:
+    """Draws the first target's readings at ``steps``, and its forecasts ``[times, nodes, targets, 1 + quantiles]``.
+
+    It shows nodes from the most to the least variable, so the choice does not depend on the error.
+    """
+    past, readings = series.times[steps.numpy()], series.values[steps, :, 0]
+    spread = (readings - readings.nanmean(0)).square().nanmean(0).nan_to_num(-1)
+    panels = [Panel(series.nodes[x], (past, readings[:, x]), (times, columns[:, x, 0])) for x in shown_nodes(spread)]
+    plot_nodes(panels, "forecast", f"{series.variables[0]}: {title}", path)
 
 
-def plot_against_truth(series: Series, steps: Tensor, forecast: Tensor, title: str, path: Path) -> None:
-    """Draws the first variable over the readings at ``steps``. ``forecast`` is ``[steps, nodes, 1 + quantiles]``."""
-    times = series.times[steps.numpy()]
-    _plot(series.nodes, (times, series.values[steps, :, 0]), (times, forecast), title, path)
-
-
-def plot_ahead(series: Series, times: pd.Index, forecast: Tensor, path: Path) -> None:
-    """Draws the first variable after the latest readings. ``forecast`` is ``[times, nodes, 1 + quantiles]``."""
-    shown = max(48, 4 * len(times))
-    readings = series.times[-shown:], series.values[-shown:, :, 0]
-    _plot(series.nodes, readings, (times, forecast), f"{series.variables[0]}: forecast", path)
-
-
-def _plot(nodes: Sequence[str], readings: Line, forecast: Line, title: str, path: Path) -> None:
-    """Shows nodes from the most to the least variable, so the choice does not depend on the error."""
-    spread = (readings[1] - readings[1].nanmean(0)).square().nanmean(0).nan_to_num(-1)
-    ranked = spread.argsort(descending=True, stable=True)[: max(int((spread > 0).sum()), 1)]
-    chosen = ranked[torch.linspace(0, len(ranked) - 1, min(PANELS, len(ranked))).long()].tolist()
-    past, ahead = (
-        (times.tz_localize(None) if isinstance(times, pd.DatetimeIndex) else times).to_numpy()
-        for times in (readings[0], forecast[0])
-    )
-    with saved_figure(path, 1 + 1.8 * len(chosen)) as figure:
-        panels = figure.subplots(len(chosen), sharex=True, squeeze=False)[:, 0]
-        for panel, node in zip(panels, chosen, strict=True):
-            point, *quantiles = forecast[1][:, node].numpy().T
-            panel.plot(past, readings[1][:, node].numpy(), label="actual", color="0.35", marker="." * (len(past) < 60))
-            panel.plot(ahead, point, label="forecast", color="tab:orange", marker="." * (len(ahead) < 60))
-            if quantiles:
-                low = quantiles[0] if len(quantiles) > 1 else point
-                panel.fill_between(ahead, low, quantiles[-1], color="tab:orange", alpha=0.25, lw=0.5, label="interval")
-            panel.set_title(nodes[node], loc="left", fontsize="medium")
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-        figure.suptitle(title)
-
-
-def plot_coverage(covered: Mapping[str, Sequence[float | None]], nominal: float, path: Path) -> None:
-    """``covered`` holds, by part, the share of values inside the interval at each step of the horizon."""
+def plot_coverage(scores: Mapping[str, Mapping[str, float]], horizon: int, nominal: float, path: Path) -> None:
+    """The share of values inside the interval at each step of the horizon, from the ``scores`` of each part."""
     with saved_figure(path, 3.2) as figure:
-        axes = figure.subplots()
-        for part, shares in covered.items():
-            axes.plot(range(1, len(shares) + 1), np.array(shares, float), "o-", label=part)
+        axes, steps = figure.subplots(), range(1, horizon + 1)
+        for part, found in scores.items():
+            axes.plot(steps, [found.get(f"coverage_step_{step}", np.nan) for step in steps], "o-", label=part)
         _finish_coverage(axes, nominal, "step of the horizon")
 
 

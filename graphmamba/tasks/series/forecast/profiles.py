@@ -1,4 +1,4 @@
-"""The network that forecasts from seasonal profiles, which it learns to follow."""
+"""The default forecaster, which learns to follow the profiles of each season."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,14 +9,50 @@ from torch import Tensor, nn
 
 from graphmamba.nn.features import Dropout
 from graphmamba.nn.layer import Layer
-from graphmamba.nn.mamba import BLOCK_DEFAULTS
+from graphmamba.nn.mamba import BLOCK_DEFAULTS, State
 from graphmamba.nn.updates import UpdateSettings, build_update
 from graphmamba.ops.packing import Packing
-from graphmamba.tasks.series.forecast.features import CYCLE_CUES, Features, SeasonFeatures, gap_count, step_cue_count
+from graphmamba.tasks.series.columns import Columns
+from graphmamba.tasks.series.forecast.features import Features, Featurizer, SeasonColumns, SeasonFeatures
+from graphmamba.tasks.series.forecast.history_model import HistoryForecaster
+from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
+from graphmamba.tasks.series.forecast.model import Forecast
+from graphmamba.tasks.series.forecast.settings import ForecastSettings
+from graphmamba.tasks.series.forecast.windows import Batch
 from graphmamba.tasks.series.statistics import squashed
 
 PROFILES = 4  # of each season, from slow to fast
 ADJUSTMENT_GAIN = 3  # lets the few weights that start at zero keep up with the rest
+SMALL_BLOCK = {"d_state": 4, "zero_init": False, "rotate": False, "shared_decay": False, "running_mean": False}
+
+
+class ProfileForecaster(HistoryForecaster):
+    """Three kinds of scan feed a head that mixes seasonal profiles.
+
+    The stack reads the latest steps and passes messages over the graph. The same kind of update reads the same time
+    of day on earlier days, and the same time of the week in earlier weeks: one ``SeasonScan`` for each season.
+    """
+
+    def __init__(self, metadata: ForecastMetadata, settings: ForecastSettings, options: Mapping[str, Any]) -> None:
+        super().__init__(metadata, settings, options)
+        targets, width = metadata.num_targets, 2 * options["hidden_channels"]
+        embeddings = self._add_embeddings()
+        self._add_network(
+            Columns(targets=len(self.featurizer.lookback) * targets) + self.beside, embeddings, width * targets
+        )
+        blocks = [
+            options if settings.season_blocks == "model" else {**options, **SMALL_BLOCK, "memory": (1, 2 * x.cycles)}
+            for x in metadata.seasons
+        ]
+        self.head = ProfileHead(width, self.featurizer, blocks, metadata.horizon)
+
+    def forward(self, batch: Batch, state: State | None = None) -> Forecast:
+        assert self.network is not None
+        features = self.features(batch)
+        lookback = squashed(self.featurizer.lookback.stack(features.lookback)).flatten(3)
+        inputs = self._inputs(batch, {"targets": lookback} | self._beside(batch))
+        stack = self.network.run(inputs, last_only=True)[0].view(*features.last[:, 0].shape, -1)
+        return self._restored(features, *self.head(features, stack))
 
 
 def running_mean_weights(delta: Tensor, dim: int) -> Tensor:
@@ -38,12 +74,13 @@ class SeasonScan(nn.Module):
     above each cycle. One scan serves all steps ahead; a linear term then adjusts the step sizes for each of them.
     """
 
-    def __init__(self, channels: int, cues: int, known: int, options: Mapping[str, Any]) -> None:
+    def __init__(self, channels: int, columns: SeasonColumns, options: Mapping[str, Any]) -> None:
         super().__init__()
+        self.columns = columns
         backend = options["backend"]
         block: Any = {key: options[key] for key in BLOCK_DEFAULTS}
         settings = UpdateSettings(channels, block, options["zero_init"], backend)
-        self.encoder = nn.Linear(CYCLE_CUES, channels)
+        self.encoder = nn.Linear(len(columns.cycle), channels)
         self.layer = Layer(
             channels,
             nn.Identity(),
@@ -59,27 +96,24 @@ class SeasonScan(nn.Module):
             backend=backend,
         )
         self.delta = nn.Linear(channels, PROFILES)
-        self.adjustment = nn.Parameter(torch.zeros(PROFILES, cues + 2 * known))
+        self.adjustment = nn.Parameter(torch.zeros(PROFILES, len(columns.step)))
         with torch.no_grad():
             self.delta.weight.mul_(0.3)
             self.delta.bias.copy_(torch.logspace(-1.3, 0, PROFILES).expm1().log())  # memories of 20 cycles to 1
 
-    def forward(self, season: SeasonFeatures, known: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """The last output ``[rows, channels]``, and the means ``[·, PROFILES, batch, ahead, nodes, targets]``.
-
-        The means are of the season's ``values``, its ``gaps``, and then of ``known``, which is like the gaps.
-        """
+    def forward(self, season: SeasonFeatures) -> tuple[Tensor, Tensor]:
+        """The last output ``[rows, channels]``, and means ``[averaged, PROFILES, batch, ahead, nodes, targets]``."""
         shape = season.present.shape
-        cues = squashed(torch.stack(torch.broadcast_tensors(*season.cycle_cues), 4))
-        h = F.silu(self.encoder(cues.movedim(1, 3).flatten(0, 3)))  # each node's cycles become one sequence
+        cycles = squashed(self.columns.cycle.stack(season.named)[:, 0])
+        h = F.silu(self.encoder(cycles.movedim(1, 3).flatten(0, 3)))  # each node's cycles become one sequence
         packing = Packing.equal(len(h) // shape[2], shape[2], h.device)
         h = self.layer(h, packing, iter(()), {}, False, False)[0]
 
         delta = self.delta(h).float().view(shape[0], 1, *shape[3:], shape[2], PROFILES).permute(5, 0, 1, 4, 2, 3)
-        cues = squashed(torch.stack([x.expand(shape) for x in (*season.step_cues, *known, *map(torch.abs, known))]))
-        delta = (ADJUSTMENT_GAIN * self.adjustment @ cues.flatten(1)).float().view(-1, *shape) + delta.contiguous()
+        steps = squashed(self.columns.step.stack(season.named, 0))
+        delta = (ADJUSTMENT_GAIN * self.adjustment @ steps.flatten(1)).float().view(-1, *shape) + delta.contiguous()
         weights = running_mean_weights(F.softplus(delta) * season.present, 3)
-        means = [(weights * x).sum(3) for x in (*season.values, *season.gaps, *known)]
+        means = [(weights * x).sum(3) for x in self.columns.averaged.pick(season.named)]
         return packing.last(h), torch.stack(means)
 
 
@@ -92,63 +126,57 @@ class ProfileHead(nn.Module):
 
     Args:
         channels: The MLP's width, which is that of the stack's output for each target.
+        featurizer: States the features that it reads.
         blocks: For each season, the ``model`` section that its update is built from.
         horizon: Steps of a forecast.
-        timed: Channels that describe a step ahead: its calendar, and its known values.
-        known: How many of those are known values.
     """
 
     def __init__(
-        self, channels: int, blocks: Sequence[Mapping[str, Any]], horizon: int, timed: int, known: int
+        self, channels: int, featurizer: Featurizer, blocks: Sequence[Mapping[str, Any]], horizon: int
     ) -> None:
         super().__init__()
-        narrow, self._gaps = max(channels // 4, 2), [gap_count(place) for place in range(len(blocks))]
-        self.seasons = nn.ModuleList(
-            SeasonScan(narrow, step_cue_count(place), known, block) for place, block in enumerate(blocks)
-        )
+        narrow, seasons = max(channels // 4, 2), featurizer.seasons
+        self.inputs = Columns("step", "last") + featurizer.ahead
+        self.outputs = Columns(weights=2 + PROFILES * len(seasons), change=1, scales=2)
+        for index, season in enumerate(seasons):
+            self.inputs += Columns(f"median_{index}", f"scatter_{index}", f"present_{index}")
+            self.outputs += Columns(**{f"shares_{index}": len(season.gaps)})
+
+        self.seasons = nn.ModuleList(SeasonScan(narrow, *each) for each in zip(seasons, blocks, strict=True))
         self.step_embedding = nn.Parameter(0.1 * torch.randn(horizon, channels))
-        described = 2 + timed + sum(3 + PROFILES * (3 + gaps + known) for gaps in self._gaps)
-        self.encoder = nn.Linear(described, channels)
-        self.memories = nn.ModuleList(nn.Linear(narrow, channels, bias=False) for _ in blocks)
+        self.encoder = nn.Linear(len(self.inputs) + PROFILES * sum(len(x.averaged) for x in seasons), channels)
+        self.memories = nn.ModuleList(nn.Linear(narrow, channels, bias=False) for _ in seasons)
         self.hidden = nn.Linear(channels, channels)
-        self._widths = [2 + PROFILES * len(blocks), 1, 2, *self._gaps]
-        self.output = nn.Linear(channels, sum(self._widths))
+        self.output = nn.Linear(channels, len(self.outputs))
         with torch.no_grad():
             self.output.weight.mul_(0.1)
             self.output.bias.zero_()
 
-    def forward(
-        self, features: Features, ahead: Tensor, stack: Tensor, timed: list[Tensor], known: list[list[Tensor]]
-    ) -> tuple[Tensor, Tensor]:
-        """``z`` ``[batch, ahead, nodes, targets]``, and two such scales before their softplus.
+    def forward(self, features: Features, stack: Tensor) -> tuple[Tensor, Tensor]:
+        """``z`` ``[batch, ahead, nodes, targets]``, and along a further axis its two scales before their softplus.
 
-        Args:
-            features: Of the steps ``ahead`` ``[batch, ahead]``.
-            ahead: Counted from 0.
-            stack: ``[batch, nodes, targets, channels]``, the stack's output at the latest step.
-            timed: Each broadcasts to the shape of ``z``.
-            known: For each season, by how much each known value will differ from each cycle's.
+        ``stack`` ``[batch, nodes, targets, channels]`` is the stack's output at the latest step.
         """
-        last = features.last
-        shape = (*ahead.shape, *last.shape[2:])
-        described = [(1 + ahead[:, :, None, None]) / len(self.step_embedding), squashed(last), *timed]
-        candidates, gaps = [torch.zeros_like(last).expand(1, *shape), last.expand(1, *shape)], []
-        h, blocks = stack, []
+        last, steps, shape = features.last, features.steps[:, :, None, None], features.shape
+        named = {"step": (1 + steps) / len(self.step_embedding), "last": squashed(last)} | features.ahead
+        h, means = stack, []
         for index, season in enumerate(features.seasons):
-            memory, means = self.seasons[index](season, known[index])
-            h = h + self.memories[index](memory).view_as(h)
-            median, count = season.median[:, :, 0], season.present.sum(2)
-            scatter = season.values[0].abs().sum(2) / count.clamp(min=1)
-            described += [squashed(median - last), squashed(scatter), count / season.present.shape[2]]
-            blocks.append(squashed(means).flatten(0, 1))
-            candidates.append(season.usual + means[0])
-            gaps.append(means[3 : 3 + self._gaps[index]])
-        inputs = torch.cat([torch.stack([x.expand(shape) for x in described]), *blocks])
-        h = h[:, None] + self.step_embedding[ahead][:, :, None, None]
-        h = F.silu(h.flatten(0, 3) + self.encoder(inputs.flatten(1).T))
-        out = self.output(h + F.silu(self.hidden(h))).float().T.contiguous().view(-1, *shape)
+            memory, mean = self.seasons[index](season)
+            h, count = h + self.memories[index](memory).view_as(h), season.present.sum(2)
+            means.append(mean)
+            named[f"median_{index}"] = squashed(season.median - last)
+            named[f"scatter_{index}"] = squashed(season.named["abs_deviation"].sum(2) / count.clamp(min=1))
+            named[f"present_{index}"] = count / season.present.shape[2]
+        inputs = torch.cat(
+            [self.inputs.stack(named, 0).expand(-1, *shape), *(squashed(x).flatten(0, 1) for x in means)]
+        )
+        h = F.silu((h[:, None] + self.step_embedding[steps]).flatten(0, 3) + self.encoder(inputs.flatten(1).T))
+        out = self.outputs.split(self.output(h + F.silu(self.hidden(h))).float().T.contiguous().view(-1, *shape), 0)
 
-        logits, change, scales, *shares = out.split(self._widths)
-        for index, (share, gap) in enumerate(zip(shares, gaps, strict=True)):
-            candidates[2 + index] = candidates[2 + index] + (share[:, None] * gap).sum(0)
-        return (logits.softmax(0) * torch.cat(candidates)).sum(0) + change[0] / 2, scales
+        candidates = [torch.zeros_like(last).expand(1, *shape), last.expand(1, *shape)]
+        for index, season in enumerate(features.seasons):
+            mean = dict(zip(season.columns.averaged, means[index], strict=True))
+            lasting = (out[f"shares_{index}"][:, None] * season.columns.gaps.stack(mean, 0)).sum(0)
+            candidates.append(season.usual + mean["deviation"] + lasting)
+        z = (out["weights"].softmax(0) * torch.cat(candidates)).sum(0) + out["change"][0] / 2
+        return z, out["scales"].movedim(0, -1)

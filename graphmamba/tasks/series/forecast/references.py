@@ -1,70 +1,74 @@
-"""The simple rules that a run is compared with."""
+"""Chooses the simple rules that a run is compared with."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import product
 
 from torch import Tensor
 
 from graphmamba.errors import SettingError
+from graphmamba.tasks.series.forecast.indexing import BLOCK
 from graphmamba.tasks.series.forecast.metadata import Blend
-from graphmamba.tasks.series.forecast.model import Forecaster
-from graphmamba.tasks.series.forecast.rules import BLOCK, NAMES, Rule, candidate_rules, repeating_rules
-from graphmamba.tasks.series.forecast.serving import by_rules
-from graphmamba.tasks.series.forecast.windows import Windows
+from graphmamba.tasks.series.forecast.rules import CYCLES, NAMES, Rule
+from graphmamba.tasks.series.forecast.serving import RollingForecasts
 from graphmamba.tasks.series.seasons import calendar_seasons
 
 
 class References:
-    """``inputs`` is what the rules read. ``sample`` has the origins and the actual values that pick the best one."""
+    """The rules for some ``seasons``. The ``actual`` targets after the validation ``origins`` pick the best one."""
 
-    def __init__(
-        self, model: Forecaster, inputs: Windows, seasons: Sequence[int], sample: tuple[Tensor, Windows]
-    ) -> None:
-        self._model, self._sample = model, sample
-        self._inputs = Windows(inputs.series, model.metadata.clock, inputs.lookback, inputs.horizon)
-        self._seasons = seasons if inputs.series.past_targets else []
+    def __init__(self, rolling: RollingForecasts, seasons: Sequence[int], origins: Tensor, actual: Tensor) -> None:
+        self._rolling, self._sample, series, metadata = (
+            rolling,
+            (origins, actual),
+            rolling.series,
+            rolling.model.metadata,
+        )
+        self._seasons = seasons = seasons if series.past_targets else []
+        self._by_calendar = {steps: NAMES[name] for name, steps in calendar_seasons(metadata.clock).items()}
+        self._repeating = {self._by_calendar.get(steps, f"{steps}_steps_ago"): Rule(steps) for steps in seasons}
+        seen = series.values[: metadata.train_steps, :, : series.num_targets]
+        signed = tuple((seen < 0).any(0).any(0).nonzero()[:, 0].tolist())
+        moves = sorted([(1, 0.0), *product({1, 4, *seasons[:1]}, (0.5, 1.0))])
+        candidates = (Rule(season, CYCLES, *move, signed) for season in seasons for move in moves)
+        self._candidates = {str(rule): rule for rule in candidates}
 
     @cached_property
     def rules(self) -> dict[str, Rule]:
         """By their printed names. ``last_value`` and ``seasonal`` come beside them."""
-        model, series = self._model, self._inputs.series
-        seen = series.values[: model.metadata.train_steps, :, : series.num_targets]
-        signed = tuple((seen < 0).any(0).any(0).nonzero()[:, 0].tolist())
-        rules = repeating_rules(self._seasons, model.metadata.clock)
-        if candidates := {str(rule): rule for rule in candidate_rules(self._seasons, signed)}:
-            rules["seasonal_rule"] = candidates[min(candidates, key=self._losses(candidates).__getitem__)]
-        return rules
+        if not self._candidates:
+            return {}
+        return self._repeating | {
+            "seasonal_rule": self._candidates[min(self._candidates, key=self._losses.__getitem__)]
+        }
 
-    @cached_property
+    @property
     def best(self) -> str:
         """The name of the best but for ``seasonal``, which was fitted to the training period."""
-        losses = self._losses(self.rules)
-        del losses["seasonal"]
-        return min(losses, key=losses.__getitem__)
+        name = min(["last_value", *self._repeating, *self._candidates], key=self._losses.__getitem__)
+        return "seasonal_rule" if name in self._candidates else name
 
-    def _losses(self, rules: dict[str, Rule]) -> dict[str, float]:
+    @cached_property
+    def _losses(self) -> dict[str, float]:
         losses: dict[str, float] = {}
-        for found, targets in self.forecasts(*self._sample, rules):
-            for name, forecast in found.items():
-                losses[name] = losses.get(name, 0) + float(self._model.losses(forecast, targets).sum())
+        for name, forecast, targets in self.forecasts(*self._sample, self._repeating | self._candidates):
+            losses[name] = losses.get(name, 0) + float(self._rolling.model.losses(forecast, targets).sum())
         return losses
 
     def forecasts(
-        self, origins: Tensor, actual: Windows, rules: dict[str, Rule]
-    ) -> Iterator[tuple[dict[str, Tensor], Tensor]]:
-        """Those of ``rules``, ``last_value`` and ``seasonal``, with the actual values; some origins at a time."""
-        series = self._inputs.series
-        each = self._inputs.horizon * math.prod(series.values.shape[1:])
-        for some in origins.split(max(BLOCK // each, 1)):
-            batch, targets = (x.batch(some, 1).to(self._model.mean.device) for x in (self._inputs, actual))
-            yield by_rules(self._model, series, batch, some[:, None], rules), targets.targets
+        self, origins: Tensor, actual: Tensor, rules: Mapping[str, Rule]
+    ) -> Iterator[tuple[str, Tensor, Tensor]]:
+        """Each rule's name and forecasts, with their targets; some origins at a time."""
+        rolling = self._rolling
+        for some in origins.split(max(BLOCK // (rolling.horizon * rolling.series.values[0].numel()), 1)):
+            targets = rolling.after(some, actual)
+            yield from ((name, forecast, targets) for name, forecast in rolling.by_rules(some, rules).items())
 
     def alone(self, name: str) -> Blend:
         """What serves ``model=<name>``."""
-        rules = {NAMES[season]: Rule(steps) for season, steps in calendar_seasons(self._model.metadata.clock).items()}
+        rules = {name: Rule(steps) for steps, name in self._by_calendar.items()}
         rules |= ({"last_season": Rule(self._seasons[0])} if self._seasons else {}) | self.rules
-        if name not in rules or not self._inputs.series.past_targets:
+        if name not in rules or not self._rolling.series.past_targets:
             raise SettingError(
                 f"model={name} repeats a season that this series does not have. Use model=last_value, or name a "
                 "season, as in model=last_season task.seasons=[24]."

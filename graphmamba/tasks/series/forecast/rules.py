@@ -1,23 +1,50 @@
-"""Seasonal rules that a model must beat to be worth its cost, and that serve in its place where it does not."""
+"""Simple forecasts. A model must beat them to be worth its cost, and they serve in its place where it does not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import product
 
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import future_times
 from graphmamba.tasks.series.clock import Clock
-from graphmamba.tasks.series.forecast.cycles import at_local_time, steps_per_hour
-from graphmamba.tasks.series.seasons import calendar_seasons
+from graphmamba.tasks.series.forecast.indexing import BLOCK, at_local_time, rows_at, steps_per_hour
 
 CYCLES = 8
-BLOCK = 1 << 22  # readings at a time
 NAMES = {"day": "yesterday", "week": "last_week", "year": "last_year"}
 RULES = (*NAMES.values(), "last_season", "seasonal_rule")  # those that model= can name
+
+
+class SeasonalMean(nn.Module):
+    """Each node's training mean by time of day and kind of day.
+
+    A training step gets the means without its own fold of days, or a model would trust them more than it can
+    on new data. Leaving out the one reading alone would give it away, as the difference between two means.
+    """
+
+    mean: Tensor
+    without_fold: Tensor
+
+    def __init__(self, seasons: int, nodes: int, targets: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(seasons, nodes, targets, dtype=torch.float64))
+        self.register_buffer("without_fold", torch.zeros(0), persistent=False)
+
+    def forward(self, season: Tensor, fold: Tensor | None = None) -> Tensor:
+        """``[..., nodes, targets]``, for the labels that ``Clock`` gives to some steps."""
+        return self.mean[season] if fold is None else self.without_fold[fold, season]
+
+
+def last_value(values: Tensor, lookback: int, seasonal: Tensor) -> Tensor:
+    """The latest reading in each look-back, or ``seasonal`` ``[batch, outputs, horizon, nodes, targets]`` if none."""
+    outputs = seasonal.shape[1]
+    values = values[:, -(lookback - 1 + outputs) :, :, : seasonal.shape[-1]]
+    steps = torch.arange(values.shape[1], device=values.device)[:, None, None]
+    read = (~values.isnan() * steps).cummax(1).values[:, -outputs:]
+    latest, too_old = values.gather(1, read), steps[-outputs:] - read >= lookback
+    return seasonal.where((latest.isnan() | too_old)[:, :, None], latest[:, :, None])
 
 
 @dataclass(frozen=True)
@@ -45,54 +72,31 @@ class Rule:
         return f"the median of {self.cycles} cycles of {self.season} steps{moved if self.strength else ''}"
 
 
-def repeating_rules(seasons: Sequence[int], clock: Clock) -> dict[str, Rule]:
-    """The same time yesterday and last week, by the names under which they are printed."""
-    names = {steps: NAMES[name] for name, steps in calendar_seasons(clock).items()}
-    return {names.get(steps, f"{steps}_steps_ago"): Rule(steps) for steps in seasons}
-
-
-def candidate_rules(seasons: Sequence[int], signed: tuple[int, ...]) -> list[Rule]:
-    moves = [(1, 0.0), *product({1, 4, *seasons[:1]}, (0.5, 1.0))]
-    return [Rule(season, CYCLES, *move, signed) for season in seasons for move in sorted(moves)]
-
-
 def rule_forecasts(
-    series: Series, clock: Clock, rules: Sequence[Rule], origins: Tensor, horizon: int
-) -> Iterator[list[Tensor]]:
-    """For some of the ``origins`` at a time, each rule's forecasts ``[origins, horizon, nodes, targets]``.
-
-    A forecast is NaN where the rule has no reading to go by.
-    """
+    series: Series, clock: Clock, rules: Mapping[str, Rule], origins: Tensor, horizon: int
+) -> dict[str, Tensor]:
+    """Each rule's forecasts ``[origins, horizon, nodes, targets]``; NaN where it has no reading to go by."""
     series, origins = series.in_usual_hours(origins)
     values, times = series.values[..., : series.num_targets], series.times
-    if clock.timezone is not None:
+    if rules and clock.timezone is not None:
         times = times.append(future_times(times[-1], clock.period, horizon))
-    for some in origins.split(max(BLOCK // (horizon * values[0].numel()), 1)):
-        forecasts, longest = [], max((rule.window for rule in rules), default=1)
-        behind, profiles = some[:, None] + torch.arange(1 - longest, 1), {}
-        for rule in rules:
-            if (key := (rule.season, rule.cycles)) not in profiles:
-                # Steps beyond one season repeat the first season's.
-                ahead = some[:, None] + 1 + torch.arange(horizon) % rule.season
-                rows, places = torch.cat([behind, ahead], 1).unique(return_inverse=True)
-                earlier = _earlier(times, rows, rule.season, steps_per_hour(clock, rule.season))
-                parts = [_profile(values, x, rule) for x in earlier.split(_rows_at_once(values))]
-                profiles[key] = torch.cat(parts), places
-            profile, places = profiles[key]
-            forecast = profile[places[:, longest:]]
-            if rule.strength:
-                window = slice(longest - rule.window, longest)
-                forecast = _moved(forecast, _at(values, behind[:, window]), profile[places[:, window]], rule)
-            forecasts.append(forecast)
-        yield forecasts
-
-
-def _rows_at_once(values: Tensor) -> int:
-    return max(BLOCK // (CYCLES * values[0].numel()), 1)
-
-
-def _at(values: Tensor, rows: Tensor) -> Tensor:
-    return values[rows.clamp(min=0)].masked_fill_((rows < 0)[..., None, None], torch.nan)
+    longest = max((rule.window for rule in rules.values()), default=1)
+    behind, at_once = origins[:, None] + torch.arange(1 - longest, 1), max(BLOCK // (CYCLES * values[0].numel()), 1)
+    forecasts, profiles = {}, {}  # Rules that differ in their move alone share a profile.
+    for name, rule in rules.items():
+        if (key := (rule.season, rule.cycles)) not in profiles:
+            # Steps beyond one season repeat the first season's.
+            ahead = origins[:, None] + 1 + torch.arange(horizon) % rule.season
+            rows, places = torch.cat([behind, ahead], 1).unique(return_inverse=True)
+            earlier = _earlier(times, rows, rule.season, steps_per_hour(clock, rule.season))
+            profiles[key] = torch.cat([_profile(rows_at(values, x), rule) for x in earlier.split(at_once)]), places
+        profile, places = profiles[key]
+        forecasts[name] = profile[places[:, longest:]]
+        if rule.strength:
+            window = slice(longest - rule.window, longest)
+            latest, usual = rows_at(values, behind[:, window]), profile[places[:, window]]
+            forecasts[name] = _moved(forecasts[name], latest, usual, rule)
+    return forecasts
 
 
 def _earlier(times: pd.Index, rows: Tensor, season: int, per_hour: int) -> Tensor:
@@ -101,8 +105,7 @@ def _earlier(times: pd.Index, rows: Tensor, season: int, per_hour: int) -> Tenso
     return earlier.masked_fill(earlier > rows[:, None] - season, -1)
 
 
-def _profile(values: Tensor, rows: Tensor, rule: Rule) -> Tensor:
-    earlier = _at(values, rows)
+def _profile(earlier: Tensor, rule: Rule) -> Tensor:
     if rule.cycles == 1:
         return earlier.gather(1, earlier.isfinite().byte().argmax(1, keepdim=True))[:, 0]
     return earlier[:, : rule.cycles].nanquantile(0.5, 1)
@@ -117,13 +120,3 @@ def _moved(forecast: Tensor, latest: Tensor, usual: Tensor, rule: Rule) -> Tenso
     signed = (now < 0) | (then < 0) | (forecast < 0).any(1, keepdim=True)
     signed[..., list(rule.signed)] = True
     return torch.where(signed, forecast + rule.strength * (now - then), forecast * ratio**rule.strength)
-
-
-def naive_errors(series: Series, train_end: int, season: int) -> Tensor:
-    """``[nodes, targets]``: the training MAE of repeating the reading one season back, which is MASE's unit."""
-    values = series.values[:train_end, :, : series.num_targets]
-    total = count = torch.zeros(values.shape[1:], dtype=torch.float64)
-    for now, then in zip(*(x.split(_rows_at_once(values)) for x in (values[season:], values[:-season])), strict=True):
-        errors = (now - then).abs()
-        total, count = total + errors.nansum(0), count + errors.isfinite().sum(0)
-    return (total / count).where(total > 0, torch.nan)

@@ -4,9 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from data_pipelines.series.series import Series
+from graphmamba.tasks.series.forecast.indexing import changes
 
-BLOCK = 1 << 22  # readings at a time
 EVEN_SHARE = 0.25  # of the draws, which ignore how much the readings move
 
 
@@ -17,10 +16,9 @@ class Sampler:
     night would teach little.
     """
 
-    def __init__(self, series: Series, origins: Tensor, horizon: int, train_end: int, unit: Tensor) -> None:
-        values = series.values[:train_end, :, : series.num_targets]
-        blocks = (x.split(max(BLOCK // values[0].numel(), 1)) for x in (values[1:], values[:-1]))
-        moves = torch.cat([((now - then) / unit).abs().nansum((1, 2)) for now, then in zip(*blocks, strict=True)])
+    def __init__(self, seen: Tensor, origins: Tensor, horizon: int, unit: Tensor) -> None:
+        """``seen`` holds the targets of the training steps."""
+        moves = torch.cat([(block / unit).nansum((1, 2)) for block in changes(seen, 1)])
         moves = EVEN_SHARE + (1 - EVEN_SHARE) * (moves / moves.mean()).nan_to_num(1)
         moves = F.pad(moves, (0, horizon - 1))  # the last horizons of a short series reach beyond its training
         self._origins, self._moves = origins, moves.unfold(0, horizon, 1)  # [origin, step ahead]

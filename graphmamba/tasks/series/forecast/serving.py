@@ -1,186 +1,236 @@
 """The one way in which a forecaster runs over a series: for scores, ``predict``, streams and backtests alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
 
+import pandas as pd
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from data_pipelines.series.edges import no_edges
 from data_pipelines.series.series import Series
+from data_pipelines.series.times import future_times
+from graphmamba.devices import to_device
 from graphmamba.nn.mamba import State
-from graphmamba.tasks.series.forecast import intervals
-from graphmamba.tasks.series.forecast.model import Forecaster
-from graphmamba.tasks.series.forecast.rules import Rule, rule_forecasts
-from graphmamba.tasks.series.forecast.windows import Batch, Windows
+from graphmamba.tasks.series.forecast.indexing import rows_at
+from graphmamba.tasks.series.forecast.intervals import lags
+from graphmamba.tasks.series.forecast.model import Forecast, Forecaster
+from graphmamba.tasks.series.forecast.rules import Rule, last_value, rule_forecasts
+from graphmamba.tasks.series.forecast.windows import Windows
 from graphmamba.tasks.series.metadata import steps_up_to
+from graphmamba.tasks.series.quantiles import scaled_error
+from graphmamba.tasks.series.tables import output_table
 
 
-class Outputs(NamedTuple):
-    """What ``Forecaster.forward`` gives for a batch, whose ``origins`` are ``[batch, outputs]``."""
+class Output(NamedTuple):
+    """The network's forecasts from some ``origins``: ``point`` ``[origins, ahead, nodes, targets]``, and ``scales``."""
 
-    output: Tensor
-    batch: Batch
     origins: Tensor
+    point: Tensor
+    scales: Tensor
+
+    def scaled_errors(self, point: Tensor, targets: Tensor) -> Tensor:
+        """Of a forecast that is served in place of its own."""
+        return scaled_error(targets - point, *self.scales.unbind(-1))
 
 
-def windows_of(model: Forecaster, series: Series) -> Windows:
-    """Over a series that is in the model's order. A model with fixed edges holds those itself."""
-    metadata = model.metadata
-    series = series if metadata.num_edges is None else replace(series, edges=no_edges())
-    return Windows(series, metadata.clock, metadata.lookback, metadata.horizon, model.reader)
+class RollingForecasts:
+    """A model's forecasts from any origins of a series that is in its order. An origin is the last step that is read.
 
-
-def outputs(
-    model: Forecaster,
-    windows: Windows,
-    origins: Tensor,
-    share: slice = slice(None),
-    actual: Windows | None = None,
-    brief: bool = False,
-    state: State | None = None,
-    start: int = 0,
-    ahead: int | None = None,
-    afresh: bool = False,
-) -> Iterator[Outputs]:
-    """The model's outputs from rising ``origins``, batch by batch. A model that carries its state reads every step.
-
-    Args:
-        model: The forecaster.
-        windows: Its inputs.
-        origins: The last steps that the forecasts read. Under a carried state they are consecutive.
-        share: Picks one process's batches.
-        actual: Gives the batches' targets, if those are not the model's inputs.
-        brief: Starts a carried state one look-back before the first origin, which is cheaper but not exact.
-        state: The state before step ``start``. It is updated in place.
-        start: The first step that a carried state has not read.
-        ahead: For a model that reads by season, only so many steps of each horizon, spaced from a varying start.
-        afresh: Carries no state, so that each forecast reads one look-back.
+    ``outputs`` runs the network, ``blended`` makes an output the forecast that is served, and ``columns`` adds the
+    quantiles to that.
     """
 
-    def cut(ends: Tensor, steps: int, outputs: int) -> Batch:
-        chosen = None
-        if ahead is not None:
-            chosen = (ends[:, None] + torch.arange(ahead) * windows.horizon // ahead) % windows.horizon
-        batch = windows.batch(ends, steps, outputs, chosen=chosen)
-        if actual is not None:
-            batch = replace(batch, targets=actual.batch(ends, 1, outputs, chosen=chosen).targets)
-        return batch.to(model.mean.device)
+    def __init__(self, model: Forecaster, series: Series) -> None:
+        metadata = model.metadata
+        series = series if metadata.num_edges is None else replace(series, edges=no_edges())  # The model holds those.
+        self.model, self.series, self.horizon = model, series, metadata.horizon
+        self.windows = Windows(series, metadata.clock, metadata.lookback, metadata.horizon, model.reader)
 
-    if afresh or not model.carries_state:
-        for some in origins.split(model.serving_size)[share]:
-            batch = cut(some, model.steps, 1)
-            yield _blended(model, windows.series, Outputs(model(batch)[0], batch, some[:, None]))
-        return
-    first, length, state = int(origins[0]), model.steps * model.batch_size, {} if state is None else state
-    for begin in range(max(first + 1 - windows.lookback, 0) if brief else start, first, length):
-        end = min(begin + length, first)
-        state |= model(cut(torch.tensor([end - 1]), end - begin, 1), state)[1]
-    chunks = origins.split(length)
-    for index, chunk in enumerate(chunks):
-        batch = cut(chunk[-1:], len(chunk), len(chunk))
-        forecast, after = model(batch, state)
-        state |= after
-        if index in range(len(chunks))[share]:
-            yield _blended(model, windows.series, Outputs(forecast, batch, chunk[None]))
+    def outputs(
+        self,
+        origins: Tensor,
+        state: State | None = None,
+        start: int = 0,
+        share: tuple[int, int] = (0, 1),
+        steps: int | None = None,
+    ) -> Iterator[Output]:
+        """The network's forecasts, batch by batch.
 
+        Args:
+            origins: In rising order.
+            state: A carried state before step ``start``. It is updated in place.
+            start: A model that carries its state reads every step from this one on.
+            share: A process's rank, and the number of processes.
+            steps: For a model that reads by season, only so many steps of each horizon.
+        """
+        rank, processes = share
+        if self.model.carries_state:
+            return islice(self._carried(origins, {} if state is None else state, start), rank, None, processes)
+        return (self.afresh(some, steps) for some in origins.split(self.model.serving_size)[rank::processes])
 
-def by_rules(
-    model: Forecaster, series: Series, batch: Batch, origins: Tensor, rules: dict[str, Rule]
-) -> dict[str, Tensor]:
-    """The forecasts of ``rules`` and of the model's own references. One without a reading takes the last value."""
-    found, metadata = model.references(batch), model.metadata
-    blocks = rule_forecasts(series, metadata.clock, list(rules.values()), origins.flatten(), metadata.horizon)
-    for name, parts in zip(rules, zip(*blocks, strict=True), strict=True):
-        forecast = _by_node(torch.cat(parts).transpose(1, 2), origins).to(model.mean.device)
-        found[name] = forecast.where(forecast.isfinite(), found["last_value"])
-    return found
+    def afresh(self, origins: Tensor, steps: int | None = None) -> Output:
+        """One batch, with no state."""
+        batch = self.windows.batch(origins, self.model.steps, ahead=self._ahead(origins, steps))
+        point, scales, _ = self.model(batch.to(self.model.device))
+        return Output(origins, point[:, 0], scales[:, 0])
 
+    def carry(self, state: State, start: int, stop: int) -> None:
+        """Takes ``state`` through the steps from ``start`` to before ``stop``."""
+        for steps in self._chunks(start, stop):
+            self._read(steps, 1, state)
 
-def _blended(model: Forecaster, series: Series, found: Outputs) -> Outputs:
-    if not (blends := model.metadata.blends):
+    def _carried(self, origins: Tensor, state: State, start: int) -> Iterator[Output]:
+        self.carry(state, start, int(origins[0]))
+        for steps in self._chunks(int(origins[0]), int(origins[-1]) + 1):
+            point, scales, _ = self._read(steps, len(steps), state)
+            if (wanted := torch.isin(steps, origins)).any():
+                yield Output(steps[wanted], point[0, wanted], scales[0, wanted])
+
+    def _chunks(self, start: int, stop: int) -> tuple[Tensor, ...]:
+        return torch.arange(start, stop).split(self.model.steps * self.model.batch_size) if start < stop else ()
+
+    def _read(self, steps: Tensor, outputs: int, state: State) -> Forecast:
+        forecast = self.model(self.windows.batch(steps[-1:], len(steps), outputs).to(self.model.device), state)
+        state |= forecast.state
+        return forecast
+
+    def _ahead(self, origins: Tensor, steps: int | None) -> Tensor:
+        """``[origins, ahead]``: the whole horizon, or ``steps`` that are spaced evenly from a varying start."""
+        if steps is None:
+            return torch.arange(self.horizon).expand(len(origins), -1)
+        return (origins[:, None] + torch.arange(steps) * self.horizon // steps) % self.horizon
+
+    def after(self, origins: Tensor, values: Tensor, steps: int | None = None) -> Tensor:
+        """The rows of ``values`` that the ``outputs`` from these origins forecast, on the model's device."""
+        return to_device(rows_at(values, origins[:, None] + 1 + self._ahead(origins, steps)), self.model.device)
+
+    def by_rules(self, origins: Tensor, rules: Mapping[str, Rule]) -> dict[str, Tensor]:
+        """The forecasts of ``last_value``, ``seasonal`` and ``rules``. One without a reading takes the last value."""
+        model, windows = self.model, self.windows
+        values, season = to_device(
+            (windows.values(origins, windows.lookback), windows.season[origins, 1:]), model.device
+        )
+        seasonal = model.seasonal_forecast(values, season)
+        found = {"last_value": last_value(values, windows.lookback, seasonal[:, None])[:, 0], "seasonal": seasonal}
+        for name, forecast in rule_forecasts(self.series, model.metadata.clock, rules, origins, self.horizon).items():
+            forecast = forecast.to(model.device)
+            found[name] = forecast.where(forecast.isfinite(), found["last_value"])
         return found
-    point = own = model.point(found.output)
-    simple = by_rules(model, series, found.batch, found.origins, {x.name: x.rule for x in blends if x.rule})
-    for blend in blends:
-        difference = simple[blend.name] - own
-        if blend.reach is not None:
-            new = (0, 0, 0, own.shape[1] - len(blend.reach))
-            reach = F.pad(own.new_tensor(blend.reach), new, value=torch.inf if blend.new_nodes else 0)[:, None, None]
-            difference = difference.clamp(-reach, reach)
-        point = point + blend.share * difference
-    return found._replace(output=torch.cat([point, found.output[..., point.shape[-1] :]], -1))
 
+    def alone(self, output: Output) -> Tensor:
+        """The network's own forecast, within the bounds."""
+        return self._bounded(output.point, output.origins, self.model.input_steps)
 
-def _by_node(x: Tensor, origins: Tensor) -> Tensor:
-    """From ``[origins, nodes, ...]`` to ``[batch, nodes, outputs, ...]``."""
-    return x.unflatten(0, origins.shape).transpose(1, 2)
+    def blended(self, output: Output) -> Tensor:
+        """The same after its blend with the rules that validation chose."""
+        point, blends = output.point, self.model.metadata.blends
+        simple = self.by_rules(output.origins, {x.name: x.rule for x in blends if x.rule}) if blends else {}
+        for blend in blends:
+            difference = simple[blend.name] - output.point
+            if blend.reach is not None:
+                new = (0, 0, 0, len(self.series.nodes) - len(blend.reach))
+                reach = F.pad(point.new_tensor(blend.reach), new, value=torch.inf if blend.new_nodes else 0)
+                difference = difference.clamp(-reach, reach)
+            point = point + blend.share * difference
+        return self._bounded(point, output.origins, self.model.forecast_steps)
 
+    @torch.no_grad()
+    def columns(
+        self, origins: Tensor, state: State | None = None, start: int = 0, share: tuple[int, int] = (0, 1)
+    ) -> Iterator[tuple[Output, Tensor]]:
+        """Each of the ``outputs``, and what is served for it: ``[origins, horizon, nodes, targets, 1 + quantiles]``."""
+        model, recent = self.model, RecentErrors(self)
+        for output in self.outputs(origins, state, start, share):
+            point = self.blended(output)
+            if model.quantiles is None:
+                yield output, point[..., None]
+                continue
+            quantiles = model.quantiles(point, output.scales, recent.stretch(output, point) if model.adapts else None)
+            quantiles = self._bounded(quantiles.movedim(-1, 0), output.origins, model.forecast_steps).movedim(0, -1)
+            # The mean of an item that seldom sells may well lie above most of its sales.
+            point = point.where(model.intermittent, model.quantiles.centred(point, quantiles))
+            yield output, torch.cat([point[..., None], quantiles], -1)
 
-def signed(model: Forecaster, windows: Windows, origins: Tensor) -> Tensor:
-    """What ``Bounds`` takes, for forecasts from ``origins`` ``[batch, outputs]``."""
-    flags = windows.signed(origins.flatten(), model.forecast_steps)
-    return _by_node(flags, origins)[:, :, :, None].to(model.mean.device)
+    def _bounded(self, x: Tensor, origins: Tensor, steps: int) -> Tensor:
+        """``[..., origins, ahead, nodes, targets]`` within ``task.bounds``.
 
+        Under ``auto`` the limit of zero is only an inference from training: whole degrees in summer look like counts.
+        It therefore gives way for a series with a negative reading in the ``steps`` that the forecast is made from.
+        """
+        settings, counts = self.model.settings, self.model.metadata.counts[: self.series.num_targets]
+        if settings.bounds != "auto" or not any(counts):
+            return x.clamp(*settings.limits)
+        holds = torch.tensor(counts)
+        if (latest := self._latest_negative) is not None:
+            holds = holds & (latest[origins, None] <= (origins + 1 - steps).clamp(min=0).view(-1, 1, 1, 1))
+        return x.clamp(min=0).where(to_device(holds, x.device), x)
 
-def bounded(model: Forecaster, windows: Windows, found: Outputs) -> Tensor:
-    """The output with its forecasts within the model's bounds."""
-    point = model.bounds(model.point(found.output), signed(model, windows, found.origins))
-    return torch.cat([point, found.output[..., point.shape[-1] :]], -1)
+    @cached_property
+    def _latest_negative(self) -> Tensor | None:
+        """For each step, that of the latest negative reading, counted from 1; None if there is none at all."""
+        negative = self.series.values[..., : self.series.num_targets] < 0
+        steps = torch.arange(1, len(negative) + 1, dtype=torch.int32)[:, None, None]
+        return (negative * steps).cummax(0).values if negative.any() else None
 
 
 class RecentErrors:
-    """Repeats the forecasts from earlier origins, to see how well their intervals have held.
+    """Follows how well the intervals of earlier forecasts have held, and makes those forecasts that it has not met.
 
     Forecasts that the model was trained on do not count, nor do those whose known values are not at hand.
     """
 
-    def __init__(self, model: Forecaster, windows: Windows) -> None:
-        self._model, self._windows = model, windows
-        metadata = model.metadata
-        self._first = max(steps_up_to(windows.series.times, metadata.trained_until), metadata.lookback) - 1
+    def __init__(self, rolling: RollingForecasts) -> None:
+        self._rolling, metadata = rolling, rolling.model.metadata
+        self._first = max(steps_up_to(rolling.series.times, metadata.trained_until), metadata.lookback) - 1
         self._needed: dict[int, Tensor] = {}
 
-    @torch.no_grad()
-    def stretch(self, origins: Tensor) -> Tensor:
-        """For ``Quantiles``, from ``origins`` ``[batch, outputs]`` that rise from call to call."""
-        model, horizon = self._model, self._model.metadata.horizon
+    def stretch(self, output: Output, point: Tensor) -> Tensor:
+        """For the interval around ``point``, which is served for ``output``. Its origins rise from call to call."""
+        rolling, model, back = self._rolling, self._rolling.model, lags(self._rolling.horizon)
         assert model.quantiles is not None
-        lags = intervals.lags(horizon)
-        earlier = origins.flatten() - lags[:, None]
-        self._needed = {origin: x for origin, x in self._needed.items() if origin >= int(earlier.min())}
-        lacking = [x for x in earlier.unique().tolist() if x >= self._first and x not in self._needed]
-        for found in outputs(model, self._windows, torch.tensor(lacking), afresh=True) if lacking else ():
-            targets = found.batch.targets
-            if (known := found.batch.known) is not None:
-                targets = targets.masked_fill(known[:, :, None, -horizon:].isnan().any(4, keepdim=True), torch.nan)
-            errors = model.quantiles.scaled_errors(bounded(model, self._windows, found), targets)
-            needed = model.quantiles.needed_stretch(errors).float().unflatten(0, targets.shape[:2])
-            self._needed |= zip(found.origins[:, 0].tolist(), needed, strict=True)
+        earlier = output.origins - back[:, None]
+        oldest = max(int(earlier[0, 0]), self._first)
+        if not model.carries_state:  # The earlier forecasts carry none, or an interval would depend on the whole past.
+            self._record(output, point)
+        self._needed = {origin: x for origin, x in self._needed.items() if origin >= oldest}
+        if lacking := [x for x in earlier.unique().tolist() if x >= oldest and x not in self._needed]:
+            for repeated in map(rolling.afresh, torch.tensor(lacking).split(model.serving_size)):
+                self._record(repeated, rolling.blended(repeated))
 
-        unknown = torch.full(
-            (len(model.trained), horizon, model.metadata.num_targets, 2), torch.nan, device=model.mean.device
-        )
+        unknown = torch.full((*point.shape[1:], 2), torch.nan, device=model.device)
         needed = torch.stack([self._needed.get(x, unknown) for x in earlier.flatten().tolist()])
-        is_future = (torch.arange(1, horizon + 1) > lags[:, None])[:, None, None, :, None, None].to(needed.device)
-        needed = needed.unflatten(0, earlier.shape).masked_fill(is_future, torch.nan)
-        factor = intervals.stretch(needed, model.quantiles.outside, model.settings.adaptation)
-        return _by_node(factor, origins)[:, :, :, None]
+        is_future = (torch.arange(1, rolling.horizon + 1) > back[:, None]).view(len(back), 1, -1, 1, 1, 1)
+        needed = needed.unflatten(0, earlier.shape).masked_fill(is_future.to(model.device), torch.nan)
+        return model.quantiles.stretch(needed, model.settings.adaptation)
+
+    def _record(self, output: Output, point: Tensor) -> None:
+        rolling, series = self._rolling, self._rolling.series
+        assert rolling.model.quantiles is not None
+        targets = rolling.after(output.origins, series.values[..., : series.num_targets])
+        unknown = rolling.after(output.origins, rolling.windows.known).isnan().any(-1, keepdim=True)
+        errors = output.scaled_errors(point, targets.masked_fill(unknown, torch.nan))
+        self._needed |= zip(
+            output.origins.tolist(), rolling.model.quantiles.needed_stretch(errors).float(), strict=True
+        )
 
 
-def forecasts(model: Forecaster, windows: Windows, origins: Tensor, **options: Any) -> Iterator[tuple[Tensor, Batch]]:
-    """``[batch, nodes, outputs, horizon, targets, 1 + quantiles]`` as served. ``options`` are those of ``outputs``."""
-    recent = RecentErrors(model, windows) if model.adapts else None
-    for found in outputs(model, windows, origins, **options):
-        stretch = None if recent is None else recent.stretch(found.origins)
-        yield model.columns(found.output, signed(model, windows, found.origins), stretch), found.batch
-
-
-@torch.no_grad()
 def forecast_after(model: Forecaster, series: Series, state: State | None = None, start: int = 0) -> Tensor:
     """``[horizon, nodes, targets, 1 + quantiles]`` after the last step. The rest is as in ``outputs``."""
-    last = torch.tensor([len(series.times) - 1])
-    ((columns, _),) = forecasts(model, windows_of(model, series), last, state=state, start=start)
-    return columns[0, :, -1].transpose(0, 1).cpu()
+    ((_, columns),) = RollingForecasts(model, series).columns(torch.tensor([len(series.times) - 1]), state, start)
+    return columns[0].cpu()
+
+
+def by_name(model: Forecaster, columns: Tensor) -> dict[str, Tensor]:
+    """The forecast and its quantiles under the headings of a table."""
+    return dict(zip(["forecast", *(model.quantiles.names if model.quantiles else ())], columns.unbind(-1), strict=True))
+
+
+def forecast_table(model: Forecaster, series: Series, columns: Tensor) -> pd.DataFrame:
+    """Of what ``forecast_after`` gives."""
+    times = future_times(series.times[-1], model.metadata.clock.period, model.metadata.horizon)
+    return output_table(model.metadata, times, by_name(model, columns))

@@ -4,28 +4,21 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from graphmamba.tasks.series.edges import EdgeRules
-from graphmamba.tasks.series.stated_bounds import StatedBounds
-from graphmamba.validation import Settings
+from graphmamba.tasks.series.settings import Protocol, SeriesSettings
 
 
-class ForecastSettings(Settings):
+class ForecastSettings(SeriesSettings):
     name: Literal["forecast"]
     steps: PositiveInt | None
     serving: Literal["window", "state"]
     anchor: Literal["auto", "profiles", "last_value", "seasonal", "ridge", "none"]
     calendar: bool
-    node_embedding: NonNegativeInt
     time_embedding: NonNegativeInt
     scale: Literal["node", "global"]
     loss: Literal["auto", "mae", "mse"]
     batch_size: PositiveInt | None
-    batches_per_epoch: PositiveInt | None
     max_val_windows: PositiveInt
-    quantiles: list[Annotated[float, Field(gt=0, lt=1)]] | None = Field(max_length=99)
     robust: bool
-    bounds: StatedBounds
-    seasons: list[Annotated[int, Field(ge=2)]] | None = Field(max_length=4)
     cycles: list[Annotated[int, Field(ge=1, le=1000)]] | None
     faults: float | None = Field(ge=0, lt=1)
     disturbed: float = Field(ge=0, le=1)
@@ -34,11 +27,9 @@ class ForecastSettings(Settings):
     blend: bool | None
 
 
-class Protocol(EdgeRules):
-    """The keys of a data set's config that say what is forecast, how it is scored, and how edges are made."""
+class ForecastProtocol(Protocol):
+    """Also what is forecast, and how it is scored."""
 
     lookback: PositiveInt
     horizon: PositiveInt
     mape: bool
-    val_start: str | float | None = None
-    test_start: str | float | None = None

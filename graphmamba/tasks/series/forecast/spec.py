@@ -5,14 +5,14 @@ from functools import partial
 from typing import Any
 
 from data_pipelines.series import benchmarks
-from data_pipelines.series.generated import delayed_copy, recall, ring
+from data_pipelines.series.generated import delayed_copy, recall
 from graphmamba.tasks.metrics import Metric
 from graphmamba.tasks.series.datasets import USERS_SERIES, users_series, with_further_tables
-from graphmamba.tasks.series.forecast.choice import new_forecaster
+from graphmamba.tasks.series.forecast.building import new_forecaster
 from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.series.forecast.predictor import ForecastPredictor
-from graphmamba.tasks.series.forecast.settings import ForecastSettings, Protocol
-from graphmamba.tasks.series.inheritance import inherited_reading
+from graphmamba.tasks.series.forecast.settings import ForecastProtocol, ForecastSettings
+from graphmamba.tasks.series.spec import SENSOR_NETWORKS, inherited_reading
 from graphmamba.tasks.spec import TaskSpec
 
 
@@ -24,22 +24,16 @@ SPEC = TaskSpec(
     settings=ForecastSettings,
     datasets={
         **dict.fromkeys(USERS_SERIES, (users_series, with_further_tables)),
-        "generated_series": ring,
+        **SENSOR_NETWORKS,
         "control_memory": partial(recall, remember=True),
         "control_no_memory": partial(recall, remember=False),
         "delayed_copy": delayed_copy,
-        "melbourne": benchmarks.melbourne,
-        "beijing_metro": benchmarks.beijing_metro,
-        "losloop": benchmarks.losloop,
         "chickenpox": benchmarks.chickenpox,
         "pedalme": benchmarks.pedalme,
-        "montevideo_bus": benchmarks.montevideo_bus,
         "england_covid": benchmarks.england_covid,
         "twitter_tennis": benchmarks.twitter_tennis,
-        "metr_la": benchmarks.metr_la,
-        "pems_bay": benchmarks.pems_bay,
     },
-    dataset_keys=tuple(Protocol.model_fields),
+    dataset_keys=tuple(ForecastProtocol.model_fields),
     metadata=ForecastMetadata,
     model=new_forecaster,
     training="graphmamba.tasks.series.forecast.training:ForecastTask",

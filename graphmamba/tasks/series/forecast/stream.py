@@ -20,14 +20,14 @@ from data_pipelines.series.snapshot import read_snapshot, snapshot_time
 from data_pipelines.series.user_files import TableFormat, read_edges
 from data_pipelines.tables.reading import Source
 from graphmamba.nn.mamba import State
+from graphmamba.tasks.series.doubts import warn_of_doubts
+from graphmamba.tasks.series.forecast.checks import check_known
 from graphmamba.tasks.series.forecast.model import Forecaster
-from graphmamba.tasks.series.forecast.new_hours import with_period
-from graphmamba.tasks.series.forecast.new_nodes import with_nodes
+from graphmamba.tasks.series.forecast.new_nodes import with_new_nodes, with_nodes
 from graphmamba.tasks.series.forecast.rules import CYCLES
-from graphmamba.tasks.series.forecast.serving import forecast_after
-from graphmamba.tasks.series.forecast.tables import check_known, forecast_table, warn_of_doubts, with_new_nodes
+from graphmamba.tasks.series.forecast.serving import RollingForecasts, forecast_after, forecast_table
 from graphmamba.tasks.series.matching import aligned, trained_on
-from graphmamba.tasks.series.tables import with_covariates
+from graphmamba.tasks.series.reader import NewSeries
 from graphmamba.tasks.serving.stream_state import read_state, with_prefix, write_state
 
 
@@ -35,11 +35,10 @@ class Stream:
     """Keeps the scan's state and the steps that the model can use, so an update's cost does not grow with time."""
 
     def __init__(
-        self, model: Forecaster, format: TableFormat, sentinels: Sequence[float], saved: str | Path | None
+        self, model: Forecaster, format: TableFormat, missing: Sequence[float], saved: str | Path | None
     ) -> None:
         self._trained = self._model = model  # the latter gains the nodes that are new
-        self._served = model  # and this one the new opening hours too
-        self._format, self._sentinels = format, sentinels
+        self._format, self._missing = format, tuple(missing)
         self._recent: Recent | None = None
         self._state: State = {}  # after the settled steps
         if saved is not None:
@@ -69,25 +68,23 @@ class Stream:
         last, trained = start if self._recent is None else self._recent.series.times[-1], trained_on(metadata)
         times = snapshot_time(time, last, format, trained.step)
 
-        snapshot = read_snapshot(readings, times, format, trained, self._sentinels)
-        model = with_new_nodes(self._model, snapshot, "The snapshot")
-        snapshot = aligned(replace(snapshot, edges=edges_by_step([no_edges()])), model.metadata, "The snapshot")
-        links = edges_by_step([read_edges(edges, model.metadata.nodes, times, format, "the model")])
+        snapshot = read_snapshot(readings, times, format, trained, self._missing)
+        new = NewSeries(replace(snapshot, edges=edges_by_step([no_edges()])), "The snapshot", format, self._missing)
+        grown = with_new_nodes(self._model, new)
+        snapshot = aligned(new.series, grown.metadata, new.name)
+        links = edges_by_step([read_edges(edges, grown.metadata.nodes, times, format, "the model")])
         recent = with_snapshot(self._recent, replace(snapshot, times=times, edges=links), format, trained)
 
-        served = self._served
-        if model is not self._model or served.metadata.clock.period != recent.series.period:
-            served = with_period(model, recent.series.period)
-        series = with_covariates(recent.series, model.metadata, known, format, self._sentinels)
-        series = _with_earlier_known(series, recent.known, metadata.lookback)
+        model = grown.on_period(recent.series.period)
+        series = _with_earlier_known(new.with_known(recent.series, metadata, known), recent.known, metadata.lookback)
         read = series.up_to_last_reading()
-        check_known(read, served, ~read.values[-metadata.lookback :].isnan().all(2).all(0))
-        warn_of_doubts(read, served, len(series.times) - 1)
-        recent, state = self._settled(served, replace(recent, series=series))
+        check_known(model, read, ~read.values[-metadata.lookback :].isnan().all(2).all(0))
+        warn_of_doubts(read, model.metadata, len(series.times) - 1)
+        recent, state = self._settled(model, replace(recent, series=series))
         # Steps that are settled and yet after the last reading leave no state to start from.
         begun = (dict(state), recent.settled) if recent.settled < len(read.times) else (None, 0)
-        table = forecast_table(served, read, forecast_after(served, read, *begun))
-        self._keep(model, served, recent, state)
+        table = forecast_table(model, read, forecast_after(model, read, *begun))
+        self._keep(grown, model.history, recent, state)
         return table
 
     def start_after(self, model: Forecaster, series: Series) -> None:
@@ -96,27 +93,26 @@ class Stream:
             series = replace(series, edges=edges_by_step([no_edges()]))
         if series.tail is not None and len(series.tail):  # Empty rows after those wait for their snapshots.
             series = series.until(int(series.times.searchsorted(series.tail.index.unique("step").max(), "right")))
-        warn_of_doubts(series, model, 0)
-        new = model.metadata.nodes[len(self._trained.metadata.nodes) :]
-        self._keep(
-            with_nodes(self._trained, new) if new else self._trained, model, *self._settled(model, Recent(series, 0))
-        )
+        warn_of_doubts(series, model.metadata)
+        grown = with_nodes(self._trained, model.metadata.nodes[len(self._trained.metadata.nodes) :])
+        self._keep(grown, model.history, *self._settled(model, Recent(series, 0)))
 
+    @torch.no_grad()
     def _settled(self, model: Forecaster, recent: Recent) -> tuple[Recent, State]:
         """``recent`` with more steps settled, and the state after those."""
         after = recent.settling()
         state = {name: padded(x, 0, len(model.metadata.nodes), 0) for name, x in self._state.items()}
         if model.carries_state and after.settled > recent.settled:
-            forecast_after(model, recent.series.until(after.settled), state, recent.settled)
+            RollingForecasts(model, recent.series.until(after.settled)).carry(state, recent.settled, after.settled)
         return after, state
 
-    def _keep(self, model: Forecaster, served: Forecaster, recent: Recent, state: State) -> None:
-        known = recent.series.known
+    def _keep(self, model: Forecaster, history: int, recent: Recent, state: State) -> None:
+        """``history`` is what a forecast reads under the present opening hours."""
+        known, metadata = recent.series.known, model.metadata
         recent = replace(recent, known=None if known is None else known.values[: len(recent.series.times)])
-        metadata = model.metadata
         cycles = max([CYCLES * bool(metadata.blends), *(season.cycles for season in metadata.seasons)])
-        self._recent = recent.shortened(max(model.history, served.history), metadata.clock.period, cycles)
-        self._model, self._served, self._state = model, served, state
+        self._recent = recent.shortened(max(model.history, history), metadata.clock.period, cycles)
+        self._model, self._state = model, state
 
     def save(self, path: str | Path) -> None:
         """Writes the stream's state, for ``trained.stream(path)``."""
@@ -141,9 +137,8 @@ class Stream:
     def _restore(self, path: str | Path) -> None:
         tensors, texts = read_state(path, self._trained, self._trained.metadata.nodes)
         notes = {key: json.loads(text) for key, text in texts.items() if key not in ("format", "model")}
-        if new := notes.get("new_nodes"):
-            self._model = self._served = with_nodes(self._trained, new)
-        self._state = {name: x.to(self._model.mean.device) for name, x in with_prefix(tensors, "state.").items()}
+        self._model = with_nodes(self._trained, notes.get("new_nodes", ()))
+        self._state = {name: x.to(self._model.device) for name, x in with_prefix(tensors, "state.").items()}
         if not notes["times"]:
             return
         metadata, clock = self._model.metadata, self._model.metadata.clock

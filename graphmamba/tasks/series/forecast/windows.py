@@ -1,7 +1,6 @@
 """Cuts batches of windows from a series."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import torch
@@ -11,8 +10,9 @@ from data_pipelines.series.series import Edges, Series
 from data_pipelines.series.times import future_times
 from graphmamba.devices import to_device
 from graphmamba.tasks.series.clock import Clock
-from graphmamba.tasks.series.forecast.cycles import CycleReader, History
+from graphmamba.tasks.series.forecast.cycles import CycleReader, History, known_values
 from graphmamba.tasks.series.forecast.disturbances import Disturbances
+from graphmamba.tasks.series.forecast.indexing import rows_at
 
 
 @dataclass(frozen=True)
@@ -20,33 +20,36 @@ class Batch:
     """Chunks of ``steps`` steps, with a forecast from each of the last ``outputs``. NaN is a missing reading.
 
     Attributes:
-        values: ``[batch, nodes, ·, variables]``: the chunk, and as much before it as the outputs look back.
-        calendar: ``[batch, steps, channels]``.
+        values: ``[batch, ·, nodes, variables]``: the chunk, and as much before it as the outputs look back.
+        targets: ``[batch, outputs, ahead, nodes, targets]``: the readings at all or some steps of the horizon.
+        weights: Of the targets' errors, to which they broadcast. They undo the bias with which a batch was drawn.
+        calendar: ``[batch, steps + horizon, channels]``.
+        known: ``[batch, steps + horizon, nodes or 1, columns]``.
         season: ``[batch, steps, 1 + horizon]``, of each step and of those expected after it.
+        fold: Like ``season``, in training only.
         elapsed: ``[batch, steps]``, or None for even steps.
         edges: Those of all chunks' graphs side by side, with steps counted within a chunk; None if fixed.
-        targets: ``[batch, nodes, outputs, horizon, targets]``.
-        fold: Like ``season``, in training only.
-        known: ``[batch, nodes or 1, steps + horizon, columns]``, if anything is known ahead.
-        calendar_ahead: ``[batch, steps + horizon, channels]``, beside ``known`` or ``history``.
-        history: The earlier cycles, for a model that reads by season. ``targets`` then holds its steps ahead alone.
+        history: The earlier cycles, for a model that reads by season.
     """
 
     values: Tensor
-    outputs: int
+    targets: Tensor
+    weights: Tensor
     calendar: Tensor
+    known: Tensor
     season: Tensor
+    fold: Tensor | None
     elapsed: Tensor | None
     edges: Edges | None
-    targets: Tensor
-    fold: Tensor | None
-    known: Tensor | None = None
-    calendar_ahead: Tensor | None = None
-    history: History | None = None
+    history: History | None
 
     @property
     def steps(self) -> int:
-        return self.calendar.shape[1]
+        return self.season.shape[1]
+
+    @property
+    def outputs(self) -> int:
+        return self.targets.shape[1]
 
     def to(self, device: torch.device) -> Self:
         """The edges stay on the CPU, where their graph is laid out."""
@@ -60,9 +63,19 @@ class Windows:
         self, series: Series, clock: Clock, lookback: int, horizon: int, reader: CycleReader | None = None
     ) -> None:
         self.series, self.lookback, self.horizon, self.reader = series, lookback, horizon, reader
-        ahead = series.times.append(future_times(series.times[-1], clock.period, horizon))
-        self._calendar, self._elapsed = clock.features(ahead), clock.elapsed(series.times)
-        self._season, self._fold = (clock.ahead(label, series.times, horizon) for label in (clock.season, clock.fold))
+        self.known, self.season = known_values(series, horizon), clock.ahead(clock.season, series.times, horizon)
+        self._calendar = clock.features(series.times.append(future_times(series.times[-1], clock.period, horizon)))
+        self._elapsed, self._fold = clock.elapsed(series.times), clock.ahead(clock.fold, series.times, horizon)
+
+    def values(self, origins: Tensor, steps: int, disturbances: Disturbances | None = None) -> Tensor:
+        """``[origins, steps, nodes, variables]``: what a model may read of the steps that end at each origin."""
+        rows = origins[:, None] + torch.arange(1 - steps, 1)
+        values, targets = rows_at(self.series.values, rows), self.series.num_targets
+        if disturbances is not None:
+            disturbances.apply(values[..., :targets], rows, origins)
+        if not self.series.past_targets:
+            values[..., :targets] = torch.nan
+        return values
 
     def batch(
         self,
@@ -71,66 +84,35 @@ class Windows:
         outputs: int = 1,
         train_end: int | None = None,
         *,
-        chosen: Tensor | None = None,
+        ahead: Tensor | None = None,
         disturbances: Disturbances | None = None,
     ) -> Batch:
         """Chunks that end at ``origins``. With ``train_end`` they are for training, and hold nothing from there on.
 
-        ``chosen`` ``[batch, ·]`` picks steps of the horizon. With a reader, ``disturbances`` change the histories.
+        With a reader, ``ahead`` ``[batch, ·]`` picks steps of the horizon, and ``disturbances`` change the histories.
         """
-        series, end = self.series, train_end or len(self.series.values)
-        chunk = (origins[:, None] + torch.arange(1 - steps, 1)).clamp(min=0)
-        values = self._rows(origins, 1 - max(steps, self.lookback - 1 + outputs), 1, end)
-        if disturbances is not None:
-            rows = origins[:, None] + torch.arange(1 - values.shape[2], 1)
-            disturbances.apply(values[..., : series.num_targets].transpose(1, 2), rows, origins)
-        if not series.past_targets:
-            values[..., : series.num_targets] = torch.nan
-        targets = self._rows(origins, 2 - outputs, 1 + self.horizon, end)[..., : series.num_targets]
-        ahead, known = (origins[:, None] + torch.arange(1 - steps, 1 + self.horizon)).clamp(min=0), series.known
-        targets, history = targets.unfold(2, self.horizon, 1).transpose(3, 4), None
-        if chosen is not None:
-            targets = targets.take_along_dim(chosen[:, None, None, :, None], 3)
-        if self.reader is not None:
-            chosen = torch.arange(self.horizon).expand(len(origins), -1) if chosen is None else chosen
-            history = self.reader.read(series, origins, chosen, train_end, disturbances)
+        series = self.series
+        ahead = torch.arange(self.horizon).expand(len(origins), -1) if ahead is None else ahead
+        forecast = (origins[:, None] + torch.arange(1 - outputs, 1))[:, :, None] + 1 + ahead[:, None]
+        through_horizon = (origins[:, None] + torch.arange(1 - steps, 1 + self.horizon)).clamp(min=0)
+        chunk = through_horizon[:, :steps]
         return Batch(
-            values,
-            outputs,
-            self._calendar[chunk],
-            self._season[chunk],
-            None if self._elapsed is None else self._elapsed[chunk],
-            None if series.edges.step is None else self._edges(origins, steps),
-            targets,
-            None if train_end is None else self._fold[chunk],
-            None if known is None else known.values[ahead].transpose(1, 2),
-            None if known is None and history is None else self._calendar[ahead],
-            history,
+            values=self.values(origins, max(steps, self.lookback - 1 + outputs), disturbances),
+            targets=rows_at(series.values[:train_end, :, : series.num_targets], forecast),
+            weights=torch.ones(()),
+            calendar=self._calendar[through_horizon],
+            known=self.known[through_horizon],
+            season=self.season[chunk],
+            fold=None if train_end is None else self._fold[chunk],
+            elapsed=None if self._elapsed is None else self._elapsed[chunk],
+            edges=self._edges(origins, steps),
+            history=None if self.reader is None else self.reader.read(series, origins, ahead, train_end, disturbances),
         )
 
-    def signed(self, origins: Tensor, steps: int) -> Tensor:
-        """``[origins, nodes, targets]``: whether any of so many steps up to each origin has a negative reading."""
-        if (latest := self._latest_negative) is None:
-            return torch.zeros(len(origins), len(self.series.nodes), self.series.num_targets, dtype=torch.bool)
-        return latest[origins] > (origins + 1 - steps).clamp(min=0)[:, None, None]
-
-    @cached_property
-    def _latest_negative(self) -> Tensor | None:
-        """For each step, that of the latest negative reading, counted from 1; None if there is none at all."""
-        negative = self.series.values[..., : self.series.num_targets] < 0
-        steps = torch.arange(1, len(negative) + 1, dtype=torch.int32)[:, None, None]
-        return (negative * steps).cummax(0).values if negative.any() else None
-
-    def _rows(self, origins: Tensor, start: int, stop: int, end: int) -> Tensor:
-        index = origins[:, None] + torch.arange(start, stop)
-        rows = self.series.values[index.clamp(0, end - 1)]
-        rows[(index < 0) | (index >= end)] = torch.nan
-        return rows.transpose(1, 2).contiguous()
-
-    def _edges(self, origins: Tensor, steps: int) -> Edges:
-        edges, nodes = self.series.edges, len(self.series.nodes)
-        assert edges.step is not None
-        firsts = origins + 1 - steps
+    def _edges(self, origins: Tensor, steps: int) -> Edges | None:
+        edges, nodes, firsts = self.series.edges, len(self.series.nodes), origins + 1 - steps
+        if edges.step is None:
+            return None
         bounds = torch.searchsorted(edges.step, torch.stack([firsts, origins + 1], 1)).tolist()
         chosen = torch.cat([torch.arange(*bound) for bound in bounds])
         chunk = torch.repeat_interleave(torch.tensor([stop - start for start, stop in bounds]))

@@ -8,7 +8,7 @@ from torch import Tensor
 from data_pipelines.errors import DataError
 from data_pipelines.series.edges import no_edges
 from data_pipelines.series.series import Edges, Places, Series
-from graphmamba.tasks.series.derived_edges import edges_by_correlation, edges_by_distance, edges_from_nearest, edges_of
+from graphmamba.tasks.series.edges import edges_by_correlation, edges_by_distance, edges_from_nearest, edges_of
 from graphmamba.tasks.series.impute.metadata import ImputeMetadata
 from graphmamba.tasks.series.impute.node_statistics import NodeStatistics
 from graphmamba.tasks.series.settings import Protocol

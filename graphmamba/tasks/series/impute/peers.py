@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphmamba.tasks.series.derived_edges import edges_by_correlation
+from graphmamba.tasks.series.edges import edges_by_correlation
 
 SPARE = 2  # peers that are kept for each that a regression uses, to stand in for those without a reading
 OWN_VARIABLES = 8  # the most peers that are other variables of the same node

@@ -1,0 +1,58 @@
+"""What a user is told of the latest readings, before they are forecast."""
+
+import warnings
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from data_pipelines.errors import DataError
+from data_pipelines.series.covariates import check_horizon
+from data_pipelines.series.series import Series
+from data_pipelines.tables.table import listed
+from graphmamba.tasks.series.doubts import warn_of_doubts
+from graphmamba.tasks.series.forecast.model import Forecaster
+
+
+def up_to_last_reading(series: Series, name: str) -> Series:
+    read = series.up_to_last_reading()
+    if len(read.times) < len(series.times):
+        cause = "no whole step" if series.unfinished or series.pattern else "no readings"
+        _warn(f"{name} has {cause} after {read.times[-1]}, so the forecast starts there.")
+    return read
+
+
+def check_latest(model: Forecaster, series: Series, name: str, unseen: Sequence[str]) -> None:
+    """``unseen`` are the nodes that training had without any readings."""
+    metadata, steps, lookback = model.metadata, len(series.times), model.metadata.lookback
+    if steps < lookback:
+        raise DataError(f"{name} spans {steps} steps, but the model reads {lookback}. Add earlier rows.")
+    if metadata.seasons and 2 * steps < min(model.input_steps, metadata.train_steps or 0):
+        _warn(f"{name} spans {steps:,} steps. The model can use {model.history:,}, and is more accurate with them.")
+    recent = series.values[-lookback:, :, : metadata.num_targets if metadata.past_targets else None]
+    reporting = ~recent.isnan().all(2).all(0)
+    if silent := [node for node, reports in zip(metadata.nodes, reporting, strict=True) if not reports]:
+        _warn(f"{name} has no readings of {listed(silent)} in its last {lookback} steps.")
+    if unseen:
+        _warn(f"{listed(unseen)}: no readings in training, so forecast as typical nodes.")
+    check_known(model, series, reporting)
+    warn_of_doubts(series, metadata, 0 if model.carries_state else steps - lookback)
+
+
+def check_known(model: Forecaster, series: Series, reporting: Tensor) -> None:
+    """The known values must reach through the horizon. Nodes that are silent or new may lack theirs."""
+    if series.known is None:
+        return
+    check_horizon(series, model.metadata.horizon, reporting & model.trained.cpu())
+    lacking = series.known.values[: len(series.times)].isnan().all(1).any(1)
+    wanted = model.input_steps if model.metadata.seasons else model.steps
+    advice = f"so the forecast is poorer than it could be. Give them from {wanted:,} steps before the horizon."
+    if lacking[-1]:
+        _warn(f"The known values do not cover {series.times[-1]}, the last step of the readings, {advice}")
+    elif model.metadata.seasons and lacking[-wanted:].float().mean() > 0.5:
+        _warn(
+            f"The known values cover under half of the earlier steps that the model compares the horizon with, {advice}"
+        )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=5)

@@ -1,3 +1,0 @@
-from graphmamba.tasks.series.settings import StatedBounds
-
-__all__ = ["StatedBounds"]
