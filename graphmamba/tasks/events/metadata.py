@@ -13,8 +13,8 @@ from data_pipelines.events.times import TimeAxis
 from data_pipelines.series.faults import is_far, ordinary_range, tempered
 from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
+from graphmamba.scaling import CLIP, mean_and_deviation, standardised
 from graphmamba.tasks.events.blends import Blend
-from graphmamba.tasks.series.statistics import CLIP, mean_and_deviation, standardised
 from graphmamba.validation import Settings
 
 

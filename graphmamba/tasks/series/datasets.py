@@ -102,13 +102,6 @@ def with_further_tables(
     return data if nodes is None else with_places(data, nodes, format, missing=sentinels)
 
 
-def without_split_dates(data: Series, val_start: Any = None, test_start: Any = None) -> Series:
-    """A stage for tasks that make their own split."""
-    if (val_start, test_start) != (None, None):
-        raise SettingError("dataset.val_start and dataset.test_start have no use with this task. Leave them out.")
-    return data
-
-
 def _inputs_of(start: Any) -> list[str] | None:
     """Those of the model that training starts from, by which columns keep their types and categories."""
     series = getattr(start, "series", start)  # A model of labels keeps its series' metadata within its own.

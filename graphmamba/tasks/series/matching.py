@@ -1,7 +1,6 @@
 """The check of new data against the series that a model was trained on."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -11,9 +10,7 @@ from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.grid import check_step
 from data_pipelines.series.series import READINGS, Series
 from data_pipelines.series.times import period_length, with_hours
-from data_pipelines.series.user_files import Trained, read_series_for
-from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.reading import Sources
+from data_pipelines.series.user_files import Trained
 from data_pipelines.tables.table import fold, listed
 from data_pipelines.tables.time_zones import in_followed_zone, is_offset
 from graphmamba.tasks.series.clock import Clock
@@ -25,13 +22,6 @@ def trained_on(metadata: SeriesMetadata) -> Trained:
     step = pd.Timestamp(seen) if isinstance(seen, str) else seen
     names = metadata.nodes, metadata.variables, metadata.inputs
     return Trained(clock.period, clock.even, *names, clock.timezone, metadata.day_first, step, metadata.pattern)
-
-
-def read_for(
-    metadata: SeriesMetadata, source: Sources, edges: Sources | None, format: TableFormat, sentinels: Sequence[float]
-) -> Series:
-    """Reads a table by what a model knows of its training table. ``format.timezone`` is only what the user named."""
-    return read_series_for(trained_on(metadata), source, edges, format, sentinels)
 
 
 def on_clock(series: Series, clock: Clock, name: str, seen: object = None) -> Series:

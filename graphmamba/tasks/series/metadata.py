@@ -14,9 +14,9 @@ from data_pipelines.series.faults import longest_ordinary_repeat, ordinary_range
 from data_pipelines.series.series import KnownColumn, RowPattern, Series
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.table import fold
+from graphmamba.scaling import mean_and_deviation
 from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.seasons import Season
-from graphmamba.tasks.series.statistics import mean_and_deviation
 from graphmamba.validation import Settings
 
 MIN_VARIATION = 1 / 3  # deviation over mean, from which a variable that is never negative is read in logarithms

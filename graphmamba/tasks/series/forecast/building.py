@@ -15,9 +15,9 @@ from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.series.forecast.model import Forecaster
 from graphmamba.tasks.series.forecast.new_nodes import copy_weights
 from graphmamba.tasks.series.forecast.profiles import ProfileForecaster
+from graphmamba.tasks.series.forecast.rules import seasonal_means
 from graphmamba.tasks.series.forecast.settings import ForecastSettings
 from graphmamba.tasks.series.seasons import Season
-from graphmamba.tasks.series.statistics import seasonal_means
 
 SHORT_CYCLES, LONG_CYCLES = 10, 16
 INTERMITTENT = 1 / 3  # the share of zeros, each weighted by the seasonal mean

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from graphmamba.scaling import standardised
 from graphmamba.tasks.series.columns import Columns
 from graphmamba.tasks.series.forecast.cycles import MARGIN, Cycles
 from graphmamba.tasks.series.forecast.local_scale import LocalScale, excess, present, present_mean
 from graphmamba.tasks.series.forecast.windows import Batch
-from graphmamba.tasks.series.statistics import standardised
 
 RECENT = 4  # steps
 WITNESSES = 3  # cycles, from which one stray reading cannot be their median

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from graphmamba.scaling import standardised
 from graphmamba.tasks.series.columns import Columns
 from graphmamba.tasks.series.forecast.cycles import CycleReader
 from graphmamba.tasks.series.forecast.features import Features, Featurizer
@@ -15,7 +16,6 @@ from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.series.forecast.model import MIN_SCALE, Forecast, Forecaster
 from graphmamba.tasks.series.forecast.settings import ForecastSettings
 from graphmamba.tasks.series.forecast.windows import Batch
-from graphmamba.tasks.series.statistics import standardised
 
 ERROR_UNIT = 0.25  # spreads
 

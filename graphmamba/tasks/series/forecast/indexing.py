@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from data_pipelines.series.times import period_length
+from graphmamba.scaling import block_length
 from graphmamba.tasks.series.clock import DAY, Clock
-
-BLOCK = 1 << 22  # readings that are copied at a time
 
 
 def rows_at(values: Tensor, steps: Tensor, first: Tensor | int = 0, last: Tensor | int | None = None) -> Tensor:
@@ -23,7 +22,7 @@ def rows_at(values: Tensor, steps: Tensor, first: Tensor | int = 0, last: Tensor
 
 def changes(values: Tensor, lag: int) -> Iterator[Tensor]:
     """How far each reading lies from that ``lag`` steps earlier, for a block of steps at a time."""
-    blocks = (x.split(max(BLOCK // values[0].numel(), 1)) for x in (values[lag:], values[:-lag]))
+    blocks = (x.split(block_length(values)) for x in (values[lag:], values[:-lag]))
     return ((now - then).abs() for now, then in zip(*blocks, strict=True))
 
 

@@ -13,6 +13,7 @@ from graphmamba.models.baselines.echo_state import DynGESN
 from graphmamba.models.ridge import Ridge
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.mamba import State
+from graphmamba.scaling import standardised
 from graphmamba.tasks.series.columns import Columns
 from graphmamba.tasks.series.forecast.indexing import thinned
 from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
@@ -20,7 +21,6 @@ from graphmamba.tasks.series.forecast.model import ANCHORS, MIN_SCALE, Forecast,
 from graphmamba.tasks.series.forecast.rules import RULES, last_value
 from graphmamba.tasks.series.forecast.settings import ForecastSettings
 from graphmamba.tasks.series.forecast.windows import Batch, Windows
-from graphmamba.tasks.series.statistics import standardised
 
 MAX_RIDGE_NUMBERS = 1 << 27  # of its float64 Gram matrices: 1 GiB
 MAX_RIDGE_ROWS = 1_000_000

@@ -19,6 +19,7 @@ from graphmamba.models.networks import build_network
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.graph import Graph
 from graphmamba.nn.mamba import State
+from graphmamba.scaling import CLIP
 from graphmamba.tasks.series.columns import Columns
 from graphmamba.tasks.series.forecast.cycles import CycleReader
 from graphmamba.tasks.series.forecast.intervals import Intervals, lags
@@ -27,7 +28,6 @@ from graphmamba.tasks.series.forecast.rules import RULES, SeasonalMean
 from graphmamba.tasks.series.forecast.settings import ForecastSettings
 from graphmamba.tasks.series.forecast.windows import Batch, Windows
 from graphmamba.tasks.series.model import SeriesModel
-from graphmamba.tasks.series.statistics import CLIP
 
 ANCHORS = ("last_value", "seasonal", "ridge")
 NETWORKS: dict[str, Callable[..., Network]] = {

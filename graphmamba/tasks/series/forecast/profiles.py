@@ -12,6 +12,7 @@ from graphmamba.nn.layer import Layer
 from graphmamba.nn.mamba import BLOCK_DEFAULTS, State
 from graphmamba.nn.updates import UpdateSettings, build_update
 from graphmamba.ops.packing import Packing
+from graphmamba.scaling import squashed
 from graphmamba.tasks.series.columns import Columns
 from graphmamba.tasks.series.forecast.features import Features, Featurizer, SeasonColumns, SeasonFeatures
 from graphmamba.tasks.series.forecast.history_model import HistoryForecaster
@@ -19,7 +20,6 @@ from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.series.forecast.model import Forecast
 from graphmamba.tasks.series.forecast.settings import ForecastSettings
 from graphmamba.tasks.series.forecast.windows import Batch
-from graphmamba.tasks.series.statistics import squashed
 
 PROFILES = 4  # of each season, from slow to fast
 ADJUSTMENT_GAIN = 3  # lets the few weights that start at zero keep up with the rest

@@ -7,7 +7,7 @@ from itertools import product
 from torch import Tensor
 
 from graphmamba.errors import SettingError
-from graphmamba.tasks.series.forecast.indexing import BLOCK
+from graphmamba.scaling import block_length
 from graphmamba.tasks.series.forecast.metadata import Blend
 from graphmamba.tasks.series.forecast.rules import CYCLES, NAMES, Rule
 from graphmamba.tasks.series.forecast.serving import RollingForecasts
@@ -60,7 +60,7 @@ class References:
     ) -> Iterator[tuple[str, Tensor, Tensor]]:
         """Each rule's name and forecasts, with their targets; some origins at a time."""
         rolling = self._rolling
-        for some in origins.split(max(BLOCK // (rolling.horizon * rolling.series.values[0].numel()), 1)):
+        for some in origins.split(max(block_length(rolling.series.values) // rolling.horizon, 1)):
             targets = rolling.after(some, actual)
             yield from ((name, forecast, targets) for name, forecast in rolling.by_rules(some, rules).items())
 

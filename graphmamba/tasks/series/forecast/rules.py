@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from data_pipelines.series.series import Series
 from data_pipelines.series.times import future_times
-from graphmamba.tasks.series.clock import Clock
-from graphmamba.tasks.series.forecast.indexing import BLOCK, at_local_time, rows_at, steps_per_hour
+from graphmamba.scaling import block_length
+from graphmamba.tasks.series.clock import FOLDS, Clock
+from graphmamba.tasks.series.forecast.indexing import at_local_time, rows_at, steps_per_hour
 
 CYCLES = 8
 NAMES = {"day": "yesterday", "week": "last_week", "year": "last_year"}
@@ -35,6 +36,29 @@ class SeasonalMean(nn.Module):
     def forward(self, season: Tensor, fold: Tensor | None = None) -> Tensor:
         """``[..., nodes, targets]``, for the labels that ``Clock`` gives to some steps."""
         return self.mean[season] if fold is None else self.without_fold[fold, season]
+
+
+def seasonal_means(values: Tensor, times: pd.Index, clock: Clock, unseen: Tensor) -> tuple[Tensor, Tensor]:
+    """Each node's mean in each season, ``[seasons, nodes, variables]``; and the same without each fold in turn.
+
+    A season without readings takes the same time on the other kind of day, failing that the node's mean, and
+    for a node without readings ``unseen``.
+    """
+    cell, length = clock.fold(times) * clock.seasons + clock.season(times), block_length(values)
+    totals = torch.zeros(2, FOLDS * clock.seasons, *values.shape[1:], dtype=torch.float64)
+    for block, index in zip(values.split(length), cell.split(length), strict=True):
+        totals.index_add_(1, index, torch.stack([block.nan_to_num(0), block.isfinite()]).double())
+    by_fold = totals.unflatten(1, (FOLDS, clock.seasons))
+    whole = by_fold.sum(1)
+    overall = torch.div(*whole.sum(1))
+    overall = overall.where(overall.isfinite(), unseen)
+
+    def means(total: Tensor, count: Tensor) -> Tensor:
+        mean = (total / count).where(count > 0, torch.nan)
+        mean = mean.where(mean.isfinite(), mean.roll(clock.slots, 0))
+        return mean.where(mean.isfinite(), overall).to(values.dtype)
+
+    return means(*whole), torch.stack([means(*whole - fold) for fold in by_fold.unbind(1)])
 
 
 def last_value(values: Tensor, lookback: int, seasonal: Tensor) -> Tensor:
@@ -81,7 +105,7 @@ def rule_forecasts(
     if rules and clock.timezone is not None:
         times = times.append(future_times(times[-1], clock.period, horizon))
     longest = max((rule.window for rule in rules.values()), default=1)
-    behind, at_once = origins[:, None] + torch.arange(1 - longest, 1), max(BLOCK // (CYCLES * values[0].numel()), 1)
+    behind, at_once = origins[:, None] + torch.arange(1 - longest, 1), max(block_length(values) // CYCLES, 1)
     forecasts, profiles = {}, {}  # Rules that differ in their move alone share a profile.
     for name, rule in rules.items():
         if (key := (rule.season, rule.cycles)) not in profiles:

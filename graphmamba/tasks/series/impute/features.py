@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from data_pipelines.influence import softly_bounded
+from graphmamba.scaling import squashed
 from graphmamba.tasks.series.columns import Columns
 from graphmamba.tasks.series.impute.kernels import decayed_sums
 from graphmamba.tasks.series.impute.linear import LinearEstimates
 from graphmamba.tasks.series.impute.readings import NearestReadings, or_else
 from graphmamba.tasks.series.metadata import SeriesMetadata
-from graphmamba.tasks.series.statistics import squashed
 
 SHORT, LONG = 6, 96  # steps: the time scales of the running means of a residual
 GAIN = 2  # makes the differences between candidates, which are small, about as large as the other inputs

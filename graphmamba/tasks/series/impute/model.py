@@ -13,6 +13,7 @@ from graphmamba.models.graph_mamba import GraphMamba
 from graphmamba.models.networks import build_network
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.graph import Graph
+from graphmamba.scaling import squashed
 from graphmamba.tasks.series.columns import Columns
 from graphmamba.tasks.series.impute.batches import Batch
 from graphmamba.tasks.series.impute.features import GAIN, Features
@@ -22,7 +23,6 @@ from graphmamba.tasks.series.impute.node_statistics import NodeStatistics, resto
 from graphmamba.tasks.series.impute.settings import ImputeSettings
 from graphmamba.tasks.series.model import SeriesModel
 from graphmamba.tasks.series.quantiles import Quantiles
-from graphmamba.tasks.series.statistics import squashed
 
 NETWORK = "network"  # the method that is none of RULES
 SHORT_GAP, MEDIUM_GAP, LONG_GAP, UNSENSED = KINDS = range(4)  # whose errors are calibrated apart

@@ -11,11 +11,11 @@ from torch import Tensor
 from data_pipelines.influence import softly_bounded
 from data_pipelines.series.faults import ordinary_range, tempered
 from data_pipelines.series.series import Edges
+from graphmamba.scaling import mean_and_deviation
 from graphmamba.tasks.series.impute.autoregression import LAGS
 from graphmamba.tasks.series.impute.peers import peer_count
 from graphmamba.tasks.series.impute.readings import Mean, or_else
 from graphmamba.tasks.series.metadata import SeriesMetadata
-from graphmamba.tasks.series.statistics import mean_and_deviation
 
 LEVELS, ANOMALIES = REGRESSIONS = range(2)  # what is regressed: the readings, or their distances from a profile
 KNEE = 0.5  # of a node's mean, above which a multiplicative variable is read in logarithms

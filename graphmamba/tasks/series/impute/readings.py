@@ -12,9 +12,9 @@ from data_pipelines.series.series import Series
 from data_pipelines.series.service_calendar import DAY, WEEK
 from data_pipelines.series.times import with_hours
 from graphmamba.nn.ordering import Ordering
+from graphmamba.scaling import standardised
 from graphmamba.tasks.series.impute.kernels import decayed_sums
 from graphmamba.tasks.series.metadata import SeriesMetadata
-from graphmamba.tasks.series.statistics import standardised
 
 CYCLES = 4  # after which a reading's weight in a seasonal profile has fallen to 1/e
 PRIOR = 0.5  # the weight, in readings, that a profile gives to the one of the shorter season

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from data_pipelines.series.series import Series
+from graphmamba.scaling import standardised
 from graphmamba.tasks.events.labels.model import LabelMetadata, LabelSettings, NodeLabeller
 from graphmamba.tasks.events.snapshots.timeline import Chunk, Timeline
 from graphmamba.tasks.series.columns import Columns
 from graphmamba.tasks.series.metadata import SeriesMetadata
-from graphmamba.tasks.series.statistics import standardised
 
 
 class SeriesLabelMetadata(LabelMetadata):

@@ -1,17 +1,16 @@
-"""Means and deviations of a series. They are given the training steps only."""
+"""Brings numbers to a scale that a network can read."""
 
-import pandas as pd
 import torch
 from torch import Tensor
 
 from data_pipelines.influence import softly_bounded
-from graphmamba.tasks.series.clock import FOLDS, Clock
 
 BLOCK = 1 << 22  # numbers at a time, so that float64 copies stay small
 CLIP = 10  # deviations
 
 
-def _blocks(values: Tensor) -> int:
+def block_length(values: Tensor) -> int:
+    """How many rows of ``values`` hold about ``BLOCK`` numbers."""
     return max(BLOCK // max(values[0].numel(), 1), 1)
 
 
@@ -20,7 +19,7 @@ def mean_and_deviation(values: Tensor, per_node: bool, narrow_constants: bool = 
 
     So does a constant one, unless ``narrow_constants`` gives it a thousandth of its own size.
     """
-    blocks = values.split(_blocks(values))
+    blocks = values.split(block_length(values))
     count = sum((block.isfinite().sum(0) for block in blocks), torch.zeros(()))
     own = sum(block.double().nansum(0) for block in blocks) / count.clamp(min=1)
     squares = sum((block - own).square().nansum(0) for block in blocks)
@@ -47,26 +46,3 @@ def standardised(values: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
 def squashed(x: Tensor) -> Tensor:
     """Nearly ``2x`` for small differences, and a square root for large ones."""
     return x * x.abs().mul_(0.5).add_(0.25).rsqrt_()
-
-
-def seasonal_means(values: Tensor, times: pd.Index, clock: Clock, unseen: Tensor) -> tuple[Tensor, Tensor]:
-    """Each node's mean in each season, ``[seasons, nodes, variables]``; and the same without each fold in turn.
-
-    A season without readings takes the same time on the other kind of day, failing that the node's mean, and
-    for a node without readings ``unseen``.
-    """
-    cell = clock.fold(times) * clock.seasons + clock.season(times)
-    totals = torch.zeros(2, FOLDS * clock.seasons, *values.shape[1:], dtype=torch.float64)
-    for block, index in zip(values.split(_blocks(values)), cell.split(_blocks(values)), strict=True):
-        totals.index_add_(1, index, torch.stack([block.nan_to_num(0), block.isfinite()]).double())
-    by_fold = totals.unflatten(1, (FOLDS, clock.seasons))
-    whole = by_fold.sum(1)
-    overall = torch.div(*whole.sum(1))
-    overall = overall.where(overall.isfinite(), unseen)
-
-    def means(total: Tensor, count: Tensor) -> Tensor:
-        mean = (total / count).where(count > 0, torch.nan)
-        mean = mean.where(mean.isfinite(), mean.roll(clock.slots, 0))
-        return mean.where(mean.isfinite(), overall).to(values.dtype)
-
-    return means(*whole), torch.stack([means(*whole - fold) for fold in by_fold.unbind(1)])

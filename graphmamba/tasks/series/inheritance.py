@@ -1,3 +1,0 @@
-from graphmamba.tasks.series.doubts import seen_test_period
-
-__all__ = ["seen_test_period"]
