@@ -180,9 +180,9 @@ def test_the_model_learns_in_a_loop_of_ones_own_and_is_saved(words, tmp_path):
     optimizer = torch.optim.Adam(task.train().model.parameters(), lr=0.02)
     for _ in range(30):
         batch = task.batch()
-        errors = (task.model(batch).point - batch.targets)[~batch.targets.isnan()]
+        errors = (task.model(batch).point - batch.targets).nan_to_num(0)  # a missing target is NaN
         optimizer.zero_grad()
-        torch.nn.functional.huber_loss(errors, torch.zeros_like(errors)).backward()
+        (batch.weights * (1 + errors.square()).sqrt()).mean().backward()
         optimizer.step()
 
     assert task.eval().scores("val", quick=True)["mae"] < 0.5 * before

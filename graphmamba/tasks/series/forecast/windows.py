@@ -22,7 +22,8 @@ class Batch:
     Attributes:
         values: ``[batch, ·, nodes, variables]``: the chunk, and as much before it as the outputs look back.
         targets: ``[batch, outputs, ahead, nodes, targets]``: the readings at all or some steps of the horizon.
-        weights: Of the targets' errors, to which they broadcast. They undo the bias with which a batch was drawn.
+        weights: Of the targets' errors, to which they broadcast. They undo the bias with which a batch was drawn,
+            and keep the large errors after a generated leap from crowding out the rest.
         calendar: ``[batch, steps + horizon, channels]``.
         known: ``[batch, steps + horizon, nodes or 1, columns]``.
         season: ``[batch, steps, 1 + horizon]``, of each step and of those expected after it.
