@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphmamba.nn.graph import Graph, check_edges, holds_integers
+from graphmamba.nn.graph import Graph, check_edges
 from graphmamba.nn.receptive_field import ReceptiveField
+from graphmamba.ops.backends import holds_integers
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.sparse import SparseMatrix
 from graphmamba.ops.uncompiled import uncompiled

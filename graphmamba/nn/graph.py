@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphmamba.devices import to_device
+from graphmamba.ops.backends import holds_integers
 from graphmamba.ops.sparse import Pattern, SparseMatrix, offsets_of
 from graphmamba.ops.uncompiled import uncompiled
 
@@ -125,10 +126,6 @@ _entries_as_operator = torch.library.custom_op("graphmamba::entries", _entries, 
 def _shapes_of_entries(edge_index: Tensor, edge_weight: Tensor, nodes: int, device: torch.device) -> tuple[Tensor, ...]:
     count = torch.library.get_ctx().new_dynamic_size()
     return tuple(edge_index.new_empty(size, device=device) for size in (count, count, nodes + 1, count))
-
-
-def holds_integers(x: Tensor) -> bool:
-    return not (x.is_floating_point() or x.is_complex() or x.dtype == torch.bool)
 
 
 def check_edges(edge_index: Tensor, num_nodes: int, edge_weight: Tensor | None, edge_attr: Tensor | None) -> None:

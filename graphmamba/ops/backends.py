@@ -149,6 +149,10 @@ def working_dtype(x: Tensor) -> torch.dtype:
     return torch.float64 if x.dtype == torch.float64 else torch.float32
 
 
+def holds_integers(x: Tensor) -> bool:
+    return not (x.is_floating_point() or x.is_complex() or x.dtype == torch.bool)
+
+
 def as_real(x: Tensor, dtype: torch.dtype, name: str = "an input") -> Tensor:
     """``x.to(dtype)``, which by itself would drop an imaginary part."""
     if x.is_complex():

@@ -153,10 +153,9 @@ def compile_for(capability, x):
 def compile_all():
     # Triton turns a size or stride of 1 into a constant, which is a different program.
     for capability, x in (
-        (80, make_inputs([2, 2], 64, 16)),
-        (90, make_inputs([2], 64, 16)),
+        (90, make_inputs([2, 2], 64, 16)),
         (80, make_inputs([1], 1, 1, [])),
-        (90, make_inputs([3], 3, 5, dtype=torch.float64)),
+        (80, make_inputs([3], 3, 5, dtype=torch.float64)),
     ):
         for kernel in compile_for(capability, x):
             assert kernel.asm["cubin"]

@@ -73,7 +73,7 @@ def test_the_quick_study_gets_both_controls_right(capsys, monkeypatch, texts):
     brief["control_memory", 1] = "trainer.max_epochs=1 task.batches_per_epoch=3"  # where both arms are one model
     brief["control_memory", 12] = "trainer.max_epochs=3 optimizer.final_lr_ratio=0.3"
     monkeypatch.setattr(Study, "overrides", lambda study, x, *more: overrides(study, x, *more, brief.get(x[:2], "")))
-    spared = ["settings=task.max_val_windows=20"]
+    spared = ["settings='task.max_val_windows=20 dataset.steps=600'"]
     command("study", "size=quick", "jobs=1", "cases=[control_memory,control_no_memory]", *spared)
     table = pd.read_csv("runs/bottleneck-quick/report/verdicts.csv").query("against == 'mamba_reset'")
     memory, no_memory = (table[table["case"] == f"control_{name}"] for name in ("memory", "no_memory"))

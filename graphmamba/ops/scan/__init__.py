@@ -9,6 +9,7 @@ from graphmamba.errors import SettingError
 from graphmamba.ops.backends import (
     as_real,
     full_precision,
+    holds_integers,
     is_transformed,
     like_input,
     resolve_backend,
@@ -142,8 +143,7 @@ def _triton_scan(x: ScanInputs, backend: str) -> tuple[Tensor, Tensor | None]:
 
 @uncompiled
 def _checked_offsets(offsets: Tensor, cells: int) -> Tensor:
-    is_whole = not (offsets.is_floating_point() or offsets.is_complex() or offsets.dtype == torch.bool)
-    if is_whole and offsets.dim() == 1 and len(offsets) > 0:
+    if holds_integers(offsets) and offsets.dim() == 1 and len(offsets) > 0:
         # Widened, and compared rather than subtracted: differences wrap around, in every integer type.
         offsets = offsets.long().contiguous()
         if offsets[0] == 0 and offsets[-1] == cells and (offsets[1:] >= offsets[:-1]).all():
