@@ -49,13 +49,12 @@ def test_a_sweep_goes_on_with_its_runs_of_former_defaults_only_if_asked(tmp_path
     assert execute(improved(*TINY), str(tmp_path)) != old
 
 
-@pytest.mark.parametrize(
-    ("then", "now"), [(["optimizer.lr=0.1"], []), ([], ["optimizer.lr=0.1"]), ([], ["model.alpha=0.5"])]
-)
-def test_a_key_that_either_command_set_is_no_default(then, now, tmp_path):
-    execute(compose_training([*TINY, *then, f"run_dir={tmp_path}"]))
-    with pytest.raises(RunError, match=(then + now)[0].partition("=")[0]):
-        execute(compose_training([*TINY, *now, f"run_dir={tmp_path}", "resume=true"]))
+def test_a_key_that_either_command_set_is_no_default(tmp_path):
+    then = [*TINY, f"run_dir={tmp_path}"]
+    execute(compose_training([*then, "optimizer.lr=0.1"]))
+    for now, key in [([], "optimizer.lr"), (["optimizer.lr=0.1", "model.alpha=0.5"], "model.alpha")]:
+        with pytest.raises(RunError, match=key):
+            execute(compose_training([*then, *now, "resume=true"]))
 
 
 def test_a_run_like_an_older_one_has_that_ones_behaviour_for_the_keys_that_came_later():

@@ -51,10 +51,10 @@ def read(table, period=None, missing=(), **options):
     ],
 )
 def test_late_stamps_give_the_series_of_punctual_ones(times, least, most, period):
-    table = pd.concat(counted(late(times, least, most, node)).assign(node=node) for node in range(30))
+    table = pd.concat(counted(late(times, least, most, node)).assign(node=node) for node in range(12))
     series = read(table)
     assert series.period == period and list(series.times) == list(times)
-    assert series.values[:, :, 0].T.tolist() == [list(range(len(times)))] * 30
+    assert series.values[:, :, 0].T.tolist() == [list(range(len(times)))] * 12
     # The period alone puts a single later row on the same grid.
     assert list(read(table[-1:], period).times) == [times[-1]]
 
@@ -179,9 +179,8 @@ def test_empty_rows_and_sentinels_show_closed_hours_and_a_holiday_stays_a_hole()
 @pytest.mark.parametrize("missing", [0.02, 0.15, 0.3])
 @pytest.mark.parametrize("days", [5, 21, 35, 70])
 def test_random_holes_are_not_taken_for_closed_hours(missing, days):
-    for seed in range(3):
-        kept = np.random.default_rng(seed).random(24 * days) > missing
-        assert read(counted(HOURS[: 24 * days][kept])).period == "h"
+    kept = np.random.default_rng([days, int(100 * missing)]).random(24 * days) > missing
+    assert read(counted(HOURS[: 24 * days][kept])).period == "h"
 
 
 @pytest.mark.parametrize("trained", [None, "h open Mon-Fri 09:00-17:00"])

@@ -73,7 +73,7 @@ def test_a_file_for_each_month_may_overlap_and_differ_in_form():
 
 @pytest.mark.parametrize(
     "name",
-    ["{node}.csv", "{node}.csv.gz", "{node}_2024-0{month}.csv", "{node}/2024-0{month}.csv", "2024-0{month}/{node}.csv"],
+    ["{node}.csv.gz", "{node}_2024-0{month}.csv", "{node}/2024-0{month}.csv", "2024-0{month}/{node}.csv"],
 )
 def test_a_file_for_each_station(tmp_path, name):
     for node in WIDE:

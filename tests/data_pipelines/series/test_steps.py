@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.steps import fill_grid, find_period, future_times, grid_steps
+from data_pipelines.series.steps import fill_grid, find_period, future_times, grid_steps, step_ends
 from data_pipelines.tables.times import parse_time
 
 BERLIN = "Europe/Berlin"
@@ -70,3 +70,9 @@ def test_a_streamed_time_takes_the_zone_and_follows_the_last_one():
 def test_a_streamed_time_that_does_not_fit_is_refused(value, like, message):
     with pytest.raises(DataError, match=message):
         parse_time(value, like)
+
+
+def test_a_day_is_over_at_midnight_however_long_it_was():
+    days = pd.date_range("2024-10-26", periods=4, tz=BERLIN)  # The second has 25 hours.
+    for period in ("D", "D open Sat-Sun"):
+        assert step_ends(days[:2], period).tolist() == [day.timestamp() for day in days[1:3]]
