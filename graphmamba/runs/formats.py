@@ -145,6 +145,10 @@ def migrate_state(saved: Json, tensors: Json, notes: Json, fingerprint: Callable
         tensors["held.features"] = torch.zeros(0, len(_snapshots(saved["data"])["columns"]))
     if "tick" in notes:
         notes.setdefault("latest", repr(max(tensors["held.time"].tolist(), default=-math.inf)))
+    if "times" in notes:  # A stream of readings settled each step at once, in its model's zone.
+        steps, zone = len(json.loads(notes["times"])), saved["data"]["clock"]["timezone"]
+        unsaid = {"new_nodes": [], "settled": steps, "zone": zone, "pattern": None}
+        notes = {key: json.dumps(value) for key, value in unsaid.items()} | notes
     if (former := saved.get("former_nodes")) is None:
         return tensors, notes
     if notes["model"] == fingerprint(former):
