@@ -55,7 +55,7 @@ def _rows(name: str, table: np.ndarray, **features: np.ndarray) -> EventRows:
     """``table`` has the source first, then the target, and the Unix time last."""
     ends = numbers_as_names(table[:, :2].T.astype(int))
     values = np.array([*features.values()], np.float32).reshape(len(features), len(table)).T
-    return EventRows(name, ends, table[:, -1], TimeStyle(True), values, tuple(features))
+    return EventRows(name, *ends, table[:, -1], TimeStyle(True), values, tuple(features))
 
 
 def collegemsg(period: str | None = "7d", count: int | None = None) -> EventLog:

@@ -31,4 +31,4 @@ def friendships(nodes: int = 300, events: int = 6000, periods: int = 20) -> Even
         random.random(events) < LOYALTY, friends[source, random.integers(FRIENDS, size=events)], lively(time)
     )
     ends, features = numbers_as_names(np.stack([source, target])), np.zeros((events, 0), np.float32)
-    return new_log(EventRows("The generated log", ends, periods * time, TimeStyle(False), features), 1, None)
+    return new_log(EventRows("The generated log", *ends, periods * time, TimeStyle(False), features), 1, None)

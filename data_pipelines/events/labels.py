@@ -117,10 +117,8 @@ class LabelFile:
         time = read_event_times(table, (column, *named), beside(table, self.format), style)[0]
         y, classes, has_label = self._values(table, named)
         if len(far := np.flatnonzero((np.abs(time - time.clip(*span)) > span[1] - span[0]) & has_label)):
-            cause = (
-                f"the label of node {quote(names[far[0]])}{and_more(len(far))} has a time far outside that of the data."
-            )
-            warnings.warn(f"{table.error(far[0], cause)} If it is a mistake, correct it.", stacklevel=3)
+            label = table.error(far[0], f"the label of node {quote(names[far[0]])}{and_more(len(far))}")
+            warnings.warn(f"{label} has a time far outside the data's. If it is a mistake, correct it.", stacklevel=3)
         given = pd.DataFrame(y).assign(node=node, time=time)[has_label].drop_duplicates()
         if (twice := given.duplicated(["node", "time"])).any():
             raise table.error(
@@ -160,9 +158,8 @@ class LabelFile:
             )
         rows, own = matched.sort_values("event")[["event", "row"]].to_numpy(np.int64).T
         history = split_log(log, last_times(log.time.numpy()[rows], log.axis, split))
-        return EventLabels(
-            history, torch.tensor(rows), torch.from_numpy(y[own]), classes, True, int((~has_label).sum())
-        )
+        values = torch.from_numpy(y[own])
+        return EventLabels(history, torch.tensor(rows), values, classes, unlabelled=int((~has_label).sum()))
 
     def so_far(self, end: str, like: TimeStyle, classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray, Tensor]:
         """For a trained model: each label's ``end``, its time, and its place among the model's ``classes``."""

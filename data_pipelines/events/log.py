@@ -26,14 +26,15 @@ class EventRows:
 
     Attributes:
         name: What messages call them.
-        ends: ``[2, events]``, the names of the sources and of the targets.
+        codes: ``[2, events]``, where the sources and the targets stand among ``names``, which may repeat.
         time: ``[events]`` float64, in ``style``.
         features: ``[events, columns]`` numbers; NaN is missing.
         written: The times as the table had them, with digits that float64 cannot hold.
     """
 
     name: str
-    ends: np.ndarray
+    codes: np.ndarray
+    names: np.ndarray
     time: np.ndarray
     style: TimeStyle
     features: np.ndarray
@@ -43,17 +44,26 @@ class EventRows:
     @classmethod
     def none(cls, columns: Sequence[str], style: TimeStyle, name: str = "") -> Self:
         features = np.zeros((0, len(columns)), np.float32)
-        return cls(name, np.zeros((2, 0), object), np.zeros(0), style, features, tuple(columns))
+        return cls(name, np.zeros((2, 0), int), np.zeros(0, object), np.zeros(0), style, features, tuple(columns))
+
+    @property
+    def ends(self) -> np.ndarray:
+        """``[2, events]``, the names of the sources and of the targets."""
+        return self.names[self.codes]
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        return replace(self, ends=self.ends[:, rows], time=self.time[rows], features=self.features[rows], written=None)
+        codes, time, features = self.codes[:, rows], self.time[rows], self.features[rows]
+        return replace(self, codes=codes, time=time, features=features, written=None)
 
     def __add__(self, later: Self) -> Self:
-        ends, features = np.hstack([self.ends, later.ends]), np.vstack([self.features, later.features])
-        return replace(later, ends=ends, time=np.append(self.time, later.time), features=features, written=None)
+        """Of the earlier names, only those in use are kept."""
+        codes = np.hstack([np.arange(self.codes.size).reshape(2, -1), self.codes.size + later.codes])
+        names, time = np.append(self.ends, later.names), np.append(self.time, later.time)
+        features = np.vstack([self.features, later.features])
+        return replace(later, codes=codes, names=names, time=time, features=features, written=None)
 
     def without(self, codes: Sequence[float] | None) -> Self:
         """With the features that equal one of ``codes`` as missing. A table may have held them in float32."""
@@ -65,7 +75,7 @@ class EventRows:
         return replace(self, features=np.where(is_code, np.nan, self.features))
 
     def describe(self, row: int) -> str:
-        return _described(self.ends[:, row], self.style.shown(self.time[row]))
+        return _described(self.names[self.codes[:, row]], self.style.shown(self.time[row]))
 
 
 def _described(ends: Iterable[str], time: object) -> str:
@@ -73,9 +83,10 @@ def _described(ends: Iterable[str], time: object) -> str:
     return f"event from {' to '.join(map(quote, ends))} at {time}"
 
 
-def numbers_as_names(numbers: np.ndarray) -> np.ndarray:
+def numbers_as_names(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ``codes`` and ``names`` of nodes that are named by ``numbers``."""
     distinct, codes = np.unique(numbers, return_inverse=True)
-    return np.array(list(map(str, distinct)), object)[codes]
+    return codes, np.array(list(map(str, distinct)), object)
 
 
 @dataclass(frozen=True)
@@ -104,7 +115,7 @@ class NodeIndex:
     """Finds nodes by their names, and numbers new ones as they appear. Neither costs more as it grows."""
 
     def __init__(self, known: Nodes) -> None:
-        self._bipartite = known.is_target is not None
+        self._listed, self._bipartite = known, known.is_target is not None
         keys = zip(known.names, (~known.can_be(target=False)).tolist(), strict=True)
         self._numbers = {key: number for number, key in enumerate(keys)}
 
@@ -118,16 +129,17 @@ class NodeIndex:
     def find_pairs(self, ends: np.ndarray) -> np.ndarray:
         return np.stack([self.find(ends[0]), self.find(ends[1], as_target=True)])
 
-    def enter(self, ends: np.ndarray) -> np.ndarray:
-        """The nodes of the names ``[2, events]``, of which some may be new."""
-        codes, names = pd.factorize(ends.T.flatten())
-        codes, keys = pd.factorize(2 * codes + np.tile([0, self._bipartite], ends.shape[1]))
-        numbers = [self._numbers.setdefault((names[key // 2], key % 2 == 1), len(self)) for key in keys.tolist()]
+    def enter(self, rows: EventRows) -> np.ndarray:
+        """``[2, events]`` nodes, of which some may be new."""
+        codes, keys = pd.factorize((2 * rows.codes.T + [0, self._bipartite]).flatten())
+        numbers = [self._numbers.setdefault((rows.names[key // 2], key % 2 == 1), len(self)) for key in keys.tolist()]
         return np.array(numbers, np.int64)[codes].reshape(-1, 2).T.copy()
 
     def nodes(self) -> Nodes:
-        is_target = torch.tensor([side for _, side in self._numbers], dtype=torch.bool)
-        return Nodes(tuple(name for name, _ in self._numbers), is_target if self._bipartite else None)
+        if len(self._listed) < len(self):
+            names, is_target = zip(*self._numbers, strict=True)
+            self._listed = Nodes(names, torch.tensor(is_target) if self._bipartite else None)
+        return self._listed
 
 
 @dataclass(frozen=True)
@@ -170,7 +182,7 @@ def build_log(rows: EventRows, axis: TimeAxis, known: Nodes, first_step: int = 0
     """
     if len(rows) > MAX_EVENTS:
         raise DataError(f"{rows.name} has more than the limit of {MAX_EVENTS:,} events. Use a part of it.")
-    ties = [*rows.features.T, *(pd.factorize(names, sort=True)[0] for names in rows.ends[::-1])] if by_name else []
+    ties = [*rows.features.T, *pd.factorize(rows.names, sort=True)[0][rows.codes[::-1]]] if by_name else []
     order, index = np.lexsort((*ties, rows.time)), NodeIndex(known)
     rows = rows[order]
     places = axis.places(rows.time, first_step)
@@ -179,7 +191,7 @@ def build_log(rows: EventRows, axis: TimeAxis, known: Nodes, first_step: int = 0
             f"{rows.name} runs from {axis.shown(rows.time[0])} to {axis.shown(rows.time[-1])}: over {MAX_PERIODS:,} "
             "periods. Correct a stray time, or lengthen dataset.period."
         )
-    ends, time, features = map(torch.from_numpy, (index.enter(rows.ends), rows.time, rows.features))
+    ends, time, features = map(torch.from_numpy, (index.enter(rows), rows.time, rows.features))
     step, phase = torch.from_numpy(np.floor(places)).long(), torch.from_numpy(places % 1).float()
     return EventLog(ends, time, step, phase, features, rows.columns, index.nodes(), axis, order)
 

@@ -41,14 +41,15 @@ def read_events(
     if not len(table):
         return EventRows.none([name for name, _ in columns], like or TimeStyle(False), table.name)
     time, style, written = read_event_times(table, (source, target, *(column for _, column in columns)), format, like)
-    ends = names_in(table, source, target)
+    (sources, source_names), (targets, target_names) = table.names(source), table.names(target)
+    ends = np.stack([sources, len(source_names) + targets]), np.array([*source_names, *target_names], object)
     if like is None:
-        warn_of_twins(table, [name for names in ends for name in sorted(pd.unique(names))])
+        warn_of_twins(table, ends[1])
         training = time <= last_times(time, style, split)[0]
         columns = [(name, column) for x, column in columns for name in fit_feature(table, x, column, training)]
     day_first = like.day_first if like is not None and style.day_first is None else style.day_first
     values, names = read_features(table, columns, format, day_first), tuple(name for name, _ in columns)
-    return EventRows(table.name, ends, time, like or style, values, names, written)
+    return EventRows(table.name, *ends, time, like or style, values, names, written)
 
 
 def _from_temporal_data(data: Any, style: TimeStyle) -> EventRows:
@@ -62,9 +63,9 @@ def _from_temporal_data(data: Any, style: TimeStyle) -> EventRows:
     name, written, time = "The TemporalData", pd.Index(time.cpu().numpy()), time.cpu().double().numpy()
     if len(values) != len(time) or np.isinf(values).any() or not np.isfinite(time).all():
         raise DataError("A TemporalData's t must be finite, and its msg must have a row of numbers for each event.")
-    ends = np.stack([numbers_as_names(end.cpu().numpy()) for end in (source, target)])
+    ends = numbers_as_names(np.stack([source.cpu().numpy(), target.cpu().numpy()]))
     columns = tuple(f"msg_{channel}" for channel in range(values.shape[1]))
-    return EventRows(name, ends, style.converted(time, False, name), style, values, columns, written)
+    return EventRows(name, *ends, style.converted(time, False, name), style, values, columns, written)
 
 
 @dataclass(frozen=True)

@@ -79,9 +79,7 @@ class LinkTask(Task):
         if (blend := metrics.get("blend")) is not None:
             alone = ", ".join(f"{name} {value:#.4g}" for name, value in blend["network"].items())
             served = Blend(rule=blend["rule"], share=blend["share"]).described
-            lines.append(
-                f"The network alone (val {alone}) lost to {blend['rule']}. This run scores and serves {served}."
-            )
+            lines = [f"The network alone (val {alone}) lost to {blend['rule']}. This run scores and serves {served}."]
         return lines + [
             f"The {part} ranks are of {scores['queries']:,} queries, drawn from {scores['all_queries']:,}."
             for part in ("val", "test")

@@ -59,10 +59,8 @@ class EventStream(ABC):
         if pause:
             messages.append(f"{pause} It is used as it is. If its time is a mistake, correct it.")
         if passed:
-            first = rows.describe(int(rows.time.argmin()))
-            messages.append(
-                f"{rows.name}: the {first} is long before {passed}, which now waits until the log reaches it."
-            )
+            first = f"{rows.name}: the {rows.describe(int(rows.time.argmin()))}"
+            messages.append(f"{first} is long before {passed}, which now waits until the log reaches it.")
         for message in messages:
             warnings.warn(message, stacklevel=3)
 

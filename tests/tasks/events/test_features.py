@@ -96,7 +96,7 @@ def test_walks_worked_by_hand():
 
 def test_the_decayed_sum_of_many_steps_is_a_geometric_series():
     step, key = torch.cat([torch.arange(1000), torch.arange(37)]), (torch.arange(1037) >= 1000).long()
-    sums = DecayedSums(key, step, torch.ones(1037, 2), torch.zeros(1037, 0), torch.tensor([1, 0.9]))
+    sums = DecayedSums(torch.tensor([1, 0.9]), key, step, torch.ones(1037, 2), torch.zeros(1037, 0))
     expected = torch.stack([step + 1.0, (1 - 0.9 ** (step + 1)) / 0.1], 1)
     torch.testing.assert_close(sums.before(key, step + 1)[0], expected)
 
@@ -106,9 +106,9 @@ def test_decayed_sums_are_their_definition_and_go_on_from_their_latest(entries, 
     key, step, amounts = torch.randint(5, (entries,)) * 10, torch.randint(-3, 12, (entries,)), torch.rand(entries, 2)
     rates, early, times, asked = torch.tensor([0.5, 1.0]), step < cut, torch.randn(entries, 1), torch.arange(0, 60, 5)
     columns = key, step, amounts, times
-    latest = DecayedSums(*(x[early] for x in columns), rates).latest()
-    continued = DecayedSums(*(torch.cat([x, y[~early]]) for x, y in zip(latest, columns, strict=True)), rates)
-    for found, now in ((DecayedSums(*columns, rates), cut), (continued, 13)):
+    latest = DecayedSums(rates, *(x[early] for x in columns)).latest()
+    continued = DecayedSums(rates, *(torch.cat([x, y[~early]]) for x, y in zip(latest, columns, strict=True)))
+    for found, now in ((DecayedSums(rates, *columns), cut), (continued, 13)):
         own, (sums, last) = (key == asked[:, None]) & (step < now), found.before(asked, now)
         torch.testing.assert_close(sums, own.float() @ (amounts * rates ** (now - 1 - step[:, None])))
         assert last.tolist() == [max(step[x].tolist(), default=LONG_AGO) for x in own]

@@ -49,7 +49,7 @@ class ContinuousStream(EventStream):
             raise DataError(f"{pause} Correct its time, or if it is right, give it with after_pause=True.")
         self._warn_of(rows, pause, passed)
         features = self._metadata.standardised(torch.from_numpy(rows.features))
-        source, target = self._index.enter(rows.ends)
+        source, target = self._index.enter(rows)
         held = self._held + (events := Events(source, target, rows.time, features.numpy()))
         self._held, self._latest = held[held.time.argsort(kind="stable")], float(rows.time[-1])
         return events
@@ -89,10 +89,8 @@ class ContinuousStream(EventStream):
         return [self._axis.origin, *self._state.clock.tolist(), *(self._metadata.blend or ())]
 
     def _saved(self) -> tuple[dict[str, Tensor], dict[str, str]]:
-        nodes, tensors = (
-            self._index.nodes(),
-            {f"held.{key}": torch.from_numpy(x) for key, x in vars(self._held).items()},
-        )
+        nodes = self._index.nodes()
+        tensors = {f"held.{key}": torch.from_numpy(x) for key, x in vars(self._held).items()}
         for name, table in self._state.tables().items():
             tensors |= {f"{name}.{key}": x for key, x in table.saved().items()}
         notes = {"names": json.dumps(nodes.names), "tick": str(self._state.tick), "latest": repr(self._latest)}
@@ -102,7 +100,7 @@ class ContinuousStream(EventStream):
         is_target = tensors["is_target"] if self._metadata.bipartite else None
         self._index = NodeIndex(Nodes(tuple(json.loads(notes["names"])), is_target))
         self._held = Events(**{key: x.numpy().copy() for key, x in with_prefix(tensors, "held.").items()})
-        self._latest = float(notes.get("latest", self._held.time.max(initial=-np.inf)))
+        self._latest = float(notes["latest"])
         for state in filter(None, (self._state, self._state.of_rules)):
             state.tick = int(notes["tick"])
         for name, table in self._state.tables().items():

@@ -57,24 +57,22 @@ class LinkHead(nn.Module):
                 nn.init.constant_(self.trust.bias, FIRST_TRUST)
 
     def embed(self, outputs: NodeOutputs, counts: Counts, nodes: Tensor, step: int) -> tuple[Tensor, ...]:
-        """For each node: its query and its key, whose last channels are 1 and its pull, and its traits as a source and
-        as a target, which the other parts read.
-        """
+        """Each node's query and key, which end in 1 and in its pull, and its traits as a source and as a target."""
         inputs, width = [outputs.before(nodes, step)], self.settings.embedding
         if self.settings.activity_features:
             inputs.append(to_device(counts.activity(nodes, step), inputs[0].device))
         query, source, key, target = self.node(torch.cat(inputs, 1)).float().split([width, width, width + 1, width], 1)
         return F.pad(query * width**-0.5, (0, 1), value=1), key, source, target
 
-    def of_history(self, traits: Tensor, counts: Counts, pairs: Tensor, step: int) -> Tensor:
-        """The second part for ``pairs`` ``[2, pairs]``. ``traits`` is the sum of their sources' and their targets'."""
+    def of_history(self, source: Tensor, target: Tensor, counts: Counts, pairs: Tensor, step: int) -> Tensor:
+        """The second part for ``pairs`` ``[2, pairs]``, from the traits of each one's ``source`` and ``target``."""
         if self.pair is None:
-            return traits.new_zeros(len(traits))
+            return source.new_zeros(len(source))
         sums, last = counts.of_pairs(pairs[0], pairs[1], step)
         lags = (counts.lags(pairs[0], pairs[1], step).clamp(max=LONGEST_LAG) + SHORTEST_LAG).log() / 3
         features = torch.cat([scaled(sums).flatten(1), gap_features(last, step), lags], 1)
-        features, met = to_device((features, last != LONG_AGO), traits.device)
-        return (self.direct(features) + self.pair(self.history(features) + traits))[:, 0].float() * met
+        features, met = to_device((features, last != LONG_AGO), source.device)
+        return (self.direct(features) + self.pair(self.history(features) + source + target))[:, 0].float() * met
 
     def walks(self, counts: Counts, sources: Tensor, step: int) -> Walks | None:
         return None if self.trust is None else Walks(counts, sources, step, self.settings.partners)

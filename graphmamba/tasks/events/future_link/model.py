@@ -75,8 +75,8 @@ class HeadScorer:
         scores, (row, partner, term) = self.product(sources), self.of_partners(sources)
         of_partners = scores[row, partner] + term
         if self.walks is not None:
-            for walks, trust in zip(self.walks.of(sources), self.trust(sources).T, strict=True):
-                start, end, sums = map(torch.from_numpy, (*(walks := walks.tocoo()).coords, walks.data))
+            for walks, trust in zip((x.tocoo() for x in self.walks.of(sources)), self.trust(sources).T, strict=True):
+                start, end, sums = map(torch.from_numpy, (walks.row, walks.col, walks.data))
                 scores.view(-1).index_add_(0, start.long() * scores.shape[1] + end, sums * trust.index_select(0, start))
         return scores.index_put_((row, partner), of_partners)
 
@@ -91,8 +91,9 @@ class HeadScorer:
     def of_partners(self, sources: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For the pairs that have met, source after source: the source's place, the partner, and the term."""
         row, partner = self.counts.partners(sources, self.step)
-        traits, pairs = self._sources[sources[row]] + self._targets[partner], torch.stack([sources[row], partner])
-        term = self._head.of_history(traits, self.counts, pairs, self.step).cpu()
+        pairs = torch.stack([sources[row], partner])
+        traits = self._sources[pairs[0]], self._targets[partner]
+        term = self._head.of_history(*traits, self.counts, pairs, self.step).cpu()
         if (blend := self._blend) is not None:
             active = self._rule.of_targets[partner]
             term = blend.of(term, active + self._rule.of_pairs(*pairs)) - blend.of(torch.zeros(()), active)
@@ -103,12 +104,13 @@ Scorer = RuleScorer | HeadScorer
 
 
 class FutureLinker(nn.Module):
-    """The model of ``task=future_link``. Its ``tracker`` reads a log's snapshots, and its ``head`` scores pairs::
+    """Scores the links of a snapshot from the ones before it, for ``task=future_link``.
 
-    timeline = EventTimeline(log, model.metadata.standardised(log.features))
-    counts = model.counts(timeline)
-    for outputs, steps in model.tracker.replay(timeline, [5, 6, 7]):
-        scores = model(outputs, counts, sources, steps[0])
+    Its ``tracker`` reads the snapshots, and its ``head`` scores pairs::
+
+        timeline = EventTimeline(log, model.metadata.standardised(log.features))
+        for outputs, steps in model.tracker.replay(timeline, [5, 6, 7]):
+            scores = model(outputs, model.counts(timeline), sources, steps[0])
     """
 
     def __init__(self, metadata: EventMetadata, settings: FutureLinkSettings, model: Mapping[str, Any]) -> None:

@@ -20,7 +20,7 @@ FEW_TARGETS = 2000  # up to so many are all ranked, which is then no slower
 
 
 class LinkStream(PartnerStream, SnapshotStream):
-    """Takes a period at a time, and predicts the links of the next."""
+    """Takes a log a period at a time, and predicts the links of the next."""
 
     @property
     def retrieves(self) -> bool:

@@ -89,9 +89,9 @@ class FutureLinkTask(LinkTask, SnapshotTask):
         at_sources, at_pool, at_source, at_target = at.split([len(sources), len(pool), *map(len, pairs)])
         query, key, as_source, as_target = head.embed(outputs, counts, nodes, step)
         shared = (query[at_sources] @ key[at_pool].T + log_weights).masked_fill(barred, -1e9)
-        traits = as_source.index_select(0, at_source) + as_target.index_select(0, at_target)
+        traits = as_source.index_select(0, at_source), as_target.index_select(0, at_target)
         products = (query.index_select(0, at_source) * key.index_select(0, at_target)).sum(1)
-        own, known = (products + head.of_history(traits, counts, pairs, step)).tensor_split([len(row)])
+        own, known = (products + head.of_history(*traits, counts, pairs, step)).tensor_split([len(row)])
 
         is_new = counts.of_pairs(true[0], true[1], step)[1] == LONG_AGO
         if (walks := head.walks(counts, sources, step)) is not None:

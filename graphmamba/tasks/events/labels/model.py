@@ -65,14 +65,10 @@ class LabelMetadata(Settings):
 
 
 class NodeLabeller(nn.Module):
-    """An MLP reads a node's last output, how long ago that was, and over events its activity::
+    """Labels the nodes of a snapshot from the ones before it, for ``task=temporal_node``.
 
-    timeline = EventTimeline(log, model.metadata.events.standardised(log.features))
-    counts = model.counts(timeline)
-    for outputs, steps in model.tracker.replay(timeline, [5, 6, 7]):
-        logits = model(outputs, counts, nodes, steps[0])
-
-    Over a series, a cell has other ``channels``, and the model keeps the series' fixed ``edges``.
+    An MLP reads a node's last output, how long ago that was, and over events its activity. It is called as a
+    ``FutureLinker`` is. Over a series, a cell has other ``channels``, and the model keeps the fixed ``edges``.
     """
 
     edge_index: Tensor
@@ -107,12 +103,7 @@ class NodeLabeller(nn.Module):
 
 
 class EventLabeller(nn.Module):
-    """Labels single events. A state carries all that it knows from one chunk of events to the next::
-
-    events, state = events_of(log, model.metadata.log.table).distinct(), model.start()
-    for rows in events.chunks(256):
-        logits = model(state, events[rows], asked=events[rows])
-    """
+    """Labels single events from their features and the earlier events. It is called as a ``NextEventModel`` is."""
 
     def __init__(self, metadata: LabelMetadata, settings: LabelSettings, model: Mapping[str, Any]) -> None:
         super().__init__()

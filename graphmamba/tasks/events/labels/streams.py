@@ -13,7 +13,7 @@ from graphmamba.tasks.events.snapshots.stream import SnapshotStream
 
 
 class LabelStream(SnapshotStream):
-    """Takes a period at a time, and labels the nodes for the next."""
+    """Takes a log a period at a time, and labels the nodes for the next."""
 
     @torch.no_grad()
     def predict(self, *, labels: Source | None = None, **reading: Any) -> pd.DataFrame:
@@ -28,7 +28,7 @@ class LabelStream(SnapshotStream):
 
 
 class EventLabelStream(ContinuousStream):
-    """An event costs no more as the log grows."""
+    """Takes events as they happen, and labels each. One costs no more as the log grows."""
 
     def update(
         self, events: Any, *, after_pause: bool | None = False, labels: Source | None = None, **reading: Any

@@ -208,7 +208,8 @@ class EventLabelTask(LabelsOverTime):
             self._state = self.model.start()
         (chunk, rows), state = self.chunks[step], self._state
         Replay(self.model.scorer, self.training_events[state.tick : chunk.start], state).advance()
-        rows = rows[(part := self.part(len(rows))).rows]
+        part = self.part(len(rows))
+        rows = rows[part.rows]
         outputs = self.model(state, self.training_events[chunk], self.labelled[rows.numpy()])
         return part.weighted(self.objective.loss(outputs, rows) * (part.size / self._labels_per_step))
 

@@ -79,11 +79,13 @@ class Blends:
 
 
 class NextEventModel(nn.Module):
-    """The model of ``task=next_event``. A state carries all that it knows from one chunk of events to the next::
+    """Scores pairs of nodes at given times from the events before those, for ``task=next_event``.
 
-    events, state = events_of(log, model.metadata.table).distinct(), model.start()
-    for rows in events.chunks(512):
-        scores = model(state, events[rows], queries=events[rows])
+    A state carries all that it knows from one chunk of events to the next::
+
+        events, state = events_of(log, model.metadata.table).distinct(), model.start()
+        for rows in events.chunks(512):
+            scores = model(state, events[rows], queries=events[rows])
     """
 
     def __init__(self, metadata: ContinuousMetadata, settings: NextEventSettings, model: Mapping[str, Any]) -> None:

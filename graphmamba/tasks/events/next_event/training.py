@@ -93,8 +93,7 @@ class NextEventTask(LinkTask):
     def _ranks(self, scorer: Any, part: str, most: int | None) -> list[Scores]:
         rows, given = self.split.rows(part), self.split.negatives
         rows = rows if given is None else np.intersect1d(rows, given[0].unique_consecutive().numpy())
-        ranks, new, met = target_ranks(
-            self.split, self._replay(scorer), sample_of(rows, most), self.model.metadata.loops
-        )
-        sizes = {"share_repeated": float(met.mean()), "queries": len(met), "all_queries": len(rows)}
+        chosen = sample_of(rows, most)
+        ranks, new, met = target_ranks(self.split, self._replay(scorer), chosen, self.model.metadata.loops)
+        sizes = {"share_repeated": float(met.mean()), "queries": len(chosen), "all_queries": len(rows)}
         return [rank_scores(x, met, among_new[~met]) | sizes for x, among_new in zip(ranks.T, new.T, strict=True)]

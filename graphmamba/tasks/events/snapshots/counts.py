@@ -59,7 +59,7 @@ class Counts:
         entries = [keys.flatten(), log.step.repeat(2), both, times]
         if self._earlier:
             entries = [torch.cat([self._earlier[f"{name}.{index}"], x]) for index, x in enumerate(entries)]
-        return DecayedSums(*entries, rates=self._rates.repeat(both.shape[1] // len(self._rates)))  # type: ignore[misc]
+        return DecayedSums(self._rates.repeat(both.shape[1] // len(self._rates)), *entries)
 
     @cached_property
     def _of_nodes(self) -> DecayedSums:

@@ -1,6 +1,7 @@
 """Decayed sums and latest times that can be read as they stood before any step."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 LONG_AGO = -(1 << 30)  # the last step of what has had none
@@ -24,13 +25,14 @@ class DecayedSums:
     It holds a row for each step in which a key has entries, and nothing for the other steps.
     """
 
-    def __init__(self, key: Tensor, step: Tensor, amounts: Tensor, times: Tensor, rates: Tensor) -> None:
-        self.keys, rank = key.unique(return_inverse=True)
-        self._stamps, owner = stamped(rank, step).unique(return_inverse=True)
+    def __init__(self, rates: Tensor, key: Tensor, step: Tensor, amounts: Tensor, times: Tensor) -> None:
+        # Row 0 stays empty, under a key of its own, and stands for all keys without an entry.
+        self.keys, rank = F.pad(key, (1, 0), value=-1).unique(return_inverse=True)
+        self._stamps, owner = stamped(rank, F.pad(step, (1, 0), value=LONG_AGO)).unique(return_inverse=True)
         self._rates, self._steps = rates, (self._stamps & 0xFFFFFFFF) - (1 << 31)
-        self._sums = amounts.new_zeros(len(self._stamps), amounts.shape[1]).index_add_(0, owner, amounts)
+        self._sums = amounts.new_zeros(len(self._stamps), amounts.shape[1]).index_add_(0, owner[1:], amounts)
         self._times = times.new_full((len(self._stamps), times.shape[1]), -torch.inf)
-        self._times.scatter_reduce_(0, owner[:, None].expand_as(times), times, "amax")
+        self._times.scatter_reduce_(0, owner[1:, None].expand_as(times), times, "amax")
         self._starts = torch.searchsorted(self._stamps, torch.arange(len(self.keys) + 1) << 32)
         self._accumulate()
 
@@ -55,26 +57,20 @@ class DecayedSums:
     def _decay(self, steps: Tensor) -> Tensor:
         return self._rates ** steps[:, None]
 
-    def _find(self, key: Tensor, step: Tensor | int) -> tuple[Tensor, Tensor]:
+    def _find(self, key: Tensor, step: Tensor | int) -> Tensor:
+        """The row of each key's last entry before ``step``, or else the empty one."""
         rank = torch.searchsorted(self.keys, key).clamp(max=len(self.keys) - 1)
         place, found = latest_before(self._stamps, rank, step)
-        return place, found & (self.keys[rank] == key)
+        return place * (found & (self.keys[rank] == key))
 
     def before(self, key: Tensor, step: Tensor | int) -> tuple[Tensor, Tensor]:
         """``[keys, channels]`` sums, and the last step at which each key had an entry."""
-        sums, last = self._sums.new_zeros(len(key), len(self._rates)), torch.full_like(key, LONG_AGO)
-        if len(self.keys):
-            place, found = self._find(key, step)
-            last = self._steps[place].where(found, last)
-            sums = (self._sums[place] * self._decay(step - 1 - last)).where(found[:, None], sums)
-        return sums, last
+        rows = self._find(key, step)
+        return self._sums[rows] * self._decay(step - 1 - self._steps[rows]), self._steps[rows]
 
     def times_before(self, key: Tensor, step: Tensor | int) -> Tensor:
         """``[keys, kinds]``, the latest times of the entries before ``step``."""
-        if not len(self.keys):
-            return self._times.new_full((len(key), self._times.shape[1]), -torch.inf)
-        place, found = self._find(key, step)
-        return self._times[place].where(found[:, None], -torch.inf)
+        return self._times[self._find(key, step)]
 
     def between(self, low: Tensor, high: Tensor, step: int) -> tuple[Tensor, Tensor]:
         """The keys in each range that have an entry before ``step``: the range that each is in, and the key."""
@@ -87,5 +83,5 @@ class DecayedSums:
 
     def latest(self) -> tuple[Tensor, ...]:
         """Each key with its last step, and its sums and times then: the entries that later steps need."""
-        rows = self._starts[1:] - 1
-        return self.keys, self._steps[rows], self._sums[rows], self._times[rows]
+        rows = self._starts[2:] - 1
+        return self.keys[1:], self._steps[rows], self._sums[rows], self._times[rows]

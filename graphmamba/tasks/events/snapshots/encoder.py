@@ -104,10 +104,8 @@ class SnapshotEncoder(nn.Module):
     def forward(self, chunk: Chunk, states: NodeStates) -> NodeOutputs:
         """Reads a chunk that follows ``states``. Those stay as they are until the result's ``commit``."""
         nodes, counts = chunk.node.unique_consecutive(return_counts=True)
-        device = self.no_outputs.device
-        node, step, x, nodes, offsets = to_device(
-            (chunk.node, chunk.step, chunk.x, nodes, offsets_from(counts)), device
-        )
+        device, offsets = self.no_outputs.device, offsets_from(counts)
+        node, step, x, nodes, offsets = to_device((chunk.node, chunk.step, chunk.x, nodes, offsets), device)
         outputs, state = x[:, :0], State()
         if self.network is not None:
             last = step.roll(1).index_put((offsets[:-1],), states["last"][nodes])

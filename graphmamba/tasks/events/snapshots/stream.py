@@ -106,10 +106,8 @@ class SnapshotStream(EventStream):
         if not len(rows):
             return past
         timeline = self._timeline(past.nodes, rows, first_step)
-        states, counts = (
-            self._model.tracker.after(timeline, past.states.saved()),
-            self._model.counts(timeline, past.counts),
-        )
+        states = self._model.tracker.after(timeline, past.states.saved())
+        counts = self._model.counts(timeline, past.counts)
         return _Past(timeline.log.nodes, timeline.steps[-1] + 1, states, counts.saved())
 
     def _current(self) -> tuple[NodeOutputs, Counts]:
@@ -134,9 +132,9 @@ class SnapshotStream(EventStream):
         nodes = Nodes(tuple(json.loads(notes["names"])), tensors.get("is_target"))
         states = {name: x for name, x in tensors.items() if name.startswith(("last", "output", "state."))}
         counts = {name: x for name, x in tensors.items() if name.partition(".")[0].endswith(("nodes", "pairs"))}
-        step, held = int(notes["step"]), self._held
-        if "held" in notes:
-            columns, ends = with_prefix(tensors, "held."), np.array(list(json.loads(notes["held"]).values()), object)
-            held = replace(held, ends=ends, time=columns["time"].numpy(), features=columns["features"].numpy())
-        settled = _Past(nodes, int(notes.get("settled", step)), self._model.tracker.start(len(nodes), states), counts)
-        self._move_to(settled, held, step)
+        held, ends = with_prefix(tensors, "held."), json.loads(notes["held"])
+        names, time = np.array([*ends["source_names"], *ends["target_names"]], object), held["time"].numpy()
+        codes = np.arange(len(names)).reshape(2, -1)
+        rows = replace(self._held, codes=codes, names=names, time=time, features=held["features"].numpy())
+        settled = _Past(nodes, int(notes["settled"]), self._model.tracker.start(len(nodes), states), counts)
+        self._move_to(settled, rows, int(notes["step"]))

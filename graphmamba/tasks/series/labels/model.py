@@ -19,9 +19,8 @@ class SeriesLabelMetadata(LabelMetadata):
 
 
 def cell_columns(metadata: SeriesMetadata) -> Columns:
-    return Columns(
-        reading=len(metadata.variables), is_missing=len(metadata.variables), calendar=metadata.clock.channels
-    )
+    variables = len(metadata.variables)
+    return Columns(reading=variables, is_missing=variables, calendar=metadata.clock.channels)
 
 
 class SeriesTimeline(Timeline):
@@ -59,7 +58,7 @@ class SeriesTimeline(Timeline):
 
 
 class SeriesLabeller(NodeLabeller):
-    """Called as a ``NodeLabeller`` is, on ``SeriesTimeline(series, model.metadata.series)`` and without counts."""
+    """Labels the nodes of a series: a ``NodeLabeller`` whose timeline is a ``SeriesTimeline``, without counts."""
 
     def __init__(self, metadata: LabelMetadata, settings: LabelSettings, model: Mapping[str, Any]) -> None:
         super().__init__(metadata, settings, model, len(cell_columns(metadata.series)), metadata.series.num_edges or 0)

@@ -39,11 +39,9 @@ def predicted_labels(
         series = replace(series, edges=Edges(model.edge_index.cpu(), model.edge_weight.cpu()))
     timeline, nodes = SeriesTimeline(series, metadata), torch.arange(len(metadata.nodes))
     step, asked = torch.full_like(nodes, len(series.times)), pd.DataFrame({"node": pd.Index(metadata.nodes)})
-    outputs, time = (
-        model(NodeOutputs(model.tracker.after(timeline)), None, nodes, step),
-        complete_at(series, new.format),
-    )
+    outputs = model(NodeOutputs(model.tracker.after(timeline)), None, nodes, step)
+    time = complete_at(series, new.format)[-1]
     predictions = LabelPredictions(predictor, labels, style_of(series), reading)
-    table = predictions.table(asked, time[-1], outputs, lambda: timeline.latest(nodes, step, model.settings.steps))
+    table = predictions.table(asked, time, outputs, lambda: timeline.latest(nodes, step, model.settings.steps))
     is_sorted = model.settings.node_order == "name"
     return with_node_parts(table if is_sorted else table.sort_values("node", ignore_index=True), metadata)
