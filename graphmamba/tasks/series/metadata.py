@@ -52,22 +52,22 @@ class SeriesMetadata(Settings):
     num_edges: int | None
     mean: list[list[float]]
     deviation: list[list[float]]
-    known: tuple[KnownColumn, ...] = ()
-    known_mean: list[float] = []
-    known_deviation: list[float] = []
-    static_channels: int = 0
-    unseen: list[str] = []
-    train_steps: int | None = None
-    seen_until: str | float | None = None
-    day_first: bool | None = None
-    node_columns: dict[str, bool] = {}
-    pattern: RowPattern | None = None
-    ordinary: list[list[list[float | None]]] | None = None
-    known_ordinary: list[list[list[float | None]]] | None = None
-    longest_repeat: list[int] = []
-    counts: list[bool] = []
-    seasons: tuple[Season, ...] = ()
-    multiplicative: list[bool] = []
+    known: tuple[KnownColumn, ...]
+    known_mean: list[float]
+    known_deviation: list[float]
+    static_channels: int
+    unseen: list[str]
+    train_steps: int | None
+    seen_until: str | float | None
+    day_first: bool | None
+    node_columns: dict[str, bool]
+    pattern: RowPattern | None
+    ordinary: list[list[list[float | None]]] | None
+    known_ordinary: list[list[list[float | None]]] | None
+    longest_repeat: list[int]
+    counts: list[bool]
+    seasons: tuple[Season, ...]
+    multiplicative: list[bool]
 
     @classmethod
     def of(
@@ -80,7 +80,7 @@ class SeriesMetadata(Settings):
         seen = tempered(seen, ordinary, clock.season(series.times[: len(seen)])) if robust else seen
         mean, deviation = mean_and_deviation(seen, per_node, narrow_constants=robust)
         unseen = seen[..., : series.num_targets].isnan().all(2).all(0)
-        known: dict[str, Any] = {}
+        known: dict[str, Any] = {"known": (), "known_mean": [], "known_deviation": [], "known_ordinary": None}
         if series.known is not None:
             values = series.known.values[:train_end].flatten(0, 1)[:, None]
             known_ordinary = ordinary_range(values)
@@ -108,6 +108,8 @@ class SeriesMetadata(Settings):
             ordinary=_as_lists(ordinary),
             longest_repeat=repeats,
             counts=[_cannot_be_negative(variable) for variable in seen.unbind(2)],
+            seasons=(),
+            multiplicative=[],
             **known,
         )
 

@@ -163,7 +163,7 @@ def test_a_stream_equals_the_batch_forecasts_across_gaps_and_a_restart(words, ti
         forecast = stream.update(times[step], table.loc[step, list(LEVELS)].dropna(), now)
         if count >= 5 and count % 3 == 0:
             expected = trained.predict(table.loc[steps[:count]], None if links is None else links.loc[steps[:count]])
-            assert_frame_equal(forecast, expected, check_dtype=False, rtol=0, atol=3e-4)
+            assert_frame_equal(forecast, expected, check_dtype=False, rtol=0, atol=2e-5)
             stream.save(tmp_path / "state")
             stream = graphmamba.load(tmp_path).stream(tmp_path / "state")
             sizes.append((tmp_path / "state").stat().st_size)

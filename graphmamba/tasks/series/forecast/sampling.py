@@ -6,6 +6,7 @@ from torch import Tensor
 
 from graphmamba.tasks.series.forecast.indexing import changes
 
+TRAINED_STEPS = 4  # of the horizon, drawn for each origin: more origins teach more than all steps of a few
 EVEN_SHARE = 0.25  # of the draws, which ignore how much the readings move
 
 

@@ -1,6 +1,7 @@
 """Errors of forecasts, summed so that every known target counts once, whatever the batches are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -50,8 +51,11 @@ class ErrorSums:
         for name, x in terms.items():
             self._sums[name] += x.sum((0, 2), dtype=torch.float64)
 
-    def reduce(self, over_processes: Callable[[Tensor], Tensor]) -> None:
-        self._sums = dict(zip(self._sums, over_processes(torch.stack(list(self._sums.values()))), strict=True))
+    def reduced(self, strategy: Any) -> Self:
+        """Adds the sums of the other processes, if there is a ``strategy`` of Lightning's."""
+        if strategy is not None:
+            self._sums = {name: strategy.reduce(x, reduce_op="sum") for name, x in self._sums.items()}
+        return self
 
     def scores(self, mape: bool, targets: Sequence[str] = ()) -> dict[str, float]:
         """``mae`` and its kin. Given the names of the ``targets``, also ``mae_step_3`` and ``mae_of_speed``."""

@@ -1,9 +1,8 @@
 """Forecasting on a graph."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from graphmamba.tasks.series.forecast.added_faults import with_added_faults
 from graphmamba.tasks.series.forecast.building import forecaster_for
 from graphmamba.tasks.series.forecast.calibration import choose_blends, quantile_errors, sampled_outputs
 from graphmamba.tasks.series.forecast.disturbances import Disturbances
+from graphmamba.tasks.series.forecast.evaluation import Evaluation, remarks
 from graphmamba.tasks.series.forecast.indexing import thinned
 from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.series.forecast.model import Forecaster
@@ -28,8 +28,8 @@ from graphmamba.tasks.series.forecast.plots import plot_coverage, plot_forecasts
 from graphmamba.tasks.series.forecast.profiles import ProfileForecaster
 from graphmamba.tasks.series.forecast.references import References
 from graphmamba.tasks.series.forecast.rules import RULES
-from graphmamba.tasks.series.forecast.sampling import Sampler
-from graphmamba.tasks.series.forecast.scores import ErrorSums, naive_errors
+from graphmamba.tasks.series.forecast.sampling import TRAINED_STEPS, Sampler
+from graphmamba.tasks.series.forecast.scores import naive_errors
 from graphmamba.tasks.series.forecast.serving import RollingForecasts
 from graphmamba.tasks.series.forecast.settings import ForecastProtocol
 from graphmamba.tasks.series.forecast.windows import Batch
@@ -41,8 +41,6 @@ from graphmamba.tasks.training.task import Scores, Setup, Task
 
 MAX_PLOTTED_STEPS = 400
 MIN_BATCHES, MAX_BATCHES, CHUNK_BATCHES = 10, 120, 50  # in an epoch: of histories by season, and of look-backs
-MAX_QUICK_ROWS, MIN_QUICK_ORIGINS = 16_000, 16  # of the validation after an epoch, where a row is an origin and a node
-TRAINED_STEPS = 4  # of the horizon, drawn for each origin: more origins teach more than all steps of a few
 
 
 class ForecastTask(SeriesTask):
@@ -92,15 +90,14 @@ class ForecastTask(SeriesTask):
         one_pass = min(max(len(self.origins["train"]) // model.batch_size, MIN_BATCHES), MAX_BATCHES)
         self.steps_per_epoch = settings.batches_per_epoch or (one_pass if model.reader else CHUNK_BATCHES)
 
-        self._naive = naive_errors(seen.values[..., : series.num_targets], min(seasons, default=1))
+        naive = naive_errors(seen.values[..., : series.num_targets], min(seasons, default=1))
+        self._evaluation = Evaluation(self.rolling, self.origins, self.actual, naive, protocol.mape)
         sample = thinned(self.origins["val"], settings.max_val_windows)
         self._references = References(self.rolling, seasons, sample, self.actual["val"])
         self._may_blend = isinstance(model, ProfileForecaster) if settings.blend is None else settings.blend
         if (name := setup.model["name"]) in RULES:
             model.record(blends=(self._references.alone(name),))
             self._may_blend = False
-        self._scored: dict[str, Scores] = {}
-        self._scored_alone: dict[str, Scores] = {}
 
     def _describe(self, seen_end: int) -> ForecastMetadata:
         series, settings, sizes = self.series, self.settings, (self.protocol.lookback, self.protocol.horizon)
@@ -181,60 +178,13 @@ class ForecastTask(SeriesTask):
 
     @torch.no_grad()
     def scores(self, part: str, quick: bool = False) -> Scores:
+        strategy = self.trainer.strategy if self._trainer and self.trainer.world_size > 1 else None
         if quick:
-            return self._quick_scores(part)
-        rolling, quantiles, sums, alone = self.rolling, self.model.quantiles, self._sums(), self._sums()
-        is_blended = self._may_blend and self.model.metadata.blends
-        for output, columns in rolling.columns(self.origins[part], share=self._share):
-            targets = rolling.after(output.origins, self.actual[part])
-            sums.add(columns[..., 0], targets)
-            if quantiles is not None:
-                sums.add_quantiles(columns[..., 1:], quantiles.levels, targets)
-            if is_blended:
-                alone.add(rolling.alone(output), targets)
-        scores = self._reduced(sums).scores(self.protocol.mape, self.series.variables[: self.series.num_targets])
-        self._scored[part] = scores | (sums.interval_scores() if quantiles else {})
-        self._scored_alone[part] = self._reduced(alone).scores(self.protocol.mape)
-        return self._scored[part]
-
-    def _quick_scores(self, part: str) -> Scores:
-        """Of the network alone, on a sample. They pick the epoch, which one far reading must not decide."""
-        model, rolling, horizon, most = self.model, self.rolling, self.protocol.horizon, self.settings.max_val_windows
-        if model.reader is not None:
-            most = min(most, max(MAX_QUICK_ROWS // len(self.series.nodes), MIN_QUICK_ORIGINS))
-        origins = self.origins[part][: most * model.steps] if model.carries_state else thinned(self.origins[part], most)
-        # Where the origins are a sample, a model that forecasts each step apart gives a sample of those too.
-        is_sampled = model.reader is not None and len(origins) < len(self.origins[part])
-        steps = min(TRAINED_STEPS, horizon) if is_sampled else None
-        sums = self._sums(steps)
-        for output in rolling.outputs(origins, start=self._brief_start(part), share=self._share, steps=steps):
-            targets = rolling.after(output.origins, self.actual[part], steps)
-            sums.add(targets + model.softened(rolling.alone(output) - targets) * model.unit, targets)
-        return self._reduced(sums).scores(self.protocol.mape)
-
-    def _brief_start(self, part: str) -> int:
-        """A carried state that starts one look-back before the part is cheaper, but not exact."""
-        return max(int(self.origins[part][0]) + 1 - self.protocol.lookback, 0)
-
-    @property
-    def _share(self) -> tuple[int, int]:
-        return (self.global_rank, self.trainer.world_size) if self._trainer else (0, 1)
-
-    def _sums(self, steps: int | None = None) -> ErrorSums:
-        return ErrorSums(steps or self.protocol.horizon, self._naive.to(self.model.device))
-
-    def _reduced(self, sums: ErrorSums) -> ErrorSums:
-        if self._share[1] > 1:
-            sums.reduce(partial(self.trainer.strategy.reduce, reduce_op="sum"))
-        return sums
+            return self._evaluation.quick_scores(part, strategy)
+        return self._evaluation.scores(part, strategy, self._may_blend and bool(self.model.metadata.blends))
 
     def reference_scores(self, part: str) -> dict[str, Scores]:
-        """With ``model_alone``, if the part has been scored with a blend."""
-        sums, references = defaultdict[str, ErrorSums](self._sums), self._references
-        for name, forecast, targets in references.forecasts(self.origins[part], self.actual[part], references.rules):
-            sums[name].add(forecast, targets)
-        scores = {name: x.scores(self.protocol.mape) for name, x in sums.items()}
-        return scores | ({"model_alone": alone} if (alone := self._scored_alone.get(part)) else {})
+        return self._evaluation.reference_scores(part, self._references)
 
     def described(self) -> dict[str, Any]:
         metadata, best = self.model.metadata, self._references.rules.get("seasonal_rule")
@@ -248,28 +198,10 @@ class ForecastTask(SeriesTask):
         }
 
     def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
-        lines, monitor = [], self.monitor
-        if seasons := metrics.get("seasons"):
-            read = " and ".join(f"{season['cycles']} cycles of {season['steps']} steps" for season in seasons)
-            lines.append(f"The model reads {read}: {metrics['history']:,} steps of history.")
-        if rule := metrics.get("seasonal_rule"):
-            lines.append(f"seasonal_rule is the best simple rule on validation: {rule}.")
-        if count := metrics.get("intermittent"):
-            lines.append(f"{count:,} series are often zero, so their forecast is the mean. Judge it by rmse, not mae.")
-        lines += [
-            f"Served: {blend['share']:.0%} {blend['rule']} and {1 - blend['share']:.0%} the model, which "
-            "is better on validation than the model alone."
-            for blend in metrics.get("blend", ())
-        ]
-        own, references = metrics["val"][monitor], metrics["references"]["val"]
-        better = [name for name, scores in references.items() if scores[monitor] < own * (1 - 1e-6)]
-        if better and self.run_setup.model["name"] not in references:
-            scores = ", ".join(f"{name} ({references[name][monitor]:#.4g})" for name in better)
-            lines.append(f"Warning: this run's validation {monitor} of {own:#.4g} loses to {scores}.")
-        return lines
+        return remarks(metrics, self.monitor, self.run_setup.model["name"])
 
     def probe(self) -> None:
-        next(self.rolling.outputs(self.origins["val"], start=self._brief_start("val")))
+        next(self._evaluation.quick_outputs(self.origins["val"]))
 
     def draw(self, part: str, folder: Path) -> None:
         series, horizon, quantiles = self.series, self.protocol.horizon, self.model.quantiles
@@ -279,7 +211,7 @@ class ForecastTask(SeriesTask):
         title = f"forecasts {ahead} step{'s' * (ahead > 1)} ahead, {part} period"
         plot_forecasts(series, steps, series.times[steps.numpy()], furthest, title, folder / "forecast.png")
         if quantiles is not None:
-            plot_coverage(self._scored, horizon, quantiles.coverage, folder / "coverage.png")
+            plot_coverage(self._evaluation.scored, horizon, quantiles.coverage, folder / "coverage.png")
 
 
 def _within(values: Tensor, steps: range) -> Tensor:
