@@ -1,6 +1,6 @@
-"""A user's series, and the tables that go with it."""
+"""The series that a config can name: a benchmark, or a user's own with the tables that go with it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeGuard
 
@@ -9,16 +9,29 @@ import torch
 from pydantic import PositiveInt
 
 from data_pipelines.errors import DataError
+from data_pipelines.series import benchmarks
 from data_pipelines.series.covariates import with_known, with_past
+from data_pipelines.series.generated import ring
 from data_pipelines.series.places import node_names, with_places
 from data_pipelines.series.series import Series
 from data_pipelines.series.splits import training_steps
 from data_pipelines.series.user_files import MAX_READINGS, read_edges, read_series
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Sources
+from data_pipelines.tables.time_zones import named_zone
 from graphmamba.errors import SettingError
+from graphmamba.tasks.loading import Loader
 
 USERS_SERIES = ("csv", "python")  # one is named for its files, and the other for fit
+SENSOR_NETWORKS: dict[str, Loader] = {
+    "generated_series": ring,
+    "melbourne": benchmarks.melbourne,
+    "beijing_metro": benchmarks.beijing_metro,
+    "losloop": benchmarks.losloop,
+    "montevideo_bus": benchmarks.montevideo_bus,
+    "metr_la": benchmarks.metr_la,
+    "pems_bay": benchmarks.pems_bay,
+}
 
 
 def users_series(
@@ -110,3 +123,12 @@ def _inputs_of(start: Any) -> list[str] | None:
 
 def _holds_tables(sources: object) -> TypeGuard[Sources]:
     return bool(sources) if isinstance(sources, Sequence) else sources is not None
+
+
+def inherited_reading(saved: Mapping[str, Any], reads_tables: bool) -> dict[str, Any]:
+    """The ``dataset`` keys with which the saved model's tables were read."""
+    if not reads_tables:
+        return {}
+    dataset = {key: value for key, value in saved["reading"].items() if value is not None}
+    dataset["timezone"] = dataset.get("timezone") or named_zone(saved["data"]["clock"]["timezone"])
+    return dataset | {"targets": saved["data"]["variables"][: saved["data"]["num_targets"]]}

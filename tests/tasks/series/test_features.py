@@ -12,7 +12,7 @@ from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.columns import Columns
 from graphmamba.tasks.series.forecast.cycles import CycleReader
 from graphmamba.tasks.series.forecast.features import Featurizer
-from graphmamba.tasks.series.forecast.local_scale import LocalScale, Training
+from graphmamba.tasks.series.forecast.local_scale import LocalScale
 from graphmamba.tasks.series.forecast.windows import Windows
 from graphmamba.tasks.series.seasons import Season
 
@@ -141,8 +141,8 @@ def test_a_far_peak_keeps_its_height_while_the_latest_cycle_shows_it(peaks, usua
 
 
 def test_the_local_scale_is_half_the_samples_variance_and_half_that_of_training():
-    training = Training(torch.tensor([[4.0]]), torch.tensor([[7.0]]), torch.tensor([[True]]), torch.tensor([False]))
-    scale = LocalScale.of(torch.tensor([9.0, 11] * 4).view(1, -1, 1, 1), training)  # √((1 + 49) / 2) = 5
+    training = (torch.tensor([[4.0]]), torch.tensor([[7.0]]), torch.tensor([[True]]), torch.tensor([False]))
+    scale = LocalScale.of(torch.tensor([9.0, 11] * 4).view(1, -1, 1, 1), *training)  # √((1 + 49) / 2) = 5
     assert float(scale.scaled(torch.full((1, 1, 1, 1), 20.0))) == pytest.approx(2)
     assert float(scale.relative_size) == pytest.approx((10 - 4) / 7 / 2)
 

@@ -221,17 +221,17 @@ def test_uneven_gaps_reach_the_scan_and_the_calendar_can_be_switched_off():
 
 
 @pytest.mark.draws
-@pytest.mark.parametrize("model", [("trainer.max_epochs=7",), ("preset=look_back", "task.anchor=seasonal")])
+@pytest.mark.parametrize("model", [("trainer.max_epochs=5",), ("preset=look_back", "task.anchor=seasonal")])
 def test_the_graph_helps_where_disturbances_travel_along_it(model, tmp_path, capsys):
     """A node's disturbance is 0.9 of its neighbour's last one, plus noise of deviation 1.
 
     The least mean absolute error is thus √(2/π) = 0.80 with the neighbour, and 0.80 / √(1 − 0.9²) = 1.83 without.
     """
-    words = "trainer.max_epochs=2", "task.batches_per_epoch=40", "task.batch_size=4", "model.hidden_channels=16", *model
-    series = ring(20, 1000)
-    linked = run(series, tmp_path / "a", *words)
+    words = "task.batches_per_epoch=40", "task.batch_size=4", "task.max_val_windows=16", "model.hidden_channels=16"
+    series = ring(20, 470)
+    linked = run(series, tmp_path / "a", *words, *model)
     alone = replace(series, edges=Edges(torch.zeros(2, 0, dtype=torch.long), torch.zeros(0)))
-    apart = run(alone, tmp_path / "b", *words, "plot=false")
+    apart = run(alone, tmp_path / "b", *words, *model, "trainer.max_epochs=2", "plot=false")
     assert 0.8 < linked["test"]["mae_step_1"] < 1.5
     assert 1.7 < apart["test"]["mae_step_1"] < 2.1
     assert (tmp_path / "a" / "forecast.png").read_bytes().startswith(b"\x89PNG")

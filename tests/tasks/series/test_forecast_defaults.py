@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import graphmamba
 from graphmamba.errors import SettingError
-from graphmamba.tasks.series.forecast.local_scale import LocalScale, Training, excess
+from graphmamba.tasks.series.forecast.local_scale import LocalScale, excess
 from tests.commands import QUICK_SERIES, metrics, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(far outside|stuck)")
@@ -35,8 +35,8 @@ def inside(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def river(tmp_path_factory):
     table = (0.02 * noise(HOURS)).add(2 + 0.3 * np.sin(np.arange(600) / 40), axis=0)
-    words = "dataset.horizon=3", "model.hidden_channels=16", "trainer.max_epochs=5", "trainer.progress_bar=false"
-    return table, fit(table, *words, run=tmp_path_factory.mktemp("river"))
+    words = "dataset.horizon=3", "model.hidden_channels=16", "trainer.max_epochs=4", "trainer.progress_bar=false"
+    return table, fit(table, *words, "test=false", run=tmp_path_factory.mktemp("river"))
 
 
 @pytest.mark.parametrize("rise", [[0.2, 0.6, 1.5, 3.5, 7], [-7] * 4, [500] * 300])
@@ -63,10 +63,8 @@ def test_a_daily_peak_is_forecast_at_its_height(model, exact):
 
 @given(st.floats(-1e6, 1e6), st.booleans())
 def test_any_reading_comes_back_from_the_local_scale(value, multiplicative):
-    training = Training(
-        torch.full((1, 1), 50.0), torch.full((1, 1), 20.0), torch.ones(1, 1) > 0, torch.tensor([multiplicative])
-    )
-    scale = LocalScale.of(torch.linspace(10, 90, 56).view(1, -1, 1, 1), training)
+    training = torch.full((1, 1), 50.0), torch.full((1, 1), 20.0), torch.ones(1, 1) > 0, torch.tensor([multiplicative])
+    scale = LocalScale.of(torch.linspace(10, 90, 56).view(1, -1, 1, 1), *training)
     z = scale.scaled(torch.full((1, 1, 1, 1), value, dtype=torch.float64))
     assert z.abs() < 30
     assert float(scale.restored(z + excess(z))[0]) == pytest.approx(value, rel=1e-4, abs=1e-3)

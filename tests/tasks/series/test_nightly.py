@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*no readings")
 HOURS = pd.date_range("2024-01-01", periods=603, freq="h", name="time")
 LEVELS = {"a": 10.0, "b": 200.0, "c": 3000.0, "late": 50_000.0}
 SMALL = (*QUICK_SERIES, "dataset.lookback=4", "dataset.horizon=3", "model.num_layers=1", "task.quantiles=[0.9,0.1]")
+UNSCORED = (*SMALL, "trainer.max_epochs=1", "test=false")
 FILES = ("dataset=csv", "dataset.series=s.csv", "dataset.known=k.csv", "dataset.missing_values=[-999]")
 
 
@@ -106,7 +107,7 @@ def test_new_and_silent_sensors_are_named_and_stop_no_other(job):
 def test_a_stream_takes_a_new_sensor_and_known_and_past_values_as_predict_does(words, tmp_path):
     readings, wind = tables()
     readings, heat = readings[:60][["b", "c"]], wind.rename(columns={"wind": "heat"}) ** 2
-    trained = graphmamba.fit(readings, *SMALL, *words, known=wind, past=heat, run_dir=tmp_path / "run")
+    trained = graphmamba.fit(readings, *UNSCORED, *words, known=wind, past=heat, run_dir=tmp_path / "run")
     readings, stream = readings[:8].assign(new=[np.nan] * 3 + [7.0] * 5), trained.stream()
     for time, row in readings.iterrows():
         table = stream.update(time, row.dropna().to_frame("value").assign(heat=heat["heat"][time]), known=wind)
@@ -178,7 +179,7 @@ def test_init_from_takes_the_settings_and_matches_the_nodes_by_name(inside):
     readings, wind = tables()
     readings[400:].drop(columns="a").assign(aa=5.0).to_csv("new.csv")
     words = "dataset=csv", "dataset.series=new.csv", "dataset.known=k.csv", "init_from=run", "optimizer.lr=1e-12"
-    train(Path("on"), *words, "trainer.max_epochs=1", "task.batches_per_epoch=1")
+    train(Path("on"), *words, "trainer.max_epochs=1", "task.batches_per_epoch=1", "test=false")
     old, new = (
         graphmamba.load(name).predict(readings[["b", "c"]], known=wind).query("node in ['b', 'c']")
         for name in ("run", "on")
@@ -192,18 +193,18 @@ def test_init_from_takes_the_settings_and_matches_the_nodes_by_name(inside):
     assert "would overwrite an input" in refusal("train", *words, "run_dir=run", "overwrite=true")
     readings[:450].to_csv("new.csv")
     with pytest.warns(UserWarning, match="its scores flatter"):
-        train(Path("back"), *words, "trainer.max_epochs=1", "task.batches_per_epoch=1")
+        train(Path("back"), *words, "trainer.max_epochs=1", "task.batches_per_epoch=1", "test=false")
 
 
 def test_derived_edges_and_static_features_are_saved_and_the_test_period_changes_neither(tmp_path):
     readings, wind = tables()
     nodes = pd.DataFrame({"node": list(LEVELS), "x": [0, 1, 5, 7], "y": 0, "kind": list("ppqq")})
-    graphmamba.fit(readings, *SMALL, "dataset.neighbours=1", nodes=nodes, run_dir=tmp_path / "near")
+    graphmamba.fit(readings[:100], *UNSCORED, "dataset.neighbours=1", nodes=nodes, run_dir=tmp_path / "near")
     assert weights(tmp_path / "near")["edge_index"].tolist() == [[1, 0, 3, 2], [0, 1, 2, 3]]
     assert weights(tmp_path / "near")["static"][:, :2].tolist() == [[1, 0], [1, 0], [0, 1], [0, 1]]
     for name, factor in (("a", 1), ("b", -1000)):
         tested = [x.mask(x.index.to_series() >= HOURS[480], x * factor, axis=0) for x in (readings, wind)]
-        graphmamba.fit(tested[0], *SMALL, "dataset.correlation=0.9", known=tested[1], run_dir=tmp_path / name)
+        graphmamba.fit(tested[0], *UNSCORED, "dataset.correlation=0.9", known=tested[1], run_dir=tmp_path / name)
     joined = sorted(
         weights(tmp_path / "a")["edge_index"].T.tolist()
     )  # the -999 of "a" is far, and decides no correlation

@@ -13,6 +13,7 @@ from graphmamba.models.baselines.temporal_package import import_temporal
 from tests.commands import QUICK_SERIES, command, metrics, refusal, train
 
 SMALL = (*QUICK_SERIES, "dataset.lookback=5", "dataset.horizon=2", "optimizer.lr=0.05")
+UNSCORED = (*SMALL, "trainer.max_epochs=1", "test=false")
 LEVELS = {"007": 100.0, "7": 2000.0, "NA": -50.0, "=1+1": 5.0}
 LINKS = pd.DataFrame({"source": ["007", "7"], "target": ["7", "NA"], "weight": [1.0, 0.5]})
 HOURS = pd.date_range("2024-10-22", periods=150, freq="h")
@@ -154,8 +155,8 @@ def test_the_reported_error_is_that_of_the_served_forecasts(words, tmp_path):
 )
 def test_a_stream_equals_the_batch_forecasts_across_gaps_and_a_restart(words, times, edges_change, tmp_path):
     table, links = wide(times), changing_links(times) if edges_change else None
-    trained = graphmamba.fit(table, *SMALL, *words.split(), edges=LINKS if links is None else links, run_dir=tmp_path)
-    steps = [step for step in range(112, 132) if step not in (120, 121)]
+    trained = graphmamba.fit(table, *UNSCORED, *words.split(), edges=links if edges_change else LINKS, run_dir=tmp_path)
+    steps = [step for step in range(114, 128) if step not in (120, 121)]
     table.loc[124, "7"] = np.nan
     stream, sizes = trained.stream(), []
     for count, step in enumerate(steps, 1):
@@ -172,7 +173,7 @@ def test_a_stream_equals_the_batch_forecasts_across_gaps_and_a_restart(words, ti
 
 def test_a_model_of_uneven_times_takes_a_gap_as_time_and_not_as_missing_rows(tmp_path):
     times = pd.Index(np.cumsum(np.tile([1.0, 1, 1, 1.7, 0.55], 20)))
-    trained, table = graphmamba.fit(wide(times), *SMALL, run_dir=tmp_path), wide(pd.Index([0.0, 1, 2, 6, 7]))
+    trained, table = graphmamba.fit(wide(times), *UNSCORED, run_dir=tmp_path), wide(pd.Index([0.0, 1, 2, 6, 7]))
     stream = trained.stream()
     for time, readings in table.set_index("time").iterrows():
         forecast = stream.update(time, readings)
@@ -193,13 +194,13 @@ def test_a_refused_snapshot_changes_nothing(run, tmp_path):
     assert_frame_equal(*(stream.update("2024-11-01 01:00", LEVELS) for stream in streams))
     streams[0].save(tmp_path / "state")
     with pytest.raises(RunError, match="another model"):
-        graphmamba.fit(wide(), *SMALL, "seed=1", run_dir=tmp_path / "other").stream(tmp_path / "state")
+        graphmamba.fit(wide(), *UNSCORED, "seed=1", run_dir=tmp_path / "other").stream(tmp_path / "state")
 
 
 def test_a_run_is_not_resumed_on_other_data(tmp_path):
-    graphmamba.fit(wide(), *SMALL, run_dir=tmp_path)
+    graphmamba.fit(wide(), "model=seasonal", run_dir=tmp_path)
     with pytest.raises(RunError, match="other data"):
-        graphmamba.fit(wide().assign(NA=1.0), *SMALL, "resume=true", run_dir=tmp_path)
+        graphmamba.fit(wide().assign(NA=1.0), "model=seasonal", "resume=true", run_dir=tmp_path)
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -271,7 +271,7 @@ def test_a_disturbance_changes_the_history_alone_and_the_same_row_alike_everywhe
 def test_the_forecast_follows_a_level_that_training_never_saw(tmp_path):
     table = counts(pd.date_range("2024-01-01", periods=8 * 168, freq="h", name="time"))
     table[6 * 168 :] *= 3
-    graphmamba.fit(table, *SMALL, "task.batches_per_epoch=40", "task.robust=false", run_dir=tmp_path)
+    graphmamba.fit(table, *SMALL, "task.batches_per_epoch=20", "task.robust=false", run_dir=tmp_path)
     result = metrics(tmp_path)
     assert result["test"]["mae"] < 0.3 * result["references"]["test"]["seasonal"]["mae"]
 

@@ -1,19 +1,20 @@
-"""Makes a forecaster for a series: its kind, its seasons, and where its weights start."""
+"""Makes a forecaster: for a series, from the model of ``init_from``, or with further nodes."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from data_pipelines.series.series import Series
 from data_pipelines.tables.table import listed
 from graphmamba.errors import SettingError
+from graphmamba.nn.gates import TableGate
 from graphmamba.tasks.series.forecast.boosting import BoostedForecaster
 from graphmamba.tasks.series.forecast.lookback import LookbackForecaster
 from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.series.forecast.model import Forecaster
-from graphmamba.tasks.series.forecast.new_nodes import copy_weights
 from graphmamba.tasks.series.forecast.profiles import ProfileForecaster
 from graphmamba.tasks.series.forecast.rules import seasonal_means
 from graphmamba.tasks.series.forecast.settings import ForecastSettings
@@ -21,6 +22,7 @@ from graphmamba.tasks.series.seasons import Season
 
 SHORT_CYCLES, LONG_CYCLES = 10, 16
 INTERMITTENT = 1 / 3  # the share of zeros, each weighted by the seasonal mean
+OF_THE_DATA = ("edge_index", "edge_weight", "static", "seasonal.mean")
 
 
 def new_forecaster(metadata: ForecastMetadata, settings: ForecastSettings, options: Mapping[str, Any]) -> Forecaster:
@@ -110,6 +112,39 @@ def _go_on_from(start: Forecaster, model: Forecaster, keeps_seasons: Tensor) -> 
     old, places = start.metadata, start.metadata.learned_places(model.metadata.nodes)
     if places.max() < 0:
         warnings.warn(f"The model of init_from knows none of the nodes. It has {listed(old.nodes)}.", stacklevel=2)
-    copy_weights(start, model)
+    _copy_weights(start, model)
     kept = keeps_seasons & (places >= 0)
     model.seasonal.mean[:, kept] = model.seasonal.without_fold[:, :, kept] = start.seasonal.mean[:, places[kept]]
+
+
+@torch.no_grad()
+def _copy_weights(old: Forecaster, new: Forecaster) -> None:
+    """Nodes are matched by name. A new one gets the mean embedding, and its gates' starting values."""
+    places, needed = (
+        old.metadata.learned_places(new.metadata.nodes).to(old.device),
+        new.state_dict().keys() - OF_THE_DATA,
+    )
+    tables = tuple(f"{name}.tables." for name, part in old.named_modules() if isinstance(part, TableGate))
+    weights = {name: x for name, x in old.state_dict().items() if name in needed}
+    for name, x in weights.items():
+        if name == "node_embedding":
+            weights[name] = x[places].where(places[:, None] >= 0, x[old.trained].mean(0))
+        elif name.startswith(tables):
+            weights[name] = x[:, places] * (places >= 0)
+    new.inherit(weights, needed)
+
+
+@torch.no_grad()
+def with_nodes(old: Forecaster, names: Sequence[str]) -> Forecaster:
+    """``old`` with further nodes after its own. They have no edges, and change no other node's forecast."""
+    if not (more := len(names)):
+        return old
+    with torch.random.fork_rng(devices=[]):
+        new = type(old)(old.metadata.with_nodes(names), old.settings, old.options).eval().to(old.device)
+    _copy_weights(old, new)
+    new.edge_index, new.edge_weight = old.edge_index, old.edge_weight
+    new.static[:-more], new.seasonal.mean[:, :-more] = old.static, old.seasonal.mean
+    if old.node_embedding is not None and new.node_embedding is not None:
+        new.node_embedding[:-more] = old.node_embedding
+    new.make_unseen_typical()
+    return new

@@ -1,4 +1,4 @@
-"""What a user is told of the latest readings, before they are forecast."""
+"""Checks the latest readings before they are forecast, and tells the user what is new, missing or far."""
 
 import warnings
 from collections.abc import Sequence
@@ -10,7 +10,17 @@ from data_pipelines.series.covariates import check_horizon
 from data_pipelines.series.series import Series
 from data_pipelines.tables.table import listed
 from graphmamba.tasks.series.doubts import warn_of_doubts
+from graphmamba.tasks.series.forecast.building import with_nodes
 from graphmamba.tasks.series.forecast.model import Forecaster
+from graphmamba.tasks.series.reader import NewSeries
+
+
+def with_new_nodes(model: Forecaster, new: NewSeries) -> Forecaster:
+    """The model with those nodes of the series that it lacks."""
+    if names := new.new_nodes(model.metadata):
+        note = new.note_on_new_nodes(model.metadata)
+        _warn(f"{note} A new node is forecast as a typical one, scaled to its own readings.")
+    return with_nodes(model, names)
 
 
 def up_to_last_reading(series: Series, name: str) -> Series:

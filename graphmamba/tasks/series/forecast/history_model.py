@@ -11,7 +11,7 @@ from graphmamba.scaling import standardised
 from graphmamba.tasks.series.columns import Columns
 from graphmamba.tasks.series.forecast.cycles import CycleReader
 from graphmamba.tasks.series.forecast.features import Features, Featurizer
-from graphmamba.tasks.series.forecast.local_scale import LocalScale, Training
+from graphmamba.tasks.series.forecast.local_scale import LocalScale
 from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.series.forecast.model import MIN_SCALE, Forecast, Forecaster
 from graphmamba.tasks.series.forecast.settings import ForecastSettings
@@ -42,7 +42,7 @@ class HistoryForecaster(Forecaster):
     def features(self, batch: Batch) -> Features:
         assert batch.history is not None
         seen = self.trained[:, None]
-        scale = LocalScale.of(batch.history.sample, Training(*self.target_scaler, seen, self.multiplicative))
+        scale = LocalScale.of(batch.history.sample, *self.target_scaler, seen, self.multiplicative)
         # Nodes that training did not see are not pooled, so that a new node changes no other's forecast.
         return self.featurizer(batch, scale, self.known_scaler, seen & (self.options.get("aggr") != "none"))
 

@@ -27,22 +27,6 @@ def present_mean(x: Tensor, dim: int) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Training:
-    """What training saw: ``mean`` and ``deviation`` ``[nodes, targets]``, and which nodes ``[nodes, 1]``.
-
-    A target that is ``multiplicative`` ``[targets]`` changes by factors, as counts do, and is read in logarithms.
-    """
-
-    mean: Tensor
-    deviation: Tensor
-    seen: Tensor
-    multiplicative: Tensor
-
-    def typical(self, x: Tensor) -> Tensor:
-        return x.where(self.seen, torch.nan).nanmedian(0).values
-
-
-@dataclass(frozen=True)
 class LocalScale:
     """``z = (g((x − origin) / unit) − centre) / spread``, where ``g`` is a logarithm or does nothing.
 
@@ -64,27 +48,31 @@ class LocalScale:
     relative_spread: Tensor
 
     @classmethod
-    def of(cls, sample: Tensor, training: Training) -> Self:
-        """``sample`` is ``[batch, ·, nodes, targets]``, the latest first. A node without readings is as in training."""
-        mean, deviation = training.mean.double(), training.deviation.double()
-        reach = (BOUND * deviation).where(training.seen, torch.inf)
+    def of(cls, sample: Tensor, mean: Tensor, deviation: Tensor, seen: Tensor, multiplicative: Tensor) -> Self:
+        """``sample`` is ``[batch, ·, nodes, targets]``, the latest first. A node without readings is as in training.
+
+        Training gave ``mean`` and ``deviation`` ``[nodes, targets]``, and has ``seen`` ``[nodes, 1]`` some nodes. A
+        target that is ``multiplicative`` ``[targets]`` changes by factors, as counts do, and is read in logarithms.
+        """
+        typical_mean, typical_deviation = (x.where(seen, torch.nan).nanmedian(0).values for x in (mean, deviation))
+        reach = (BOUND * deviation).where(seen, torch.inf)
         sample = _trimmed(sample.detach().double(), reach)  # an explanation holds the scale fixed
-        logged = training.multiplicative & ~(sample < 0).any(1)  # summer's temperatures only look like counts
+        logged = multiplicative & ~(sample < 0).any(1)  # summer's temperatures only look like counts
         level = present_mean(sample, 1)[:, 0]
         variance = present_mean((sample - level[:, None]).square(), 1)[:, 0].nan_to_num(0)
         level = level.where(level.isfinite(), mean)
 
         # A quiet spell says little of how far a node can move, so half of the variance is what nodes usually have.
-        usual = training.typical(deviation).clamp(deviation / 3, deviation * 3).square()
-        usual = usual.where(training.seen | (variance == 0), variance)
+        usual = typical_deviation.clamp(deviation / 3, deviation * 3).square()
+        usual = usual.where(seen | (variance == 0), variance)
         width = ((variance + usual) / 2).sqrt()
-        unit = level.clamp(min=mean.abs() * (training.seen * 0.02 + 1e-9)).clamp(min=1e-30).where(logged, width)
+        unit = level.clamp(min=mean.abs() * (seen * 0.02 + 1e-9)).clamp(min=1e-30).where(logged, width)
 
         logs = (sample.clamp(min=0) / unit[:, None] + OFFSET).log()
         centre = present_mean(logs, 1)
         spread = ((present_mean((logs - centre).square(), 1)[:, 0].nan_to_num(0) + TYPICAL_LOG_SPREAD**2) / 2).sqrt()
-        size = (unit / training.typical(mean)).log().where(logged, (level - mean) / deviation)
-        relative_spread = spread.where(logged, width / training.typical(deviation)).log()
+        size = (unit / typical_mean).log().where(logged, (level - mean) / deviation)
+        relative_spread = spread.where(logged, width / typical_deviation).log()
         return cls(
             level.masked_fill(logged, 0),
             unit,

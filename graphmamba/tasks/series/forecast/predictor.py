@@ -14,10 +14,9 @@ from data_pipelines.series.signals import from_signal
 from data_pipelines.series.times import future_times
 from data_pipelines.tables.reading import Source
 from graphmamba.errors import SettingError
-from graphmamba.tasks.series.forecast.checks import check_latest, up_to_last_reading
+from graphmamba.tasks.series.forecast.checks import check_latest, up_to_last_reading, with_new_nodes
 from graphmamba.tasks.series.forecast.explaining import ForecastExplanation, explained, write
 from graphmamba.tasks.series.forecast.model import Forecaster
-from graphmamba.tasks.series.forecast.new_nodes import with_new_nodes
 from graphmamba.tasks.series.forecast.plots import plot_forecasts
 from graphmamba.tasks.series.forecast.serving import forecast_after, forecast_table
 from graphmamba.tasks.series.forecast.stream import Stream

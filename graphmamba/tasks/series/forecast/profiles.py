@@ -36,10 +36,8 @@ class ProfileForecaster(HistoryForecaster):
     def __init__(self, metadata: ForecastMetadata, settings: ForecastSettings, options: Mapping[str, Any]) -> None:
         super().__init__(metadata, settings, options)
         targets, width = metadata.num_targets, 2 * options["hidden_channels"]
-        embeddings = self._add_embeddings()
-        self._add_network(
-            Columns(targets=len(self.featurizer.lookback) * targets) + self.beside, embeddings, width * targets
-        )
+        features = Columns(targets=len(self.featurizer.lookback) * targets) + self.beside
+        self._add_network(features, self._add_embeddings(), width * targets)
         blocks = [
             options if settings.season_blocks == "model" else {**options, **SMALL_BLOCK, "memory": (1, 2 * x.cycles)}
             for x in metadata.seasons

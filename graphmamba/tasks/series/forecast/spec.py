@@ -7,12 +7,17 @@ from typing import Any
 from data_pipelines.series import benchmarks
 from data_pipelines.series.generated import delayed_copy, recall
 from graphmamba.tasks.metrics import Metric
-from graphmamba.tasks.series.datasets import USERS_SERIES, users_series, with_further_tables
+from graphmamba.tasks.series.datasets import (
+    SENSOR_NETWORKS,
+    USERS_SERIES,
+    inherited_reading,
+    users_series,
+    with_further_tables,
+)
 from graphmamba.tasks.series.forecast.building import new_forecaster
 from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.series.forecast.predictor import ForecastPredictor
 from graphmamba.tasks.series.forecast.settings import ForecastProtocol, ForecastSettings
-from graphmamba.tasks.series.spec import SENSOR_NETWORKS, inherited_reading
 from graphmamba.tasks.spec import TaskSpec
 
 

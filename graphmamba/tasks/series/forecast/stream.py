@@ -21,9 +21,9 @@ from data_pipelines.series.user_files import TableFormat, read_edges
 from data_pipelines.tables.reading import Source
 from graphmamba.nn.mamba import State
 from graphmamba.tasks.series.doubts import warn_of_doubts
-from graphmamba.tasks.series.forecast.checks import check_known
+from graphmamba.tasks.series.forecast.building import with_nodes
+from graphmamba.tasks.series.forecast.checks import check_known, with_new_nodes
 from graphmamba.tasks.series.forecast.model import Forecaster
-from graphmamba.tasks.series.forecast.new_nodes import with_new_nodes, with_nodes
 from graphmamba.tasks.series.forecast.rules import CYCLES
 from graphmamba.tasks.series.forecast.serving import RollingForecasts, forecast_after, forecast_table
 from graphmamba.tasks.series.matching import aligned, trained_on

@@ -18,18 +18,16 @@ from graphmamba.tasks.series.doubts import doubts, seen_test_period
 from graphmamba.tasks.series.edges import edges_of
 from graphmamba.tasks.series.forecast.added_faults import with_added_faults
 from graphmamba.tasks.series.forecast.building import forecaster_for
-from graphmamba.tasks.series.forecast.calibration import choose_blends, quantile_errors, sampled_outputs
+from graphmamba.tasks.series.forecast.calibration import References, choose_blends, quantile_errors, sampled_outputs
 from graphmamba.tasks.series.forecast.disturbances import Disturbances
-from graphmamba.tasks.series.forecast.evaluation import Evaluation, remarks
 from graphmamba.tasks.series.forecast.indexing import thinned
 from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.series.forecast.model import Forecaster
 from graphmamba.tasks.series.forecast.plots import plot_coverage, plot_forecasts
 from graphmamba.tasks.series.forecast.profiles import ProfileForecaster
-from graphmamba.tasks.series.forecast.references import References
 from graphmamba.tasks.series.forecast.rules import RULES
 from graphmamba.tasks.series.forecast.sampling import TRAINED_STEPS, Sampler
-from graphmamba.tasks.series.forecast.scores import naive_errors
+from graphmamba.tasks.series.forecast.scores import Evaluation, naive_errors, remarks
 from graphmamba.tasks.series.forecast.serving import RollingForecasts
 from graphmamba.tasks.series.forecast.settings import ForecastProtocol
 from graphmamba.tasks.series.forecast.windows import Batch
@@ -83,10 +81,8 @@ class ForecastTask(SeriesTask):
         self._steady = steady
 
         seasons = find_seasons(steady, metadata.clock, metadata.train_steps or 0, settings.seasons)
-        self.model = model = forecaster_for(
-            seen, metadata, settings, setup.model, seasons, setup.init_from, self._places
-        )
-        self.monitor, self.rolling = model.loss_name, RollingForecasts(model, series)
+        model = forecaster_for(seen, metadata, settings, setup.model, seasons, setup.init_from, self._places)
+        self.model, self.monitor, self.rolling = model, model.loss_name, RollingForecasts(model, series)
         one_pass = min(max(len(self.origins["train"]) // model.batch_size, MIN_BATCHES), MAX_BATCHES)
         self.steps_per_epoch = settings.batches_per_epoch or (one_pass if model.reader else CHUNK_BATCHES)
 
@@ -101,9 +97,8 @@ class ForecastTask(SeriesTask):
 
     def _describe(self, seen_end: int) -> ForecastMetadata:
         series, settings, sizes = self.series, self.settings, (self.protocol.lookback, self.protocol.horizon)
-        metadata = ForecastMetadata.of(
-            series, self.train_end, seen_end, *sizes, settings.scale == "node", settings.robust
-        )
+        per_node = settings.scale == "node"
+        metadata = ForecastMetadata.of(series, self.train_end, seen_end, *sizes, per_node, settings.robust)
         if metadata.known and not metadata.clock.even:
             raise DataError("dataset.known needs a series with even steps, or the times of the horizon are not known.")
         metadata = metadata.replace(trained_until=as_saved(series.times[self.train_end - 1]))

@@ -2,13 +2,18 @@
 
 from data_pipelines.series.benchmarks import aqi36
 from graphmamba.tasks.metrics import Metric
-from graphmamba.tasks.series.datasets import USERS_SERIES, users_series_with_unsensed, with_further_tables
+from graphmamba.tasks.series.datasets import (
+    SENSOR_NETWORKS,
+    USERS_SERIES,
+    inherited_reading,
+    users_series_with_unsensed,
+    with_further_tables,
+)
 from graphmamba.tasks.series.impute.metadata import ImputeMetadata
 from graphmamba.tasks.series.impute.model import Imputer
 from graphmamba.tasks.series.impute.predictor import ImputePredictor
 from graphmamba.tasks.series.impute.settings import ImputeSettings
 from graphmamba.tasks.series.settings import FORECAST_KEYS, Protocol
-from graphmamba.tasks.series.spec import SENSOR_NETWORKS, inherited_reading
 from graphmamba.tasks.spec import TaskSpec
 
 SPEC = TaskSpec(
