@@ -65,6 +65,12 @@ def test_the_form_of_the_table_changes_no_forecast(run, tmp_path):
         assert_frame_equal(trained.predict(form), expected, check_dtype=False)
 
 
+def test_a_marker_of_gaps_can_be_named_for_one_table(run):
+    trained, marked, empty = graphmamba.load(run), wide(), wide()
+    marked.loc[148, "NA"], empty.loc[148, "NA"] = -999, np.nan
+    assert_frame_equal(trained.predict(marked, missing_values=[-999]), trained.predict(empty))
+
+
 def test_a_node_without_readings_is_named_and_stops_no_other(run):
     with pytest.warns(UserWarning, match="no readings of NA"):
         forecast = graphmamba.load(run).predict(wide().drop(columns="NA"))
