@@ -18,7 +18,7 @@ from torch import Tensor
 
 import graphmamba
 from data_pipelines.series.benchmarks import melbourne
-from data_pipelines.series.splits import origins_of
+from graphmamba.tasks.series.forecast.origins import origins_of
 from graphmamba.tasks.series.forecast.predictor import ForecastPredictor
 
 HORIZON, CONTEXT = 24, 8 * 168

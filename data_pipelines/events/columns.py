@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from data_pipelines.errors import DataError
+from data_pipelines.errors import DataError, quote
 from data_pipelines.series.user_edges import SOURCES, TARGETS
 from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.names import fold
 from data_pipelines.tables.reading import Sources, read_table
-from data_pipelines.tables.table import Table, fold, quote
-from data_pipelines.tables.time_columns import TIME_HEADINGS, first_cell
+from data_pipelines.tables.table import Table
+from data_pipelines.tables.time_columns import TIME_HEADINGS
 
 Column = str | int  # A heading, or a position from 1.
 _USUAL = (SOURCES, TARGETS, TIME_HEADINGS)
@@ -46,7 +47,7 @@ def _starts_with_headings(table: Table, known: Sequence[str], format: TableForma
     """A first row holds headings if its time is a word, or if it has one that is ``known`` and no digit at all."""
     if table.path is None and table.origin is None:
         return False
-    cells = [first_cell(table, name) for name in table.columns]
+    cells = [table.first_cell(name) for name in table.columns]
     position = next((at for at in format.time_columns if isinstance(at, int) and 0 < at <= len(cells)), None)
     if position is not None and not re.search(r"\d", cells[position - 1]):
         return True

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from data_pipelines.errors import DataError
+from data_pipelines.errors import DataError, quote
 from data_pipelines.events.columns import Column
 from data_pipelines.series.categories import encode_categories, find_categories
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.kinds import input_kind, read_days
+from data_pipelines.tables.names import fold
 from data_pipelines.tables.numbers import find_decimal, read_numbers
-from data_pipelines.tables.table import MAX_CELLS, Table, fold, quote
+from data_pipelines.tables.table import MAX_CELLS, Table
 
 DATE = "=(date)"
 Features = list[tuple[str, str]]

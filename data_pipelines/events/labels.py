@@ -10,22 +10,23 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import DataError, and_more, did_you_mean
+from data_pipelines.errors import DataError, and_more, did_you_mean, listed, quote
 from data_pipelines.events.columns import Column, names_in
 from data_pipelines.events.log import EventLog, NodeIndex, Nodes
 from data_pipelines.events.splits import SplitLog, last_times, split_log
 from data_pipelines.events.times import NO_ZONE, TimeStyle, read_event_times
 from data_pipelines.graphs.table_labels import MissingLabels, label_columns, read_labels
 from data_pipelines.series.series import Series
-from data_pipelines.series.times import step_ends
+from data_pipelines.series.steps import step_ends
 from data_pipelines.series.user_edges import SOURCES, TARGETS
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.kinds import categories_of
+from data_pipelines.tables.names import plain_spelling
 from data_pipelines.tables.node_columns import with_node_column
 from data_pipelines.tables.reading import Sources, read_table
-from data_pipelines.tables.table import Table, listed, plain_spelling, quote
-from data_pipelines.tables.time_columns import beside
-from data_pipelines.tables.times import TIME_HEADINGS, as_numbers
+from data_pipelines.tables.table import Table
+from data_pipelines.tables.time_columns import TIME_HEADINGS, beside
+from data_pipelines.tables.times import as_numbers
 
 NODE_HEADINGS = ("node", "node_id", "sensor", "user", "id", "name")
 

@@ -10,10 +10,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import DataError, and_more
+from data_pipelines.errors import DataError, and_more, quote
 from data_pipelines.events.stray_times import after_long_gaps
 from data_pipelines.events.times import TimeAxis, TimeStyle
-from data_pipelines.tables.table import quote
 
 MAX_EVENTS, MAX_PERIODS = 50_000_000, 1_000_000
 UNCUT = None, MAX_EVENTS

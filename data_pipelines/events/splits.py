@@ -9,11 +9,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.errors import DataError, did_you_mean, quote
 from data_pipelines.events.log import EventLog, EventRows, NodeIndex
 from data_pipelines.events.ties import by_structure
 from data_pipelines.events.times import TimeStyle, read_split
-from data_pipelines.tables.table import quote
 
 PARTS = ("train", "val", "test")
 QUANTILES = (0.7, 0.85)

@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from data_pipelines.errors import DataError
+from data_pipelines.errors import DataError, quote
 from data_pipelines.events.stray_times import usual_span
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import read_table
-from data_pipelines.tables.table import Table, quote
-from data_pipelines.tables.times import as_numbers, expect_numbers, find_times, read_times, shown_day_first
+from data_pipelines.tables.table import Table
+from data_pipelines.tables.time_columns import find_times
+from data_pipelines.tables.times import as_numbers, expect_numbers, read_times, shown_day_first
 
 NO_ZONE = "none"
 UNITS = {"s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600}

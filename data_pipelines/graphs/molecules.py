@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from data_pipelines.errors import DataError
+from data_pipelines.errors import DataError, quote
 from data_pipelines.graphs.collection import Graphs, offsets_from
-from data_pipelines.tables.table import quote
 
 # What is asked of each atom, and the answers that have a channel. Any other answer shares one more.
 PROPERTIES = {

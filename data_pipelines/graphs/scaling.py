@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import and_more
+from data_pipelines.errors import and_more, quote
 from data_pipelines.influence import softly_bounded
 from data_pipelines.series.faults import MARGIN, is_far, ordinary_range
-from data_pipelines.tables.table import quote
 
 BLOCK = 1 << 22  # numbers at a time, so that float64 copies stay small
 SPARSE_BELOW = 0.2  # share of a column's numbers that are not zero

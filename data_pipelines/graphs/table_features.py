@@ -9,13 +9,14 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.errors import DataError, did_you_mean, quote
 from data_pipelines.graphs.scaling import Column, fit_numbers, scaled
 from data_pipelines.series.series import is_among
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.kinds import categories_of, input_kind, read_days
+from data_pipelines.tables.names import plain_spelling
 from data_pipelines.tables.numbers import find_decimal, read_numbers
-from data_pipelines.tables.table import MAX_CELLS, Table, plain_spelling, quote
+from data_pipelines.tables.table import MAX_CELLS, Table
 from data_pipelines.tables.times import shown_day_first
 
 

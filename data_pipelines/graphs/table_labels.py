@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from data_pipelines.errors import DataError
+from data_pipelines.errors import DataError, quote
 from data_pipelines.graphs.quantities import MAX_CLASSES, are_quantities
 from data_pipelines.tables.kinds import categories_of, kind_of
+from data_pipelines.tables.names import clean_name, plain_spelling, without_decimals
 from data_pipelines.tables.numbers import amounts, filled, find_decimal, is_missing, read_numbers
-from data_pipelines.tables.table import TEXT, Table, clean_name, plain_spelling, quote, without_decimals
+from data_pipelines.tables.table import TEXT, Table
 
 LABEL_HEADINGS = ("label", "class")
 MissingLabels = list[str | int] | None

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.errors import DataError, did_you_mean, quote
 from data_pipelines.graphs.content_hashes import in_content_order
 from data_pipelines.graphs.encoding import Encoding, Trained
 from data_pipelines.graphs.labelled import LabelledGraph, structural_features
@@ -31,9 +31,10 @@ from data_pipelines.series.user_edges import read_edges
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.joining import join_tables
 from data_pipelines.tables.kinds import categories_of
+from data_pipelines.tables.names import fold
 from data_pipelines.tables.node_columns import with_node_column
 from data_pipelines.tables.reading import Sources, read_tables
-from data_pipelines.tables.table import TOTAL, Table, fold, quote
+from data_pipelines.tables.table import TOTAL, Table
 
 NODE_HEADINGS = ("node", "node_id", "id", "name")
 Names = list[str] | str | None

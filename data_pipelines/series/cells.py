@@ -9,7 +9,7 @@ import torch
 from data_pipelines.errors import quote
 from data_pipelines.series.edges import no_edges
 from data_pipelines.series.partial_steps import lacks_rows, partial_ends
-from data_pipelines.series.rows import ROW_INDEX, Grid, Rows, Stamps  # noqa: F401
+from data_pipelines.series.rows import Grid, Rows, Stamps
 from data_pipelines.series.series import READINGS, RowPattern, Series
 
 

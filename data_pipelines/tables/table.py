@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from data_pipelines.errors import DataError, did_you_mean, listed, quote  # noqa: F401
-from data_pipelines.tables.names import as_name, clean_name, fold, plain_spelling, without_decimals  # noqa: F401
+from data_pipelines.errors import DataError, did_you_mean, quote
+from data_pipelines.tables.names import as_name, fold, plain_spelling
 
 MAX_BYTES = 4 * 2**30
 MAX_CELLS = 250_000_000

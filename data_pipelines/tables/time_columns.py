@@ -135,6 +135,3 @@ def _whole_numbers(table: Table, column: str, part: str) -> np.ndarray:
         cause = f'{quote(values[code])} in column "{column}" is no {part} from {least} to {most}.'
         raise table.cell_error(np.argmax(codes == code), f"{cause} Correct it, or dataset.time_column.")
     return numbers.to_numpy(np.int64)[codes]
-
-
-first_cell = Table.first_cell

@@ -13,7 +13,7 @@ from data_pipelines.tables.frames import read_frame
 from data_pipelines.tables.names import fold
 from data_pipelines.tables.numbers import read_columns
 from data_pipelines.tables.table import TEXT, Table
-from data_pipelines.tables.time_columns import TIME_HEADINGS, find_times, join_parts  # noqa: F401
+from data_pipelines.tables.time_columns import TIME_HEADINGS, join_parts
 from data_pipelines.tables.time_zones import localize, zone_of_offsets
 
 # The origin, and the length of one unit in seconds, of dates that are kept as numbers.

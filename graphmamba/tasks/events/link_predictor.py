@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from data_pipelines.errors import DataError, and_more, did_you_mean
+from data_pipelines.errors import DataError, and_more, did_you_mean, quote
 from data_pipelines.events.user_files import Pairs, read_pairs
+from data_pipelines.tables.names import clean_name
 from data_pipelines.tables.reading import Source
-from data_pipelines.tables.table import clean_name, quote
 from graphmamba.errors import SettingError
 from graphmamba.tasks.events.stream import EventStream, log_options
 from graphmamba.tasks.serving.partners import RECALL_SOURCES, check_top, recall_note, spread_over

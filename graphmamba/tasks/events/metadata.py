@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import and_more
+from data_pipelines.errors import and_more, quote
 from data_pipelines.events.log import EventLog, EventRows
 from data_pipelines.events.times import TimeAxis
 from data_pipelines.series.faults import is_far, ordinary_range, tempered
-from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
 from graphmamba.scaling import CLIP, mean_and_deviation, standardised
 from graphmamba.tasks.events.blends import Blend

@@ -8,13 +8,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import DataError
+from data_pipelines.errors import DataError, quote
 from data_pipelines.graphs.content_hashes import in_content_order
 from data_pipelines.graphs.labelled import LabelledGraph
 from data_pipelines.graphs.pyg import graph_like, is_list
 from data_pipelines.graphs.user_files import read_graph_like
 from data_pipelines.tables.reading import Source, is_table
-from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
 from graphmamba.nn.gates import TableGate
 from graphmamba.tasks.graphs.batching import GraphBatcher

@@ -9,8 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from data_pipelines.errors import DataError
-from data_pipelines.tables.table import listed, quote
+from data_pipelines.errors import DataError, listed, quote
 from graphmamba.devices import to_device
 from graphmamba.errors import SettingError
 from graphmamba.tasks.metrics import REGRESSION

@@ -7,11 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from data_pipelines.errors import DataError, and_more
+from data_pipelines.errors import DataError, and_more, quote
 from data_pipelines.graphs.scaling import TAIL
 from data_pipelines.influence import softly_bounded
 from data_pipelines.series.faults import is_far, ordinary_range
-from data_pipelines.tables.table import quote
 from graphmamba.devices import to_device
 from graphmamba.models.ridge import Ridge
 from graphmamba.tasks.metrics import REGRESSION

@@ -10,7 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.series.times import future_times, grid_steps, period_length, steps_per_day_and_week
+from data_pipelines.series.period import period_length, steps_per_day_and_week
+from data_pipelines.series.steps import future_times, grid_steps
 
 DAY = 86_400
 MAX_SLOTS = 288  # finer times of day leave too few readings for a mean

@@ -13,9 +13,10 @@ from data_pipelines.series import benchmarks
 from data_pipelines.series.covariates import with_known, with_past
 from data_pipelines.series.generated import ring
 from data_pipelines.series.places import node_names, with_places
-from data_pipelines.series.series import Series
+from data_pipelines.series.series import MAX_READINGS, Series
 from data_pipelines.series.splits import training_steps
-from data_pipelines.series.user_files import MAX_READINGS, read_edges, read_series
+from data_pipelines.series.user_edges import read_edges
+from data_pipelines.series.user_files import read_series
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Sources
 from data_pipelines.tables.time_zones import named_zone

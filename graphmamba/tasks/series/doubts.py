@@ -8,10 +8,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from data_pipelines.errors import quote
 from data_pipelines.series.faults import is_far, repeats
 from data_pipelines.series.series import Series
-from data_pipelines.series.times import future_times
-from data_pipelines.tables.table import quote
+from data_pipelines.series.steps import future_times
 from graphmamba.tasks.series.metadata import SeriesMetadata, steps_up_to
 
 NAMED = 3  # faults in one warning

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError
 from data_pipelines.series.edges import edges_from_index, no_edges
-from data_pipelines.series.node_order import reordered
 from data_pipelines.series.series import Edges, Places, Series
 from graphmamba.errors import SettingError
+from graphmamba.tasks.series.node_order import reordered
 from graphmamba.tasks.series.settings import Protocol
 
 EARTH_RADIUS = 6371.0  # km

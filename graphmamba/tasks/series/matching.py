@@ -6,12 +6,12 @@ from dataclasses import replace
 import pandas as pd
 import torch
 
-from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.errors import DataError, did_you_mean, listed
 from data_pipelines.series.grid import check_step
+from data_pipelines.series.period import period_length, with_hours
 from data_pipelines.series.series import READINGS, Series
-from data_pipelines.series.times import period_length, with_hours
 from data_pipelines.series.user_files import Trained
-from data_pipelines.tables.table import fold, listed
+from data_pipelines.tables.names import fold
 from data_pipelines.tables.time_zones import in_followed_zone, is_offset
 from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.metadata import SeriesMetadata

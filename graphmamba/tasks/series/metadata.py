@@ -13,7 +13,7 @@ from data_pipelines.errors import DataError
 from data_pipelines.series.faults import longest_ordinary_repeat, ordinary_range, tempered
 from data_pipelines.series.series import KnownColumn, RowPattern, Series
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.table import fold
+from data_pipelines.tables.names import fold
 from graphmamba.scaling import mean_and_deviation
 from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.seasons import Season

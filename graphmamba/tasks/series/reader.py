@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from data_pipelines.errors import DataError, did_you_mean
+from data_pipelines.errors import DataError, did_you_mean, listed
 from data_pipelines.series.covariates import with_known, with_past
 from data_pipelines.series.series import Series
 from data_pipelines.series.user_files import read_series_for
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Sources
-from data_pipelines.tables.table import listed
 from graphmamba.tasks.series.matching import aligned, trained_on
 from graphmamba.tasks.series.metadata import SeriesMetadata
 from graphmamba.tasks.serving.predictor import Predictor

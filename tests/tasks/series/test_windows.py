@@ -8,9 +8,9 @@ import torch
 from data_pipelines.errors import DataError
 from data_pipelines.series.generated import ring
 from data_pipelines.series.series import Edges
-from data_pipelines.series.splits import origins_of
 from graphmamba.scaling import mean_and_deviation
 from graphmamba.tasks.series.clock import Clock
+from graphmamba.tasks.series.forecast.origins import origins_of
 from graphmamba.tasks.series.forecast.windows import Windows
 
 

@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import DataError
+from data_pipelines.errors import DataError, quote
 from data_pipelines.events.labels import EventLabels, NodeLabels
 from data_pipelines.events.splits import PARTS, split_steps
 from data_pipelines.events.ties import by_structure
-from data_pipelines.tables.table import quote
 from graphmamba.errors import SettingError
 from graphmamba.tasks.events.blends import Blend, choose_blend
 from graphmamba.tasks.events.continuous.metadata import ContinuousMetadata, events_of

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from data_pipelines.errors import quote
 from data_pipelines.graphs.labelled import LabelledGraph
-from data_pipelines.tables.table import quote
 from graphmamba.devices import to_device
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.echo_state import GESN

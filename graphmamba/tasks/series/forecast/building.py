@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from data_pipelines.errors import listed
 from data_pipelines.series.series import Series
-from data_pipelines.tables.table import listed
 from graphmamba.errors import SettingError
 from graphmamba.nn.gates import TableGate
 from graphmamba.tasks.series.forecast.boosting import BoostedForecaster

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from data_pipelines.errors import DataError
+from data_pipelines.errors import DataError, listed
 from data_pipelines.series.covariates import check_horizon
 from data_pipelines.series.series import Series
-from data_pipelines.tables.table import listed
 from graphmamba.tasks.series.doubts import warn_of_doubts
 from graphmamba.tasks.series.forecast.building import with_nodes
 from graphmamba.tasks.series.forecast.model import Forecaster

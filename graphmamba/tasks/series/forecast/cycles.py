@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from data_pipelines.series.period import period_length
 from data_pipelines.series.series import Series
-from data_pipelines.series.times import period_length
 from graphmamba.tasks.series.clock import DAY, Clock
 from graphmamba.tasks.series.forecast.disturbances import Disturbances
 from graphmamba.tasks.series.forecast.indexing import at_local_time, rows_at, scattered, steps_per_hour

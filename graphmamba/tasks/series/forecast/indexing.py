@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from data_pipelines.series.times import period_length
+from data_pipelines.series.period import period_length
 from graphmamba.scaling import block_length
 from graphmamba.tasks.series.clock import DAY, Clock
 

@@ -8,11 +8,10 @@ from typing import Any
 import pandas as pd
 import torch
 
-from data_pipelines.series.covariates import Sources
 from data_pipelines.series.series import Series
 from data_pipelines.series.signals import from_signal
-from data_pipelines.series.times import future_times
-from data_pipelines.tables.reading import Source
+from data_pipelines.series.steps import future_times
+from data_pipelines.tables.reading import Source, Sources
 from graphmamba.errors import SettingError
 from graphmamba.tasks.series.forecast.checks import check_latest, up_to_last_reading, with_new_nodes
 from graphmamba.tasks.series.forecast.explaining import ForecastExplanation, explained, write

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from data_pipelines.series.series import Series
-from data_pipelines.series.times import future_times
+from data_pipelines.series.steps import future_times
 from graphmamba.scaling import block_length
 from graphmamba.tasks.series.clock import FOLDS, Clock
 from graphmamba.tasks.series.forecast.indexing import at_local_time, rows_at, steps_per_hour

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from data_pipelines.series.edges import no_edges
 from data_pipelines.series.series import Series
-from data_pipelines.series.times import future_times
+from data_pipelines.series.steps import future_times
 from graphmamba.devices import to_device
 from graphmamba.nn.mamba import State
 from graphmamba.tasks.series.forecast.indexing import rows_at

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError
-from data_pipelines.series.cells import ROW_INDEX
-from data_pipelines.series.covariates import Sources
 from data_pipelines.series.edges import edges_by_step, no_edges
 from data_pipelines.series.recent import Recent, padded, with_snapshot
+from data_pipelines.series.rows import ROW_INDEX
 from data_pipelines.series.series import Edges, RowPattern, Series
 from data_pipelines.series.snapshot import read_snapshot, snapshot_time
-from data_pipelines.series.user_files import TableFormat, read_edges
-from data_pipelines.tables.reading import Source
+from data_pipelines.series.user_edges import read_edges
+from data_pipelines.tables.format import TableFormat
+from data_pipelines.tables.reading import Source, Sources
 from graphmamba.nn.mamba import State
 from graphmamba.tasks.series.doubts import warn_of_doubts
 from graphmamba.tasks.series.forecast.building import with_nodes
@@ -137,7 +137,7 @@ class Stream:
     def _restore(self, path: str | Path) -> None:
         tensors, texts = read_state(path, self._trained, self._trained.metadata.nodes)
         notes = {key: json.loads(text) for key, text in texts.items() if key not in ("format", "model")}
-        self._model = with_nodes(self._trained, notes.get("new_nodes", ()))
+        self._model = with_nodes(self._trained, notes["new_nodes"])
         self._state = {name: x.to(self._model.device) for name, x in with_prefix(tensors, "state.").items()}
         if not notes["times"]:
             return
@@ -146,7 +146,7 @@ class Stream:
         def as_times(saved: list[Any]) -> pd.Index:
             if not isinstance(clock.period, str):
                 return pd.Index(saved)
-            return pd.to_datetime(saved, format="ISO8601", utc=True).tz_convert(notes.get("zone", clock.timezone))
+            return pd.to_datetime(saved, format="ISO8601", utc=True).tz_convert(notes["zone"])
 
         times, tail = as_times(notes["times"]), None
         if "row_times" in notes:
@@ -157,9 +157,9 @@ class Stream:
         edges = Edges(*(tensors[f"edges.{name}"] for name in ("index", "weight", "step")))
         names = tuple(metadata.nodes), tuple(metadata.variables)
         series = Series(tensors["values"], *names, metadata.num_targets, times, clock.period, edges)
-        pattern = RowPattern(**notes["pattern"]) if notes.get("pattern") else None
+        pattern = RowPattern(**notes["pattern"]) if notes["pattern"] else None
         series = replace(series, past_targets=metadata.past_targets, pattern=pattern, tail=tail)
-        self._recent = Recent(series, notes.get("settled", len(times)), tensors.get("known"))
+        self._recent = Recent(series, notes["settled"], tensors.get("known"))
 
 
 def _with_earlier_known(series: Series, earlier: Tensor | None, lookback: int) -> Series:

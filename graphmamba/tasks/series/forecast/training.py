@@ -9,11 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import DataError
-from data_pipelines.series.node_order import order_by_readings
+from data_pipelines.errors import DataError, listed
 from data_pipelines.series.series import Series
-from data_pipelines.series.splits import is_short, origins_of, split_by_date
-from data_pipelines.tables.table import listed
+from data_pipelines.series.splits import split_by_date
 from graphmamba.tasks.series.doubts import doubts, seen_test_period
 from graphmamba.tasks.series.edges import edges_of
 from graphmamba.tasks.series.forecast.added_faults import with_added_faults
@@ -23,6 +21,7 @@ from graphmamba.tasks.series.forecast.disturbances import Disturbances
 from graphmamba.tasks.series.forecast.indexing import thinned
 from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.series.forecast.model import Forecaster
+from graphmamba.tasks.series.forecast.origins import is_short, origins_of
 from graphmamba.tasks.series.forecast.plots import plot_coverage, plot_forecasts
 from graphmamba.tasks.series.forecast.profiles import ProfileForecaster
 from graphmamba.tasks.series.forecast.rules import RULES
@@ -32,6 +31,7 @@ from graphmamba.tasks.series.forecast.serving import RollingForecasts
 from graphmamba.tasks.series.forecast.settings import ForecastProtocol
 from graphmamba.tasks.series.forecast.windows import Batch
 from graphmamba.tasks.series.metadata import as_saved
+from graphmamba.tasks.series.node_order import order_by_readings
 from graphmamba.tasks.series.quantiles import scale_loss
 from graphmamba.tasks.series.seasons import find_seasons
 from graphmamba.tasks.series.training import SeriesTask

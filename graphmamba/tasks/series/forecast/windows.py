@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from data_pipelines.series.series import Edges, Series
-from data_pipelines.series.times import future_times
+from data_pipelines.series.steps import future_times
 from graphmamba.devices import to_device
 from graphmamba.tasks.series.clock import Clock
 from graphmamba.tasks.series.forecast.cycles import CycleReader, History, known_values

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from data_pipelines.errors import DataError, did_you_mean
 from data_pipelines.series.faults import is_far
-from data_pipelines.series.node_order import order_by_readings, reordered
 from data_pipelines.series.series import Series
 from graphmamba.errors import SettingError
 from graphmamba.tasks.series.impute.extremes import Extremes
@@ -20,6 +19,7 @@ from graphmamba.tasks.series.impute.metadata import ImputeMetadata
 from graphmamba.tasks.series.impute.model import NETWORK, Imputer
 from graphmamba.tasks.series.impute.node_statistics import NodeStatistics
 from graphmamba.tasks.series.impute.readings import CYCLES, NearestReadings, Readings
+from graphmamba.tasks.series.node_order import order_by_readings, reordered
 from graphmamba.tasks.series.seasons import Season, find_seasons
 from graphmamba.tasks.series.settings import Protocol
 from graphmamba.tasks.training.task import Setup

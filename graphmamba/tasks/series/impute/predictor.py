@@ -10,13 +10,13 @@ import pandas as pd
 from pydantic import PositiveInt
 from torch import Tensor
 
-from data_pipelines.series.cells import ROW_INDEX
+from data_pipelines.errors import listed
+from data_pipelines.series.period import not_yet_open
 from data_pipelines.series.places import node_names, with_places
+from data_pipelines.series.rows import ROW_INDEX
 from data_pipelines.series.series import Series
-from data_pipelines.series.times import not_yet_open
-from data_pipelines.series.user_files import read_edges
+from data_pipelines.series.user_edges import read_edges
 from data_pipelines.tables.reading import Sources
-from data_pipelines.tables.table import listed
 from data_pipelines.tables.writing import write_table
 from graphmamba.errors import SettingError
 from graphmamba.tasks.series.doubts import doubts

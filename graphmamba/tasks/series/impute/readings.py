@@ -8,9 +8,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from data_pipelines.series.period import with_hours
 from data_pipelines.series.series import Series
 from data_pipelines.series.service_calendar import DAY, WEEK
-from data_pipelines.series.times import with_hours
 from graphmamba.nn.ordering import Ordering
 from graphmamba.scaling import standardised
 from graphmamba.tasks.series.impute.kernels import decayed_sums

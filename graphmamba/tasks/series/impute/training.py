@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from data_pipelines.errors import DataError
+from data_pipelines.errors import DataError, listed
 from data_pipelines.graphs.splits import PARTS
 from data_pipelines.series.series import Series
 from data_pipelines.series.withheld import WithheldSeries
-from data_pipelines.tables.table import listed
 from graphmamba.devices import to_device
 from graphmamba.errors import SettingError
 from graphmamba.tasks.series.datasets import USERS_SERIES

@@ -3,11 +3,11 @@
 from torch import Tensor
 
 from data_pipelines.events.labels import NodeLabels
-from data_pipelines.series.node_order import order_by_readings, reordered
 from graphmamba.tasks.events.labels.training import NodeLabelTask
 from graphmamba.tasks.series.doubts import doubts, seen_test_period
 from graphmamba.tasks.series.labels.model import SeriesLabeller, SeriesLabelMetadata, SeriesTimeline
 from graphmamba.tasks.series.metadata import SeriesMetadata
+from graphmamba.tasks.series.node_order import order_by_readings, reordered
 from graphmamba.tasks.training.task import Setup
 
 
