@@ -1,5 +1,8 @@
 """Small logs, and untrained tasks on them."""
 
+from copy import deepcopy
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import torch
@@ -37,12 +40,17 @@ def listed(rows):
     return pd.DataFrame(rows, columns=["source", "target", "time"]).assign(amount=0)
 
 
+@cache
+def _config(*words):
+    return compose_training(list(words))
+
+
 def task_on(tables, *words):
     """``tables`` is a log, or several tables by their keys in the config."""
     torch.manual_seed(0)
     tables = tables if isinstance(tables, dict) else {"events": tables}
     start = ["dataset=events", "dataset.features=amount"] if "events" in tables else ["dataset=python"]
-    return build_task(RunSettings(**compose_training([*start, *words])), given=tables).eval()
+    return build_task(RunSettings(**deepcopy(_config(*start, *words))), given=tables).eval()
 
 
 def stirred(task):

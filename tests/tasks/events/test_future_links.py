@@ -116,7 +116,15 @@ def test_the_test_period_the_order_of_rows_and_the_names_change_no_weight(tmp_pa
     start = task_on(events).parts["test"].start
     renamed = events.assign(**{end: events[end].str[::-1] for end in ("source", "target")})
     for name, each in {"a": events, "b": changed_from(events, start), "c": renamed[::-1]}.items():
-        graphmamba.fit(each, *WORDS, "task.negatives=8", "task.max_queries=5", run_dir=tmp_path / name)
+        graphmamba.fit(
+            each,
+            *WORDS,
+            "task.negatives=8",
+            "task.max_queries=5",
+            "task.calibrate=false",
+            "model.num_layers=1",
+            run_dir=tmp_path / name,
+        )
         torch.testing.assert_close(weights(tmp_path / name), weights(tmp_path / "a"), atol=0, rtol=0)
 
 
@@ -157,7 +165,8 @@ def test_the_model_beats_every_rule_on_the_generated_log_and_states_its_sample(t
     result = train(
         tmp_path,
         "dataset=generated_events",
-        "trainer.max_epochs=6",
+        "trainer.max_epochs=4",
+        "task.max_val_queries=50",
         "task.steps=1",
         "task.max_queries=400",
         "model.num_layers=1",

@@ -106,9 +106,8 @@ def test_labels_over_a_series_read_the_readings_up_to_their_time_and_no_later(tm
     for name, rows in {"next": values[1:], "now": values[:-1]}.items():
         labels = pd.DataFrame(rows > 1, times[:-1].rename("time"), pd.Index(list("abcdef"), name="node")).stack()
         labels.rename("label")[::5].to_csv("l.csv")
-        precision[name] = train(tmp_path / name, *words.split(), *QUICK, "model.num_layers=1", "optimizer.lr=0.02")[
-            "test"
-        ]["average_precision"]
+        small = "model.num_layers=1", "optimizer.lr=0.02"
+        precision[name] = train(tmp_path / name, *words.split(), *QUICK, *small)["test"]["average_precision"]
     assert precision["now"] > 0.8 > 0.5 > precision["next"]
     command("predict", "run_dir=now", "series=s.csv")
     assert pd.read_csv("predictions.csv")["prediction"].tolist() == (values[-2] > 1).tolist()

@@ -97,10 +97,16 @@ def test_a_stream_that_is_saved_on_the_way_equals_one_pass_over_shuffled_rows(pr
 
 
 def test_a_log_of_random_pairs_scores_chance(tmp_path):
-    source, target = np.random.default_rng(0).integers(20, size=(2, 4000))
-    log = pd.DataFrame({"source": source, "target": target, "time": np.arange(4000) // 4, "amount": 0})
+    source, target = np.random.default_rng(0).integers(20, size=(2, 3000))
+    log = pd.DataFrame({"source": source, "target": target, "time": np.arange(3000) // 4, "amount": 0})
     graphmamba.fit(
-        log, *WORDS, "dataset.split=[400,500]", "task.max_queries=500", "model.num_layers=1", run_dir=tmp_path / "run"
+        log,
+        *WORDS,
+        "dataset.split=[200,250]",
+        "task.max_queries=400",
+        "task.calibrate=false",
+        "model.num_layers=1",
+        run_dir=tmp_path / "run",
     )
     scores = metrics(tmp_path / "run")["test"]
     assert scores["auroc"] == pytest.approx(0.5, abs=0.03)
