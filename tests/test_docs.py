@@ -75,6 +75,12 @@ def in_a_clone(tmp_path, monkeypatch):
     sys.modules.pop("my_layers", None)
 
 
+@pytest.fixture
+def five_days():
+    """Shortens the example readings, where a test does not need their seasons."""
+    pd.read_csv("examples/speeds.csv", nrows=120).to_csv("examples/speeds.csv", index=False)
+
+
 def test_the_notebook_leads_to_a_plotted_forecast_that_beats_the_simple_rules(monkeypatch, tmp_path):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR"):  # a user's own profiles and kernels have no say
@@ -103,12 +109,12 @@ def test_the_commands_and_the_stream_of_the_first_forecast_agree():
 @pytest.mark.parametrize(
     ("page", "brief", "rows"),
     [
-        ("gaps", ["task.batches_per_epoch=1", "plot=false"], {"filled.csv": 672 * 6, "suspects.csv": 20}),
+        ("gaps", ["task.batches_per_epoch=1", "plot=false"], {"filled.csv": 120 * 6, "suspects.csv": 20}),
         ("graphs", [], {"classes.csv": 120, "embeddings.csv": 120, "why.csv": 10}),
         ("events", [], {"partners.csv": 3 * 40, "next_week.csv": 3 * 40}),
     ],
 )
-def test_the_examples_on_the_example_files_run(page, brief, rows):
+def test_the_examples_on_the_example_files_run(page, brief, rows, five_days):
     for line in commands_of(f"docs/{page}.md"):
         run(line, "trainer.max_epochs=1", *brief)
     run_python_of(f"docs/{page}.md")
@@ -220,7 +226,7 @@ for _, module, *overrides in json.loads(sys.argv[1]):
 """
 
 
-def test_from_a_wheel_a_users_layer_goes_through_a_sweep_compare_and_predict(tmp_path, monkeypatch):
+def test_from_a_wheel_a_users_layer_goes_through_a_sweep_compare_and_predict(five_days, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.chdir(ROOT)
         name = build_wheel(str(tmp_path))
@@ -236,7 +242,7 @@ def test_from_a_wheel_a_users_layer_goes_through_a_sweep_compare_and_predict(tmp
     assert pd.read_csv("forecast.csv")["forecast"].between(40, 120).tolist() == [True] * 6
 
 
-def test_the_example_studies_run():
+def test_the_example_studies_run(five_days):
     for name, text in zip(("mine", "my_bottleneck"), blocks("docs/runs.md", "yaml"), strict=True):
         Path(f"{name}.yaml").write_text(text)
         brief = f"settings={BRIEF_FORECAST}", "study.search=[]", "seeds=2"
