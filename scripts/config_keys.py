@@ -80,7 +80,8 @@ def _spelled(value: Any) -> str:
 def _settings(keys: Keys, prefix: str = "", explained: Iterable[str] = ()) -> str:
     """``key=default`` for each, with the meaning of those that are to be ``explained``."""
     return ", ".join(
-        f"`{name.removeprefix(prefix)}={_spelled(key.default)}`" + (f" ({key.meaning})" if name in explained else "")
+        f"`{name.removeprefix(prefix)}={_spelled(key.default)}`"
+        + (f" ({key.meaning.removesuffix('.')})" if name in explained else "")
         for name, key in keys.items()
     )
 
@@ -101,7 +102,7 @@ def _merged(rows: Iterable[Sequence[str]]) -> list[tuple[str, ...]]:
 def _key_list(keys: Keys) -> str:
     if bare := [name for name, key in keys.items() if not key.meaning]:
         raise ValueError(f"{bare[0]} needs a comment on its line in conf, or an entry in its model's docstring.")
-    return "\n".join(f"- {_settings({name: key})}: {key.meaning}" for name, key in keys.items())
+    return "\n".join(f"- **`{name}`** (`{_spelled(key.default)}`) {key.meaning}" for name, key in keys.items())
 
 
 def _key_lists(groups: Mapping[str, Keys]) -> Iterator[str]:
@@ -132,10 +133,8 @@ def _model(path: Path) -> tuple[type | None, Keys]:
         if (name := item.removesuffix("_arguments")) in CLASSES:
             built = getattr(models, name)
             described = (arguments(Mamba) if built is models.GraphMamba else {}) | arguments(built)
-            keys = {
-                f"model.{key}": Key(x, first_sentence(described.get(key, "")))
-                for key, x in constructor_defaults(name).items()
-            }
+            meanings = {key: first_sentence(text) for key, text in described.items()}
+            keys = {f"model.{key}": Key(x, meanings.get(key, "")) for key, x in constructor_defaults(name).items()}
         else:
             built, keys = _model(path.with_stem(item.partition("@")[0]))
     return built, keys | read_keys(path)
@@ -147,7 +146,7 @@ def _other_models() -> str:
     for path in sorted(_files("model"), key=lambda path: path.stem != "gcn"):  # the other convolutions build on it
         built, keys = _model(path)
         if built is None:
-            network = "see its task's guide"
+            network = "–"
         elif built in first_of:
             network, keys = f"as `{first_of[built]}`", read_keys(path)
         else:
@@ -166,9 +165,8 @@ def _recipes() -> str:
         recipe = CONF / f"model_on_task/{task}_graphmamba.yaml"
         sources = CONF / f"task/{task}.yaml", *map(recipe.with_stem, _defaults_list(recipe)), recipe
         keys = {name: key for source in sources for name, key in read_keys(source).items()}
-        rows.append(
-            (task, _settings(_under("model.", keys), "model."), _settings(_under(("optimizer.", "trainer."), keys)))
-        )
+        model, training = _under("model.", keys), _under(("optimizer.", "trainer."), keys)
+        rows.append((task, _settings(model, "model."), _settings(training)))
     return _table(("`task=`", "Under `model.`", "Training"), _merged(rows))
 
 
@@ -190,12 +188,14 @@ def _users_data() -> str:
 
 def _built_in_data() -> str:
     """A key is explained where it first stands, unless it is ``shared`` with a user's own data."""
+    usual = {"dataset.missing_features": Key(None, "")} | read_keys(CONF / "dataset/csv.yaml")
     shared = ("lookback", "horizon", "mape", "_start", "neighbours", "period", "count", "missing_features")
     rows = []
     seen: set[tuple[str, str]] = set()
     for path in _files("dataset"):
         if path.stem not in (*USERS_DATA, "python"):
             keys = _under("dataset.", read_keys(path))
+            keys = _without([x for x, key in keys.items() if x in usual and usual[x].default == key.default], keys)
             task = next((item["override /task"] for item in _defaults_list(path)), "node")
             own = {(name, key.meaning) for name, key in keys.items() if key.meaning and not name.endswith(shared)}
             rows.append((path.stem, f"`{task}`", _settings(keys, "dataset.", [name for name, _ in own - seen])))
@@ -211,7 +211,7 @@ def page() -> str:
     return f"""\
 # Config keys
 
-Each key stands here with its default. Set it as `key=value`, on the command line or as a string for `fit`. `null` is
+Defaults are in brackets. Set a key as `key=value`, on the command line or as a string for `fit`. `null` is
 None. The task, the data set, the model and a [preset](runs.md) each change defaults, in that order.
 `--cfg job` prints the outcome.
 
@@ -234,6 +234,8 @@ Each key is an argument of the constructor. The sizes of the input and the outpu
 
 ## Other models
 
+The guide of each task says which models it takes, and explains those without a network.
+
 {_other_models()}
 
 ## Defaults by task
@@ -255,6 +257,8 @@ A series that is given to `fit` is `dataset=python`, with the keys of `csv`.
 {_key_list(_reading_keys())}
 
 ## Built-in data
+
+Series also take `lookback`, `horizon` and `mape`, and most graphs `missing_features`.
 
 {_built_in_data()}
 

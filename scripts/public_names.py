@@ -61,12 +61,14 @@ def _ours(documented: type) -> Iterator[type]:
     return (base for base in documented.__mro__ if base.__module__.startswith("graphmamba"))
 
 
-def _methods(documented: type, names: Iterable[str]) -> Iterator[str]:
-    """A method without a docstring has that of the one which it overrides."""
+def _methods(documented: type, names: Iterable[str], told: set[str]) -> Iterator[str]:
+    """A method without a docstring has that of the one which it overrides. What was ``told`` is not repeated."""
     for name in names:
         if versions := [vars(base)[name] for base in _ours(documented) if name in vars(base)]:
             call = _signature(versions[0]) if inspect.isfunction(versions[0]) else ""
-            yield f"    - `.{name}{call}` {next(filter(None, map(summary, versions)), '')}".rstrip()
+            text = next(filter(None, map(summary, versions)), "")
+            yield f"    - `.{name}{call}`: {'As above.' if text and text in told else text}"
+            told.add(text)
 
 
 def _method_names(section: str, documented: type) -> list[str]:
@@ -80,9 +82,9 @@ def _method_names(section: str, documented: type) -> list[str]:
     return [] if section == MODELS else [name for name in described if name in CALLED]
 
 
-def _entry(path: str, documented: Any, section: str) -> Iterator[str]:
+def _entry(path: str, documented: Any, section: str, told: set[str]) -> Iterator[str]:
     if isinstance(documented, tuple):
-        yield f"- **`{path}`** {', '.join(f'`{member.__name__}`' for member in documented)}"
+        yield f"- **`{path}`**: {', '.join(f'`{member.__name__}`' for member in documented)}"
         return
     if section in (PREDICTORS, MODELS, "Errors") or path.endswith(("Explanation", "Request", "Network", "Settings")):
         call = ""  # a user does not construct these
@@ -90,11 +92,11 @@ def _entry(path: str, documented: Any, section: str) -> Iterator[str]:
         call = f"({', '.join(list(inspect.signature(documented).parameters)[:4])}, …)"
     else:
         call = _signature(documented)
-    yield f"- **`{path}{call}`** {summary(documented)}".rstrip()
+    yield f"- **`{path}{call}`**: {summary(documented)}"
     if path.endswith("Explanation"):
-        yield from (f"    - `.{name}` {first_sentence(text)}" for name, text in arguments(documented).items())
+        yield from (f"    - `.{name}`: {first_sentence(text)}" for name, text in arguments(documented).items())
     if inspect.isclass(documented):
-        yield from _methods(documented, _method_names(section, documented))
+        yield from _methods(documented, _method_names(section, documented), told)
 
 
 def _keywords() -> str:
@@ -122,8 +124,9 @@ def page() -> str:
         "Writing a task": [],
         "Errors": ["`graphmamba.data` exports `DataError` too.", ""],
     }
+    told: set[str] = set()
     for path, documented in public().items():
         section = "Writing a task" if documented is graphmamba.Predictor else _section(path, documented)
-        sections[section] += _entry(path, documented, section)
+        sections[section] += _entry(path, documented, section, told)
     opening = "# Python API\n\nThese are all the public names under `graphmamba`. `help()` shows types and details.\n"
     return "\n".join([opening, *(f"## {title}\n\n" + "\n".join(lines) + "\n" for title, lines in sections.items())])

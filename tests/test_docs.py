@@ -265,10 +265,11 @@ def test_the_committed_reference_is_current():
         assert text_of(path) == text, f"Run `make docs` to write {path.name} anew."
 
 
-def test_the_api_reference_has_every_predictor():
+def test_the_api_reference_has_every_predictor_and_describes_every_name():
     page = text_of("docs/api.md")
     for task in TASKS:
         assert re.search(rf"`tasks\.{task_spec(task).predictor.__name__}`.*\n(    .*\n)*    - `\.predict\(", page), task
+    assert not re.findall(r"^.*: $", page, re.MULTILINE)
 
 
 def test_the_config_page_shows_the_choices_and_the_defaults_that_hydra_composes():
@@ -276,7 +277,8 @@ def test_the_config_page_shows_the_choices_and_the_defaults_that_hydra_composes(
     config = flatten(compose_training(["preset=none", "~model_on_task", "dataset=csv", "task=node"]))
     for key, value in config.items():
         if key not in ("applied_preset", "overrides") and not key.endswith(".name"):
-            assert f"`{key}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}`" in page
+            default = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+            assert f"`{key}`** (`{default}`)" in page
     for path in (*CONF.glob("model/*.yaml"), *CONF.glob("dataset/*.yaml")):
         assert re.search(rf"[`=]{path.stem}\b", page), path
 
