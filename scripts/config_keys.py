@@ -187,20 +187,18 @@ def _users_data() -> str:
 
 
 def _built_in_data() -> str:
-    """A key is explained where it first stands, unless it is ``shared`` with a user's own data."""
+    """Leaves out the defaults and the meanings that a user's own data has too, and the sizes of generated data."""
     usual = {"dataset.missing_features": Key(None, "")} | read_keys(CONF / "dataset/csv.yaml")
-    shared = ("lookback", "horizon", "mape", "_start", "neighbours", "period", "count", "missing_features")
+    plain = *usual, "dataset.steps", "dataset.events", "dataset.period", "dataset.count"
     rows = []
-    seen: set[tuple[str, str]] = set()
     for path in _files("dataset"):
         if path.stem not in (*USERS_DATA, "python"):
             keys = _under("dataset.", read_keys(path))
             keys = _without([x for x, key in keys.items() if x in usual and usual[x].default == key.default], keys)
             task = next((item["override /task"] for item in _defaults_list(path)), "node")
-            own = {(name, key.meaning) for name, key in keys.items() if key.meaning and not name.endswith(shared)}
-            rows.append((path.stem, f"`{task}`", _settings(keys, "dataset.", [name for name, _ in own - seen])))
-            seen |= own
-    return _table(("`dataset=`", "Task", "Keys under `dataset.`"), _merged(rows))
+            rows.append((task, path.stem, _settings(keys, "dataset.", _without(plain, keys))))
+    merged = _merged((name, f"`{task}`", keys) for task, name, keys in sorted(rows))
+    return _table(("`dataset=`", "Task", "Keys under `dataset.`"), merged)
 
 
 def _command(name: str) -> str:
@@ -258,7 +256,8 @@ A series that is given to `fit` is `dataset=python`, with the keys of `csv`.
 
 ## Built-in data
 
-Series also take `lookback`, `horizon` and `mape`, and most graphs `missing_features`.
+Series also take `lookback`, `horizon` and `mape`, and most graphs `missing_features`. `nodes`, `edges`, `steps`
+and `events` size the generated data.
 
 {_built_in_data()}
 

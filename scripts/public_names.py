@@ -1,6 +1,7 @@
 """The text of docs/api.md: each public name with its signature, and the first sentence of its docstring."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from typing import Any
@@ -61,14 +62,18 @@ def _ours(documented: type) -> Iterator[type]:
     return (base for base in documented.__mro__ if base.__module__.startswith("graphmamba"))
 
 
-def _methods(documented: type, names: Iterable[str], told: set[str]) -> Iterator[str]:
-    """A method without a docstring has that of the one which it overrides. What was ``told`` is not repeated."""
+def _methods(documented: type, names: Iterable[str], told: dict[str, type]) -> Iterator[str]:
+    """A method without a docstring has that of the one which it overrides. One that was ``told`` is only named."""
+    repeated = defaultdict(list)
     for name in names:
         if versions := [vars(base)[name] for base in _ours(documented) if name in vars(base)]:
             call = _signature(versions[0]) if inspect.isfunction(versions[0]) else ""
-            text = next(filter(None, map(summary, versions)), "")
-            yield f"    - `.{name}{call}`: {'As above.' if text and text in told else text}"
-            told.add(text)
+            line = f"    - `.{name}{call}`: {next(filter(None, map(summary, versions)), '')}"
+            if told.setdefault(line, documented) is documented:
+                yield line
+            else:
+                repeated[told[line]].append(f"`.{name}`")
+    yield from (f"    - {', '.join(same)}: as for `{first.__name__}`." for first, same in repeated.items())
 
 
 def _method_names(section: str, documented: type) -> list[str]:
@@ -82,7 +87,7 @@ def _method_names(section: str, documented: type) -> list[str]:
     return [] if section == MODELS else [name for name in described if name in CALLED]
 
 
-def _entry(path: str, documented: Any, section: str, told: set[str]) -> Iterator[str]:
+def _entry(path: str, documented: Any, section: str, told: dict[str, type]) -> Iterator[str]:
     if isinstance(documented, tuple):
         yield f"- **`{path}`**: {', '.join(f'`{member.__name__}`' for member in documented)}"
         return
@@ -124,7 +129,7 @@ def page() -> str:
         "Writing a task": [],
         "Errors": ["`graphmamba.data` exports `DataError` too.", ""],
     }
-    told: set[str] = set()
+    told: dict[str, type] = {}
     for path, documented in public().items():
         section = "Writing a task" if documented is graphmamba.Predictor else _section(path, documented)
         sections[section] += _entry(path, documented, section, told)

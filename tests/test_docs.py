@@ -268,7 +268,7 @@ def test_the_committed_reference_is_current():
 def test_the_api_reference_has_every_predictor_and_describes_every_name():
     page = text_of("docs/api.md")
     for task in TASKS:
-        assert re.search(rf"`tasks\.{task_spec(task).predictor.__name__}`.*\n(    .*\n)*    - `\.predict\(", page), task
+        assert re.search(rf"`tasks\.{task_spec(task).predictor.__name__}`.*\n(    .*\n)*    - `\.predict", page), task
     assert not re.findall(r"^.*: $", page, re.MULTILINE)
 
 
