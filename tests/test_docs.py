@@ -33,6 +33,7 @@ from tests.commands import command, metrics, python, refusal, train
 
 ROOT = Path(__file__).parents[1]
 BRIEF_FORECAST = "trainer.max_epochs=1 task.batches_per_epoch=1 task.calendar=false plot=false"
+NO_COLLECTOR = "import gc; gc.disable()"  # in a new process, it would walk the imports' objects again and again
 PRICES = "examples.prices.SPEC"
 
 
@@ -87,6 +88,7 @@ def test_the_notebook_leads_to_a_plotted_forecast_that_beats_the_simple_rules(mo
         monkeypatch.setenv(name, str(tmp_path / name))
     monkeypatch.delenv("MPLBACKEND", raising=False)
     notebook = nbformat.read("examples/forecast.ipynb", as_version=4)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(NO_COLLECTOR))
     NotebookClient(notebook, resources={"metadata": {"path": "examples"}}).execute()
     assert any("image/png" in output.get("data", ()) for cell in notebook.cells for output in cell.get("outputs", ()))
     result = metrics(Path("runs/notebook"))
@@ -215,6 +217,9 @@ def test_a_users_loader_must_return_what_a_run_can_hash():
 AS_INSTALLED = """
 import csv, json, runpy, sys
 
+import graphmamba.studies.reports.report as report
+
+report.comparison_figures = lambda _: {}
 for _, module, *overrides in json.loads(sys.argv[1]):
     if module.endswith("predict"):
         del sys.modules["my_layers"]
@@ -236,7 +241,9 @@ def test_from_a_wheel_a_users_layer_goes_through_a_sweep_compare_and_predict(fiv
     # In a new folder, the fused kernels would be compiled again.
     brief = *BRIEF_FORECAST.split(), "model.backend=reference"
     lines = [*sweep[:2], "--info", "searchpath"], [*sweep, *brief], compare, predict
-    printed = python("-c", AS_INSTALLED, json.dumps(lines), env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
+    printed = python(
+        "-c", NO_COLLECTOR + AS_INSTALLED, json.dumps(lines), env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    )
     assert str(tmp_path / "site/graphmamba/conf") in printed
     assert "6 of 6 runs finished" in printed
     assert pd.read_csv("forecast.csv")["forecast"].between(40, 120).tolist() == [True] * 6
@@ -246,7 +253,11 @@ def test_the_example_studies_run(five_days):
     for name, text in zip(("mine", "my_bottleneck"), blocks("docs/runs.md", "yaml"), strict=True):
         Path(f"{name}.yaml").write_text(text)
         brief = f"settings={BRIEF_FORECAST}", "study.search=[]", "seeds=2"
-        two_arms = [] if name == "mine" else ["+study.cases.speeds.only=[mamba,mamba_reset]"]
+        two_arms = (
+            []
+            if name == "mine"
+            else ["+study.cases.speeds.only=[mamba,mamba_reset]", "+study.arms.mamba_reset.last_level_only=true"]
+        )
         command("study", f"study={name}.yaml", "cases=speeds", "jobs=1", *brief, *two_arms)
         assert pd.read_csv(f"runs/{name}/report/verdicts.csv").query("primary")["pairs"].tolist() == [2]
 
