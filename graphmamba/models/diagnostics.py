@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphmamba.models.hooks import forward_hook, parts_of
+from graphmamba.nn.block import Scan
 from graphmamba.nn.layer import Join
-from graphmamba.nn.mamba import Scan
 from graphmamba.ops.scan import packed_scan
 from graphmamba.ops.scan.inputs import ScanInputs
 

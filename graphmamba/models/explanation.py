@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from graphmamba.models.hooks import forward_hook
 from graphmamba.nn.aggregators import Attention
+from graphmamba.nn.block import Scan
 from graphmamba.nn.graph import Graph
-from graphmamba.nn.mamba import Scan
 from graphmamba.ops.attend.reference import attention_weights
 
 POINTS = 16  # on the path from the baseline to the input

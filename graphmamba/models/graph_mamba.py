@@ -42,8 +42,8 @@ class GraphMamba(Network):
         history: What makes a node's sequence: ``single``, ``depth``, ``hops``, ``time`` or ``flat``.
         both_ways: Whether each layer has a second update, which reads the history from its end. Under ``time`` an
             output then depends on later steps too, and no state can be carried.
-        update: What reads the history: ``mamba``, ``mamba_reset``, ``mamba_fixed``, ``gru``, ``attention``, ``mlp``,
-            ``none``, or your own class or its import path.
+        update: What reads the history: ``mamba``, ``mamba_reset``, ``mamba_fixed``, ``mamba2``, ``mamba3``, ``gru``,
+            ``attention``, ``mlp``, ``none``, or your own class or its import path.
         aggr: How neighbours are aggregated: ``gcn``, ``mean``, ``sum``, ``max``, ``attention``, ``none``, or the class
             or import path of a PyG convolution or of your own layer.
         residual: How layers are joined: ``sdf``, ``res``, ``initial``, ``dense``, ``jk`` or ``none``.

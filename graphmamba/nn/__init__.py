@@ -8,6 +8,8 @@ Terms that the modules share:
 """
 
 from graphmamba.nn.mamba import Mamba
+from graphmamba.nn.mamba2 import Mamba2
+from graphmamba.nn.mamba3 import Mamba3
 from graphmamba.nn.residuals import SDFResidual
 
-__all__ = ["Mamba", "SDFResidual"]
+__all__ = ["Mamba", "Mamba2", "Mamba3", "SDFResidual"]

@@ -10,16 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError, require_at_least
-from graphmamba.nn.cells import checked_elapsed
+from graphmamba.nn.block import Block, Scan, State, published_step_bias, require_own_state
 from graphmamba.nn.rotation import Rotation
 from graphmamba.ops.backends import check_backend, working_dtype
 from graphmamba.ops.conv import causal_conv, next_state
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.rotate import rotated, rotated_rows
-from graphmamba.ops.scan import packed_scan
 from graphmamba.ops.scan.inputs import ScanInputs
-
-State = dict[str, Tensor]
 
 
 class BlockOptions(TypedDict, total=False):
@@ -32,13 +29,6 @@ class BlockOptions(TypedDict, total=False):
     rotate: bool
     shared_decay: bool
     running_mean: bool
-
-
-class Scan(nn.Module):
-    """The scan as a module, so that a hook can measure how far back it reads."""
-
-    def forward(self, inputs: ScanInputs, backend: str) -> tuple[Tensor, Tensor | None]:
-        return packed_scan(inputs, backend)
 
 
 class Constant(nn.Module):
@@ -55,7 +45,7 @@ class Constant(nn.Module):
         return self.value.expand(len(u), -1)
 
 
-class Mamba(nn.Module):
+class Mamba(Block):
     """Mamba's selective state space block (Gu and Dao, 2023), with the parameters of ``mamba_ssm.Mamba``.
 
     ``u, z = in_proj(x)``; ``u = SiLU(conv(u))``; ``y = out_proj(scan(u)·SiLU(z))``, where the scan's ``delta``,
@@ -135,15 +125,14 @@ class Mamba(nn.Module):
             # the memory from under one step to a thousand. With a shared decay, the channels take those rates.
             rate = torch.linspace(1, self.d_state, inner)[:, None] if self.shared_decay else torch.arange(1, rates + 1)
             self.A_log.copy_(rate.log())
-            step = torch.empty_like(self.dt_proj.bias).uniform_(math.log(1e-3), math.log(0.1)).exp()
+            self.dt_proj.bias.copy_(published_step_bias(self.dt_proj.bias))
         else:
             # A time scale is 1 / (step size · rate). The channels' step sizes cover most of the range, because a
             # state with a high rate holds little.
             shortest, longest = map(math.log, self.memory)
             by_rate = min(math.log(rates), (longest - shortest) / 2)
             self.A_log.copy_(torch.linspace(0, by_rate, rates))
-            step = torch.linspace(-longest, -shortest - by_rate, inner).exp()
-        self.dt_proj.bias.copy_(step.expm1().log())
+            self.dt_proj.bias.copy_(torch.linspace(-longest, -shortest - by_rate, inner).exp().expm1().log())
         self.D.fill_(1)
         if self.bc_bias is not None:
             for parameter in (self.D, *self.conv1d.parameters()):
@@ -151,22 +140,8 @@ class Mamba(nn.Module):
             self.conv1d.weight[:, :, -1] = 1
             self.bc_bias.fill_(1)
 
-    def forward(self, x: Tensor, *, elapsed: Tensor | None = None) -> Tensor:
-        """``elapsed`` ``[steps]`` or ``[sequences, steps]`` is the time since the step before, in usual gaps."""
-        return self._dense(x, None, elapsed, keep_state=False)[0]
-
-    def scan(self, x: Tensor, state: State | None = None, *, elapsed: Tensor | None = None) -> tuple[Tensor, State]:
-        """Returns the output and a state. Pass that state to the next call to continue the sequences."""
-        return self._dense(x, state, elapsed, keep_state=True)
-
-    def _dense(self, x: Tensor, state: State | None, elapsed: Tensor | None, keep_state: bool) -> tuple[Tensor, State]:
-        if x.dim() != 3 or x.shape[2] != self.in_proj.in_features:
-            raise ValueError(f"x must be [sequences, steps, {self.in_proj.in_features}], not {list(x.shape)}.")
-        if elapsed is not None:
-            elapsed = checked_elapsed(elapsed, x.new_ones(x.shape[:2], dtype=torch.bool)).flatten()
-        packing = Packing.equal(x.shape[0], x.shape[1], x.device, elapsed)
-        y, state = self.forward_packed(x.flatten(0, 1), packing, state or {}, keep_state)
-        return y.view(x.shape), state
+    def undecayed(self) -> list[nn.Parameter]:
+        return [*super().undecayed(), self.dt_proj.bias]
 
     def forward_packed(
         self,
@@ -180,9 +155,7 @@ class Mamba(nn.Module):
         """The block on ``[cells, d_model]``. With ``reset``, the scan forgets everything at every step."""
         A_log = self.A_log if self.rotation is None or self.shared_decay else self.A_log.repeat(1, 2)
         inner, states, width = len(A_log), self.d_state, self.conv1d.kernel_size[0]
-        for name, shape in (("conv", (width - 1, inner)), ("scan", (inner, states))):
-            if name in state and state[name].shape != (packing.sequences, *shape):
-                raise ValueError(f"The state does not come from this block on {packing.sequences} sequences.")
+        require_own_state(state, packing.sequences, conv=(width - 1, inner), scan=(inner, states))
 
         # Two products, not one that is split: their gradients then need not be joined.
         weights = self.in_proj.weight.chunk(2)

@@ -36,13 +36,21 @@ class Rotation(nn.Module):
         angle = self.frequency.expand(len(u), -1)
         if self.weight is not None:
             angle = angle + F.linear(u, self.weight)
-        # In float64, or a long sequence would lose its phase.
-        angle = angle.double() if packing.elapsed is None else angle.double() * packing.elapsed[:, None]
-        if packing.steps:
-            summed = angle.unflatten(0, (packing.sequences, packing.steps)).cumsum(1)
-            return summed.flatten(0, 1), summed[:, -1]
-        # One sum runs over all sequences, so a NaN in one must not enter it. That one's own scan still gives NaN.
-        summed = F.pad(angle.nan_to_num(0, 0, 0).cumsum(0), (0, 0, 1, 0))
-        bounds = summed[packing.offsets]
-        starts = bounds[:-1].repeat_interleave(packing.offsets.diff(), 0, output_size=len(u))
-        return summed[1:] - starts, bounds.diff(dim=0)
+        return summed_angles(angle if packing.elapsed is None else angle.double() * packing.elapsed[:, None], packing)
+
+
+def summed_angles(angle: Tensor, packing: Packing, start: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The running sums of ``[cells, pairs]`` in each sequence, from ``start``, and ``[sequences, pairs]`` at its end.
+
+    They are in float64, or a long sequence would lose its phase.
+    """
+    angle, first = angle.double(), 0.0 if start is None else start.double()
+    if packing.steps:
+        summed = angle.unflatten(0, (packing.sequences, packing.steps)).cumsum(1)
+        summed = summed if start is None else summed + start[:, None]
+        return summed.flatten(0, 1), summed[:, -1]
+    # One sum runs over all sequences, so a NaN in one must not enter it. That one's own scan still gives NaN.
+    summed = F.pad(angle.nan_to_num(0, 0, 0).cumsum(0), (0, 0, 1, 0))
+    bounds = summed[packing.offsets]
+    starts = (bounds[:-1] - first).repeat_interleave(packing.offsets.diff(), 0, output_size=len(angle))
+    return summed[1:] - starts, bounds.diff(dim=0) + first

@@ -6,15 +6,19 @@ returns its output and its state. The output has the rows of ``x``, or with ``la
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from graphmamba.nn.block import Block
 from graphmamba.nn.choices import OR_YOUR_OWN, choose, is_own, own_class
 from graphmamba.nn.dense_update import DenseUpdate
 from graphmamba.nn.mamba import BLOCK_DEFAULTS, BlockOptions, Mamba, State
+from graphmamba.nn.mamba2 import Mamba2
+from graphmamba.nn.mamba3 import Mamba3
 from graphmamba.nn.ordering import Ordering
 from graphmamba.nn.restarts import Restarting
 from graphmamba.nn.step_attention import StepAttention
@@ -44,19 +48,29 @@ class UpdateSettings:
         return output
 
 
-class MambaUpdate(nn.Module):
-    """The Mamba block. ``reset`` clears the scan's state at every step, but not the convolution's."""
+class BlockUpdate(nn.Module):
+    """Any of the Mamba blocks. ``options`` go to each of its calls."""
 
-    def __init__(self, settings: UpdateSettings, reset: bool = False, selective: bool = True) -> None:
+    def __init__(self, block: Block, settings: UpdateSettings, **options: Any) -> None:
         super().__init__()
-        self.block = Mamba(settings.channels, **settings.block, selective=selective, backend=settings.backend)
-        settings.initialised(self.block.out_proj)
-        self.reset = reset
+        self.block, self.options = block, options
+        settings.initialised(block.out_proj)
 
     def forward(
         self, x: Tensor, packing: Packing, state: State, keep_state: bool, last_only: bool
     ) -> tuple[Tensor, State]:
-        return self.block.forward_packed(x, packing, state, keep_state, last_only, self.reset)
+        return self.block.forward_packed(x, packing, state, keep_state, last_only, **self.options)
+
+
+def _mamba(settings: UpdateSettings, reset: bool = False, selective: bool = True) -> nn.Module:
+    """``reset`` clears the scan's state at every step, but not the convolution's."""
+    block = Mamba(settings.channels, **settings.block, selective=selective, backend=settings.backend)
+    return BlockUpdate(block, settings, reset=reset)
+
+
+def _published(kind: Callable[..., Block], keys: tuple[str, ...], settings: UpdateSettings) -> nn.Module:
+    options = {key: value for key, value in settings.block.items() if key in keys}
+    return BlockUpdate(kind(settings.channels, **options, backend=settings.backend), settings)
 
 
 class MLPUpdate(nn.Module):
@@ -133,9 +147,11 @@ def _attention(settings: UpdateSettings) -> nn.Module:
 
 
 UPDATES: dict[str, Callable[[UpdateSettings], nn.Module | None]] = {
-    "mamba": MambaUpdate,
-    "mamba_reset": lambda settings: MambaUpdate(settings, reset=True),
-    "mamba_fixed": lambda settings: MambaUpdate(settings, selective=False),
+    "mamba": _mamba,
+    "mamba_reset": partial(_mamba, reset=True),
+    "mamba_fixed": partial(_mamba, selective=False),
+    "mamba2": partial(_published, Mamba2, ("d_state", "d_conv", "expand")),
+    "mamba3": partial(_published, Mamba3, ("d_state", "expand")),
     "gru": lambda settings: GRUUpdate(GRU(settings)),
     "attention": _attention,
     "mlp": MLPUpdate,

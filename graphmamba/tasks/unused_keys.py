@@ -76,9 +76,11 @@ def _of_model(model: Mapping[str, Any]) -> Unused:
         yield "model heads", f"model.aggr={model['aggr']}"
     chosen = f"model.update={update}"
     if update not in ("mamba", "mamba_reset", "mamba_fixed"):
-        yield "model d_state d_conv memory rotate shared_decay running_mean", chosen
-        if update not in ("mlp", "attention"):
-            yield "model expand", chosen
+        yield "model memory rotate shared_decay running_mean", chosen
+        if update != "mamba2":
+            yield "model d_conv", chosen
+        if update not in ("mamba2", "mamba3"):
+            yield "model d_state" + " expand" * (update not in ("mlp", "attention")), chosen
     if update == "none":
         yield "model both_ways norm update_dropout skip", chosen
         yield "optimizer update_lr", chosen

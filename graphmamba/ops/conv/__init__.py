@@ -14,9 +14,9 @@ from graphmamba.ops.backends import (
     triton_or_reference,
 )
 from graphmamba.ops.conv import cpu, reference
-from graphmamba.ops.conv.reference import next_state
+from graphmamba.ops.conv.reference import lagged, next_state
 
-__all__ = ["causal_conv", "next_state"]
+__all__ = ["causal_conv", "lagged", "next_state"]
 
 
 def causal_conv(

@@ -27,3 +27,10 @@ def next_state(x: Tensor, offsets: Tensor, state: Tensor | None, width: int) -> 
     old = state.take_along_dim(slot.clamp(max=memory - 1)[:, :, None], 1)
     new = x[(offsets[:-1, None] + slot - memory).clamp(0, len(x) - 1)]
     return torch.where((slot >= memory)[:, :, None], new, old)
+
+
+def lagged(x: Tensor, offsets: Tensor, state: Tensor | None) -> Tensor:
+    """Each step's predecessor. That of a sequence's first is ``state`` ``[sequences, 1, channels]``, or zero."""
+    owner = torch.repeat_interleave(offsets.diff(), output_size=len(x))
+    is_first = torch.arange(len(x), device=x.device) == offsets[owner]
+    return torch.where(is_first[:, None], 0.0 if state is None else state[owner, 0], x.roll(1, 0))

@@ -16,6 +16,8 @@ SPELLINGS = {word: word.upper() for word in CAPITALS.split()} | {
     "edgebank": "EdgeBank",
     "lightgbm": "LightGBM",
     "mamba": "Mamba",
+    "mamba2": "Mamba-2",
+    "mamba3": "Mamba-3",
     "mamba_reset": "memoryless Mamba",
     "mamba_fixed": "non-selective Mamba",
     "res": "skip",

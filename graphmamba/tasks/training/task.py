@@ -11,8 +11,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from graphmamba.errors import RunError
+from graphmamba.nn.block import Block
 from graphmamba.nn.layer import Layer
-from graphmamba.nn.mamba import Mamba
 from graphmamba.nn.residuals import SDFResidual
 from graphmamba.tasks.metrics import selecting_metric
 from graphmamba.tasks.training.muon import Muon, weight_matrices
@@ -153,9 +153,8 @@ class Task(LightningModule):
                 rates |= dict.fromkeys(module.update.parameters(), settings.update_lr)
             elif isinstance(module, SDFResidual):
                 rates |= dict.fromkeys(module.parameters(), settings.gate_lr)
-            elif isinstance(module, Mamba):
-                # Zero is no neutral value for these: decay would shorten the memory and cut the block's skip.
-                undecayed |= {module.A_log, module.D, module.dt_proj.bias, module.bc_bias}
+            elif isinstance(module, Block):
+                undecayed.update(module.undecayed())
         matrices = weight_matrices(self) if settings.name == "muon" else set()
         groups: dict[tuple[float, float, bool], list[nn.Parameter]] = {}
         for parameter in self.parameters():
