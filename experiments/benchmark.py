@@ -10,12 +10,12 @@ import pandas as pd
 import torch
 from matplotlib.figure import Figure
 
-from experiments.kernel_benchmarks import block, gru, lengths, scan
+from experiments.kernel_benchmarks import block, gru, lengths, narrow, scan
 from experiments.training_benchmarks import epochs, events, growth, large, startup
 from graphmamba.runs.allocator import keep_freed_memory
 
 SECTIONS = {
-    section.__name__: section for section in (scan, block, gru, lengths, startup, epochs, growth, large, events)
+    section.__name__: section for section in (scan, block, narrow, gru, lengths, startup, epochs, growth, large, events)
 }
 
 

@@ -21,9 +21,10 @@ sweep dataset=melbourne,beijing_metro model.update=mamba_reset,mamba_fixed $thre
 sweep dataset=losloop,melbourne,beijing_metro preset=best
 
 sweep dataset=delayed_copy model.d_conv=1 model.update=mamba,mamba_reset,gru
-sweep dataset=montevideo_bus preset=look_back task.anchor=none task.calendar=false task.steps=24 task.batch_size=1 \
-    model.num_layers=1 model.hidden_channels=16 model.d_conv=1 "model.memory=[1,24]" model.rotate=true \
-    optimizer.lr=0.01 trainer.max_epochs=8 model.update=mamba,gru $three
+no_calendar=(dataset=montevideo_bus preset=look_back task.anchor=none task.calendar=false task.steps=24 task.batch_size=1
+    model.num_layers=1 model.hidden_channels=16 model.d_conv=1 "model.memory=[1,24]" optimizer.lr=0.01 trainer.max_epochs=8)
+sweep "${no_calendar[@]}" model.rotate=true model.update=mamba,gru $three
+sweep "${no_calendar[@]}" model.block=convex $three
 sweep dataset=chickenpox,montevideo_bus $three
 sweep dataset=pedalme,england_covid,twitter_tennis preset=none,look_back
 python -m graphmamba.compare runs="$runs" out="$runs/report"

@@ -10,8 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from experiments.measure import milliseconds, peak_tensor_megabytes, threads
-from graphmamba.nn.mamba import BlockOptions
-from graphmamba.nn.updates import UpdateSettings, build_update
+from graphmamba.nn.updates import BlockOptions, UpdateSettings, build_update
 from graphmamba.ops.packing import Packing
 from graphmamba.runs.allocator import keep_freed_memory
 
@@ -19,7 +18,10 @@ CELLS, LENGTHS = 16_384, (1, 8, 64, 512, 4096)
 UPDATES = "mamba", "mamba_fixed", "mamba_reset", "gru", "attention"
 # The block of the study's series.
 SETTINGS = UpdateSettings(
-    16, BlockOptions(d_state=8, d_conv=1, expand=1, memory=(0.5, 64), rotate=True, running_mean=True), False, "auto"
+    16,
+    BlockOptions(block="s6", d_state=8, d_conv=1, expand=1, memory=(0.5, 64), rotate=True, running_mean=True),
+    False,
+    "auto",
 )
 
 

@@ -9,7 +9,7 @@ from mambapy.mamba import MambaBlock, MambaConfig
 from torch import Tensor, nn
 
 from experiments.measure import Row, Work, milliseconds, peak_tensor_megabytes, threads
-from graphmamba.nn import Mamba
+from graphmamba.nn import ConvexMamba, Mamba, Mamba2, Mamba3
 from graphmamba.ops import selective_scan
 from graphmamba.ops.packing import Packing
 
@@ -86,21 +86,25 @@ def scan() -> Iterator[Row]:
         yield Row("scan", case, "memory: ours / torch loop", *peaks, "MiB")
 
 
+def products_of(module: nn.Module, cells: int) -> Work:
+    """The matrix products of its linear layers, forward and backward."""
+    weights = [part.weight.detach() for part in module.children() if isinstance(part, nn.Linear)]
+    operands = [(*(torch.randn(cells, size) for size in weight.shape[::-1]), weight) for weight in weights]
+
+    def products() -> None:
+        for inputs, d_outputs, weight in operands:
+            _ = inputs @ weight.T, d_outputs @ weight, d_outputs.T @ inputs
+
+    return products
+
+
 def block(sequences: int = 3312, steps: int = 12, width: int = 64) -> Iterator[Row]:
     ours, theirs = Mamba(width), MambaBlock(MambaConfig(d_model=width, n_layers=1))
     theirs.load_state_dict(ours.state_dict())
     x = torch.randn(sequences, steps, width, requires_grad=True)
     torch.testing.assert_close(ours(x[:9]), theirs(x[:9]), atol=1e-4, rtol=1e-4)
 
-    layers = [part for part in ours.children() if isinstance(part, torch.nn.Linear)]
-    operands = [
-        (*(torch.randn(sequences * steps, size) for size in y.weight.shape[::-1]), y.weight.detach()) for y in layers
-    ]
-
-    def products() -> None:
-        for inputs, d_outputs, weight in operands:
-            _ = inputs @ weight.T, d_outputs @ weight, d_outputs.T @ inputs
-
+    products = products_of(ours, sequences * steps)
     blocks = {"ours": ours, "shared": Mamba(width, shared_decay=True), "mambapy": theirs}
     times = milliseconds({"products": products} | {name: both_passes(each, [x]) for name, each in blocks.items()})
     case = f"Mamba({width}) on {sequences} × {steps}"
@@ -112,6 +116,18 @@ def block(sequences: int = 3312, steps: int = 12, width: int = 64) -> Iterator[R
 class GRU(nn.GRU):
     def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
         return super().forward(x)[0]
+
+
+def narrow(sequences: int = 700, steps: int = 60) -> Iterator[Row]:
+    """Every block with 8 states at the widths that series use, against its own matrix products and against a GRU."""
+    for width in (24, 48):
+        x, rival = torch.randn(sequences, steps, width, requires_grad=True), GRU(width, width, batch_first=True)
+        for each in (kind(width, 8) for kind in (Mamba, ConvexMamba, Mamba2, Mamba3)):
+            works = {"ours": both_passes(each, [x]), "gru": both_passes(rival, [x])}
+            times = milliseconds(works | {"products": products_of(each, sequences * steps)})
+            case = f"{type(each).__name__}({width}, 8) on {sequences} × {steps}"
+            yield Row("narrow", case, "ours / its matrix products", times["ours"], times["products"], "ms")
+            yield Row("narrow", case, "GRU / ours", times["gru"], times["ours"], "ms")
 
 
 def gru(sequences: int = 55, steps: int = 2016, width: int = 64) -> Iterator[Row]:

@@ -125,7 +125,9 @@ def startup() -> Iterator[Row]:
 
 
 def _training_step(nodes: int, edges: int, steps: int) -> Work:
-    model = GraphMamba(8, 32, 2, 1, history="time", aggr="mean", self_path=True, transform=True, d_state=8, expand=1)
+    model = GraphMamba(
+        8, 32, 2, 1, history="time", aggr="mean", self_path=True, transform=True, block="s6", d_state=8, expand=1
+    )
     x, graph = torch.randn(nodes, steps, 8), Graph(torch.randint(nodes, (2, edges)), nodes)
     return lambda: torch.autograd.grad(model(x, graph).square().mean(), list(model.parameters()))
 

@@ -10,6 +10,7 @@ from docstrings import arguments, first_sentence, summary
 from torch import nn
 
 import graphmamba
+from graphmamba.nn.block import Block
 from graphmamba.runs.keywords import SECTIONS, Tables
 from graphmamba.tasks import Task
 
@@ -84,6 +85,8 @@ def _method_names(section: str, documented: type) -> list[str]:
         return [name for name in SERVING if any(name in vars(base) for base in bases)]
     if documented is Task:
         return described
+    if issubclass(documented, Block):
+        return ["forward", "scan"]
     return [] if section == MODELS else [name for name in described if name in CALLED]
 
 

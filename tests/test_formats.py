@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import freeze
 import pandas as pd
@@ -13,10 +14,12 @@ import graphmamba
 from data_pipelines.graphs.generated import communities
 from graphmamba.errors import RunError
 from graphmamba.files import FORMAT
+from graphmamba.runs import run
 from graphmamba.runs.formats import read_description
 from tests.commands import command, metrics, refusal, train
 
 SAMPLES = Path(__file__).parent / "formats"
+# From format 5 on, the samples are those in ``cases`` alone.
 EACH_FORMAT = pytest.mark.parametrize("sample", [SAMPLES / str(number) for number in range(1, 5)], ids=lambda x: x.name)
 
 
@@ -114,6 +117,10 @@ def frozen(holding):
     return pytest.mark.parametrize("case", folders, ids=lambda x: f"{x.name}-{x.parts[-3]}")
 
 
+def test_the_present_format_has_samples():
+    assert (SAMPLES / f"{FORMAT}/cases/inputs").is_dir()
+
+
 @pytest.mark.filterwarnings("ignore")
 @frozen("run")
 def test_a_saved_model_of_each_kind_and_its_stream_give_what_they_gave(case, tmp_path, monkeypatch):
@@ -140,3 +147,22 @@ def test_a_description_that_lacks_a_key_is_refused_and_not_given_a_default(secti
     (folder / "model.json").write_text(json.dumps(description))
     with pytest.raises(RunError, match="damaged"):
         graphmamba.load(folder)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["node", "link", "graph"])
+def test_a_model_that_recorded_no_split_is_trained_further_on_the_split_of_its_run(name, tmp_path, monkeypatch):
+    """Its run, resumed, holds that split."""
+    monkeypatch.chdir(SAMPLES / "3/cases")
+    case, tested = freeze.CASES[name], []
+    for folder, more in (
+        (shutil.copytree(f"{name}/unfinished", tmp_path / "old"), "resume=true"),
+        (tmp_path / "new", f"init_from={name}/run seed=1" + " dataset.split=1" * (name != "link")),
+    ):
+        with mock.patch.object(run, "_score", wraps=run._score) as score:
+            freeze.train(case, folder, more)
+        task = score.call_args.args[0]
+        rows = task.links.joined["test"].T if name == "link" else task.data.parts["test"][:, None]
+        names = getattr(task.data, "names", None) or range(100)
+        tested.append({frozenset(names[k] for k in row) for row in rows.tolist()})
+    assert tested[0] == tested[1]

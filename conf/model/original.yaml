@@ -6,6 +6,7 @@ defaults:
 
 model:
   name: original
+  block: s6
   dropout: 0.5
   num_hops: 4
   history: single

@@ -1,6 +1,7 @@
 # @package _global_
 # The stack reads the candidates of a window, forwards and backwards.
 model:
+  block: s6
   hidden_channels: 32
   num_hops: 4
   expand: 1

@@ -1,5 +1,6 @@
 # @package _global_
 model:
+  block: s6
   num_layers: 1
   norm: none
   zero_init: true

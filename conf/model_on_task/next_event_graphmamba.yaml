@@ -1,5 +1,6 @@
 # @package _global_
 model:
+  block: s6
   hidden_channels: 32
   num_layers: 1
   num_hops: 4

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from graphmamba.errors import SettingError, require_at_least
 from graphmamba.models.network import LayerOutput, Network, linear_head
 from graphmamba.nn.aggregators import AggregateSettings, build_aggregate
+from graphmamba.nn.block import State
 from graphmamba.nn.cells import Cells, Edges, Inputs, all_cells, latest_cells
 from graphmamba.nn.choices import choose, is_own
 from graphmamba.nn.features import Dropout, linear
@@ -17,12 +18,11 @@ from graphmamba.nn.gates import TableGate
 from graphmamba.nn.graph import Graph
 from graphmamba.nn.histories import HISTORIES, HistorySettings
 from graphmamba.nn.layer import Layer
-from graphmamba.nn.mamba import BLOCK_DEFAULTS, BlockOptions, State
 from graphmamba.nn.mlp import ResidualMLP
 from graphmamba.nn.norms import build_norm, pools_rows
 from graphmamba.nn.receptive_field import leading, rounds_of
 from graphmamba.nn.residuals import SDFSettings, build_residual
-from graphmamba.nn.updates import UpdateSettings, build_update
+from graphmamba.nn.updates import BLOCK_DEFAULTS, BlockOptions, UpdateSettings, build_update
 from graphmamba.ops.backends import check_backend
 
 
@@ -79,8 +79,9 @@ class GraphMamba(Network):
         update_options: Keywords for your own update's constructor.
         aggr_options: Keywords for the constructor of a PyG convolution, or of your own aggregator.
         backend: ``auto``, ``cpu``, ``triton``, ``mamba_ssm``, or ``reference``, which turns off every fused kernel.
-        **block: The arguments of ``nn.Mamba`` for each block: ``d_state``, ``d_conv``, ``expand``, ``memory``,
-            ``rotate``, ``shared_decay`` and ``running_mean``.
+        block: The block of ``update=mamba`` and its controls: ``convex`` or the published ``s6``.
+        **options: Those of the blocks. Both take ``d_state``, ``d_conv``, ``expand`` and ``memory``. ``rotate``,
+            ``shared_decay`` and ``running_mean`` switch on in ``s6`` what ``convex`` always does.
     """
 
     def __init__(
@@ -124,14 +125,14 @@ class GraphMamba(Network):
         update_options: dict[str, Any] | None = None,
         aggr_options: dict[str, Any] | None = None,
         backend: str = "auto",
-        **block: Unpack[BlockOptions],
+        **options: Unpack[BlockOptions],
     ) -> None:
         super().__init__()
-        if unknown := sorted(block.keys() - BLOCK_DEFAULTS.keys()):
+        if unknown := sorted(options.keys() - BLOCK_DEFAULTS.keys()):
             raise TypeError(f"GraphMamba has no argument '{unknown[0]}'.")
         channels = hidden_channels
         require_at_least(1, in_channels=in_channels, hidden_channels=channels, num_layers=num_layers, heads=heads)
-        require_at_least(1, expand=block.get("expand", 1), window=1 if window is None else window)
+        require_at_least(1, expand=options.get("expand", 1), window=1 if window is None else window)
         require_at_least(1, history_length=1 if history_length is None else history_length)
         require_at_least(0, num_hops=num_hops, head_blocks=head_blocks)
         self.backend, self.edge_dim, self.num_layers = check_backend(backend), edge_dim, num_layers
@@ -146,7 +147,9 @@ class GraphMamba(Network):
             HistorySettings(channels, num_hops, window, num_layers, history_length, sdf, backend)
         )
         span = None if self.history.causal else self.history.joined_layers
-        update_settings = UpdateSettings(channels, block, zero_init and skip, backend, self.history.restart, span)
+        update_settings = UpdateSettings(
+            channels, options, zero_init and skip, backend, self.history.restart, span, num_layers
+        )
         layers = [
             Layer(
                 channels,

@@ -4,9 +4,9 @@ from collections.abc import Container
 
 from torch import Tensor, nn
 
+from graphmamba.nn.block import State
 from graphmamba.nn.cells import Cells, Edges, Inputs
 from graphmamba.nn.graph import Graph
-from graphmamba.nn.mamba import State
 
 SHARED = "shared."  # starts the key of a state that has no row for each node
 

@@ -7,9 +7,10 @@ Terms that the modules share:
 - A *round* is one pass of messages along the edges. A module's ``reach`` is the number of rounds that it takes.
 """
 
+from graphmamba.nn.convex_mamba import ConvexMamba
 from graphmamba.nn.mamba import Mamba
 from graphmamba.nn.mamba2 import Mamba2
 from graphmamba.nn.mamba3 import Mamba3
 from graphmamba.nn.residuals import SDFResidual
 
-__all__ = ["Mamba", "Mamba2", "Mamba3", "SDFResidual"]
+__all__ = ["ConvexMamba", "Mamba", "Mamba2", "Mamba3", "SDFResidual"]

@@ -1,10 +1,12 @@
 """What the Mamba blocks share."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
+from graphmamba.errors import SettingError
 from graphmamba.nn.cells import checked_elapsed
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.scan import packed_scan
@@ -25,6 +27,8 @@ class Block(nn.Module):
 
     in_proj: nn.Linear
     out_proj: nn.Linear
+    starts_large = False
+    """Whether a norm gives its output the size of its input from the start."""
 
     def forward(self, x: Tensor, *, elapsed: Tensor | None = None) -> Tensor:
         """``elapsed`` ``[steps]`` or ``[sequences, steps]`` is the time since the step before, in usual gaps."""
@@ -58,6 +62,12 @@ def require_own_state(state: State, sequences: int, **shapes: tuple[int, ...]) -
     for name, shape in shapes.items():
         if name in state and state[name].shape != (sequences, *shape):
             raise ValueError(f"The state does not come from this block on {sequences} sequences.")
+
+
+def checked_memory(memory: Sequence[float] | None) -> Sequence[float] | None:
+    if memory is not None and not (len(memory) == 2 and 0.1 <= memory[0] <= memory[1] < math.inf):
+        raise SettingError(f"memory must be a shortest and a longest time scale from 0.1 steps up, not {memory}.")
+    return memory
 
 
 def published_step_bias(like: Tensor) -> Tensor:

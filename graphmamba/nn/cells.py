@@ -220,7 +220,7 @@ def checked_elapsed(elapsed: Tensor, present: Tensor) -> Tensor:
     usable = elapsed.isfinite() & (elapsed >= 0)
     is_valid, message = (usable | ~present).all(), "elapsed must be finite and not negative."
     if torch.compiler.is_compiling():
-        torch._assert_async(is_valid, message)
+        torch._assert_async(is_valid, message)  # noqa: SLF001
     elif not is_valid:
         raise ValueError(message)
     return elapsed.where(usable, 0)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import TreeSpec, tree_flatten, tree_unflatten
 
 from graphmamba.errors import SettingError
-from graphmamba.nn.mamba import State
+from graphmamba.nn.block import State
 from graphmamba.ops.packing import Packing
 
 

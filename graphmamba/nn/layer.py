@@ -6,9 +6,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphmamba.nn.aggregators import EdgeFeatures
+from graphmamba.nn.block import State
 from graphmamba.nn.features import Dropout
 from graphmamba.nn.graph import Adjacency
-from graphmamba.nn.mamba import State
 from graphmamba.nn.receptive_field import leading
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.silu import silu_of_sum

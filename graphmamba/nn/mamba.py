@@ -1,34 +1,20 @@
 """The Mamba block."""
 
-import inspect
 import math
 from collections.abc import Sequence
-from typing import Any, TypedDict
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError, require_at_least
-from graphmamba.nn.block import Block, Scan, State, published_step_bias, require_own_state
+from graphmamba.nn.block import Block, Scan, State, checked_memory, published_step_bias, require_own_state
 from graphmamba.nn.rotation import Rotation
 from graphmamba.ops.backends import check_backend, working_dtype
 from graphmamba.ops.conv import causal_conv, next_state
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.rotate import rotated, rotated_rows
 from graphmamba.ops.scan.inputs import ScanInputs
-
-
-class BlockOptions(TypedDict, total=False):
-    """The arguments of ``Mamba`` that a network hands on to each of its blocks."""
-
-    d_state: int
-    d_conv: int
-    expand: int
-    memory: Sequence[float] | None
-    rotate: bool
-    shared_decay: bool
-    running_mean: bool
 
 
 class Constant(nn.Module):
@@ -93,12 +79,10 @@ class Mamba(Block):
         super().__init__()
         rank = math.ceil(d_model / 16) if dt_rank == "auto" else int(dt_rank)
         require_at_least(1, d_model=d_model, d_state=d_state, d_conv=d_conv, expand=expand, dt_rank=rank)
-        if memory is not None and not (len(memory) == 2 and 0.1 <= memory[0] <= memory[1] < math.inf):
-            raise SettingError(f"memory must be a shortest and a longest time scale from 0.1 steps up, not {memory}.")
         if rotate and d_state % 2:
             raise SettingError(f"rotate turns states in pairs, so d_state must be even, not {d_state}.")
         inner, projected = expand * d_model, rank + 2 * d_state
-        self.backend, self.memory, self.d_state = check_backend(backend), memory, d_state
+        self.backend, self.memory, self.d_state = check_backend(backend), checked_memory(memory), d_state
         self.in_proj = nn.Linear(d_model, 2 * inner, bias=bias)
         self.conv1d = nn.Conv1d(inner, inner, d_conv, groups=inner, bias=conv_bias)
         self.x_proj = nn.Linear(inner, projected, bias=False) if selective else Constant(projected)
@@ -207,8 +191,3 @@ class Mamba(Block):
         if keep_state and width > 1:
             kept["conv"] = next_state(before, packing.offsets, state.get("conv"), width)
         return self.out_proj(y), kept
-
-
-BLOCK_DEFAULTS: dict[str, Any] = {
-    name: x.default for name, x in inspect.signature(Mamba).parameters.items() if name in BlockOptions.__annotations__
-}

@@ -32,6 +32,8 @@ class Mamba2(Block):
         backend: As in ``selective_scan``.
     """
 
+    starts_large = True
+
     def __init__(
         self,
         d_model: int,

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from graphmamba.nn.mamba import State
+from graphmamba.nn.block import State
 from graphmamba.ops.packing import Packing
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from graphmamba.nn.mamba import State
+from graphmamba.nn.block import State
 from graphmamba.ops.packing import Packing
 
 POSITION = "position"

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError
-from graphmamba.nn.mamba import State
+from graphmamba.nn.block import State
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.rotate import rotated
 

@@ -4,19 +4,21 @@ Every update is called as ``update(x, packing, state, keep_state, last_only)`` o
 returns its output and its state. The output has the rows of ``x``, or with ``last_only`` one per sequence.
 """
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from graphmamba.nn.block import Block
+from graphmamba.nn.block import Block, State
 from graphmamba.nn.choices import OR_YOUR_OWN, choose, is_own, own_class
+from graphmamba.nn.convex_mamba import ConvexMamba
 from graphmamba.nn.dense_update import DenseUpdate
-from graphmamba.nn.mamba import BLOCK_DEFAULTS, BlockOptions, Mamba, State
+from graphmamba.nn.mamba import Mamba
 from graphmamba.nn.mamba2 import Mamba2
 from graphmamba.nn.mamba3 import Mamba3
 from graphmamba.nn.ordering import Ordering
@@ -25,21 +27,41 @@ from graphmamba.nn.step_attention import StepAttention
 from graphmamba.ops.packing import Packing
 
 
+class BlockOptions(TypedDict, total=False):
+    """Which block a network builds for ``update=mamba`` and its controls, and the arguments that it hands on."""
+
+    block: str
+    d_state: int
+    d_conv: int
+    expand: int
+    memory: Sequence[float] | None
+    rotate: bool
+    shared_decay: bool
+    running_mean: bool
+
+
+BLOCKS: dict[str, Callable[..., Block]] = {"convex": ConvexMamba, "s6": Mamba}
+BLOCK_DEFAULTS: dict[str, Any] = {"block": "convex"} | {
+    name: x.default for name, x in inspect.signature(Mamba).parameters.items() if name in BlockOptions.__annotations__
+}
+
+
 @dataclass(frozen=True)
 class UpdateSettings:
     channels: int
-    block: BlockOptions
+    options: BlockOptions
     zero_init: bool
     backend: str
     restart: int | None = None
     """The number of steps after which the update starts anew."""
     span: int | None = None
     """The most steps that a carried state has behind it."""
+    layers: int = 1
 
     @property
     def expand(self) -> int:
         """Inner channels for each channel, which the rivals of the block share with it."""
-        return self.block.get("expand", BLOCK_DEFAULTS["expand"])
+        return self.options.get("expand", BLOCK_DEFAULTS["expand"])
 
     def initialised(self, output: nn.Linear) -> nn.Linear:
         """``zero_init`` starts it at zero, so that a few labels cannot overfit it before the rest has learned."""
@@ -54,7 +76,9 @@ class BlockUpdate(nn.Module):
     def __init__(self, block: Block, settings: UpdateSettings, **options: Any) -> None:
         super().__init__()
         self.block, self.options = block, options
-        settings.initialised(block.out_proj)
+        weight = settings.initialised(block.out_proj).weight
+        if block.starts_large and settings.layers > 2:  # or a deep stack would amplify its gradients and its rounding
+            weight.detach().mul_((2 / settings.layers) ** 0.5)
 
     def forward(
         self, x: Tensor, packing: Packing, state: State, keep_state: bool, last_only: bool
@@ -62,15 +86,17 @@ class BlockUpdate(nn.Module):
         return self.block.forward_packed(x, packing, state, keep_state, last_only, **self.options)
 
 
+def _block(kind: Callable[..., Block], settings: UpdateSettings, **more: Any) -> Block:
+    """A block takes those of the options that it names."""
+    named = inspect.signature(kind).parameters
+    options = {key: value for key, value in settings.options.items() if key in named}
+    return kind(settings.channels, **options, **more, backend=settings.backend)
+
+
 def _mamba(settings: UpdateSettings, reset: bool = False, selective: bool = True) -> nn.Module:
     """``reset`` clears the scan's state at every step, but not the convolution's."""
-    block = Mamba(settings.channels, **settings.block, selective=selective, backend=settings.backend)
-    return BlockUpdate(block, settings, reset=reset)
-
-
-def _published(kind: Callable[..., Block], keys: tuple[str, ...], settings: UpdateSettings) -> nn.Module:
-    options = {key: value for key, value in settings.block.items() if key in keys}
-    return BlockUpdate(kind(settings.channels, **options, backend=settings.backend), settings)
+    kind = choose("block", settings.options.get("block", BLOCK_DEFAULTS["block"]), BLOCKS)
+    return BlockUpdate(_block(kind, settings, selective=selective), settings, reset=reset)
 
 
 class MLPUpdate(nn.Module):
@@ -150,8 +176,8 @@ UPDATES: dict[str, Callable[[UpdateSettings], nn.Module | None]] = {
     "mamba": _mamba,
     "mamba_reset": partial(_mamba, reset=True),
     "mamba_fixed": partial(_mamba, selective=False),
-    "mamba2": partial(_published, Mamba2, ("d_state", "d_conv", "expand")),
-    "mamba3": partial(_published, Mamba3, ("d_state", "expand")),
+    "mamba2": lambda settings: BlockUpdate(_block(Mamba2, settings), settings),
+    "mamba3": lambda settings: BlockUpdate(_block(Mamba3, settings), settings),
     "gru": lambda settings: GRUUpdate(GRU(settings)),
     "attention": _attention,
     "mlp": MLPUpdate,

@@ -27,7 +27,7 @@ def _null(keys: str) -> Json:
 
 
 # Settings, by section and name. A value other than null also takes the place of a null, which used to mean it.
-_STACK = {"alpha": 0.1, "aggr_dropout": 0.0} | _null("aggr_norm history_length memory")
+_STACK = {"block": "s6", "alpha": 0.1, "aggr_dropout": 0.0} | _null("aggr_norm history_length memory")
 _STACK |= dict.fromkeys(("both_ways", "rotate", "shared_decay", "running_mean"), False)
 SETTINGS: dict[str, dict[str, Json]] = {
     "model": {

@@ -29,12 +29,12 @@ OF_SOME_CHOICES = {
 
 
 def constructor_defaults(name: str) -> dict[str, Any]:
-    from graphmamba.nn.mamba import BLOCK_DEFAULTS
+    from graphmamba.nn.updates import BLOCK_DEFAULTS
 
     left_out = *FROM_THE_DATA, *OF_SOME_CHOICES.get(name, ())
     parameters = inspect.signature(getattr(models, name)).parameters
     defaults = {key: x.default for key, x in parameters.items() if x.default is not x.empty and key not in left_out}
-    return defaults | BLOCK_DEFAULTS if "block" in parameters else defaults
+    return defaults | BLOCK_DEFAULTS if name == "GraphMamba" else defaults
 
 
 def store_model_defaults() -> None:

@@ -13,6 +13,7 @@ import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
+from graphmamba import __version__
 from graphmamba.errors import RunError
 from graphmamba.files import read_json, write_json
 from graphmamba.models.diagnostics import memory_length, update_share
@@ -107,7 +108,8 @@ def execute(
                 "seconds": round(epochs.earlier_seconds + time.monotonic() - started, 2),
                 "device": task.device.type,
                 "threads": torch.get_num_threads(),
-                "versions": {name: version(name) for name in ("graphmamba", "torch", "numba", "lightning")},
+                "versions": {"graphmamba": __version__}
+                | {name: version(name) for name in ("torch", "numba", "lightning")},
             }
             if tracker is not None:
                 tracker.summary.update({key.replace(".", "/"): value for key, value in flatten(metrics).items()})

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from graphmamba.errors import RunError
 from graphmamba.files import DESCRIPTION, WEIGHTS, read_tensors, save_tensors, write_json, writing
-from graphmamba.models.networks import outside_code
+from graphmamba.models.building import outside_code
 from graphmamba.ops.backends import GPU_BACKENDS
 from graphmamba.runs.formats import migrate_state, read_description
 from graphmamba.tasks.loading import saved_format

@@ -27,10 +27,6 @@ UNREAD_TABLES: dict[str, dict[str, tuple[str, ...]]] = {
         "ridge": ("edges", "nodes"),
         "stid": ("edges",),
     },
-    "impute": {
-        **dict.fromkeys(("interpolation", "seasonal", "neighbours"), ("known", "past")),
-        **dict.fromkeys(("ridge", "autoregression"), ("known",)),
-    },
 }
 """The tables that a baseline does not read. It takes them all the same, so that it is scored on the same data."""
 
@@ -76,11 +72,14 @@ def _of_model(model: Mapping[str, Any]) -> Unused:
         yield "model heads", f"model.aggr={model['aggr']}"
     chosen = f"model.update={update}"
     if update not in ("mamba", "mamba_reset", "mamba_fixed"):
-        yield "model memory rotate shared_decay running_mean", chosen
+        yield "model block memory rotate shared_decay running_mean", chosen
         if update != "mamba2":
             yield "model d_conv", chosen
         if update not in ("mamba2", "mamba3"):
             yield "model d_state" + " expand" * (update not in ("mlp", "attention")), chosen
+    elif model["block"] == "convex":  # it always does these, so only switching one off would be in vain
+        off = (key for key in ("rotate", "shared_decay", "running_mean") if not model[key])
+        yield " ".join(["model", *off]), "model.block=convex"
     if update == "none":
         yield "model both_ways norm update_dropout skip", chosen
         yield "optimizer update_lr", chosen

@@ -3,14 +3,18 @@ import torch
 
 from graphmamba import GraphMamba
 from graphmamba.errors import SettingError
-from graphmamba.models.networks import build_network
+from graphmamba.models.building import build_network
 from tests import own_layers
 
 EDGES = torch.tensor([[0, 1, 2, 3], [1, 2, 3, 0]])
 
 
 def build(update="mamba", history="time"):
-    return GraphMamba(3, 8, 2, 2, history=history, update=update, both_ways=True, d_state=4, residual="res").eval()
+    model = GraphMamba(3, 8, 2, 2, history=history, update=update, both_ways=True, d_state=4, residual="res")
+    for part in model.modules():
+        if isinstance(part, torch.nn.Conv1d):  # it starts as the identity, which has no direction
+            part.reset_parameters()
+    return model.eval()
 
 
 @pytest.mark.parametrize("update", ["mamba", "mamba_reset", "gru", own_layers.Average])
@@ -36,7 +40,7 @@ def test_the_first_output_depends_on_the_last_step():
 def test_hops_are_read_both_ways_too():
     model = build(history="hops")
     model(torch.randn(4, 3), EDGES).square().sum().backward()
-    assert model.layers[0].update.backwards.block.A_log.grad.any()
+    assert model.layers[0].update.backwards.block.frequency.grad.any()
 
 
 def test_what_must_be_causal_refuses_it():

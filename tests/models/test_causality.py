@@ -9,8 +9,8 @@ from torch_geometric.nn import GCNConv
 
 import graphmamba
 from graphmamba.errors import SettingError
+from graphmamba.models.building import build_network
 from graphmamba.models.causality import require_causal
-from graphmamba.models.networks import build_network
 from tests.commands import QUICK, refusal, train
 
 

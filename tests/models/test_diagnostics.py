@@ -33,7 +33,7 @@ def test_a_constant_input_gives_the_mean_of_a_cut_geometric_series(decay):
 @pytest.mark.parametrize("length", [1, 3, 6])
 def test_ages_go_on_from_layer_to_layer_under_depth(length):
     options = {"share_weights": True, "aggr": "none", "residual": "none", "zero_init": True, "d_conv": 1}
-    model = fix_decay(GraphMamba(3, 4, STEPS, history="depth", history_length=length, **options), 0.5)
+    model = fix_decay(GraphMamba(3, 4, STEPS, history="depth", block="s6", history_length=length, **options), 0.5)
     found = memory_length(model, lambda: model(torch.randn(5, 3), torch.zeros(2, 0, dtype=torch.long)))
     assert found == pytest.approx(mean_age(0.5, length), rel=1e-4)
 

@@ -32,7 +32,7 @@ def test_the_cause_is_found_in_a_series_that_copies_a_neighbour_five_steps_later
 
 @pytest.mark.parametrize("masked", [False, True])
 def test_step_sizes_and_attention_are_those_that_the_layer_uses(masked):
-    model = GraphMamba(3, 4, 1, history="time", aggr="attention", heads=2, d_conv=1)
+    model = GraphMamba(3, 4, 1, history="time", aggr="attention", heads=2, block="s6", d_conv=1)
     x, edges = torch.randn(5, 4, 3), torch.randint(5, (2, 12))
     mask = torch.rand(5, 4) < (0.7 if masked else 2)
     found = explain(model, x, edges, node=0, **({"mask": mask} if masked else {}))

@@ -43,7 +43,9 @@ def test_every_history_and_update_trains_all_its_weights_alike_on_both_back_ends
     x = features(history)
     assert_all_close(*(with_gradients(model(x, edges), model.parameters()) for model in (fused, plain)))
     fused.train()(x, edges).square().sum().backward()
-    assert all(parameter.grad is not None for parameter in fused.parameters())
+    idle = [name for name, parameter in fused.named_parameters() if parameter.grad is None]
+    has_no_memory = update == "mamba_reset" or history in ("single", "flat")
+    assert all(name.endswith(".frequency") and has_no_memory for name in idle)
 
 
 @pytest.mark.parametrize(("history", "steps"), [("time", STEPS), ("single", 1), ("flat", 1)])
@@ -91,7 +93,7 @@ def test_which_choices_remember_the_first_step(options, remembers, edges):
 
 @pytest.mark.parametrize(("history", "learns"), [("single", False), ("depth", True), ("hops", True)])
 def test_the_decay_has_a_gradient_only_beyond_length_one(history, learns, edges):
-    model = build(history)
+    model = build(history, block="s6")
     model(features(history), edges).square().sum().backward()
     assert bool(model.layers[1].update.block.A_log.grad.any()) == learns
 

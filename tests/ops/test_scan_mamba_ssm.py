@@ -36,6 +36,10 @@ def test_translated_layout_equals_the_reference(stand_in, lengths, channels, sta
     assert_equals_reference(make_inputs(lengths, channels, states, extras), "mamba_ssm", through=["y"])
 
 
+def test_a_convex_gate_is_translated_into_step_sizes(stand_in):
+    assert_equals_reference(make_inputs([5, 5], 4, 3, SUPPORTED)._replace(convex=True), "mamba_ssm", through=["y"])
+
+
 def test_gradient_through_the_final_state_is_refused(stand_in):
     with pytest.raises(SettingError, match=r"gradient through the final state.*backend=auto"):
         assert_equals_reference(make_inputs([2, 2], 3, 2, SUPPORTED), "mamba_ssm", through=["y", "state"])

@@ -41,6 +41,11 @@ def shared_decay_equals_the_reference(device):
     assert_equals_reference(x._replace(A=x.A[:, :1]), "triton")
 
 
+def convex_gate_equals_the_reference(device):
+    with patch.object(backend, "PIECE", 4), patch.object(backend, "CHUNK", 3):
+        assert_equals_reference(make_inputs([10, 0, 2], 3, 2, device=device)._replace(convex=True), "triton")
+
+
 def _convolution(lengths, channels, width, has_state, device):
     shapes = (sum(lengths), 2 * channels), (channels, width), (channels,), (len(lengths), width - 1, channels)
     x, weight, bias, state = (torch.randn(shape, device=device, requires_grad=True) for shape in shapes)
@@ -81,7 +86,7 @@ def _arguments(x):
     x = x._replace(delta=x.projected_delta())
     x = x._replace(**{name: value.detach().requires_grad_() for name, value in floats(x).items()})
     given = *x[:5], x.D, x.initial_state, x.elapsed, x.gate, x.delta_bias
-    return x.offsets, x.softplus, x.return_state, len(x.u) > 2, *given
+    return x.offsets, x.rule, x.return_state, len(x.u) > 2, *given
 
 
 def operators_pass_opcheck(device):
@@ -90,7 +95,7 @@ def operators_pass_opcheck(device):
         given = (None if value is None else value.detach() for value in _arguments(x)[4:])
         torch.library.opcheck(
             backend.scan_backward,
-            (x.offsets, x.softplus, x.u.new_zeros(0, *x.A.shape), x.u, x.initial_state, *given),
+            (x.offsets, x.rule, x.u.new_zeros(0, *x.A.shape), x.u, x.initial_state, *given),
             test_utils=("test_schema", "test_faketensor"),
         )
 
@@ -111,6 +116,7 @@ CHECKS = {
     for check in (
         workers_take_several_sequences,
         shared_decay_equals_the_reference,
+        convex_gate_equals_the_reference,
         convolution_equals_the_reference,
         tiny_time_steps_keep_their_precision,
         large_inputs_stay_finite,
@@ -153,7 +159,7 @@ def compile_for(capability, x):
 def compile_all():
     # Triton turns a size or stride of 1 into a constant, which is a different program.
     for capability, x in (
-        (90, make_inputs([2, 2], 64, 16)),
+        (90, make_inputs([2, 2], 64, 16)._replace(convex=True)),
         (80, make_inputs([1], 1, 1, [])),
         (80, make_inputs([3], 3, 5, dtype=torch.float64)),
     ):

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from graphmamba.errors import SettingError
-from graphmamba.models.networks import build_network
+from graphmamba.models.building import build_network
 from graphmamba.runs.config import compose_training
 from graphmamba.runs.typed_keys import refuse_unused
 from graphmamba.tasks.unused_keys import unused_keys

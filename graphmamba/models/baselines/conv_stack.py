@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from graphmamba.errors import require_at_least
 from graphmamba.models.baselines.convs import FusedGATConv, GCNConv, LinearConv, PyGConv
 from graphmamba.models.network import LayerOutput, Network, linear_head
+from graphmamba.nn.block import State
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.choices import choose
 from graphmamba.nn.features import Dropout
-from graphmamba.nn.mamba import State
 from graphmamba.nn.norms import build_norm, pools_rows
 from graphmamba.nn.receptive_field import rounds_of
 from graphmamba.nn.residuals import SDFSettings, build_residual

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from graphmamba.errors import SettingError, require_at_least
 from graphmamba.models.network import Network
 from graphmamba.models.ridge import Ridge
+from graphmamba.nn.block import State
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.graph import Graph
-from graphmamba.nn.mamba import State
 from graphmamba.nn.receptive_field import leading, rounds_of
 from graphmamba.ops.propagate import propagate
 

@@ -6,10 +6,10 @@ from torch import Tensor, nn
 
 from graphmamba.errors import require_at_least
 from graphmamba.models.network import LayerOutput, Network, linear_head
+from graphmamba.nn.block import State
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.features import Dropout, linear
 from graphmamba.nn.graph import Graph
-from graphmamba.nn.mamba import State
 from graphmamba.nn.residuals import checked_alpha
 
 

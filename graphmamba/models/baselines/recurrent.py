@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from graphmamba.errors import require_at_least
 from graphmamba.models.baselines.temporal_package import import_temporal
 from graphmamba.models.network import SHARED, Network, linear_head
+from graphmamba.nn.block import State
 from graphmamba.nn.cells import Cells, Inputs
 from graphmamba.nn.graph import Graph
-from graphmamba.nn.mamba import State
 
 
 def _edge_list(graph: Graph) -> tuple[Tensor, Tensor]:

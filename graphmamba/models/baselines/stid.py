@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from graphmamba.errors import require_at_least
 from graphmamba.models.network import Network, linear_head
+from graphmamba.nn.block import State
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.features import Dropout
-from graphmamba.nn.mamba import State
 from graphmamba.nn.mlp import ResidualMLP
 
 

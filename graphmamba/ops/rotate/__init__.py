@@ -27,10 +27,14 @@ def rotated(angle: Tensor, *vectors: Tensor) -> list[Tensor]:
 
 
 def rotated_rows(B: Tensor, C: Tensor, angle: Tensor, backend: str = "auto") -> list[Tensor]:
-    """``rotated`` for ``B`` and ``C`` ``[cells, states]``, with a row of ``angle`` for each cell."""
+    """``rotated`` for ``B`` and ``C`` ``[cells, states]``, with a row of ``angle`` for each cell.
+
+    Fewer rows are repeated, as those of the steps of equally long sequences are.
+    """
     require_shape("angle", angle, angle.shape[0], angle.shape[-1])
-    require_shape("B", B, angle.shape[0], 2 * angle.shape[1])
+    repeats = B.shape[0] // max(angle.shape[0], 1)
+    require_shape("B", B, repeats * angle.shape[0], 2 * angle.shape[1])
     require_shape("C", C, *B.shape)
     angle = _within_half_a_turn(as_real(angle, torch.float64), working_dtype(B))
-    function = cpu.fused_rotate if is_fused(B, backend) else reference.rotated
+    function = cpu.fused_rotate if is_fused(B, backend) else reference.rotated_rows
     return [like_input_outside_autocast(y, B) for y in function(angle, *in_working_dtype(B, C))]

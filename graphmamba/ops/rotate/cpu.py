@@ -24,9 +24,10 @@ def _rotate(source: Matrix, target: Matrix, row: int, n: int, partner: int, cos:
 def rotate_forward(
     block: int, blocks: int, cos: Matrix, sin: Matrix, B: Matrix, C: Matrix, new_B: Matrix, new_C: Matrix
 ) -> None:
-    for row in even_share(cos.rows, block, blocks):
+    for row in even_share(B.rows, block, blocks):
+        step = row % cos.rows
         for n in range(cos.columns):
-            partner, c, s = n + cos.columns, at(cos, row, n), at(sin, row, n)
+            partner, c, s = n + cos.columns, at(cos, step, n), at(sin, step, n)
             _rotate(B, new_B, row, n, partner, c, s)
             _rotate(C, new_C, row, n, partner, c, s)
 
@@ -37,9 +38,10 @@ def rotate_backward(
     d_angle: Matrix, d_B: Matrix, d_C: Matrix,
 ) -> None:  # fmt: skip
     """A vector's gradient is turned back. The angle's is the cross product of the vector with that."""
-    for row in even_share(cos.rows, block, blocks):
+    for row in even_share(B.rows, block, blocks):
+        step = row % cos.rows
         for n in range(cos.columns):
-            partner, c, s = n + cos.columns, at(cos, row, n), -at(sin, row, n)
+            partner, c, s = n + cos.columns, at(cos, step, n), -at(sin, step, n)
             d_x, d_y = _rotate(d_new_B, d_B, row, n, partner, c, s)
             from_B = at(B, row, n) * d_y - at(B, row, partner) * d_x
             d_x, d_y = _rotate(d_new_C, d_C, row, n, partner, c, s)
@@ -58,6 +60,6 @@ def fused_rotate(angle: Tensor, B: Tensor, C: Tensor) -> tuple[Tensor, Tensor]:
 def fused_rotate_backward(
     angle: Tensor, B: Tensor, C: Tensor, d_new_B: Tensor, d_new_C: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    d_angle, d_B, d_C = (x.new_empty(x.shape) for x in (angle, B, C))
+    d_angle, d_B, d_C = B.new_empty(B.shape[0], angle.shape[1]), B.new_empty(B.shape), C.new_empty(C.shape)
     rotate_backward(angle.cos(), angle.sin(), B, C, d_new_B, d_new_C, d_angle, d_B, d_C)
-    return d_angle, d_B, d_C
+    return d_angle.view(B.shape[0] // max(angle.shape[0], 1), *angle.shape).sum(0), d_B, d_C

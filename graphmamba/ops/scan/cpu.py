@@ -22,7 +22,7 @@ def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
     weight = None if x.delta_weight is None else x.delta_weight.T
     tensors = (x.u, x.delta, x.A.T, x.B, x.C, x.D, initial, x.elapsed, x.gate, weight, x.delta_bias)
     checkpoint = torch.is_grad_enabled() and (x.steps is None or x.steps > CHUNK)
-    y, final, _ = fused_scan(*tensors, x.offsets, x.softplus, x.return_state, checkpoint)
+    y, final, _ = fused_scan(*tensors, x.offsets, x.rule, x.return_state, checkpoint)
     return y, final.view(len(x.offsets) - 1, states, channels).mT if x.return_state else None
 
 
@@ -37,7 +37,7 @@ def _with_idle_state(x: ScanInputs) -> ScanInputs:
 def fused_scan(
     u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor | None, initial: Tensor | None,
     elapsed: Tensor | None, gate: Tensor | None, weight: Tensor | None, bias: Tensor | None,
-    offsets: Tensor, softplus: bool, return_state: bool, checkpoint: bool,
+    offsets: Tensor, rule: int, return_state: bool, checkpoint: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
     channels, states, sequences = u.shape[1], B.shape[1], offsets.shape[0] - 1
     require_offsets(offsets, u)
@@ -46,7 +46,7 @@ def fused_scan(
     checkpoints = u.new_zeros((u.shape[0] // CHUNK + 1) * states, channels if checkpoint else 0)
     shares = Shares.of(offsets, channels)
     cpu_forward.scan_forward(
-        u, delta, A, B, C, D, initial, elapsed, gate, weight, bias, offsets, shares.cuts, shares.count, softplus,
+        u, delta, A, B, C, D, initial, elapsed, gate, weight, bias, offsets, shares.cuts, shares.count, rule,
         y, final, checkpoints, scratch(u, cpu_forward.scratch_vectors(channels, states)),
     )  # fmt: skip
     return y, final, checkpoints
@@ -56,7 +56,7 @@ def fused_scan(
 def fused_scan_backward(
     u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor | None, initial: Tensor | None,
     elapsed: Tensor | None, gate: Tensor | None, weight: Tensor | None, bias: Tensor | None,
-    offsets: Tensor, checkpoints: Tensor, softplus: bool, d_y: Tensor, d_final: Tensor | None,
+    offsets: Tensor, checkpoints: Tensor, rule: int, d_y: Tensor, d_final: Tensor | None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
     (cells, channels), states, rank = u.shape, B.shape[1], 0 if weight is None else weight.shape[0]
     d_u, d_delta, d_initial, d_gate = (
@@ -66,7 +66,7 @@ def fused_scan_backward(
     d_rows, d_joined = u.new_empty(cells, width), u.new_zeros(sum(map(len, shares.joined)), width)
     d_parameters = partial_sums(u, A.shape[0] + rank + 2, channels)
     cpu_backward.scan_backward(
-        u, delta, A, B, C, D, initial, elapsed, gate, weight, bias, offsets, shares.cuts, shares.count, softplus,
+        u, delta, A, B, C, D, initial, elapsed, gate, weight, bias, offsets, shares.cuts, shares.count, rule,
         checkpoints, d_y, d_final, d_u, d_delta, d_initial, d_gate, d_rows, d_joined,
         d_parameters.flatten(0, 1), scratch(u, cpu_backward.scratch_vectors(channels, states, width)),
     )  # fmt: skip
@@ -81,12 +81,12 @@ def fused_scan_backward(
 def _backward(
     u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor | None, initial: Tensor | None,
     elapsed: Tensor | None, gate: Tensor | None, weight: Tensor | None, bias: Tensor | None,
-    offsets: Tensor, checkpoints: Tensor, softplus: bool, d_y: Tensor | None, d_final: Tensor | None,
+    offsets: Tensor, checkpoints: Tensor, rule: int, d_y: Tensor | None, d_final: Tensor | None,
 ) -> tuple[Tensor, ...]:  # fmt: skip
     """Cuts the gradients out of the two matrices that the kernel sums into, as an operator may not."""
     d_y = torch.zeros_like(u) if d_y is None else d_y
     d_u, d_delta, d_initial, d_gate, d_rows, d_parameters = fused_scan_backward(
-        u, delta, A, B, C, D, initial, elapsed, gate, weight, bias, offsets, checkpoints, softplus, d_y, d_final
+        u, delta, A, B, C, D, initial, elapsed, gate, weight, bias, offsets, checkpoints, rule, d_y, d_final
     )
     rates, states = A.shape[0], B.shape[1]
     d_A, d_weight, d_D, d_bias = d_parameters[:rates], d_parameters[rates:-2], d_parameters[-2], d_parameters[-1]

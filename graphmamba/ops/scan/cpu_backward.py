@@ -28,6 +28,7 @@ from graphmamba.ops.scan.cpu_steps import (
     tile_count,
 )
 from graphmamba.ops.scan.cpu_walks import WORK_VECTORS, Walk, prefetch_spare, walk_back, work_at
+from graphmamba.ops.scan.inputs import CONVEX
 
 
 def scratch_vectors(channels: int, states: int, width: int) -> int:
@@ -39,7 +40,7 @@ def scan_backward(
     block: int, blocks: int,
     u: Matrix, delta: Matrix, A: Matrix, B: Matrix, C: Matrix, D: Matrix, initial: Matrix,
     elapsed: Matrix, gate: Matrix, weight: Matrix, bias: Matrix,
-    offsets: Indices, cuts: Indices, shares: int, softplus: int,
+    offsets: Indices, cuts: Indices, shares: int, rule: int,
     checkpoints: Matrix, d_y: Matrix, d_final: Matrix,
     d_u: Matrix, d_delta: Matrix, d_initial: Matrix, d_gate: Matrix, d_rows: Matrix, d_joined: Matrix,
     d_parameters: Matrix, scratch: Matrix,
@@ -56,6 +57,7 @@ def scan_backward(
     step_size, slope = vectors_at(scratch, block, WORK_VECTORS), vectors_at(scratch, block, WORK_VECTORS + CHUNK)
     d_silu = vectors_at(scratch, block, WORK_VECTORS + 2 * CHUNK)
     restored = vectors_at(scratch, block, WORK_VECTORS + 3 * CHUNK)
+    input_weight = slope if rule == CONVEX else step_size
     # Where the vectors of each tile and state start, and then one vector per tile:
     rates, size = WORK_VECTORS + 3 * CHUNK + states, tiles * states
     d_rates, d_hidden, largest = rates + size, rates + 2 * size, vectors_at(scratch, block, rates + 3 * size)
@@ -92,14 +94,14 @@ def scan_backward(
                     load_states(restored, before, index, states, column)
                 raw_steps(step_size, delta, weight, bias, first, steps, column)
                 prefetch_spare(soon, 2, A, steps)
-                for i in range((steps + 1) // 2 if softplus else 0):
+                for i in range((steps + 1) // 2 if rule else 0):
                     in_pairs(step_size)[i], in_pairs(slope)[i] = softplus_and_slope(in_pairs(step_size)[i])
                 skip, longest = load(D, 0, column) if D.columns else zero, zero
                 for t in range(steps):
                     u_t, dt = load(u, first + t, column), step_size[t]
                     span_t = span[t] = dt * at(elapsed, 0, first + t) if elapsed.columns else dt
                     longest = max(longest, max(span_t, 0 - span_t))
-                    drive[t], d_out[t] = dt * u_t, load(d_y, first + t, column)
+                    drive[t], d_out[t] = input_weight[t] * u_t, load(d_y, first + t, column)
                     d_span[t], d_drive[t] = zero, zero
                     if gate.columns:
                         out[t], d_silu[t] = skip * u_t, load(gate, first + t, column)
@@ -129,15 +131,15 @@ def scan_backward(
                 d_D, d_bias = zero, zero
                 for t in range(steps):
                     u_t, d_dt = load(u, first + t, column), d_span[t] * (1 / LOG2_E)
-                    store(d_u, first + t, column, d_drive[t] * step_size[t] + d_out[t] * skip)
+                    store(d_u, first + t, column, d_drive[t] * input_weight[t] + d_out[t] * skip)
                     d_D += d_out[t] * u_t
                     if gate.columns:
                         store(d_gate, first + t, column, d_silu[t] * out[t])
                     if elapsed.columns:
                         add_dot(sums, (t + 1) * width - 1, d_dt, step_size[t])
                         d_dt *= at(elapsed, 0, first + t)
-                    d_dt += d_drive[t] * u_t
-                    if softplus:
+                    d_dt += d_drive[t] * (u_t - u_t * slope[t] if rule == CONVEX else u_t)
+                    if rule:
                         d_dt *= slope[t]
                     d_bias += d_dt
                     d_span[t] = d_dt

@@ -20,6 +20,7 @@ from graphmamba.ops.scan.cpu_steps import (
     tile_count,
 )
 from graphmamba.ops.scan.cpu_walks import WORK_VECTORS, Walk, prefetch_spare, walk_forward, work_at
+from graphmamba.ops.scan.inputs import CONVEX
 
 
 def scratch_vectors(channels: int, states: int) -> int:
@@ -31,12 +32,13 @@ def scan_forward(
     block: int, blocks: int,
     u: Matrix, delta: Matrix, A: Matrix, B: Matrix, C: Matrix, D: Matrix, initial: Matrix,
     elapsed: Matrix, gate: Matrix, weight: Matrix, bias: Matrix,
-    offsets: Indices, cuts: Indices, shares: int, softplus: int,
+    offsets: Indices, cuts: Indices, shares: int, rule: int,
     y: Matrix, final: Matrix, checkpoints: Matrix, scratch: Matrix,
 ) -> None:  # fmt: skip
     states, tiles, zero = B.columns, (u.columns + LANES - 1) // LANES, zeros(u)
     work, opening = work_at(scratch, block), vectors_at(scratch, block, WORK_VECTORS)
     span, drive, out = work.span, work.drive, work.out
+    input_weight = drive if rule == CONVEX else span
     # Where the vectors of each tile and state start, and then one vector per tile:
     rates, size = WORK_VECTORS + CHUNK, tiles * states
     hidden, largest = rates + size, vectors_at(scratch, block, rates + 2 * size)
@@ -63,12 +65,16 @@ def scan_forward(
                     store_states(h, checkpoints, first // CHUNK, states, column)
                 raw_steps(span, delta, weight, bias, first, steps, column)
                 prefetch_spare(soon, 1, A, steps)
-                for i in range((steps + 1) // 2 if softplus else 0):
-                    in_pairs(span)[i] = softplus_and_slope(in_pairs(span)[i])[0]
+                if rule == CONVEX:
+                    for i in range((steps + 1) // 2):
+                        in_pairs(span)[i], in_pairs(drive)[i] = softplus_and_slope(in_pairs(span)[i])
+                elif rule:
+                    for i in range((steps + 1) // 2):
+                        in_pairs(span)[i] = softplus_and_slope(in_pairs(span)[i])[0]
                 skip, longest = load(D, 0, column) if D.columns else zero, zero
                 for t in range(steps):
                     u_t, span_t = load(u, first + t, column), span[t]
-                    drive[t], out[t] = span_t * u_t, skip * u_t
+                    drive[t], out[t] = input_weight[t] * u_t, skip * u_t
                     if elapsed.columns:
                         span_t = span[t] = span_t * at(elapsed, 0, first + t)
                     longest = max(longest, max(span_t, 0 - span_t))

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch.nn.functional as F
 from torch import Tensor
 
+CONVEX = 2
+
 
 class ScanInputs(NamedTuple):
     """Packed rows, sequence after sequence. Shapes are checked; all floats are float32, or all float64.
@@ -12,7 +14,8 @@ class ScanInputs(NamedTuple):
     Rows may be strided, as slices of a wider matrix are. With ``dt = softplus?(delta @ delta_weight.T +
     delta_bias)``, a back end computes ``h = exp(elapsed·dt·A)·h + dt·B·u`` and ``y = (C·h + D·u)·SiLU(gate)``.
     It returns ``y`` and the final states ``[sequences, channels, states]``, or None without ``return_state``.
-    An empty sequence keeps its initial state.
+    An empty sequence keeps its initial state. With ``convex``, which needs ``softplus``, the factor of ``B·u`` is
+    ``1 − exp(−dt)`` in place of ``dt``. That is the sigmoid of what the softplus is given.
     """
 
     u: Tensor  # [cells, channels]
@@ -30,6 +33,12 @@ class ScanInputs(NamedTuple):
     delta_bias: Tensor | None = None  # [channels]
     softplus: bool = False
     return_state: bool = True
+    convex: bool = False
+
+    @property
+    def rule(self) -> int:
+        """``softplus`` and ``convex`` as the kernels take them."""
+        return CONVEX if self.convex else int(self.softplus)
 
     @property
     def state_shape(self) -> tuple[int, int]:
@@ -44,3 +53,7 @@ class ScanInputs(NamedTuple):
         """``dt``, ``[cells, channels]``."""
         delta = self.projected_delta() if self.delta_bias is None else self.projected_delta() + self.delta_bias
         return F.softplus(delta) if self.softplus else delta
+
+    def input_weights(self, step_sizes: Tensor) -> Tensor:
+        """The factor of ``B·u``, given ``dt``."""
+        return -(-step_sizes).expm1() if self.convex else step_sizes

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from graphmamba.errors import SettingError
@@ -24,6 +25,13 @@ def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
     kernel = load_kernel(x.u.device)
     if x.u.numel() == 0:  # CUDA cannot launch an empty grid.
         return reference.scan(x)
+
+    if x.convex:  # Its kernel weighs an input by the step size, so the input makes up the difference.
+        step = x.step_sizes()
+        u = x.u * x.input_weights(step) / step.clamp(min=1e-20)
+        y, state = scan(x._replace(u=u, D=None, gate=None, convex=False))
+        y = y if x.D is None else y + x.D * x.u
+        return y if x.gate is None else y * F.silu(x.gate), state
 
     def steps_last(rows: Tensor) -> Tensor:
         # Always a fresh copy: the kernel's vector loads need aligned memory, which a slice may not be.

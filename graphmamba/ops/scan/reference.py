@@ -20,7 +20,7 @@ def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
 
     h = x.u.new_zeros(len(lengths), *x.state_shape) if x.initial_state is None else x.initial_state[order]
     outputs, ended = [x.u[:0]], []
-    by_step = (tensor[rows].split(running) for tensor in (span, delta * x.u, x.B, x.C))
+    by_step = (tensor[rows].split(running) for tensor in (span, x.input_weights(delta) * x.u, x.B, x.C))
     for count, span_t, drive_t, B_t, C_t in zip(running, *by_step, strict=False):
         ended.append(h[count:].clone())
         h = torch.exp(span_t[:, :, None] * x.A) * h[:count] + drive_t[:, :, None] * B_t[:, None, :]

@@ -57,33 +57,33 @@ def scan(x: ScanInputs) -> tuple[Tensor, Tensor | None]:
     # Cutting reads the steps twice, which does not pay where equal sequences fill the device already.
     is_full = (len(x.offsets) - 1) * A.numel() >= VALUES_IN_FLIGHT
     cut = len(x.u) > PIECE if x.steps is None else x.steps > PIECE and not is_full
-    y, state, _ = scan_forward(x.offsets, x.softplus, x.return_state, cut, *floats)
+    y, state, _ = scan_forward(x.offsets, x.rule, x.return_state, cut, *floats)
     return y, state if x.return_state else None
 
 
 @torch.library.custom_op(
     "graphmamba::triton_scan",
     mutates_args=(),
-    schema=f"(Tensor offsets, bool softplus, bool return_state, bool cut, {_FLOATS}) -> (Tensor, Tensor, Tensor)",
+    schema=f"(Tensor offsets, int rule, bool return_state, bool cut, {_FLOATS}) -> (Tensor, Tensor, Tensor)",
 )
-def scan_forward(offsets: Tensor, softplus: bool, return_state: bool, cut: bool, *floats: Any) -> tuple[Tensor, ...]:
+def scan_forward(offsets: Tensor, rule: int, return_state: bool, cut: bool, *floats: Any) -> tuple[Tensor, ...]:
     """``y``, the final states if ``return_state``, and the states at the cuts if ``cut``."""
-    y, state, carried = _empty_outputs(offsets, softplus, return_state, cut, *floats)
+    y, state, carried = _empty_outputs(offsets, rule, return_state, cut, *floats)
     x, sequences = _Floats(*floats), len(offsets) - 1
     owners = _owners(offsets, len(carried))
-    _carry(carried, x, offsets, owners, softplus, None, None)
+    _carry(carried, x, offsets, owners, rule, None, None)
     rest = owners, None if owners is None else carried, y, state if return_state else None, sequences, PIECE
-    _launch(kernels.forward, sequences + len(carried), x, offsets, softplus, *rest)
+    _launch(kernels.forward, sequences + len(carried), x, offsets, rule, *rest)
     return y, state, carried
 
 
 @torch.library.custom_op(
     "graphmamba::triton_scan_backward",
     mutates_args=(),
-    schema=f"(Tensor offsets, bool softplus, Tensor carried, Tensor dy, Tensor? dstate, {_FLOATS}) -> Tensor[]",
+    schema=f"(Tensor offsets, int rule, Tensor carried, Tensor dy, Tensor? dstate, {_FLOATS}) -> Tensor[]",
 )
 def scan_backward(
-    offsets: Tensor, softplus: bool, carried: Tensor, dy: Tensor, dstate: Tensor | None, *floats: Any
+    offsets: Tensor, rule: int, carried: Tensor, dy: Tensor, dstate: Tensor | None, *floats: Any
 ) -> list[Tensor]:
     """The gradient of each of ``floats`` that is not None."""
     x = _Floats(*floats)
@@ -100,10 +100,10 @@ def scan_backward(
     scratch = x.u.new_empty(workers, CHUNK, *x.A.shape)
     incoming = dy.contiguous(), None if dstate is None else dstate.contiguous()
     owners, dcarried = _owners(offsets, len(carried)), torch.empty_like(carried)
-    _carry(dcarried, x, offsets, owners, softplus, *incoming)
+    _carry(dcarried, x, offsets, owners, rule, *incoming)
     cuts = (None, None, None) if owners is None else (owners, carried, dcarried)
     rest = *cuts, *map(grads.get, x._fields), *incoming, checkpoints, scratch, sequences, pieces, cells, PIECE, CHUNK
-    _launch(kernels.backward, workers, x, offsets, softplus, *rest)
+    _launch(kernels.backward, workers, x, offsets, rule, *rest)
     return [grad.sum(0) if name in parts else grad for name, grad in grads.items()]
 
 
@@ -115,7 +115,7 @@ def _owners(offsets: Tensor, slots: int) -> Tensor | None:
 
 
 def _carry(
-    carried: Tensor, x: _Floats, offsets: Tensor, owners: Tensor | None, softplus: bool,
+    carried: Tensor, x: _Floats, offsets: Tensor, owners: Tensor | None, rule: int,
     dy: Tensor | None, dstate: Tensor | None,
 ) -> None:  # fmt: skip
     """Fills ``carried`` with the state at each cut or, given ``dy``, with its gradient."""
@@ -123,7 +123,7 @@ def _carry(
         return
     local, spans = torch.empty_like(carried), carried.new_empty(carried.shape[:2])
     rest = owners, local, spans, dy, dstate, len(offsets) - 1, PIECE
-    _launch(kernels.summarise, len(owners), x, offsets, softplus, *rest)
+    _launch(kernels.summarise, len(owners), x, offsets, rule, *rest)
     blocks, block_d, block_n = _tiling(x.A)
     with torch.cuda.device_of(x.u):
         kernels.join[len(owners), blocks](
@@ -139,7 +139,7 @@ def _tiling(A: Tensor) -> tuple[int, int, int]:
     return triton.cdiv(channels, block_d), block_d, triton.next_power_of_2(states)
 
 
-def _launch(kernel: Any, programs: int, x: _Floats, offsets: Tensor, softplus: bool, *rest: Any) -> None:
+def _launch(kernel: Any, programs: int, x: _Floats, offsets: Tensor, rule: int, *rest: Any) -> None:
     if programs == 0:
         return
     # Rows keep their stride, so that slices of one projection are read where they lie.
@@ -154,13 +154,13 @@ def _launch(kernel: Any, programs: int, x: _Floats, offsets: Tensor, softplus: b
     # Triton launches on the current device, wherever the tensors are.
     with torch.cuda.device_of(x.u):
         kernel[programs, blocks](
-            *given.values(), offsets.contiguous(), *rest, *strides, *x.A.shape, block_d, block_n, softplus,
+            *given.values(), offsets.contiguous(), *rest, *strides, *x.A.shape, block_d, block_n, rule,
             num_warps=warps, enable_fp_fusion=True,
         )  # fmt: skip
 
 
 @scan_forward.register_fake
-def _empty_outputs(offsets: Tensor, softplus: bool, return_state: bool, cut: bool, *floats: Any) -> tuple[Tensor, ...]:
+def _empty_outputs(offsets: Tensor, rule: int, return_state: bool, cut: bool, *floats: Any) -> tuple[Tensor, ...]:
     x = _Floats(*floats)
     sequences = offsets.shape[0] - 1 if return_state else 0
     slots = (x.u.shape[0] + PIECE - 1) // PIECE if cut else 0
@@ -169,13 +169,13 @@ def _empty_outputs(offsets: Tensor, softplus: bool, return_state: bool, cut: boo
 
 @scan_backward.register_fake
 def _empty_gradients(
-    offsets: Tensor, softplus: bool, carried: Tensor, dy: Tensor, dstate: Tensor | None, *floats: Any
+    offsets: Tensor, rule: int, carried: Tensor, dy: Tensor, dstate: Tensor | None, *floats: Any
 ) -> list[Tensor]:
     return [value.new_empty(value.shape) for value in floats if value is not None]
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    offsets, ctx.softplus, ctx.return_state, _, *floats = inputs
+    offsets, ctx.rule, ctx.return_state, _, *floats = inputs
     ctx.save_for_backward(offsets, output[2], *floats)
     ctx.mark_non_differentiable(output[2])
     # Zeros for a final state that nothing reads would be the largest tensor of a short scan.
@@ -185,7 +185,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None
 def _differentiate(ctx: Any, dy: Tensor | None, dstate: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
     offsets, carried, *floats = ctx.saved_tensors
     dy = torch.zeros_like(floats[0]) if dy is None else dy
-    grads = iter(scan_backward(offsets, ctx.softplus, carried, dy, dstate if ctx.return_state else None, *floats))
+    grads = iter(scan_backward(offsets, ctx.rule, carried, dy, dstate if ctx.return_state else None, *floats))
     return None, None, None, None, *(None if value is None else next(grads) for value in floats)
 
 

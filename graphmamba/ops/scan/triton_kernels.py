@@ -17,8 +17,11 @@ from typing import TypeAlias
 import triton
 import triton.language as tl
 
+from graphmamba.ops.scan import inputs
+
 # Not `int`, even for sizes and strides: Triton reads that annotation as a cast to 32 bits.
 Value: TypeAlias = tl.tensor
+CONVEX = tl.constexpr(inputs.CONVEX)
 
 
 @triton.jit
@@ -35,15 +38,20 @@ def _softplus(x: Value) -> Value:
 
 
 @triton.jit
+def _input_weight(delta: Value, dt: Value, RULE: tl.constexpr) -> Value:
+    return tl.sigmoid(delta) if RULE == CONVEX else dt
+
+
+@triton.jit
 def _advance(
     h: Value, A: Value, u: Value, delta: Value, B: Value, elapsed_ptr: Value, row: Value,
-    SOFTPLUS: tl.constexpr,
+    RULE: tl.constexpr,
 ) -> Value:  # fmt: skip
-    dt = _softplus(delta) if SOFTPLUS else delta
+    dt = _softplus(delta) if RULE else delta
     span = dt
     if elapsed_ptr is not None:
         span *= tl.load(elapsed_ptr + row)
-    return tl.exp(span[:, None] * A) * h + (dt * u)[:, None] * B[None, :]
+    return tl.exp(span[:, None] * A) * h + (_input_weight(delta, dt, RULE) * u)[:, None] * B[None, :]
 
 
 @triton.jit
@@ -85,7 +93,7 @@ def summarise(
     sequences: Value, PIECE: tl.constexpr,
     u_stride: Value, delta_stride: Value, B_stride: Value, C_stride: Value, gate_stride: Value,
     CHANNELS: tl.constexpr, STATES: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_N: tl.constexpr,
-    SOFTPLUS: tl.constexpr,
+    RULE: tl.constexpr,
 ) -> None:  # fmt: skip
     """Grid: ``(slots, blocks of channels)``. What one piece alone sends across a cut, and its summed spans.
 
@@ -110,13 +118,13 @@ def summarise(
     for step in range(steps):
         row = cut - PIECE + step if dy_ptr is None else end - 1 - step
         delta = tl.load(delta_ptr + row * delta_stride + d, in_d, other=0.0) + bias
-        dt = _softplus(delta) if SOFTPLUS else delta
+        dt = _softplus(delta) if RULE else delta
         span = dt if elapsed_ptr is None else dt * tl.load(elapsed_ptr + row)
         spans += span
         if dy_ptr is None:
             u = tl.load(u_ptr + row * u_stride + d, in_d, other=0.0)
             B = tl.load(B_ptr + row * B_stride + n, in_n, other=0.0)
-            h = tl.exp(span[:, None] * A) * h + (dt * u)[:, None] * B[None, :]
+            h = tl.exp(span[:, None] * A) * h + (_input_weight(delta, dt, RULE) * u)[:, None] * B[None, :]
         else:
             dy = tl.load(dy_ptr + row * CHANNELS + d, in_d, other=0.0)
             if gate_ptr is not None:
@@ -159,7 +167,7 @@ def forward(
     owners_ptr: Value, carried_ptr: Value, y_ptr: Value, final_ptr: Value, sequences: Value, PIECE: tl.constexpr,
     u_stride: Value, delta_stride: Value, B_stride: Value, C_stride: Value, gate_stride: Value,
     CHANNELS: tl.constexpr, STATES: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_N: tl.constexpr,
-    SOFTPLUS: tl.constexpr,
+    RULE: tl.constexpr,
 ) -> None:  # fmt: skip
     """Grid: ``(pieces, blocks of channels)``, because only a grid's first axis may pass 65,535."""
     index = tl.program_id(0).to(tl.int64)
@@ -179,7 +187,7 @@ def forward(
         delta = tl.load(delta_ptr + row * delta_stride + d, in_d, other=0.0) + bias
         B = tl.load(B_ptr + row * B_stride + n, in_n, other=0.0)
         C = tl.load(C_ptr + row * C_stride + n, in_n, other=0.0)
-        h = _advance(h, A, u, delta, B, elapsed_ptr, row, SOFTPLUS)
+        h = _advance(h, A, u, delta, B, elapsed_ptr, row, RULE)
         y = tl.sum(h * C[None, :], 1) + D * u
         if gate_ptr is not None:
             gate = tl.load(gate_ptr + row * gate_stride + d, in_d, other=0.0)
@@ -200,7 +208,7 @@ def backward(
     sequences: Value, pieces: Value, cells: Value, PIECE: tl.constexpr, CHUNK: tl.constexpr,
     u_stride: Value, delta_stride: Value, B_stride: Value, C_stride: Value, gate_stride: Value,
     CHANNELS: tl.constexpr, STATES: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_N: tl.constexpr,
-    SOFTPLUS: tl.constexpr,
+    RULE: tl.constexpr,
 ) -> None:  # fmt: skip
     """Grid: ``(workers, blocks of channels)``. Each worker takes every ``workers``-th piece.
 
@@ -231,7 +239,7 @@ def backward(
                 u = tl.load(u_ptr + row * u_stride + d, in_d, other=0.0)
                 delta = tl.load(delta_ptr + row * delta_stride + d, in_d, other=0.0) + bias
                 B = tl.load(B_ptr + row * B_stride + n, in_n, other=0.0)
-                h = _advance(h, A, u, delta, B, elapsed_ptr, row, SOFTPLUS)
+                h = _advance(h, A, u, delta, B, elapsed_ptr, row, RULE)
             tl.store(checkpoints_ptr + kept // CHUNK * SIZE + tile, h, in_tile)
 
         dh = _at_edge(dfinal_ptr, sequence, dcarried_ptr, end // PIECE, end == closing, tile, mask, SIZE, A.dtype)
@@ -251,7 +259,7 @@ def backward(
                 u = tl.load(u_ptr + row * u_stride + d, in_d, other=0.0)
                 delta = tl.load(delta_ptr + row * delta_stride + d, in_d, other=0.0) + bias
                 B = tl.load(B_ptr + row * B_stride + n, in_n, other=0.0)
-                h = _advance(h, A, u, delta, B, elapsed_ptr, row, SOFTPLUS)
+                h = _advance(h, A, u, delta, B, elapsed_ptr, row, RULE)
             tl.debug_barrier()
 
             for back in range(stop - first):
@@ -262,7 +270,7 @@ def backward(
                 B = tl.load(B_ptr + at * B_stride + n, in_n, other=0.0)
                 C = tl.load(C_ptr + at * C_stride + n, in_n, other=0.0)
                 dy = tl.load(dy_ptr + at * CHANNELS + d, in_d, other=0.0)
-                dt = _softplus(delta) if SOFTPLUS else delta
+                dt = _softplus(delta) if RULE else delta
                 elapsed = 1.0 if elapsed_ptr is None else tl.load(elapsed_ptr + at)
                 span = dt * elapsed
 
@@ -278,17 +286,23 @@ def backward(
                 dh += dy[:, None] * C[None, :]
 
                 # h = exp(span·A)·before + dt·u·B
-                tl.store(dB_ptr + (block_row + at) * STATES + n, tl.sum(dh * (dt * u)[:, None], 0), in_n)
+                tl.store(
+                    dB_ptr + (block_row + at) * STATES + n,
+                    tl.sum(dh * (_input_weight(delta, dt, RULE) * u)[:, None], 0),
+                    in_n,
+                )
                 ddrive = tl.sum(dh * B[None, :], 1)
-                tl.store(du_ptr + at * CHANNELS + d, ddrive * dt + dy * D, in_d)
+                tl.store(du_ptr + at * CHANNELS + d, ddrive * _input_weight(delta, dt, RULE) + dy * D, in_d)
                 dh *= tl.exp(span[:, None] * A)
                 dexponent = dh * before
                 dA += dexponent * span[:, None]
                 dspan = tl.sum(dexponent * A, 1)
                 if elapsed_ptr is not None:
                     tl.store(delapsed_ptr + block_row + at, tl.sum(dspan * dt, 0))
+                if RULE == CONVEX:
+                    ddrive *= tl.sigmoid(-delta)
                 ddelta = ddrive * u + dspan * elapsed
-                if SOFTPLUS:
+                if RULE:
                     ddelta *= tl.sigmoid(delta)
                 tl.store(ddelta_ptr + at * CHANNELS + d, ddelta, in_d)
                 dbias += ddelta

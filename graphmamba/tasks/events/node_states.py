@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from graphmamba.models.network import SHARED
-from graphmamba.nn.mamba import State
+from graphmamba.nn.block import State
 
 GROWTH = 1.5
 OUTPUT, STATE = "output", "state."

@@ -7,8 +7,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError
+from graphmamba.models.building import STATIC, OwnNetwork, build_network, outside_code
 from graphmamba.models.network import Network
-from graphmamba.models.networks import STATIC, OwnNetwork, build_network, outside_code
 from graphmamba.nn.cells import Inputs
 from graphmamba.tasks.graphs.metadata import StaticMetadata
 

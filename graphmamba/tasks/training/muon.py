@@ -69,7 +69,7 @@ class Muon(torch.optim.AdamW):
         gradients, means = [x.grad for x in weights], [self.state[x]["mean"] for x in weights]
         torch._foreach_lerp_(means, gradients, 1 - MOMENTUM)
         torch._foreach_mul_(weights, 1 - lr * decay)
-        directions = orthogonalised(torch._foreach_lerp(gradients, means, MOMENTUM))
+        directions = orthogonalised(torch._foreach_lerp(gradients, means, MOMENTUM))  # noqa: SLF001
         for weight, direction in zip(weights, directions, strict=True):
             weight.sub_(direction, alpha=0.2 * lr * max(weight.shape) ** 0.5)
             weight.grad = None  # so that AdamW passes over it

@@ -9,7 +9,7 @@ from torch_geometric.data import Data
 import graphmamba
 from data_pipelines.graphs.generated import communities
 from data_pipelines.graphs.pyg import labelled_graphs
-from graphmamba.models.networks import STATIC
+from graphmamba.models.building import STATIC
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.receptive_field import rounds_of
 from graphmamba.ops.sparse import SparseMatrix

@@ -12,8 +12,8 @@ from data_pipelines.events.ties import changes
 from data_pipelines.graphs.collection import offsets_from
 from graphmamba.devices import to_device
 from graphmamba.errors import SettingError
+from graphmamba.models.building import build_network
 from graphmamba.models.graph_mamba import GraphMamba
-from graphmamba.models.networks import build_network
 from graphmamba.nn.cells import Cells
 from graphmamba.nn.features import Dropout
 from graphmamba.nn.graph import Graph

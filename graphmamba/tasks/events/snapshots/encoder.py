@@ -12,10 +12,10 @@ from data_pipelines.graphs.collection import offsets_from
 from graphmamba.devices import to_device
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.recurrent import EvolveGCN
-from graphmamba.models.networks import STATIC, build_network
+from graphmamba.models.building import STATIC, build_network
+from graphmamba.nn.block import State
 from graphmamba.nn.cells import Cells
 from graphmamba.nn.graph import Graph
-from graphmamba.nn.mamba import State
 from graphmamba.ops.packing import Packing
 from graphmamba.tasks.events.blends import HEAD_ALONE
 from graphmamba.tasks.events.node_states import OUTPUT, NodeStates

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from data_pipelines.graphs.labelled import LabelledGraph
 from graphmamba.models.baselines.echo_state import GESN
-from graphmamba.models.networks import STATIC
+from graphmamba.models.building import STATIC
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.features import FeatureWeights
 from graphmamba.nn.graph import Graph

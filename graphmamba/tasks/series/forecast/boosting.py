@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from graphmamba.errors import SettingError
-from graphmamba.nn.mamba import State
+from graphmamba.nn.block import State
 from graphmamba.ops.propagate import propagate
 from graphmamba.tasks.series.forecast.features import UNLIKE_DAY, Features
 from graphmamba.tasks.series.forecast.history_model import HistoryForecaster

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from graphmamba.errors import SettingError
 from graphmamba.models.baselines.echo_state import DynGESN
 from graphmamba.models.ridge import Ridge
+from graphmamba.nn.block import State
 from graphmamba.nn.cells import Inputs
-from graphmamba.nn.mamba import State
 from graphmamba.scaling import standardised
 from graphmamba.tasks.series.columns import Columns
 from graphmamba.tasks.series.forecast.indexing import thinned

@@ -13,12 +13,12 @@ from graphmamba.errors import SettingError
 from graphmamba.models.baselines.echo_state import DynGESN
 from graphmamba.models.baselines.recurrent import DCRNN, TGCN, EvolveGCN
 from graphmamba.models.baselines.stid import STID
+from graphmamba.models.building import build_network
 from graphmamba.models.graph_mamba import GraphMamba
 from graphmamba.models.network import Network
-from graphmamba.models.networks import build_network
+from graphmamba.nn.block import State
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.graph import Graph
-from graphmamba.nn.mamba import State
 from graphmamba.scaling import CLIP
 from graphmamba.tasks.series.columns import Columns
 from graphmamba.tasks.series.forecast.cycles import CycleReader

@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from graphmamba.nn.block import State
 from graphmamba.nn.features import Dropout
 from graphmamba.nn.layer import Layer
-from graphmamba.nn.mamba import BLOCK_DEFAULTS, State
-from graphmamba.nn.updates import UpdateSettings, build_update
+from graphmamba.nn.updates import BLOCK_DEFAULTS, UpdateSettings, build_update
 from graphmamba.ops.packing import Packing
 from graphmamba.scaling import squashed
 from graphmamba.tasks.series.columns import Columns

@@ -15,7 +15,7 @@ from data_pipelines.series.edges import no_edges
 from data_pipelines.series.series import Series
 from data_pipelines.series.steps import future_times
 from graphmamba.devices import to_device
-from graphmamba.nn.mamba import State
+from graphmamba.nn.block import State
 from graphmamba.tasks.series.forecast.indexing import rows_at
 from graphmamba.tasks.series.forecast.intervals import lags
 from graphmamba.tasks.series.forecast.model import Forecast, Forecaster

@@ -19,7 +19,7 @@ from data_pipelines.series.snapshot import read_snapshot, snapshot_time
 from data_pipelines.series.user_edges import read_edges
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Source, Sources
-from graphmamba.nn.mamba import State
+from graphmamba.nn.block import State
 from graphmamba.tasks.series.doubts import warn_of_doubts
 from graphmamba.tasks.series.forecast.building import with_nodes
 from graphmamba.tasks.series.forecast.checks import check_known, with_new_nodes

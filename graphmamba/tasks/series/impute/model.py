@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from graphmamba.devices import to_device
 from graphmamba.errors import SettingError
+from graphmamba.models.building import build_network
 from graphmamba.models.graph_mamba import GraphMamba
-from graphmamba.models.networks import build_network
 from graphmamba.nn.cells import Edges, Inputs
 from graphmamba.nn.graph import Graph
 from graphmamba.scaling import squashed

@@ -130,7 +130,7 @@ class NodeStatistics:
             ordinary=longer(self.ordinary, 1, count),
         )
         old = torch.arange(len(grown.scale))[:, None] < len(self.scale)
-        return replace(grown, static=grown._spread_out(grown.static, old)) if self.static.shape[1] else grown
+        return replace(grown, static=grown._spread_out(grown.static, old)) if self.static.shape[1] else grown  # noqa: SLF001
 
     def neighbours_mean(self, x: Tensor) -> Mean:
         """Of ``x`` ``[nodes, ...]``, or NaN. Its weight is the share of the neighbours that have a number."""

@@ -15,10 +15,10 @@ from graphmamba.models.baselines.pagerank import APPNP, GCNII
 from graphmamba.models.causality import Probe
 from graphmamba.models.graph_mamba import GraphMamba
 from graphmamba.models.network import Network
+from graphmamba.nn.block import State
 from graphmamba.nn.cells import Inputs
 from graphmamba.nn.choices import is_own, own_class
 from graphmamba.nn.graph import Graph
-from graphmamba.nn.mamba import State
 from graphmamba.validation import call_with
 
 PROBED = 8  # nodes, and steps

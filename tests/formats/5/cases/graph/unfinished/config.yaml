@@ -1,0 +1,99 @@
+seed: 0
+run_dir: graph/unfinished
+resume: false
+overwrite: false
+test: true
+plot: false
+match_parameters: null
+refit: false
+init_from: null
+trust_code: false
+optimizer:
+  name: adam
+  lr: 0.005
+  update_lr: 0.001
+  gate_lr: null
+  weight_decay: 0.0
+  final_lr_ratio: 0.1
+trainer:
+  max_epochs: 2
+  patience: 20
+  gradient_clip: 1.0
+  accelerator: auto
+  devices: 1
+  num_machines: 1
+  split_batches: true
+  precision: 32-true
+  threads: null
+  progress_bar: false
+  checkpoint_seconds: 5
+logger:
+  name: csv
+task:
+  name: graph
+  objective: null
+  select_by: loss
+  calibrate: null
+  batch_size: 32
+  embedding: 4
+  dropout: 0.0
+dataset:
+  name: pyg
+  split: 0
+  folds: null
+  features: auto
+  missing_labels: null
+  edge_features: true
+  robust: true
+  missing_features: null
+model:
+  hidden_channels: 4
+  num_layers: 3
+  history: depth
+  both_ways: false
+  update: mamba
+  aggr: sum
+  residual: res
+  norm: layer
+  aggr_norm: batch
+  alpha: 0.1
+  dropout: 0.2
+  input_dropout: 0.0
+  update_dropout: null
+  aggr_dropout: 0.2
+  head_dropout: 0.0
+  head_blocks: 0
+  input_relu: false
+  num_hops: 3
+  history_length: null
+  share_weights: false
+  skip: true
+  self_path: true
+  transform: true
+  zero_init: true
+  heads: 1
+  form: blend
+  gate: encoder
+  gate_mean: 2.0
+  gate_std: 1.0
+  sample_in_eval: false
+  backend: auto
+  block: s6
+  d_state: 4
+  d_conv: 1
+  expand: 1
+  memory: null
+  rotate: false
+  shared_decay: true
+  running_mean: false
+  name: graphmamba
+applied_preset: null
+overrides:
+- dataset
+- model.hidden_channels
+- plot
+- run_dir
+- task
+- task.embedding
+- trainer.max_epochs
+- trainer.progress_bar

@@ -1,0 +1,120 @@
+seed: 0
+run_dir: node/unfinished
+resume: false
+overwrite: false
+test: true
+plot: false
+match_parameters: null
+refit: false
+init_from: null
+trust_code: false
+optimizer:
+  name: adam
+  lr: 0.01
+  update_lr: 0.003
+  gate_lr: null
+  weight_decay: 0.0005
+  final_lr_ratio: 0.1
+trainer:
+  max_epochs: 2
+  patience: 100
+  gradient_clip: null
+  accelerator: auto
+  devices: 1
+  num_machines: 1
+  split_batches: true
+  precision: 32-true
+  threads: null
+  progress_bar: false
+  checkpoint_seconds: 5
+logger:
+  name: csv
+task:
+  name: node
+  objective: null
+  select_by: null
+  calibrate: null
+  batch_size: null
+  fanouts:
+  - 10
+  - 5
+  drop_edge: null
+  node_dropout: null
+  feature_weights: false
+  decorr: null
+  consistency: null
+  temperature: 0.5
+  distance: squared
+  balanced: false
+dataset:
+  name: graph_csv
+  nodes: inputs/nodes.csv
+  edges: inputs/edges.csv
+  label: null
+  missing_labels: null
+  missing_values: null
+  features: null
+  ignore: null
+  directed: false
+  split: 0
+  robust: true
+  node_order: content
+  missing_features: null
+  node_column: null
+  date_format: null
+  day_first: null
+  decimal: null
+  separator: null
+  encoding: null
+  header_line: null
+model:
+  hidden_channels: 4
+  num_layers: 1
+  history: hops
+  both_ways: false
+  update: mamba
+  aggr: gcn
+  residual: sdf
+  norm: none
+  aggr_norm: null
+  alpha: 0.1
+  dropout: 0.5
+  input_dropout: null
+  update_dropout: null
+  aggr_dropout: 0.0
+  head_dropout: 0.0
+  head_blocks: 0
+  input_relu: false
+  num_hops: 4
+  history_length: null
+  share_weights: false
+  skip: true
+  self_path: true
+  transform: false
+  zero_init: true
+  heads: 1
+  form: blend
+  gate: encoder
+  gate_mean: 2.0
+  gate_std: 1.0
+  sample_in_eval: false
+  backend: auto
+  block: s6
+  d_state: 8
+  d_conv: 4
+  expand: 1
+  memory: null
+  rotate: false
+  shared_decay: true
+  running_mean: false
+  name: graphmamba
+applied_preset: null
+overrides:
+- dataset
+- dataset.edges
+- dataset.nodes
+- model.hidden_channels
+- plot
+- run_dir
+- trainer.max_epochs
+- trainer.progress_bar

@@ -1,0 +1,134 @@
+seed: 0
+run_dir: series_classes/run
+resume: false
+overwrite: false
+test: true
+plot: false
+match_parameters: null
+refit: false
+init_from: null
+trust_code: false
+optimizer:
+  name: adam
+  lr: 0.005
+  update_lr: null
+  gate_lr: null
+  weight_decay: 0.0
+  final_lr_ratio: 0.1
+trainer:
+  max_epochs: 2
+  patience: 10
+  gradient_clip: 1.0
+  accelerator: auto
+  devices: 1
+  num_machines: 1
+  split_batches: true
+  precision: 32-true
+  threads: null
+  progress_bar: false
+  checkpoint_seconds: 5
+logger:
+  name: csv
+task:
+  name: temporal_node
+  objective: null
+  select_by: average_precision
+  steps: 64
+  chunk: 256
+  output_limit: 10.0
+  embedding: 4
+  activity_features: true
+  robust: true
+  node_order: readings
+  calibrate: null
+  dropout: 0.1
+dataset:
+  name: csv
+  lookback: 12
+  horizon: 1
+  mape: false
+  series: inputs/series.csv
+  edges: inputs/roads.csv
+  targets: null
+  labels: inputs/series_classes.csv
+  label: null
+  missing_labels: null
+  val_start: null
+  test_start: null
+  missing_values: null
+  step: null
+  step_rule: null
+  absent_rows: null
+  service_calendar: null
+  known: null
+  past: null
+  nodes: null
+  neighbours: null
+  radius: null
+  correlation: null
+  time_column: null
+  node_column: null
+  node_rows: null
+  node_from_file: null
+  date_format: null
+  day_first: null
+  timezone: null
+  decimal: null
+  separator: null
+  encoding: null
+  header_line: null
+model:
+  hidden_channels: 4
+  num_layers: 2
+  history: time
+  both_ways: false
+  update: mamba
+  aggr: mean
+  residual: res
+  norm: layer
+  aggr_norm: null
+  alpha: 0.1
+  dropout: 0.1
+  input_dropout: 0.0
+  update_dropout: null
+  aggr_dropout: 0.0
+  head_dropout: 0.0
+  head_blocks: 0
+  input_relu: false
+  num_hops: 4
+  history_length: null
+  share_weights: false
+  skip: true
+  self_path: true
+  transform: true
+  zero_init: false
+  heads: 1
+  form: blend
+  gate: encoder
+  gate_mean: 2.0
+  gate_std: 1.0
+  sample_in_eval: false
+  backend: auto
+  block: s6
+  d_state: 8
+  d_conv: 4
+  expand: 1
+  memory: null
+  rotate: false
+  shared_decay: false
+  running_mean: false
+  name: graphmamba
+applied_preset: null
+overrides:
+- dataset
+- dataset.edges
+- dataset.labels
+- dataset.series
+- model.hidden_channels
+- plot
+- run_dir
+- task
+- task.embedding
+- task.steps
+- trainer.max_epochs
+- trainer.progress_bar
