@@ -20,8 +20,8 @@ from graphmamba.runs.run import execute
 from graphmamba.runs.saved import load, save_model
 from graphmamba.runs.settings import RunSettings
 from graphmamba.runs.typed_keys import refuse_unused
-from graphmamba.tasks.objects import recognise
 from graphmamba.tasks.serving.predictor import Predictor
+from graphmamba.tasks.sources.objects import recognise
 from graphmamba.validation import parse
 
 # The keys of a run that still count where the user does the training.

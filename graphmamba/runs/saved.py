@@ -13,9 +13,9 @@ from graphmamba.files import DESCRIPTION, WEIGHTS, read_tensors, save_tensors, w
 from graphmamba.models.building import outside_code
 from graphmamba.ops.backends import GPU_BACKENDS
 from graphmamba.runs.formats import migrate_state, read_description
-from graphmamba.tasks.loading import saved_format
 from graphmamba.tasks.registry import TASKS, task_spec
 from graphmamba.tasks.serving.predictor import Predictor
+from graphmamba.tasks.sources.loading import saved_format
 
 if TYPE_CHECKING:  # prediction imports no Lightning
     from graphmamba.tasks.training.task import Task

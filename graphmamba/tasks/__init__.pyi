@@ -12,7 +12,6 @@ from .graphs.node.explaining import NodeExplanation as NodeExplanation
 from .graphs.node.model import NodeClassifier as NodeClassifier
 from .graphs.node.predictor import NodePredictor as NodePredictor
 from .metrics import Metric as Metric
-from .own import Edges as Edges, Inputs as Inputs, Settings as Settings, build_network as build_network
 from .registry import task_spec as task_spec
 from .series.forecast.explaining import ForecastExplanation as ForecastExplanation
 from .series.forecast.model import Forecaster as Forecaster
@@ -22,6 +21,12 @@ from .series.impute.model import Imputer as Imputer
 from .series.impute.predictor import ImputePredictor as ImputePredictor
 from .series.labels.model import SeriesLabeller as SeriesLabeller
 from .serving.predictor import Request as Request
-from .spec import TaskSpec as TaskSpec
+from .spec import (
+    Edges as Edges,
+    Inputs as Inputs,
+    Settings as Settings,
+    TaskSpec as TaskSpec,
+    build_network as build_network,
+)
 from .temporal_node import TemporalNodePredictor as TemporalNodePredictor
 from .training.task import Setup as Setup, Task as Task

@@ -8,7 +8,10 @@ from dataclasses import dataclass, is_dataclass
 from typing import TYPE_CHECKING, Any
 
 from graphmamba.errors import SettingError
-from graphmamba.tasks.loading import Loader, load_with
+from graphmamba.models.building import build_network
+from graphmamba.nn.cells import Edges, Inputs
+from graphmamba.tasks.sources.loading import Loader, load_with
+from graphmamba.validation import Settings
 
 if TYPE_CHECKING:
     from torch import nn
@@ -16,7 +19,9 @@ if TYPE_CHECKING:
     from graphmamba.tasks.metrics import Metric
     from graphmamba.tasks.serving.predictor import Predictor
     from graphmamba.tasks.training.task import Setup, Task
-    from graphmamba.validation import Settings
+
+# With the names of the layers below that a task of your own needs, for graphmamba.tasks to hand on.
+__all__ = ["Edges", "Inputs", "Settings", "TaskSpec", "build_network"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,8 @@ from dataclasses import fields
 from typing import Any
 
 from data_pipelines.tables.format import TableFormat
-from graphmamba.tasks.loading import USERS_TABLES
 from graphmamba.tasks.series.forecast.rules import RULES
+from graphmamba.tasks.sources.loading import USERS_TABLES
 
 Unused = Iterator[tuple[str, str]]
 """A section's name and its keys, parted by spaces, and the choice that leaves them unused."""

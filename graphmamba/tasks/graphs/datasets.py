@@ -6,7 +6,7 @@ from typing import Any
 from data_pipelines.graphs.benchmarks import heterophilous, npz_graph, planetoid
 from data_pipelines.graphs.generated import communities, far_labels
 from graphmamba.errors import SettingError
-from graphmamba.tasks.loading import Stage
+from graphmamba.tasks.sources.loading import Stage
 
 BENCHMARKS: dict[str, Stage] = {
     "generated": communities,

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from graphmamba.errors import SettingError
-from graphmamba.tasks.loading import USERS_TABLES
 from graphmamba.tasks.objective.base import Objective
 from graphmamba.tasks.objective.classes import Classes, Flags
 from graphmamba.tasks.objective.outputs import Calibration
 from graphmamba.tasks.objective.quantities import Quantities
+from graphmamba.tasks.sources.loading import USERS_TABLES
 from graphmamba.tasks.training.parts import Part
 from graphmamba.tasks.training.task import Scores, Setup, Task
 

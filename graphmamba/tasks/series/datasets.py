@@ -21,7 +21,7 @@ from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Sources
 from data_pipelines.tables.time_zones import named_zone
 from graphmamba.errors import SettingError
-from graphmamba.tasks.loading import Loader
+from graphmamba.tasks.sources.loading import Loader
 
 USERS_SERIES = ("csv", "python")  # one is named for its files, and the other for fit
 SENSOR_NETWORKS: dict[str, Loader] = {

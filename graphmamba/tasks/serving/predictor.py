@@ -12,7 +12,7 @@ from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import SettingError
 from graphmamba.ops.backends import choose_device
 from graphmamba.outputs import Output, beside
-from graphmamba.tasks.loading import split_format
+from graphmamba.tasks.sources.loading import split_format
 from graphmamba.validation import Settings, call_with
 
 
