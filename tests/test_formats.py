@@ -166,3 +166,9 @@ def test_a_model_that_recorded_no_split_is_trained_further_on_the_split_of_its_r
         names = getattr(task.data, "names", None) or range(100)
         tested.append({frozenset(names[k] for k in row) for row in rows.tolist()})
     assert tested[0] == tested[1]
+
+
+def test_a_copy_of_a_run_without_its_record_still_predicts_on_its_own_graph(tmp_path):
+    folder = shutil.copytree(SAMPLES / "4/node", tmp_path / "run", ignore=shutil.ignore_patterns("run.json"))
+    command("predict", f"run_dir={folder}", f"out={tmp_path}/out.csv")
+    assert_same(pd.read_csv(tmp_path / "out.csv"), SAMPLES / "4/node.csv", "probability")

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from omegaconf import OmegaConf
 
 from graphmamba.errors import RunError, SettingError, describe
-from graphmamba.files import RUN_FILES, replacing, write_json, writing
+from graphmamba.files import DESCRIPTION, RUN_FILES, replacing, write_json, writing
 from graphmamba.runs.formats import read_config, read_record
 from graphmamba.runs.identity import ACCELERATOR, essentials, identity
 from graphmamba.runs.recorded import is_same_command
@@ -104,7 +104,7 @@ class RunFolder:
             OmegaConf.save(OmegaConf.create(config), draft)
 
     def read_config(self) -> dict[str, Any]:
-        return read_config(self.config, self.record)
+        return read_config(self.config, self.record if self.record.exists() else self.model / DESCRIPTION)
 
     def note_failure(self, config: dict[str, Any], error: Exception) -> None:
         """Records why a run stopped, or never started. A finished or busy folder is left as it is."""

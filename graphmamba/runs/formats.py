@@ -104,7 +104,7 @@ def read_record(path: Path) -> Json:
 
 
 def read_config(path: Path, record: Path) -> Json:
-    """A ``config.yaml``, whose format is that of the ``run.json`` at ``record``."""
+    """A ``config.yaml``, whose format is that of ``record``, a JSON file of the same run."""
     config: Any = OmegaConf.to_container(OmegaConf.load(path))
     version = read_json(record)["format"]
     return config if version == FORMAT else {"trust_code": False, "overrides": None} | _config(config, version)
