@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from graphmamba.errors import SettingError
 from graphmamba.nn.cells import checked_elapsed
+from graphmamba.ops.conv import causal_conv, next_state
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.scan import packed_scan
 from graphmamba.ops.scan.inputs import ScanInputs
@@ -56,6 +57,15 @@ class Block(nn.Module):
         packing = Packing.equal(x.shape[0], x.shape[1], x.device, elapsed)
         y, state = self.forward_packed(x.flatten(0, 1), packing, state or {}, keep_state)
         return y.view(x.shape), state
+
+
+def convolved(
+    conv: nn.Conv1d, x: Tensor, packing: Packing, state: State, keep_state: bool, backend: str
+) -> tuple[Tensor, State]:
+    """``SiLU(conv(x))`` within each sequence, and with ``keep_state`` the latest inputs, if the next call needs any."""
+    width, before = conv.kernel_size[0], state.get("conv")
+    y = causal_conv(x, conv.weight[:, 0], conv.bias, packing.offsets, before, backend)
+    return y, {"conv": next_state(x, packing.offsets, before, width)} if keep_state and width > 1 else {}
 
 
 def require_own_state(state: State, sequences: int, **shapes: tuple[int, ...]) -> None:

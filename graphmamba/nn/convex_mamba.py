@@ -9,10 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphmamba.errors import require_at_least
-from graphmamba.nn.block import Block, Scan, State, checked_memory, require_own_state
+from graphmamba.nn.block import Block, Scan, State, checked_memory, convolved, require_own_state
 from graphmamba.nn.rotation import summed_angles
 from graphmamba.ops.backends import check_backend, working_dtype
-from graphmamba.ops.conv import causal_conv, next_state
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.rotate import rotated, rotated_rows
 from graphmamba.ops.scan import packed_scan
@@ -104,8 +103,7 @@ class ConvexMamba(Block):
         weights = self.in_proj.weight.chunk(2)
         before = F.linear(x, weights[0])
         z = F.linear(packing.last(x) if last_only else x, weights[1], weights[1].new_full((inner,), OPEN))
-        kernel = self.conv1d.weight[:, 0], self.conv1d.bias
-        u = causal_conv(before, *kernel, packing.offsets, state.get("conv"), self.backend)  # [cells, inner]
+        u, recent = convolved(self.conv1d, before, packing, state, keep_state, self.backend)
         B, C = self._writers_and_readers(u)
 
         scanned = Packing.equal(len(x), 1, x.device) if reset else packing
@@ -127,18 +125,23 @@ class ConvexMamba(Block):
             return_state=keep_state and not reset,
         )
         gate, last_mean = self._gate(u, convex, state.get("mean"))
-        output_gate = None if last_only else z
-        inputs = convex(gate, B=B, C=C, D=self.D, initial_state=state.get("scan"), gate=output_gate)
-        y, final = self._scan(inputs._replace(delta_bias=self.gate_bias), self.backend)
+        inputs = convex(
+            gate,
+            B=B,
+            C=C,
+            D=self.D,
+            initial_state=state.get("scan"),
+            gate=None if last_only else z,
+            delta_bias=self.gate_bias,
+        )
+        y, final = self._scan(inputs, self.backend)
         if last_only:
             y = packing.last(y) * F.silu(z)  # [sequences, inner]
 
         if final is not None and last_angle is not None:
             (final,) = rotated(last_angle[:, None], final)  # so that the next call can count its angles from 0
         kept = {name: value for name, value in (("scan", final), ("mean", last_mean)) if value is not None}
-        if keep_state and width > 1:
-            kept["conv"] = next_state(before, packing.offsets, state.get("conv"), width)
-        return self.out_proj(F.rms_norm(y, (inner,), eps=1e-5)), kept
+        return self.out_proj(F.rms_norm(y, (inner,), eps=1e-5)), kept | recent
 
     def _gate(self, u: Tensor, convex: Callable[..., ScanInputs], mean: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """``g`` before its bias and sigmoid, and the last running mean. ``mean`` is the one before the first step."""

@@ -8,10 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError, require_at_least
-from graphmamba.nn.block import Block, Scan, State, checked_memory, published_step_bias, require_own_state
+from graphmamba.nn.block import Block, Scan, State, checked_memory, convolved, published_step_bias, require_own_state
 from graphmamba.nn.rotation import Rotation
 from graphmamba.ops.backends import check_backend, working_dtype
-from graphmamba.ops.conv import causal_conv, next_state
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.rotate import rotated, rotated_rows
 from graphmamba.ops.scan.inputs import ScanInputs
@@ -146,14 +145,7 @@ class Mamba(Block):
         biases = (None, None) if self.in_proj.bias is None else self.in_proj.bias.chunk(2)
         before = F.linear(x, weights[0], biases[0])  # [cells, inner]
         z = F.linear(packing.last(x) if last_only else x, weights[1], biases[1])
-        u = causal_conv(
-            before,
-            self.conv1d.weight[:, 0],
-            self.conv1d.bias,
-            packing.offsets,
-            state.get("conv"),
-            self.backend,
-        )
+        u, recent = convolved(self.conv1d, before, packing, state, keep_state, self.backend)
         delta, B, C = self.x_proj(u).split([self.dt_proj.in_features, states, states], 1)
         if self.bc_bias is not None:
             B, C = B + self.bc_bias[0], C + self.bc_bias[1]
@@ -188,6 +180,4 @@ class Mamba(Block):
         if final is not None and self.rotation is not None:
             (final,) = rotated(last_angle[:, None], final)  # so that the next call can count its angles from 0
         kept = {} if final is None else {"scan": final}
-        if keep_state and width > 1:
-            kept["conv"] = next_state(before, packing.offsets, state.get("conv"), width)
-        return self.out_proj(y), kept
+        return self.out_proj(y), kept | recent

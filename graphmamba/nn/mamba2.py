@@ -7,9 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphmamba.errors import SettingError, require_at_least
-from graphmamba.nn.block import Block, Scan, State, published_step_bias, require_own_state
+from graphmamba.nn.block import Block, Scan, State, convolved, published_step_bias, require_own_state
 from graphmamba.ops.backends import check_backend, working_dtype
-from graphmamba.ops.conv import causal_conv, next_state
 from graphmamba.ops.packing import Packing
 from graphmamba.ops.scan.inputs import ScanInputs
 
@@ -50,10 +49,10 @@ class Mamba2(Block):
         require_at_least(1, d_model=d_model, d_state=d_state, d_conv=d_conv, expand=expand, headdim=self.headdim)
         if inner % self.headdim:
             raise SettingError(f"headdim={headdim} must divide the {inner} inner channels.")
-        heads, convolved = inner // self.headdim, inner + 2 * d_state
+        heads, mixed_channels = inner // self.headdim, inner + 2 * d_state
         self.backend, self.d_state = check_backend(backend), d_state
-        self.in_proj = nn.Linear(d_model, inner + convolved + heads, bias=False)
-        self.conv1d = nn.Conv1d(convolved, convolved, d_conv, groups=convolved)
+        self.in_proj = nn.Linear(d_model, inner + mixed_channels + heads, bias=False)
+        self.conv1d = nn.Conv1d(mixed_channels, mixed_channels, d_conv, groups=mixed_channels)
         self.dt_bias, self.A_log, self.D = (nn.Parameter(torch.empty(heads)) for _ in range(3))
         self.norm = nn.RMSNorm(inner, eps=1e-5)
         self.out_proj = nn.Linear(inner, d_model, bias=False)
@@ -71,11 +70,10 @@ class Mamba2(Block):
     def forward_packed(
         self, x: Tensor, packing: Packing, state: State, keep_state: bool, last_only: bool = False
     ) -> tuple[Tensor, State]:
-        inner, states, (convolved, _, width) = self.out_proj.in_features, self.d_state, self.conv1d.weight.shape
-        require_own_state(state, packing.sequences, conv=(width - 1, convolved), scan=(inner, states))
-        z, before, delta = (F.linear(x, w) for w in self.in_proj.weight.split([inner, convolved, len(self.D)]))
-        kernel = self.conv1d.weight[:, 0], self.conv1d.bias
-        mixed = causal_conv(before, *kernel, packing.offsets, state.get("conv"), self.backend)
+        inner, states, (mixed_channels, _, width) = self.out_proj.in_features, self.d_state, self.conv1d.weight.shape
+        require_own_state(state, packing.sequences, conv=(width - 1, mixed_channels), scan=(inner, states))
+        z, before, delta = (F.linear(x, w) for w in self.in_proj.weight.split([inner, mixed_channels, len(self.D)]))
+        mixed, recent = convolved(self.conv1d, before, packing, state, keep_state, self.backend)
         u, B, C = mixed.split([inner, states, states], 1)
 
         # Each head's numbers are repeated for its channels, the step sizes within the kernel.
@@ -102,7 +100,5 @@ class Mamba2(Block):
         )
         y, final = self._scan(inputs, self.backend)
         kept = {} if final is None else {"scan": final}
-        if keep_state and width > 1:
-            kept["conv"] = next_state(before, packing.offsets, state.get("conv"), width)
         y = packing.last(y) if last_only else y
-        return self.out_proj(self.norm(y.to(self.norm.weight.dtype))), kept
+        return self.out_proj(self.norm(y.to(self.norm.weight.dtype))), kept | recent
