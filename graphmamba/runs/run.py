@@ -21,7 +21,6 @@ from graphmamba.ops.backends import resolve_backend
 from graphmamba.outputs import Output, check_outputs
 from graphmamba.runs.building import build_task, seed_torch, seeded_task
 from graphmamba.runs.epochs import Epochs
-from graphmamba.runs.fingerprints import data_hashes, fingerprint
 from graphmamba.runs.folder import HANDED_DOWN, RunFolder, choose_folder
 from graphmamba.runs.formats import comparable, read_record
 from graphmamba.runs.identity import flatten, identity
@@ -35,6 +34,7 @@ from graphmamba.runs.tracking import sweep_group, tracked
 from graphmamba.runs.trainer import build_trainer, on_this_machine
 from graphmamba.runs.typed_keys import refuse_unused
 from graphmamba.tasks.registry import task_spec
+from graphmamba.tasks.sources.fingerprints import data_hashes, fingerprint
 from graphmamba.tasks.training.task import Task
 from graphmamba.validation import parse
 

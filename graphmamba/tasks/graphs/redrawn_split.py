@@ -19,6 +19,7 @@ from data_pipelines.graphs.labelled import LabelledGraph
 from data_pipelines.graphs.split_record import SplitRecord
 from data_pipelines.graphs.splits import UNUSED, drawn_parts, parts_from, places_in, strata
 from graphmamba.files import read_json
+from graphmamba.tasks.sources.fingerprints import fingerprint
 
 
 def run_of(path: str | int | None) -> dict[str, Any]:
@@ -35,11 +36,6 @@ def known_nodes(data: LabelledGraph, start: Any) -> Tensor:
         return torch.arange(min(start.num_nodes, len(data.x)))
     rows = torch.from_numpy(pd.Index(data.names).get_indexer(pd.Index(start.names or ())))
     return rows[rows >= 0]
-
-
-def protocol_of(*parts: Tensor | str) -> str:
-    content = b"".join(x.encode() if isinstance(x, str) else x.contiguous().numpy().tobytes() for x in parts)
-    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def redrawn_record(data: LabelledGraph | LabelledGraphs, start: Any, run: dict[str, Any]) -> SplitRecord | None:
@@ -59,7 +55,7 @@ def _of_nodes(data: LabelledGraph, start: Any, run: dict[str, Any]) -> Iterator[
         y = torch.tensor([*pd.Index(start.classes or ()).get_indexer(pd.Index(data.classes or ())), -1])[y]
     names = repr((start.names, start.classes, start.columns))
     for parts in drawn_parts(strata(y), seed or 0), parts_from(places_in(data.parts, len(data.y))[known]):
-        if protocol_of(y, str(seed), *parts.values(), names) == run["protocol"]:
+        if fingerprint(y, str(seed), *parts.values(), names) == run["protocol"]:
             yield known, parts
 
 
@@ -71,5 +67,5 @@ def _of_graphs(data: LabelledGraphs, run: dict[str, Any]) -> Iterator[tuple[Tens
         (whole := digest.copy()).update(ending.encode())
         if whole.hexdigest()[:16] == run["protocol"] and data.is_drawn:
             yield torch.arange(count), drawn_parts(strata(data.y[:count]), run.get("dataset.split") or 0)
-    if protocol_of(data.y, ending, *data.parts.values()) == run["protocol"]:
+    if fingerprint(data.y, ending, *data.parts.values()) == run["protocol"]:
         yield torch.arange(len(data.y)), dict(data.parts)

@@ -10,7 +10,7 @@ from data_pipelines.events.log import new_log
 from data_pipelines.events.splits import split_steps
 from data_pipelines.events.user_files import read_events
 from data_pipelines.tables.format import AS_FOUND, TableFormat
-from graphmamba.runs.fingerprints import fingerprint
+from graphmamba.tasks.sources.fingerprints import fingerprint
 
 EVENTS = pd.DataFrame(
     {

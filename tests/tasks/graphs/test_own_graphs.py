@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 import graphmamba
 from graphmamba.data import DataError
 from graphmamba.errors import RunError
-from graphmamba.runs.fingerprints import fingerprint
+from graphmamba.tasks.sources.fingerprints import fingerprint
 from tests.commands import QUICK, command, refusal, train
 from tests.graphs import from_tables
 

@@ -22,8 +22,9 @@ from graphmamba.tasks.graphs.link.links import edges_along, split_links
 from graphmamba.tasks.graphs.link.model import Linker, LinkSettings
 from graphmamba.tasks.graphs.link.predictor import LinkPredictor
 from graphmamba.tasks.graphs.metadata import GraphMetadata
-from graphmamba.tasks.graphs.redrawn_split import known_nodes, protocol_of, run_of
+from graphmamba.tasks.graphs.redrawn_split import known_nodes, run_of
 from graphmamba.tasks.metrics import CLASSIFICATION
+from graphmamba.tasks.sources.fingerprints import fingerprint
 from graphmamba.tasks.spec import TaskSpec
 
 STRUCTURAL = re.compile(r"(.*_)?[ps]e|rw[ps]e")  # the names of positional and structural encodings
@@ -60,7 +61,7 @@ def _with_redrawn_links(data: LabelledGraph, start: Any = None, init_from: str |
     edges = position[data.edge_index]
     edges = edges[:, (edges >= 0).all(0)]
     for listed in edges, edges.unique(dim=1):
-        if protocol_of(listed, "link") == run["protocol"]:
+        if fingerprint(listed, "link") == run["protocol"]:
             joined = split_links(listed, None, len(known), run["seed"]).joined
             record, rows = SplitRecord().extended(identities(data), by_position=True)
             return replace(data, record=record.with_links(rows, {part: known[x] for part, x in joined.items()}))
