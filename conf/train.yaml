@@ -18,6 +18,7 @@ overwrite: false    # replace the run in the folder
 test: true          # false: never score the test part, as when choosing settings
 plot: true          # false: draw no pictures, such as forecast.png
 match_parameters: null   # a count: sets model.hidden_channels to the width that comes nearest to it
+ablate_edges: null       # for experiments: remove the edges, or shuffle them so that each node keeps its degrees
 refit: false        # true: after scoring, train a model of a series again on all rows, and save that one
 init_from: null     # a run or model folder, whose settings and weights this run starts from
 trust_code: false   # allow that model to import a class from outside graphmamba

@@ -14,6 +14,7 @@ from graphmamba.runs.matching import matched
 from graphmamba.runs.saved import open_model
 from graphmamba.runs.settings import RunSettings
 from graphmamba.tasks.registry import task_spec
+from graphmamba.tasks.training.ablation import Ablation
 from graphmamba.tasks.training.task import Setup, Task
 from graphmamba.validation import parse
 
@@ -30,9 +31,9 @@ def seeded_task(
     task = build_task(settings, data, given)
     if settings.match_parameters is None:
         return task, settings
-    settings = matched(settings, lambda trial: build_task(trial, task.data).parameter_count())
+    settings = matched(settings, lambda trial: build_task(trial, task.loaded).parameter_count())
     seed_torch(settings.seed)
-    return build_task(settings, task.data), settings
+    return build_task(settings, task.loaded), settings
 
 
 def build_task(
@@ -54,6 +55,10 @@ def build_task(
         raise SettingError(f"task={name} does not support refit.")
     if settings.refit and settings.trainer.processes > 1:
         raise SettingError("refit=true runs in one process. Set trainer.devices=1.")
+    if settings.ablate_edges and settings.init_from is not None:
+        raise SettingError(
+            "The model of init_from has learned from the true edges, so ablate_edges would show nothing."
+        )
     start = None
     if settings.init_from is not None:
         start = open_model(Path(str(settings.init_from)).expanduser(), settings.trust_code)[0]
@@ -61,8 +66,9 @@ def build_task(
             raise SettingError(f"init_from was trained for task={start.settings.name}, and not for task={name}.")
     if data is None:
         data = spec.load_data(vars(settings), given, None if start is None else start.metadata)
+    ablation = Ablation(settings.ablate_edges, settings.seed)
     return spec.build(
-        data, Setup(own, settings.dataset, settings.model, settings.optimizer, settings.seed, start, refit)
+        data, Setup(own, settings.dataset, settings.model, settings.optimizer, settings.seed, start, refit, ablation)
     )
 
 

@@ -33,6 +33,7 @@ class RunFolder:
         self.model = path / "model"
         self.refit = path / "refit"  # the checkpoint and the epochs of the second training
         self.failure = path / "failure.json"
+        self.breakdown = path / "breakdown.json"
         self.wandb = path / "wandb.json"  # the wandb run that resuming continues
         self.metrics = path / "metrics.json"  # written last: marks the run as finished
 

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -77,7 +78,7 @@ def execute(
         tracker = None
         if leads:
             stack.enter_context(folder.locked(wait=sweep_dir is not None))  # a search may draw a job twice
-            read, protocol = data_hashes(task.data, task.own_split()), fingerprint(*task.scored_on())
+            read, protocol = data_hashes(task.loaded, task.own_split()), fingerprint(*task.scored_on())
             checked = (
                 comparable(read, protocol, read_record(folder.record)) if resume and folder.is_unfinished else read
             )
@@ -186,7 +187,7 @@ def _train(task: Task, trainer: Trainer, epochs: Epochs, resume: bool) -> None:
 def _refitted(chosen: Task, settings: RunSettings, folder: RunFolder, epochs: int) -> Task:
     """The same training on all rows, for as many epochs as validation chose."""
     seed_torch(settings.seed)
-    task, own = build_task(settings, chosen.data, refit=True), RunFolder(folder.refit)
+    task, own = build_task(settings, chosen.loaded, refit=True), RunFolder(folder.refit)
     own.path.mkdir(exist_ok=True)
     log.info("Refitting on all rows")
     callback = Epochs(task, settings.trainer, settings.seed, own, None, fixed=epochs)
@@ -206,8 +207,9 @@ def _score(task: Task, settings: RunSettings, folder: RunFolder, leads: bool) ->
     if settings.plot:
         task.draw(parts[-1], folder.path)
     backend = settings.model.get("backend")
-    return metrics | {
+    metrics |= {
         **task.described(),
+        **task.run_setup.ablation.described(),
         "references": {part: task.reference_scores(part) for part in parts},
         "backend": None if backend is None else resolve_backend(backend, task.device),
         "update_share": update_share(task, task.probe),
@@ -215,3 +217,5 @@ def _score(task: Task, settings: RunSettings, folder: RunFolder, leads: bool) ->
         "parameters": task.parameter_count(),
         "hidden_channels": settings.model.get("hidden_channels"),
     }
+    write_json(folder.breakdown, {part: asdict(task.breakdown(part)) for part in parts})
+    return metrics

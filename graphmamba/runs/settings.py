@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from graphmamba.runs.tracking import LoggerSettings
+from graphmamba.tasks.training.ablation import Kind
 from graphmamba.tasks.training.task import OptimizerSettings
 from graphmamba.validation import Settings
 
@@ -35,6 +36,7 @@ class RunSettings(Settings):
     test: bool
     plot: bool
     match_parameters: int | None = Field(gt=0, le=10**9)
+    ablate_edges: Kind | None = None
     refit: bool
     init_from: str | int | None
     trust_code: bool

@@ -82,9 +82,12 @@ class TaskSpec:
     def build(self, data: Any, setup: Setup) -> Task:
         """The task, with its model's weights drawn from torch's generator."""
         from graphmamba.models.causality import require_causal
+        from graphmamba.tasks.ablated_data import ablated_data
         from graphmamba.tasks.training.warm_start import warm_start
 
-        task = (pkgutil.resolve_name(self.training) if isinstance(self.training, str) else self.training)(data, setup)
+        training = pkgutil.resolve_name(self.training) if isinstance(self.training, str) else self.training
+        task = training(ablated_data(data, setup.task.name, setup.ablation), setup)
+        task.loaded = data
         if setup.init_from is not None and self.inherited is None:
             warm_start(task.model, setup.init_from)
         require_causal(task, getattr(setup.task, "batch_size", 1))

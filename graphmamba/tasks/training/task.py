@@ -1,7 +1,7 @@
 """What all tasks share: the optimiser, and what a run asks of them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +15,8 @@ from graphmamba.nn.block import Block
 from graphmamba.nn.layer import Layer
 from graphmamba.nn.residuals import SDFResidual
 from graphmamba.tasks.metrics import selecting_metric
+from graphmamba.tasks.training.ablation import Ablation
+from graphmamba.tasks.training.breakdown import Breakdown
 from graphmamba.tasks.training.muon import Muon, weight_matrices
 from graphmamba.tasks.training.parts import Part
 from graphmamba.validation import Settings
@@ -43,6 +45,7 @@ class Setup:
         seed: The run's seed. Torch's generator is seeded already.
         init_from: The saved model whose weights training starts from.
         refit: Whether this is the second training, on all rows.
+        ablation: What ``ablate_edges`` does to the edges.
     """
 
     task: Any
@@ -52,6 +55,7 @@ class Setup:
     seed: int
     init_from: Any = None
     refit: bool = False
+    ablation: Ablation = field(default_factory=Ablation)
 
 
 class Task(LightningModule):
@@ -63,6 +67,7 @@ class Task(LightningModule):
     """
 
     model: Any
+    loaded: Any  # the data as their loader gave them, before any ``ablate_edges``
     steps_per_epoch = 1
     splits_batches = False
 
@@ -122,6 +127,10 @@ class Task(LightningModule):
     def reference_scores(self, part: str) -> dict[str, Scores]:
         """The scores of simple rules, by name, to print beside the model's."""
         return {}
+
+    def breakdown(self, part: str) -> Breakdown:
+        """Where the errors lie. A run asks for it after ``scores`` and ``reference_scores``."""
+        return Breakdown()
 
     def draw(self, part: str, folder: Path) -> None:
         """Saves pictures of the model's outputs."""

@@ -8,12 +8,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from graphmamba.devices import to_device
 from graphmamba.tasks.series.fine_tuning import FINE_TUNED, NOT_FINE_TUNED, TOO_SHORT
 from graphmamba.tasks.series.forecast.calibration import References
 from graphmamba.tasks.series.forecast.indexing import changes, thinned
 from graphmamba.tasks.series.forecast.sampling import TRAINED_STEPS
 from graphmamba.tasks.series.forecast.serving import Output, RollingForecasts
 from graphmamba.tasks.series.quantiles import pinball
+from graphmamba.tasks.training.breakdown import MODEL, Breakdown, error_columns, errors_without_each, stretches
 from graphmamba.tasks.training.task import Scores
 
 SUMS = "absolute", "squared", "relative", "scaled", "known", "nonzero", "scalable", "volume"
@@ -34,20 +36,32 @@ class ErrorSums:
     """Sums ``[ahead, targets]`` of each kind of error, and of what it is divided by.
 
     ``naive`` ``[nodes, targets]`` is the unit of the scaled errors; a node whose unit is NaN has none.
+
+    Attributes:
+        by_node: ``[3, nodes]``, the sums that ``error_columns`` takes.
     """
 
     def __init__(self, ahead: int, naive: Tensor) -> None:
         self._naive = naive
         self._sums = {name: naive.new_zeros(ahead, naive.shape[1]).double() for name in (*SUMS, *INTERVAL_SUMS)}
+        self.by_node = naive.new_zeros(3, len(naive)).double()
 
-    def add(self, point: Tensor, targets: Tensor) -> None:
-        """Both are ``[origins, ahead, nodes, targets]``."""
+    def add(self, point: Tensor, targets: Tensor) -> Tensor:
+        """Both are ``[origins, ahead, nodes, targets]``. Returns ``[3, origins]``, like ``by_node``."""
         known, volume = ~targets.isnan(), targets.abs().nan_to_num(0)
         error = (point - targets).where(known, 0).abs().double()
         scaled, nonzero = (error / self._naive).where(known, torch.nan), volume > 0
-        self._add(absolute=error, squared=error.square(), known=known, volume=volume)
+        plain = {"absolute": error, "squared": error.square(), "known": known}
+        self._add(**plain, volume=volume)
         self._add(relative=(error / volume).where(nonzero, 0), nonzero=nonzero)
         self._add(scaled=scaled.nan_to_num(0), scalable=scaled.isfinite())
+        sums = torch.stack([x.sum((1, 3), dtype=torch.float64) for x in plain.values()])
+        self.by_node += sums.sum(1)
+        return sums.sum(2)
+
+    @property
+    def by_step(self) -> Tensor:
+        return torch.stack([self._sums[name].sum(1) for name in ("absolute", "squared", "known")])
 
     def add_quantiles(self, quantiles: Tensor, levels: Sequence[float], targets: Tensor) -> None:
         """A target is covered if it lies between the outer quantiles; or, if there is one alone, not above it."""
@@ -64,6 +78,7 @@ class ErrorSums:
         """Adds the sums of the other processes, if there is a ``strategy`` of Lightning's."""
         if strategy is not None:
             self._sums = {name: strategy.reduce(x, reduce_op="sum") for name, x in self._sums.items()}
+            self.by_node = strategy.reduce(self.by_node, reduce_op="sum")
         return self
 
     def scores(self, mape: bool, targets: Sequence[str] = ()) -> dict[str, float]:
@@ -102,6 +117,8 @@ class Evaluation:
         naive: The unit of MASE.
         scored: The latest scores of each part.
         scored_alone: Those of the network without its blend, if it has one.
+        sums: For each part, those behind its latest scores, of ``MODEL`` and of each rule.
+        by_block: For each part, the model's sums in each of its ``stretches``.
     """
 
     rolling: RollingForecasts
@@ -111,15 +128,20 @@ class Evaluation:
     mape: bool
     scored: dict[str, Scores] = field(default_factory=dict)
     scored_alone: dict[str, Scores] = field(default_factory=dict)
+    sums: dict[str, dict[str, ErrorSums]] = field(default_factory=lambda: defaultdict(dict))
+    by_block: dict[str, Tensor] = field(default_factory=dict)
 
     def scores(self, part: str, strategy: Any, is_blended: bool, made: Sequence[Output] = ()) -> Scores:
         """Of what is served. ``made`` may hold the outputs from all of the part's origins."""
         rolling, quantiles, sums, alone = self.rolling, self.rolling.model.quantiles, self._sums(), self._sums()
         is_made = strategy is None and sum(len(x.origins) for x in made) == len(self.origins[part])
         outputs = made if is_made else rolling.outputs(self.origins[part], share=_share(strategy))
+        block = stretches(len(self.origins[part]), rolling.horizon)
+        by_block = sums.by_node.new_zeros(3, int(block[-1]) + 1)
         for output, columns in rolling.served(outputs):
             targets = rolling.after(output.origins, self.actual[part])
-            sums.add(columns[..., 0], targets)
+            blocks = block[torch.searchsorted(self.origins[part], output.origins)]
+            by_block.index_add_(1, to_device(blocks, by_block.device), sums.add(columns[..., 0], targets))
             if quantiles is not None:
                 sums.add_quantiles(columns[..., 1:], quantiles.levels, targets)
             if is_blended:
@@ -127,6 +149,8 @@ class Evaluation:
         scores = sums.reduced(strategy).scores(self.mape, rolling.series.variables[: rolling.series.num_targets])
         self.scored[part] = scores | (sums.interval_scores() if quantiles else {})
         self.scored_alone[part] = alone.reduced(strategy).scores(self.mape)
+        self.sums[part][MODEL] = sums
+        self.by_block[part] = by_block if strategy is None else strategy.reduce(by_block, reduce_op="sum")
         return self.scored[part]
 
     def quick_scores(self, part: str, strategy: Any) -> Scores:
@@ -169,8 +193,18 @@ class Evaluation:
         sums = defaultdict[str, ErrorSums](self._sums)
         for name, forecast, targets in references.forecasts(self.origins[part], self.actual[part], references.rules):
             sums[name].add(forecast, targets)
+        self.sums[part] |= sums
         scores = {name: x.scores(self.mape) for name, x in sums.items()}
         return scores | ({"model_alone": alone} if (alone := self.scored_alone.get(part)) else {})
+
+    def breakdown(self, part: str) -> Breakdown:
+        return Breakdown(
+            blocks="stretches of time",
+            without_block=errors_without_each(self.by_block[part]),
+            nodes=self.rolling.series.nodes,
+            by_node={name: error_columns(x.by_node) for name, x in self.sums[part].items()},
+            by_step={name: error_columns(x.by_step) for name, x in self.sums[part].items() if name != MODEL},
+        )
 
     def _sums(self, steps: int | None = None) -> ErrorSums:
         return ErrorSums(steps or self.rolling.horizon, self.naive.to(self.rolling.model.device))

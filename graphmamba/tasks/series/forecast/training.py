@@ -37,6 +37,7 @@ from graphmamba.tasks.series.node_order import order_by_readings
 from graphmamba.tasks.series.quantiles import scale_loss
 from graphmamba.tasks.series.seasons import find_seasons
 from graphmamba.tasks.series.training import SeriesTask
+from graphmamba.tasks.training.breakdown import Breakdown
 from graphmamba.tasks.training.task import Scores, Setup, Task
 
 MAX_PLOTTED_STEPS = 400
@@ -78,7 +79,13 @@ class ForecastTask(SeriesTask):
         self._places, seen = order.argsort(), series.until(train_end)
         if protocol.correlation:  # a far reading says nothing of how alike two nodes are
             seen = replace(seen, values=seen.values.where(seen.values == steady.values[:train_end], torch.nan))
-        seen = replace(steady.until(train_end), edges=edges_of(seen, protocol, order))
+        edges = edges_of(seen, protocol, order)
+        if series.edges.step is None:
+            seen = replace(steady.until(train_end), edges=setup.ablation.of_series(edges))
+        else:  # a model keeps no edges that change, and reads them from the series
+            edges = setup.ablation.of_series(series.edges)
+            series, steady = replace(series, edges=edges), replace(steady, edges=edges)
+            seen = steady.until(train_end)
         if is_short(self.parts, protocol.horizon):  # its horizons reach into the other parts
             steady = replace(steady, values=_within(steady.values, range(seen_end)))
             self.actual["val"] = _within(self.actual["val"], self.parts["val"])
@@ -209,6 +216,9 @@ class ForecastTask(SeriesTask):
 
     def reference_scores(self, part: str) -> dict[str, Scores]:
         return self._evaluation.reference_scores(part, self._references)
+
+    def breakdown(self, part: str) -> Breakdown:
+        return self._evaluation.breakdown(part)
 
     def described(self) -> dict[str, Any]:
         metadata, best = self.model.metadata, self._references.rules.get("seasonal_rule")

@@ -20,6 +20,7 @@ from graphmamba.tasks.series.impute.model import LONG_GAP, MEDIUM_GAP, SHORT_GAP
 from graphmamba.tasks.series.impute.pretrained import pretrained_estimates
 from graphmamba.tasks.series.impute.readings import Readings
 from graphmamba.tasks.series.impute.serving import chunks, estimate, estimates_by, margin_of
+from graphmamba.tasks.training.breakdown import MODEL, Breakdown, error_columns, errors_without_each, stretches
 
 SCORED_SHARE = 0.15  # of a part's readings, in each draw of gaps
 SCORED_CELLS, MAX_DRAWS, MAX_TRIES = 250_000, 4, 100  # a small part is cut several times, in different places
@@ -28,6 +29,7 @@ UNSENSED_DRAWS = 4  # in each of which every eighth node stands for a place with
 FURTHER_GAPS = {SHORT_GAP: 1, MEDIUM_GAP: 8}  # steps, of the gaps that are added to calibrate a small file
 FURTHER_CELLS, FURTHER_DRAWS = 100, 3
 GAP_NAMES = {"short": SHORT_GAP, "medium": MEDIUM_GAP, "long": LONG_GAP}
+LEAST_BLOCK = 12  # steps, so that most gaps lie within one block
 NOTHING = torch.tensor(False)  # to hide
 
 
@@ -96,7 +98,26 @@ class Evaluation:
         return {rule: joined([x[rule] for x in found]) for rule in RULES}
 
     def scores(self) -> dict[str, float]:
-        return self._scores(self.estimates(), [estimate(self.model, x) for x in self._left_out()], intervals=True)
+        self._scored = self.estimates()
+        return self._scores(self._scored, [estimate(self.model, x) for x in self._left_out()], intervals=True)
+
+    def breakdown(self) -> Breakdown:
+        """Of the estimates that were scored last."""
+        node, _, step = torch.cat([query.wanted.nonzero() for query in self.queries()]).T
+        nodes, own = self.split.series.nodes, self.steps[self.span]
+        block = stretches(int(own.sum()), LEAST_BLOCK)[own.cumsum(0)[step] - 1]
+
+        def sums(estimates: Estimates, item: Tensor, items: int) -> Tensor:
+            error = (estimates.value - estimates.actual).abs().double()
+            return torch.stack([item.bincount(error**power, items) for power in (1, 2, 0)])
+
+        sources = {MODEL: self._scored} | self.by_rules
+        return Breakdown(
+            blocks="stretches of time",
+            without_block=errors_without_each(sums(self._scored, block, 0)),
+            nodes=nodes,
+            by_node={name: error_columns(sums(x, node, len(nodes))) for name, x in sources.items()},
+        )
 
     def rule_scores(self) -> dict[str, dict[str, float]]:
         left_out = [estimates_by(RULES, self.model, query) for query in self._left_out()]

@@ -35,6 +35,7 @@ from graphmamba.tasks.series.impute.sampling import training_batches
 from graphmamba.tasks.series.impute.serving import estimate
 from graphmamba.tasks.series.quantiles import scale_loss
 from graphmamba.tasks.series.training import SeriesTask
+from graphmamba.tasks.training.breakdown import Breakdown
 from graphmamba.tasks.training.parts import Part
 from graphmamba.tasks.training.task import Scores, Setup, Task
 
@@ -54,6 +55,8 @@ class ImputeTask(SeriesTask):
         settings, targets, self.parts = setup.task, series.num_targets, self._parts()
         if from_tables := setup.dataset["name"] in USERS_SERIES:
             _require_all_read(series, setup)
+        # Without any, the model would choose edges of its own, and those are not the user's graph.
+        setup.ablation.require_edges(len(series.edges.weight) > 0 or self.protocol.derives_edges)
         left_out, reorder = list(map(str, settings.left_out or ())), from_tables and settings.node_order == "readings"
         self._split = split = Split.of(self.series, self.parts, left_out, reorder)
         self.model, statistics, readings = build_imputer(split, self.protocol, setup)
@@ -161,6 +164,9 @@ class ImputeTask(SeriesTask):
 
     def reference_scores(self, part: str) -> dict[str, Scores]:
         return self.evaluations[part].rule_scores()
+
+    def breakdown(self, part: str) -> Breakdown:
+        return self.evaluations[part].breakdown()
 
     def calibrate(self) -> None:
         calibrate(self.model, self.evaluations["val"])
