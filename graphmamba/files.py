@@ -14,13 +14,14 @@ from graphmamba.errors import RunError
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT = 6  # runs/formats.py reads the others
+FORMAT = 7  # runs/formats.py reads the others
 CHECKSUM = "sha256"
 MODEL_FILES = WEIGHTS, DESCRIPTION = "weights.safetensors", "model.json"
 # All that a run writes in its folder, but for its pictures, which the first of them lists.
 RUN_FILES = (
     "run.json",
     "metrics.json",
+    "breakdown.json",
     "failure.json",
     "config.yaml",
     "train.log",

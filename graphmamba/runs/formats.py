@@ -159,7 +159,7 @@ def migrate_state(saved: Json, tensors: Json, notes: Json, fingerprint: Callable
         notes.setdefault("latest", repr(max(tensors["held.time"].tolist(), default=-math.inf)))
     if "times" in notes:  # A stream of readings settled each step at once, in its model's zone.
         steps, zone = len(json.loads(notes["times"])), saved["data"]["clock"]["timezone"]
-        unsaid = {"new_nodes": [], "settled": steps, "zone": zone, "pattern": None}
+        unsaid = {"new_nodes": [], "settled": steps, "zone": zone, "pattern": None, "alerts": None}
         notes = {key: json.dumps(value) for key, value in unsaid.items()} | notes
     if (former := saved.get("former_nodes")) is None:
         return tensors, notes
@@ -173,7 +173,7 @@ def migrate_state(saved: Json, tensors: Json, notes: Json, fingerprint: Callable
 
 
 def _config(config: Json, version: int) -> Json:
-    config = {"init_from": None} | _sections(config) | {"refit": bool(config.get("refit"))}
+    config = _null("init_from ablate_edges") | _sections(config) | {"refit": bool(config.get("refit"))}
     config["trainer"] = {"split_batches": False} | config["trainer"]
     dataset, reader = config["dataset"], _reader(config["dataset"], version)
     if dataset["name"] == "graph_csv":

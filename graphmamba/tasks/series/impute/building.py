@@ -82,7 +82,7 @@ def build_imputer(split: Split, protocol: Protocol, setup: "Setup") -> tuple[Imp
     steps = trained.nonzero()[:, 0]
     seen = split.within(trained).until(int(steps[-1]) + 1)
     metadata = described(seen, setup.task, setup.model["name"], setup.init_from)
-    edges = graph_of(metadata.tempered(seen), protocol)
+    edges = setup.ablation.of_series(graph_of(metadata.tempered(seen), protocol))
     model = Imputer(metadata.replace(num_edges=len(edges.weight), listed=split.listed), setup.task, setup.model)
     if setup.init_from is not None:
         _copy_weights(setup.init_from, model)
