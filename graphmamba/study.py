@@ -3,7 +3,7 @@
 from omegaconf import DictConfig
 
 from graphmamba.cli.command import run_command
-from graphmamba.cli.overrides import as_text, with_own_study
+from graphmamba.cli.overrides import as_text, with_own_study, with_run_settings
 from graphmamba.runs.config import plain
 
 
@@ -14,7 +14,7 @@ def main(config: DictConfig) -> None:
 
 
 def command() -> None:
-    run_command("study", main, lambda overrides: with_own_study(as_text(overrides, "settings")))
+    run_command("study", main, lambda overrides: with_own_study(with_run_settings(as_text(overrides, "settings"))))
 
 
 if __name__ == "__main__":

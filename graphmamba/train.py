@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from graphmamba.cli.command import run_command
 from graphmamba.cli.startup import lasting_imports
 from graphmamba.cli.sweeps import (
     grid_of,
+    swept_keys,
     threads_under,
     with_first_choices,
     with_one_job_on_a_gpu,
@@ -21,6 +23,7 @@ from graphmamba.runs.config import plain, resolve
 from graphmamba.runs.default_model import with_default_model
 from graphmamba.runs.inheritance import with_inherited
 from graphmamba.runs.jobs import run_job
+from graphmamba.runs.labels import sweep_label
 
 
 def main(config: DictConfig, grid: Sequence[str] = ()) -> float | None:
@@ -29,8 +32,10 @@ def main(config: DictConfig, grid: Sequence[str] = ()) -> float | None:
 
     hydra = HydraConfig.get()
     if hydra.mode == RunMode.MULTIRUN:
-        threads = threads_under(plain(hydra.launcher))
-        return run_job(resolve(config, hydra), hydra.sweep.dir, hydra.overrides.task, threads, grid)
+        job, threads = resolve(config, hydra), threads_under(plain(hydra.launcher))
+        overrides: Any = OmegaConf.to_container(hydra.overrides.task)  # unresolved, because a recipe holds ${dataset}
+        label = sweep_label(job, overrides, grid, swept_keys(grid, hydra.sweeper), hydra.sweep.dir)
+        return run_job(job, hydra.sweep.dir, hydra.overrides.task, threads, label, grid)
     execute(resolve(config, hydra), grid=grid)
     return None
 

@@ -1,5 +1,6 @@
 """Overrides whose values Hydra cannot take as they are typed."""
 
+import shlex
 from pathlib import Path
 
 from hydra.core.config_store import ConfigStore
@@ -8,7 +9,10 @@ from omegaconf import DictConfig, OmegaConf
 from yaml import YAMLError
 
 from graphmamba.errors import SettingError, describe
-from graphmamba.runs.config import OWN_STUDY
+from graphmamba.runs.config import OWN_STUDY, parse_override, spelled
+
+# The sections and keys of a training command that a study hands on to all its runs.
+OF_A_RUN = ("dataset", "task", "model", "preset", "optimizer", "trainer", "test", "overwrite", "match_parameters")
 
 
 def as_text(overrides: list[str], option: str) -> list[str]:
@@ -21,6 +25,19 @@ def as_text(overrides: list[str], option: str) -> list[str]:
         return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
 
     return list(map(quoted, overrides))
+
+
+def with_run_settings(overrides: list[str]) -> list[str]:
+    """Moves the keys of a training command, such as ``dataset=csv``, to the end of a study's ``settings``."""
+    moved = [item for item in overrides if item.lstrip("+~").partition("=")[0].partition(".")[0] in OF_A_RUN]
+    if not moved:
+        return overrides
+    stated = [parse_override(item).value() for item in overrides if item.startswith("settings=")]
+    settings = f"{(stated[-1] if stated else None) or ''} {shlex.join(moved)}".strip()
+    return [
+        *(x for x in overrides if x not in moved and not x.startswith("settings=")),
+        f"settings={spelled(settings)}",
+    ]
 
 
 def with_own_study(overrides: list[str]) -> list[str]:

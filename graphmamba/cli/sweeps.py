@@ -22,10 +22,16 @@ def threads_under(launcher: Mapping[str, Any]) -> int | None:
 
 
 def grid_of(arguments: Iterable[str]) -> list[str]:
-    """The overrides that tell one sweep from another. With more seeds or another launcher, it is the same sweep."""
+    """The overrides that the user typed, but for the seeds and for those that change no run's numbers."""
     return [
         item for item in arguments if not item.lstrip("+").startswith((*INCIDENTAL, "seed=", "hydra", "logger", "-"))
     ]
+
+
+def swept_keys(grid: Iterable[str], sweeper: Mapping[str, Any]) -> set[str]:
+    """Those that get several values, on the command line or in the sweeper's ``params``."""
+    items = [item for item in grid if "=" in item] + [f"{key}={x}" for key, x in (sweeper.get("params") or {}).items()]
+    return {item.lstrip("+").partition("=")[0] for item in items if not is_fixed(item)}
 
 
 def with_first_choices(overrides: list[str]) -> list[str]:

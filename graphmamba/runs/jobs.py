@@ -10,16 +10,22 @@ from graphmamba.errors import MENDABLE, RunError, describe
 from graphmamba.files import read_json
 from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.identity import identity
+from graphmamba.runs.labels import Label
 from graphmamba.tasks.metrics import direction, selecting_metric
 from graphmamba.tasks.registry import task_spec
 
 
 def run_job(
-    config: dict[str, Any], sweep_dir: str, overrides: Sequence[str], threads: int | None, grid: Sequence[str] = ()
+    config: dict[str, Any],
+    sweep_dir: str,
+    overrides: Sequence[str],
+    threads: int | None,
+    label: Label,
+    grid: Sequence[str] = (),
 ) -> float:
     """Runs, resumes or skips a job, and returns its validation score. A failure is noted in its folder, and raised.
 
-    ``threads`` is its share of the cores, if other jobs run beside it. ``grid`` is as in ``execute``.
+    ``threads`` is its share of the cores, if other jobs run beside it. The rest is as in ``execute``.
     """
     import torch
 
@@ -31,7 +37,7 @@ def run_job(
         torch.set_num_threads(min(threads, torch.get_num_threads()))  # OMP_NUM_THREADS may ask for fewer
         config = config | {"trainer": config["trainer"] | {"progress_bar": False}}
     try:
-        folder = RunFolder(execute(config, sweep_dir, grid=grid))
+        folder = RunFolder(execute(config, sweep_dir, grid=grid, label=label))
     except Exception as error:
         if not isinstance(error, MENDABLE):
             traceback.print_exc()

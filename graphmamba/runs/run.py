@@ -24,14 +24,15 @@ from graphmamba.runs.building import build_task, seed_torch, seeded_task
 from graphmamba.runs.epochs import Epochs
 from graphmamba.runs.folder import HANDED_DOWN, RunFolder, choose_folder
 from graphmamba.runs.formats import comparable, read_record
-from graphmamba.runs.identity import flatten, identity
+from graphmamba.runs.identity import identity
 from graphmamba.runs.inputs import as_record, model_files, named_files
+from graphmamba.runs.labels import Label, run_label
 from graphmamba.runs.log import log, logging_to
 from graphmamba.runs.recorded import as_recorded, changed_defaults
 from graphmamba.runs.saved import save_model
 from graphmamba.runs.settings import RunSettings
 from graphmamba.runs.summary import summary
-from graphmamba.runs.tracking import sweep_group, tracked
+from graphmamba.runs.tracking import log_results, tracked
 from graphmamba.runs.trainer import build_trainer, on_this_machine
 from graphmamba.runs.typed_keys import refuse_unused
 from graphmamba.tasks.registry import task_spec
@@ -46,11 +47,12 @@ def execute(
     given: Mapping[str, Any] | None = None,
     data: object = None,
     grid: Sequence[str] = (),
+    label: Label | None = None,
 ) -> Path:
     """Trains, scores and saves. Nothing is written until the settings and the data are known to be good.
 
     ``given`` holds objects in place of the data set's files, and ``data`` takes the place of the whole data set.
-    ``grid`` holds the overrides that the user typed, which also tell the run's sweep from others in ``sweep_dir``.
+    ``grid`` holds the overrides that the user typed, and ``label`` is what a tracker calls a job of a sweep.
     """
     started = time.monotonic()
     settings: RunSettings = parse(RunSettings, config, "")
@@ -90,8 +92,8 @@ def execute(
                 record = read | as_record(inputs, folder) | {"protocol": protocol}
                 folder.start(config, **record, metrics=spec.metrics, pictures=spec.pictures)
             stack.enter_context(logging_to(folder))
-            group = None if sweep_dir is None else sweep_group(sweep_dir, grid)
-            tracker = stack.enter_context(tracked(settings.logger, config, folder.path, group))
+            label = label or run_label(config, grid, folder.path)
+            tracker = stack.enter_context(tracked(settings.logger, config, folder.path, label))
 
         epochs = Epochs(task, settings.trainer, settings.seed, folder, tracker)
         _train(task, trainer, epochs, resume and folder.checkpoint.exists())
@@ -113,7 +115,7 @@ def execute(
                 | {name: version(name) for name in ("torch", "numba", "lightning")},
             }
             if tracker is not None:
-                tracker.summary.update({key.replace(".", "/"): value for key, value in flatten(metrics).items()})
+                log_results(tracker, settings.logger, folder, metrics, spec.pictures)
             text = summary(task, metrics, folder.path, "Finished")
             log.info(text)
             write_json(folder.metrics, metrics)

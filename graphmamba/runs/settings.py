@@ -36,7 +36,7 @@ class RunSettings(Settings):
     test: bool
     plot: bool
     match_parameters: int | None = Field(gt=0, le=10**9)
-    ablate_edges: Kind | None = None
+    ablate_edges: Kind | None
     refit: bool
     init_from: str | int | None
     trust_code: bool

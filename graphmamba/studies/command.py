@@ -11,6 +11,7 @@ from graphmamba.errors import RunError, SettingError, unknown_choice
 from graphmamba.files import replacing
 from graphmamba.runs.config import plain
 from graphmamba.runs.tracking import LoggerSettings
+from graphmamba.studies.graph_check import checked_settings
 from graphmamba.studies.grid import run_grid
 from graphmamba.studies.measures import MEASURES
 from graphmamba.studies.plan import Seeds, Study
@@ -42,6 +43,8 @@ def run_study(config: dict[str, Any]) -> None:
     folder = Path("runs", name) if settings.runs is None else Path(str(settings.runs)).expanduser()
     out = folder / "report" if settings.out is None else Path(str(settings.out)).expanduser()
     check_out(out)
+    if study.measure == "graph":
+        study = checked_settings(study, settings.settings or "")
 
     outcome = run_grid(study, settings.settings or "", folder, settings.jobs, settings.logger.model_dump())
     results = Results(study, outcome)
@@ -49,7 +52,7 @@ def run_study(config: dict[str, Any]) -> None:
     with drawing(STYLE):
         finding = MEASURES[study.measure](results)
     write_report(as_text(folder.name), comparisons, results.records, out, settings.logger, finding.sections)
-    table, figure = VERDICT_FILES if study.measure == "gains" else MEASURE_FILES
+    table, figure = VERDICT_FILES if study.contrasts else MEASURE_FILES
     write_table(finding.table, out / table)
     with replacing(out / figure) as draft:
         draft.write_bytes(finding.picture.png)

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from graphmamba.runs.config import compose_training
 from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.identity import identity
 from graphmamba.runs.jobs import jobs_at_once, run_job, share_of_cores
+from graphmamba.runs.labels import Label, brief
 from graphmamba.studies.plan import Cell, Study
 from graphmamba.studies.reports.records import Record, read_run
 from graphmamba.tasks.metrics import direction, selecting_metric
@@ -34,18 +36,27 @@ def run_grid(study: Study, common: str, folder: Path, jobs: int, logger: Config)
     """``common`` holds settings for every run, which win over the study's."""
     trials = [(cell, candidate) for cell in study.cells() for candidate in study.candidates(cell)]
     composed = _each(compose_training, [(study.overrides(*trial, common),) for trial in trials], jobs, "settings")
-    logger = logger | ({"group": logger["group"] or folder.name} if logger["name"] == "wandb" else {})
-    configs = {trial: x | {"logger": logger, "plot": False} for trial, x in zip(trials, composed, strict=True)}
+    own = {"logger": logger, "plot": logger["name"] == "wandb"}  # the report shows no run's pictures, and wandb does
+    configs = {trial: x | own for trial, x in zip(trials, composed, strict=True)}
     if study.match_parameters:
         configs = _matched(study, configs, jobs)
     jobs = jobs_at_once(jobs, [(x["trainer"]["accelerator"], x["model"].get("backend")) for x in configs.values()])
 
+    def labelled(cell: Cell, candidate: str, config: Config) -> Label:
+        """By the study's own names, as far as they differ, and then by what the command line adds."""
+        is_search = config["seed"] == SEARCH_SEED
+        words = [cell.case] * (len(study.chosen) > 1) + [cell.arm + study.at_level(cell)]
+        words += brief(shlex.split(candidate)) * is_search
+        shared = [study.name, *[cell.case] * (len(study.chosen) == 1 < len(study.cases)), *["search"] * is_search]
+        return Label.of(words, [*shared, *brief(shlex.split(common))], config["seed"], folder.name)
+
+    unsaved = {"logger": logger | {"save_model": False}} if logger["save_model"] else {}
     search = {
-        trial: [config | {"seed": SEARCH_SEED, "test": False}]
+        trial: [config | unsaved | {"seed": SEARCH_SEED, "test": False, "plot": False}]
         for trial, config in configs.items()
         if len(study.candidates(trial[0])) > 1
     }
-    searched = _run_all(search, folder / "search", jobs)
+    searched = _run_all(search, folder / "search", jobs, labelled)
 
     def validation_score(cell: Cell, candidate: str) -> tuple[bool, float]:
         if (cell, candidate) not in searched or (metrics := searched[cell, candidate][0].metrics) is None:
@@ -58,7 +69,7 @@ def run_grid(study: Study, common: str, folder: Path, jobs: int, logger: Config)
         trial: [configs[trial] | {"seed": seed} for seed in range(study.cases[trial[0].case].seeds or study.seeds)]
         for trial in chosen.items()
     }
-    records = {cell: runs for (cell, _), runs in _run_all(final, folder / "final", jobs).items()}
+    records = {cell: runs for (cell, _), runs in _run_all(final, folder / "final", jobs, labelled).items()}
     return Outcome(records, chosen, [record for runs in searched.values() for record in runs])
 
 
@@ -68,7 +79,7 @@ def _each(function: Callable[..., Any], calls: Sequence[tuple[Any, ...]], jobs: 
 
 
 def _run_all(
-    grid: dict[tuple[Cell, str], list[Config]], folder: Path, jobs: int
+    grid: dict[tuple[Cell, str], list[Config]], folder: Path, jobs: int, labelled: Callable[..., Label]
 ) -> dict[tuple[Cell, str], list[Record]]:
     due: dict[Path, tuple[Any, ...]] = {}
     checked = set()
@@ -76,10 +87,11 @@ def _run_all(
         for config in configs:
             path = folder / identity(config)
             # Starting a finished run only checks that its data have not changed. Once for each case is enough.
-            if cell.case not in checked or not RunFolder(path).metrics.exists():
+            if cell.case not in checked or config["overwrite"] or not RunFolder(path).metrics.exists():
                 name = [*(str(x) for x in (*cell, candidate) if x not in (None, "")), f"seed={config['seed']}"]
                 # resume=true would go on with a run of former defaults, in a folder of another name.
-                due[path] = config | {"resume": False}, str(folder), name, share_of_cores(jobs)
+                label = labelled(cell, candidate, config)
+                due[path] = config | {"resume": False}, str(folder), name, share_of_cores(jobs), label
             checked.add(cell.case)
     for path, error in zip(due, _each(_run_quietly, list(due.values()), jobs, folder.name), strict=True):
         if error is not None and not RunFolder(path).failure.exists():  # so the report would not show it

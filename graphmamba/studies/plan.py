@@ -72,7 +72,8 @@ class Study(Settings):
     level_name: str = "level"
     baseline: str
     arms: dict[str, ArmPlan]
-    measure: Literal["gains", "scores", "curves", "smoothness", "efficiency", "effective_depth"] = "gains"
+    measure: Literal["gains", "graph", "scores", "curves", "smoothness", "efficiency", "effective_depth"] = "gains"
+    intervals: Literal["seeds", "seeds_and_data"] = "seeds"
     published: Literal["by_depth", "best_depth", "missing_features"] | None = None
     contrasts: dict[str, Contrast] = {}
     cases: dict[str, Case] = Field(min_length=1)
@@ -89,8 +90,8 @@ class Study(Settings):
             for name in names:
                 if name not in known:
                     raise unknown_choice(kind, name, known)
-        if (self.measure == "gains") != bool(self.contrasts):
-            raise SettingError("A study needs contrasts if its measure is gains, and takes none otherwise.")
+        if (self.measure in ("gains", "graph")) != bool(self.contrasts):
+            raise SettingError("A study needs contrasts if its measure is gains or graph, and takes none otherwise.")
         if self.contrasts and (bare := [name for name, case in self.cases.items() if case.margin is None]):
             raise SettingError(f'The option "study.cases.{bare[0]}.margin" is missing.')
         if sum(contrast.primary for contrast in self.contrasts.values()) > 1:

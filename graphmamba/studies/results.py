@@ -10,6 +10,7 @@ from graphmamba.studies.grid import Outcome
 from graphmamba.studies.plan import Cell, Study
 from graphmamba.studies.reports.comparison import Arm, Comparison, as_text
 from graphmamba.studies.reports.grouping import compare_arms
+from graphmamba.studies.reports.intervals import Difference, paired, paired_over_blocks
 from graphmamba.studies.reports.plots import COLOURS
 
 
@@ -43,6 +44,20 @@ class Results:
     def scores(self, cell: Cell) -> pd.Series:
         """By seed."""
         return self.comparisons[cell.case].scores(self.arms[cell])
+
+    def gain(self, ours: Cell, theirs: Cell) -> Difference:
+        """Signed so that more is better, with the interval that the study asks for."""
+        comparison = self.comparisons[ours.case]
+        sign, first, second = comparison.direction, self.scores(ours), self.scores(theirs)
+        if self.study.intervals == "seeds":
+            return paired(sign * first, sign * second)
+        without = comparison.without_block(self.arms[ours]) - comparison.without_block(self.arms[theirs])
+        return paired_over_blocks(sign * (first - second), sign * without)
+
+    @property
+    def covered(self) -> str:
+        """What an interval is over."""
+        return self.study.intervals.replace("_", " ")
 
     def colours(self, arms: Iterable[str]) -> dict[str, Any]:
         """An arm has one colour in all figures of a study."""

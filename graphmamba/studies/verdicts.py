@@ -55,11 +55,13 @@ def _rows(results: Results, case: str, contrast: Contrast) -> Iterator[dict[str,
             continue
         ours, theirs = comparison.scores(first), comparison.scores(second)
         gains = sign * (ours - theirs)
-        gain, growth, earlier = paired(sign * ours, sign * theirs), paired(gains, earlier), gains
+        gain = results.gain(Cell(case, level, contrast.arm), Cell(case, level, contrast.against))
+        over_seeds, growth, earlier = paired(sign * ours, sign * theirs), paired(gains, earlier), gains
         margin = (contrast.margin or plan.margin or 0) * (abs(theirs.mean()) if plan.relative else 1)
         failed = first.failed + second.failed
         # The seeds that are left are the lucky ones, so their interval decides nothing.
         judged = gain._replace(low=math.nan, high=math.nan) if failed else gain
+        parts = {"seeds_low": over_seeds.low, "seeds_high": over_seeds.high, "variance_from_data": gain.from_data}
         yield {
             "case": case,
             "level": level,
@@ -68,6 +70,7 @@ def _rows(results: Results, case: str, contrast: Contrast) -> Iterator[dict[str,
             "primary": contrast is study.primary_of(case) and level == study.levels(case)[-1],
             "claim": contrast.claim,
             "metric": comparison.metric,
+            "better": {1: "higher", -1: "lower"}.get(sign),
             "part": comparison.part,
             "score": ours.mean(),
             "against_score": theirs.mean(),
@@ -85,7 +88,7 @@ def _rows(results: Results, case: str, contrast: Contrast) -> Iterator[dict[str,
             "update_share": first.values("update_share").mean(),
             "memory_length": first.values("memory_length").mean(),
             "p": p_value(judged),
-        }
+        } | (parts if study.intervals == "seeds_and_data" else {})
 
 
 def control_warnings(study: Study, verdicts: pd.DataFrame) -> list[str]:

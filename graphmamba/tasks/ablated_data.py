@@ -39,7 +39,7 @@ def _of_graph(graph: LabelledGraph, ablation: Ablation) -> LabelledGraph:
 
 
 def _of_graphs(graphs: Graphs, has_degrees: bool, ablation: Ablation) -> Graphs:
-    """A graph that all members share, such as a skeleton, is shuffled once. Otherwise each gets a shuffle of its own."""
+    """A graph that all members share, such as a skeleton, is shuffled once. Otherwise each is shuffled apart."""
     count = int(graphs.edge_offsets[1])
     if _is_shared(graphs):
         index = ablation.of_index(graphs.edge_index[:, :count], first(graphs.edge_weight, count)).repeat(1, len(graphs))

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy.stats import ttest_rel
 
-from graphmamba.files import write_json
+from graphmamba.files import read_json, write_json
 from graphmamba.studies.reports.intervals import holm, p_value, paired
 from graphmamba.studies.reports.names import readable_names
 from graphmamba.studies.reports.report import OUR_MARK
@@ -70,7 +70,7 @@ def test_means_deviations_and_the_paired_interval_worked_by_hand(add, capsys):
 )
 def test_intervals_equal_scipys_in_any_order_of_seeds(pairs):
     first, second = map(pd.Series, zip(*pairs, strict=True))
-    assert paired(first, second[::-1])[2:] == pytest.approx(ttest_rel(first, second).confidence_interval())
+    assert paired(first, second[::-1])[2:4] == pytest.approx(ttest_rel(first, second).confidence_interval())
     assert p_value(paired(first, second[::-1])) == pytest.approx(ttest_rel(first, second).pvalue)
 
 
@@ -92,6 +92,50 @@ def test_a_table_has_readable_names_directions_and_corrected_p_values(add, capsy
     assert table["better"].eq("higher").all() and "test accuracy ↑" in capsys.readouterr().out
     assert re.search(r"uparrow.*GAT, 1 layer.* 0\.074 & 0\.148 ", Path("report/summary.tex").read_text(), re.DOTALL)
     assert "fits 2 arms" in refusal("compare", "runs=runs", "names=['model.num_layers=16: Deep']")
+
+
+def with_entries(folder, entries, breakdown=None):
+    (path,) = Path("runs").glob(f"*/{folder}")
+    write_json(path / "metrics.json", read_json(path / "metrics.json") | entries)
+    if breakdown:
+        write_json(path / "breakdown.json", {"test": breakdown})
+
+
+def test_rules_stand_beside_the_models_and_one_that_varies_is_shown_at_its_best(add, capsys):
+    add([0.5, 0.6], {"model.update": "none"})
+    add([0.7, 0.7], {"model.update": "gru"})
+    for run in range(4):
+        rules = {"majority": 0.3, "vote": 0.4 + 0.5 * (run > 1), "network": 0.2}
+        with_entries(run, {"references": {x: {k: {"accuracy": v} for k, v in rules.items()} for x in ("val", "test")}})
+    assert len(compare("baseline=none")) == 2
+    assert pd.read_csv("report/rules.csv")[["rule", "test_mean", "difference"]].to_numpy().tolist() == [
+        ["vote", 0.9, pytest.approx(0.35)],
+        ["majority", 0.3, pytest.approx(-0.25)],
+    ]
+    out = capsys.readouterr().out
+    assert "rule: vote, as in GRU update" in out and "no arm is as good as the rule vote" in out
+
+
+@pytest.mark.draws
+def test_errors_by_node_and_step_are_means_over_seeds_and_runs_without_them_still_compare(add, capsys, monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    add([0.5, 0.6], {"model.update": "gru"})
+    add([0.5, 0.6], {"model.update": "none"})
+    orders = {0: {"007": 1, "<b>": 5, "NA": None}, 1: {"<b>": 7, "NA": 2, "007": 3}}
+    for run in range(4):
+        scores = {"accuracy": 0.5, "mae_step_1": run, "mae_step_2": 2 * run}
+        errors = orders.get(run) and {"nodes": [*orders[run]], "by_node": {"model": {"mae": [*orders[run].values()]}}}
+        with_entries(run, {"test": scores}, errors)
+    Path("runs/group1/3/breakdown.json").write_text("{")
+    compare()
+    by_node, by_step = (pd.read_csv(f"report/by_{x}.csv", keep_default_na=False) for x in ("node", "step"))
+    assert by_node[["node", "mean"]].to_numpy().tolist() == [["<b>", 6], ["007", 2], ["NA", 2]]
+    assert by_step["mean"].tolist() == [0.5, 1, 2.5, 5]
+    assert "recorded no error by node: no update" in capsys.readouterr().out
+    page = Path("report/index.html").read_text()
+    assert "<td>&lt;b&gt;</td>" in page and "Error by step of the horizon" in page and "Error by node" in page
+    command("compare", f"runs={Path(__file__).parents[1]}/formats/5/cases/node/run")
+    assert not list(Path("report").glob("by_*.csv")) and "rule: majority" in capsys.readouterr().out
 
 
 def test_arms_never_share_a_name():

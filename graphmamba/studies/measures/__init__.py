@@ -2,7 +2,8 @@
 
 from graphmamba.studies.measures.curves import curves, efficiency
 from graphmamba.studies.measures.gains import gains
+from graphmamba.studies.measures.graph import graph
 from graphmamba.studies.measures.layers import effective_depth, smoothness
 from graphmamba.studies.measures.scores import scores
 
-MEASURES = {measure.__name__: measure for measure in (gains, scores, curves, efficiency, smoothness, effective_depth)}
+MEASURES = {x.__name__: x for x in (gains, graph, scores, curves, efficiency, smoothness, effective_depth)}

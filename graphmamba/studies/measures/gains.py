@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from graphmamba.studies.measures.finding import Finding
 from graphmamba.studies.plan import Cell, Study
 from graphmamba.studies.reports.comparison import as_text
-from graphmamba.studies.reports.intervals import paired
 from graphmamba.studies.reports.plots import Panels, Picture, dots_in_rows, lines_over_levels, wrapped
 from graphmamba.studies.reports.report import Section
 from graphmamba.studies.reports.tables import decimals_for, number, p_as_text, text_table, with_interval
@@ -50,13 +49,13 @@ def _row(study: Study, row: Any) -> dict[str, str]:
         "p": p_as_text(row["p"]),
         "p (Holm)": p_as_text(row["p_holm"]),
         "margin": number(row["margin"], f".{decimals}f"),
-        "verdict": _verdict(row),
+        "verdict": verdict_text(row),
         "the claim": row["outcome"],
         "growth (95 %)": with_interval(row["growth"], row["growth_low"], row["growth_high"], decimals),
     }
 
 
-def _verdict(row: Any) -> str:
+def verdict_text(row: Any) -> str:
     direction = (": gain" if row["gain"] > 0 else ": loss") * (row["verdict"] == "effect")
     return row["verdict"] + direction + f" ({row['failed']} failed)" * bool(row["failed"])
 
@@ -80,19 +79,19 @@ def _figure(results: Results, verdicts: pd.DataFrame) -> Picture:
         if by_level:
             legend |= _by_level(panels[case], results, table.iloc[0], name)
         else:
-            _by_contrast(panels[case], table, name)
-    return panels.picture(legend.items(), "95 % confidence interval, paired over seeds. Band: the margin")
+            by_contrast(panels[case], table, name)
+    return panels.picture(legend.items(), f"95 % confidence interval, paired over {results.covered}. Band: the margin")
 
 
 def _by_level(axes: Axes, results: Results, row: Any, gain_name: str) -> dict[str, Any]:
     """Each arm's gain over the one that the primary contrast ``row`` is set against. Returns the arms' colours."""
     study, case, against = results.study, row["case"], row["against"]
-    sign, relative, points = results.comparisons[case].direction, study.cases[case].relative, []
+    relative, points = study.cases[case].relative, []
     for name in (name for name in study.arms if name == row["arm"] or name not in (against, study.baseline)):
         for level in study.levels(case):
             ours, theirs = Cell(case, level, name), Cell(case, level, against)
             if ours in results.arms and theirs in results.arms:
-                gain = paired(sign * results.scores(ours), sign * results.scores(theirs))
+                gain = results.gain(ours, theirs)
                 unit = abs(results.scores(theirs).mean()) / 100 if relative else 1
                 points.append((name, level, gain.mean / unit, (gain.high - gain.mean) / unit))
     margin = row["margin"] * (100 / abs(row["against_score"]) if relative else 1)
@@ -100,7 +99,7 @@ def _by_level(axes: Axes, results: Results, row: Any, gain_name: str) -> dict[st
     axes.axhline(0, color="0.3", linewidth=0.8)
     colours = results.colours(name for name, *_ in points)
     lines_over_levels(axes, study.levels(case), points, colours)[row["arm"]].set(linewidth=2, zorder=3)
-    axes.set_title(f"{axes.get_title('left')}\n{_verdict(row)}")
+    axes.set_title(f"{axes.get_title('left')}\n{verdict_text(row)}")
     axes.set_xlabel(as_text(study.level_name_of(case)))
     axes.set_ylabel(f"{gain_name}{', %' * relative},\nagainst {as_text(against)}")
     return colours
@@ -111,7 +110,7 @@ def _labels(table: pd.DataFrame) -> list[str]:
     return [wrapped(as_text(label)) for label in labels]
 
 
-def _by_contrast(axes: Axes, table: pd.DataFrame, gain_name: str) -> None:
+def by_contrast(axes: Axes, table: pd.DataFrame, gain_name: str) -> None:
     axes.barh(range(len(table)), 2 * table["margin"], 1, -table["margin"], color="0.9")
     axes.axvline(0, color="0.3", linewidth=0.8)
     errors, colours = table["high"] - table["gain"], table["verdict"].map(VERDICT_COLOURS)

@@ -73,6 +73,16 @@ class Comparison:
     def scores(self, arm: Arm) -> pd.Series:
         return arm.values(f"{self.part}.{self.metric}")
 
+    def without_block(self, arm: Arm) -> pd.DataFrame:
+        """``[seeds, blocks]``: the scores with each block of the scored data left out."""
+        rows = {x.seed: x.breakdown(self.part).without_block.get(self.metric, []) for x in arm.finished}
+        return pd.DataFrame.from_dict(rows, orient="index", dtype=float)
+
+    @property
+    def has_one_protocol(self) -> bool:
+        """Only the levels of a study may differ in their targets."""
+        return len({record.protocol for arm in self.arms for record in arm.finished}) == 1
+
     @property
     def direction(self) -> int:
         """The sign that makes more of the score better; 0 if no run says."""

@@ -1,7 +1,9 @@
 """A comparison's pictures."""
 
 from graphmamba.drawing import drawing
+from graphmamba.studies.reports.breakdowns import Errors
 from graphmamba.studies.reports.comparison import Arm, Comparison, as_text, mean_over_seeds
+from graphmamba.studies.reports.error_figures import error_figures
 from graphmamba.studies.reports.names import sort_key
 from graphmamba.studies.reports.plots import COLOURS, STYLE, Panels, Picture, dots_in_rows, lines_over_levels, wrapped
 
@@ -9,21 +11,23 @@ MAX_ARMS, MAX_PANELS = 20, 3
 
 
 @drawing(STYLE)
-def comparison_figures(comparison: Comparison) -> dict[str, Picture]:
+def comparison_figures(errors: Errors) -> dict[str, Picture]:
     """By caption. Of many arms, those with the best validation scores are drawn."""
+    comparison = errors.comparison
     arms = [arm for arm in comparison.arms if len(comparison.scores(arm))]
     sign = -comparison.direction
     best = set(sorted(arms, key=lambda arm: sign * arm.values(f"val.{comparison.metric}").mean())[:MAX_ARMS])
     ending = f" (the {MAX_ARMS} of {len(arms)} arms with the best validation scores)" * (len(arms) > MAX_ARMS)
-    arms = [arm for arm in arms if arm in best]
-    drawers = {
-        "Differences from the baseline, with 95 % intervals": _differences,
-        "Score by setting, mean ± deviation": _by_setting,
-        "Score against cost": _costs,
-        "Curves, averaged over seeds while all of them ran": _curves,
+    if not (arms := [arm for arm in arms if arm in best]):
+        return {}
+    pictures = {
+        "Differences from the baseline, with 95 % intervals": _differences(comparison, arms),
+        "Score by setting, mean ± deviation": _by_setting(comparison, arms),
+        **error_figures(errors, arms),
+        "Score against cost": _costs(comparison, arms),
+        "Curves, averaged over seeds while all of them ran": _curves(comparison, arms),
     }
-    pictures = {caption + ending: draw(comparison, arms) for caption, draw in drawers.items() if arms}
-    return {caption: picture for caption, picture in pictures.items() if picture is not None}
+    return {caption + ending: picture for caption, picture in pictures.items() if picture is not None}
 
 
 def _score_name(comparison: Comparison) -> str:

@@ -57,10 +57,13 @@ class Panels(dict[Any, Axes]):
             axes.set_title(wrapped(as_text(title), self.letters // columns))
             self[key] = axes
 
-    def picture(self, legend: Iterable[tuple[str, ColorType]] = (), bars: str = "") -> Picture:
-        """``bars`` says what the error bars are, because a paper takes the picture without the report's caption."""
+    def picture(self, legend: Iterable[tuple[Any, ...]] = (), bars: str = "") -> Picture:
+        """``legend`` holds names and colours, and may add a marker to each.
+
+        ``bars`` says what the error bars are, because a paper takes the picture without the report's caption.
+        """
         figure, png, pdf = self.figure, io.BytesIO(), io.BytesIO()
-        if keys := [(wrapped(as_text(name)), Line2D([], [], marker="o", color=colour)) for name, colour in legend]:
+        if keys := [_key(*entry) for entry in legend]:
             names, handles = zip(*keys, strict=True)
             columns = max(self.letters // (max(map(len, names)) + 5), 1)
             lines = math.ceil(len(names) / columns) * (1 + max(name.count("\n") for name in names))
@@ -72,6 +75,10 @@ class Panels(dict[Any, Axes]):
         figure.set_layout_engine("none")  # the layout is the slow part, and is done
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
         return Picture(png.getvalue(), pdf.getvalue())
+
+
+def _key(name: str, colour: ColorType, marker: str = "o") -> tuple[str, Line2D]:
+    return wrapped(as_text(name)), Line2D([], [], marker=marker, color=colour, linestyle="-" if marker == "o" else "")
 
 
 def wrapped(text: str, width: int = 48) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pydantic import TypeAdapter
 
 from graphmamba.errors import RunError, SettingError
 from graphmamba.files import read_json
@@ -14,8 +15,10 @@ from graphmamba.runs.folder import RunFolder
 from graphmamba.runs.formats import read_record
 from graphmamba.runs.identity import flatten
 from graphmamba.tasks.metrics import Metric
+from graphmamba.tasks.training.breakdown import Breakdown
 
 MAX_RUNS, MAX_FOLDERS = 20_000, 200_000
+BREAKDOWN = TypeAdapter(Breakdown)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,13 @@ class Record:
             return pd.read_csv(RunFolder(self.folder).epochs, index_col="epoch", dtype=float)
         except (OSError, ValueError):
             return pd.DataFrame()
+
+    def breakdown(self, part: str) -> Breakdown:
+        """Empty if the run has none that can be read."""
+        try:
+            return BREAKDOWN.validate_python(read_json(RunFolder(self.folder).breakdown)[part])
+        except (OSError, RunError, KeyError, ValueError):
+            return Breakdown()
 
 
 def read_run(path: Path) -> Record:

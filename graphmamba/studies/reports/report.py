@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -17,29 +18,39 @@ from graphmamba.errors import RunError
 from graphmamba.files import replacing
 from graphmamba.outputs import Output, check_outputs
 from graphmamba.runs.inputs import training_files
-from graphmamba.runs.tracking import LoggerSettings, shared_group, tracked
+from graphmamba.runs.labels import Label, slug
+from graphmamba.runs.tracking import LoggerSettings, shared_tags, tracked
 from graphmamba.studies.reports import tables
+from graphmamba.studies.reports.breakdowns import Errors
 from graphmamba.studies.reports.comparison import Comparison, as_text
 from graphmamba.studies.reports.figures import comparison_figures
 from graphmamba.studies.reports.plots import Picture
 from graphmamba.studies.reports.records import Record
+from graphmamba.studies.reports.rules import rule_warnings
 
 VERDICT_FILES, MEASURE_FILES = ("verdicts.csv", "gains.png"), ("table.csv", "figure.png")  # a study writes one pair
-WRITTEN = ("index.html", "summary.csv", "summary.md", "summary.tex", "runs.csv", *VERDICT_FILES, *MEASURE_FILES)
+TABLES = ("summary.csv", "runs.csv", "rules.csv", "by_step.csv", "by_node.csv")
+WRITTEN = ("index.html", "summary.md", "summary.tex", *TABLES, *VERDICT_FILES, *MEASURE_FILES)
 OUR_MARK = b'<meta name="generator" content="graphmamba">'
 
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """A table of text cells, and what goes with it. ``prose`` cells are long, and may wrap."""
+    """A table of text cells, and what goes with it. ``prose`` cells are long, and may wrap.
+
+    Attributes:
+        details: Further tables by caption, which the page shows on request.
+        answer: What the section comes to, in a sentence or two.
+    """
 
     title: str
     table: pd.DataFrame
     text: str = ""
     warnings: Sequence[str] = ()
     figures: Mapping[str, Picture] = field(default_factory=dict)
-    settings: pd.DataFrame | None = None
+    details: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     prose: bool = False
+    answer: str = ""
 
 
 def check_out(out: Path, inputs: Iterable[str] = ()) -> None:
@@ -64,7 +75,8 @@ def write_report(
 ) -> None:
     """``lead`` comes first, and is then all that is printed beside failures."""
     check_out(out, {name for record in records for name in training_files(record.folder)})
-    failures, body = _failures(comparisons, records), list(map(_section, comparisons))
+    errors = list(map(Errors.of, comparisons))
+    failures, body = _failures(comparisons, records), list(map(_section, errors))
     sections = [*lead, *failures, *body]
     finished = sum(record.metrics is not None for record in records)
     opening = (
@@ -85,18 +97,38 @@ def write_report(
         with replacing(out / name) as draft:
             draft.write_text(text, encoding="utf-8")
     _write_pdfs(sections, out / "figures")
-    summary = tables.summary_table(comparisons)
-    write_table(summary, out / "summary.csv")
-    write_table(tables.runs_table(comparisons), out / "runs.csv")
+    numbers = _numbers(comparisons, errors)
+    for name, table in numbers.items():
+        if table.empty:  # an earlier report's would pass for this one's
+            (out / name).unlink(missing_ok=True)
+        else:
+            write_table(table, out / name)
 
     for section in [*(lead or body), *failures]:
         print(section.title, tables.as_terminal(section.table), sep="\n")
         print(*(f"Warning: {warning}\n" for warning in section.warnings), sep="")
-    group = shared_group(record.folder for record in records) or title
-    with tracked(logger, {"report": title}, out, group, "report") as run:
+        if section.answer:
+            print(textwrap.fill(section.answer.replace(" %", "\xa0%"), 110).replace("\xa0", " "), end="\n\n")
+    with tracked(
+        logger,
+        {"report": title},
+        out,
+        Label(f"report on {title}", tags=shared_tags(x.folder for x in records)),
+        "report",
+    ) as run:
         if run is not None:
-            run.log(_for_wandb(summary, lead, sections))
+            run.log(_for_wandb(numbers, sections))
+            run.summary.update({f"answer/{x.title}": x.answer for x in lead if x.answer})
     print(f"{finished} of {len(records)} runs finished. Report: {out / 'index.html'}")
+
+
+def _numbers(comparisons: list[Comparison], errors: list[Errors]) -> dict[str, pd.DataFrame]:
+    """The tables for a spreadsheet, by file."""
+    steps = [rows for each in errors for rows in each.long(each.by_step)]
+    nodes = [rows for each in errors for rows in each.long(each.by_node)]
+    found = [table(comparisons) for table in (tables.summary_table, tables.runs_table, tables.rules_table)]
+    found += [pd.concat(parts or [pd.DataFrame()], ignore_index=True) for parts in (steps, nodes)]
+    return dict(zip(TABLES, found, strict=True))
 
 
 def _write_pdfs(sections: list[Section], folder: Path) -> None:
@@ -111,15 +143,16 @@ def _write_pdfs(sections: list[Section], folder: Path) -> None:
             draft.write_bytes(picture.pdf)
 
 
-def _section(comparison: Comparison) -> Section:
-    settings = None
+def _section(errors: Errors) -> Section:
+    comparison, details = errors.comparison, errors.rounded()
     if len(comparison.differing) > len(comparison.arms[0].factors):
         rows = (
             [arm.name, *(as_text(arm.settings.get(key, "")) for key in comparison.differing)] for arm in comparison.arms
         )
-        settings = pd.DataFrame(rows, columns=["arm", *comparison.differing])
-    table, figures = tables.rounded_table(comparison), comparison_figures(comparison)
-    return Section(comparison.title, table, warnings=comparison.warnings, figures=figures, settings=settings)
+        details["All settings that differ"] = pd.DataFrame(rows, columns=["arm", *comparison.differing])
+    table, figures = tables.rounded_table(comparison), comparison_figures(errors)
+    warnings = [*comparison.warnings, *rule_warnings(comparison), *errors.warnings()]
+    return Section(comparison.title, table, warnings=warnings, figures=figures, details=details)
 
 
 def _failures(comparisons: list[Comparison], records: list[Record]) -> list[Section]:
@@ -135,18 +168,22 @@ def _failures(comparisons: list[Comparison], records: list[Record]) -> list[Sect
 
 
 def _markdown(section: Section) -> str:
-    paragraphs = filter(None, [section.text, *(f"Warning: {warning}" for warning in section.warnings)])
+    paragraphs = filter(None, [section.answer, section.text, *(f"Warning: {warning}" for warning in section.warnings)])
     heading = f"## {tables.as_markdown_text(section.title)}"
     return "\n\n".join([heading, *map(tables.as_markdown_text, paragraphs), tables.as_markdown(section.table)])
 
 
-def _for_wandb(summary: pd.DataFrame, lead: Sequence[Section], sections: list[Section]) -> dict[str, object]:
+def _for_wandb(numbers: Mapping[str, pd.DataFrame], sections: list[Section]) -> dict[str, object]:
+    """The tables in full under the names of their files, those of the page under their titles, and the figures."""
     import wandb
 
-    # wandb wants one type in a column, and a setting's values may be of several.
-    summary = summary.apply(lambda x: x if x.dtype.kind in "if" else x.map(as_text, na_action="ignore").fillna(""))
-    logged: dict[str, object] = {"summary": wandb.Table(dataframe=summary)}
-    logged |= {section.title.lower(): wandb.Table(dataframe=section.table) for section in lead}
+    def typed(column: pd.Series) -> pd.Series:
+        """wandb wants one type in a column, and a setting's values may be of several."""
+        return column if column.dtype.kind in "if" else column.map(as_text, na_action="ignore").fillna("")
+
+    frames = {Path(name).stem: x.head(wandb.Table.MAX_ARTIFACT_ROWS).apply(typed) for name, x in numbers.items()}
+    frames |= {f"tables/{slug(section.title)}": section.table for section in sections}
+    logged: dict[str, object] = {name: wandb.Table(dataframe=x) for name, x in frames.items() if not x.empty}
     logged["figures"] = [
         wandb.Image(Image.open(io.BytesIO(picture.png)), caption=f"{section.title}: {caption}")
         for section in sections

@@ -8,6 +8,8 @@ from typing import Any
 import pandas as pd
 
 from graphmamba.studies.reports.comparison import Arm, Comparison, as_text
+from graphmamba.studies.reports.intervals import paired
+from graphmamba.studies.reports.rules import Rule, rules_of
 
 COSTS = ("seconds", "parameters", "update_share", "memory_length")
 ARROWS = {1: " ↑", -1: " ↓", 0: ""}
@@ -22,10 +24,29 @@ def _row(comparison: Comparison, arm: Arm) -> dict[str, Any]:
         row |= {f"{part}_mean": scores.mean(), f"{part}_std": scores.std()}
     difference = comparison.difference(arm) or (0, math.nan, math.nan, math.nan)
     row |= {"baseline": arm.baseline and arm.baseline.label, "part": comparison.part}
-    row |= dict(zip(("pairs", "difference", "low", "high"), difference, strict=True))
+    row |= dict(zip(("pairs", "difference", "low", "high"), difference[:4], strict=True))
     row |= {key: arm.values(key).mean() for key in COSTS} | {"preset": arm.records[0].preset}
     row |= dict(zip(("p", "p_holm"), comparison.p_values.get(arm, (math.nan, math.nan)), strict=True))
     return row | {"name": arm.name, "better": {1: "higher", -1: "lower"}.get(comparison.direction)}
+
+
+def _rule_row(comparison: Comparison, rule: Rule) -> dict[str, Any]:
+    """It is set against the baseline, if the arms have but one."""
+    row: dict[str, Any] = {"protocol": comparison.title, "rule": rule.key, "metric": comparison.metric}
+    for part in ("val", "test"):
+        scores = rule.scores(part, comparison.metric)
+        row |= {f"{part}_mean": scores.mean(), f"{part}_std": scores.std() if scores.nunique() > 1 else math.nan}
+    baselines = {arm.baseline for arm in comparison.arms if arm.baseline} or {x for x in comparison.arms if x.finished}
+    baseline = baselines.pop() if len(baselines) == 1 else None
+    theirs = pd.Series(dtype=float) if baseline is None else comparison.scores(baseline)
+    difference = paired(rule.scores(comparison.part, comparison.metric), theirs)
+    row |= {"baseline": baseline and baseline.label, "part": comparison.part}
+    row |= dict(zip(("pairs", "difference", "low", "high"), difference[:4], strict=True))
+    return row | {"as_in": rule.arm.label if rule.varies else None}
+
+
+def rules_table(comparisons: list[Comparison]) -> pd.DataFrame:
+    return pd.DataFrame(_rule_row(comparison, rule) for comparison in comparisons for rule in rules_of(comparison))
 
 
 def summary_table(comparisons: list[Comparison]) -> pd.DataFrame:
@@ -76,33 +97,47 @@ def p_as_text(p: float) -> str:
 
 
 def rounded_table(comparison: Comparison) -> pd.DataFrame:
+    """The arms, and below them the simple rules."""
     rows = [_row(comparison, arm) for arm in comparison.arms]
     decimals = decimals_for(pd.Series([row["val_mean"] for row in rows]).median())
     baselines = {arm.baseline.label for arm in comparison.arms if arm.baseline}
 
+    heading = f"{comparison.part} difference (95 %)"
+
+    def scores(row: dict[str, Any]) -> dict[str, str]:
+        return {
+            f"{part} {comparison.metric}{ARROWS[comparison.direction]}": " ± ".join(
+                filter(None, (number(row[f"{part}_{key}"], f".{decimals}f") for key in ("mean", "std")))
+            )
+            for part in ("val", "test")
+        }
+
+    def rule_text(rule: Rule) -> dict[str, str]:
+        row = _rule_row(comparison, rule)
+        difference = with_interval(row["difference"], row["low"], row["high"], decimals)
+        return {"arm": rule.name, **scores(row), heading: difference}
+
     def text(arm: Arm, row: dict[str, Any]) -> dict[str, str]:
         count = row["count"] if comparison.samples == "seeds" else len({record.split for record in arm.finished})
         cells = {"arm": arm.name, comparison.samples: f"{count}" + f" ({row['failed']} failed)" * bool(row["failed"])}
-        for part in ("val", "test"):
-            spread = (number(row[f"{part}_{key}"], f".{decimals}f") for key in ("mean", "std"))
-            cells[f"{part} {comparison.metric}{ARROWS[comparison.direction]}"] = " ± ".join(filter(None, spread))
+        cells |= scores(row)
         difference = with_interval(row["difference"], row["low"], row["high"], decimals)
         if difference and row["pairs"] < count:
             difference += f", {row['pairs']} paired"
         elif row["baseline"] and row["count"] and not row["pairs"]:
             difference = "no seed in common"
-        cells[f"{comparison.part} difference (95 %)"] = difference or "baseline" * (row["arm"] in baselines)
+        cells[heading] = difference or "baseline" * (row["arm"] in baselines)
         cells |= {"p": p_as_text(row["p"]), "p (Holm)": p_as_text(row["p_holm"])}
         cells["from"] = arm.baseline.name if arm.baseline and len(baselines) > 1 else ""
         forms = zip(COSTS, (".1f", ",.0f", ".3g", ".2f"), strict=True)
         return cells | {key.replace("_", " "): number(row[key], form) for key, form in forms}
 
-    return text_table(map(text, comparison.arms, rows))
+    return text_table([*map(text, comparison.arms, rows), *map(rule_text, rules_of(comparison))])
 
 
 def text_table(rows: Iterable[dict[str, str]]) -> pd.DataFrame:
     """Without the columns that are empty."""
-    table = pd.DataFrame(rows)
+    table = pd.DataFrame(rows).fillna("")
     return table.loc[:, (table != "").any()]
 
 

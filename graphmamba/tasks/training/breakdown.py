@@ -1,11 +1,14 @@
 """Where a model's errors lie. A run keeps this as ``breakdown.json``, for reports."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor
+if TYPE_CHECKING:  # reading run folders needs no torch
+    from torch import Tensor
 
 MAX_BLOCKS = 10
 LEAST_STEPS = 4  # of a stretch of time
@@ -35,9 +38,15 @@ class Breakdown:
     classes: Sequence[str] = ()
     confusion: Sequence[Sequence[int]] = ()
 
+    def __post_init__(self) -> None:
+        if any(len(x) != len(self.nodes) for columns in self.by_node.values() for x in columns.values()):
+            raise ValueError("by_node must hold a score for each of nodes.")
+
 
 def stretches(steps: int, least: int = 1) -> Tensor:
     """``[steps]``: the block of each, for blocks in time of at least ``least`` steps, if there are so many."""
+    import torch
+
     count = min(max(steps // max(least, LEAST_STEPS), 1), MAX_BLOCKS)
     return torch.arange(steps) * count // steps
 
