@@ -53,6 +53,10 @@ def fit(
 ) -> tasks.GraphPredictor: ...
 @overload
 def fit(
+    data: Any, *settings: str, task: Literal["recording"], dataset: str = ..., **keywords: Unpack[Keywords]
+) -> tasks.RecordingPredictor: ...
+@overload
+def fit(
     data: Any, *settings: str, task: Literal["future_link"], dataset: str = ..., **keywords: Unpack[Keywords]
 ) -> tasks.FutureLinkPredictor: ...
 @overload
@@ -76,6 +80,7 @@ def fit(
         data: To forecast: a DataFrame of readings, a PyG Temporal signal, or what ``graphmamba.data.from_signal``
             returns. To classify nodes or predict links: a PyG ``Data`` or ``HeteroData``, or with
             ``dataset="graph_csv"`` a DataFrame of nodes. To classify graphs: a list or a ``Dataset`` of those. For
+            recordings: such a list whose ``x`` has steps, or with ``task="recording"`` a DataFrame of readings. For
             molecules: a DataFrame with a column ``smiles``, or any with ``dataset="smiles"``. For
             events: a ``TemporalData``, or with ``dataset="events"`` a DataFrame. The path of a file serves in
             place of any DataFrame.

@@ -5,4 +5,5 @@ features: auto   # the attributes of nodes to read beside x, such as [x,pos]; au
 missing_labels: null   # the values of y that mean no label, beside NaN; null: for classes of nodes, one negative number
 edge_features: true   # false: edge_attr is not read
 robust: true   # channels of an unusual size are standardised, and the influence of far values is bounded smoothly
+node_identity: null   # of recordings, whether the model learns each node by its name or position; null: if they have the same nodes
 missing_features: null

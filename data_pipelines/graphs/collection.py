@@ -54,8 +54,8 @@ class Graphs:
         return self.edge_index + self.node_offsets[owners(self.edge_offsets)]
 
     def batch(self, members: Tensor) -> GraphBatch:
-        nodes, owner, starts = _ranges(self.node_offsets, members)
-        edges, edge_owner, _ = _ranges(self.edge_offsets, members)
+        nodes, owner, starts = ranges(self.node_offsets, members)
+        edges, edge_owner, _ = ranges(self.edge_offsets, members)
         return GraphBatch(
             self.x[nodes].float(),
             self.edge_index[:, edges] + starts[edge_owner],
@@ -95,7 +95,7 @@ def owners(offsets: Tensor) -> Tensor:
     return torch.repeat_interleave(offsets.diff())
 
 
-def _ranges(offsets: Tensor, members: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def ranges(offsets: Tensor, members: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The rows of ``members`` end to end, the member that each belongs to, and where each member starts."""
     counts = offsets[members + 1] - offsets[members]
     owner, starts = torch.repeat_interleave(counts), offsets_from(counts)

@@ -26,7 +26,7 @@ def identities(data: LabelledGraph | LabelledGraphs) -> Identities:
     features, (source, target) = _row_hashes(data.x), data.edge_index.numpy()
     if data.owner is not None:
         graphs = _graph_hashes(features, data.edge_index, data.owner.numpy())[data.owner.numpy()]
-        return Identities.by_position(_numbered(_mixed(graphs + features)), no_edges)
+        return Identities.by_position(numbered(_mixed(graphs + features)), no_edges)
     is_own = ~pd.Index(features).duplicated(keep=False)
     hashes = features * (is_own & (is_own.mean() >= DISTINCT)), _mixed(_mixed(source) + target.astype(np.uint64))
     return Identities.by_position(*hashes) if data.names is None else Identities.by_name(data.names, *hashes)
@@ -60,7 +60,7 @@ def in_content_order(graph: LabelledGraph) -> LabelledGraph:
 
 
 def _graph_hashes(features: np.ndarray, edge_index: Tensor, owner: np.ndarray) -> np.ndarray:
-    return _numbered(_summed(_refined(features, edge_index, 1), owner, int(owner[-1]) + 1))
+    return numbered(_summed(_refined(features, edge_index, 1), owner, int(owner[-1]) + 1))
 
 
 def _mixed(keys: np.ndarray) -> np.ndarray:
@@ -95,7 +95,7 @@ def _refined(keys: np.ndarray, edge_index: Tensor, rounds: int) -> np.ndarray:
     return keys
 
 
-def _numbered(keys: np.ndarray) -> np.ndarray:
+def numbered(keys: np.ndarray) -> np.ndarray:
     """Makes equal keys differ, by their order."""
     order = keys.argsort(kind="stable")
     earlier = np.empty(len(keys), np.uint64)

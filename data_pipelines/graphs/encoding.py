@@ -65,5 +65,7 @@ class Encoding:
 class Trained(Protocol):
     """What a reader asks of the model that training starts from. ``targets`` is None unless it predicts quantities."""
 
-    encoding: Encoding
     targets: Any
+
+    @property
+    def encoding(self) -> Encoding: ...

@@ -93,7 +93,7 @@ def graph_like(data: Any, encoding: Encoding) -> LabelledGraph:
 
 def without_labels(data: Any, options: Options, train_edges: Callable[[Graphs], Tensor]) -> LabelledGraph:
     """One graph. ``train_edges`` marks the edges by which the features of all edges are scaled."""
-    return _union(*_encoded(data, options, torch.tensor([0]), train_edges=train_edges), many=False)
+    return _union(*encoded(data, options, torch.tensor([0]), train_edges=train_edges), many=False)
 
 
 def labelled_nodes(data: Any, options: Options) -> LabelledGraph:
@@ -112,7 +112,7 @@ def labelled_nodes(data: Any, options: Options) -> LabelledGraph:
         parts = {part: (torch.isin(owner, rows) & (groups >= 0)).nonzero()[:, 0] for part, rows in whole.items()}
     else:
         parts = options.parts(groups, "The graph")
-    graph = _union(*_encoded(data, options, owner[parts["train"]].unique(), kind), many)
+    graph = _union(*encoded(data, options, owner[parts["train"]].unique(), kind), many)
     if (types := graph.encoding.types) and kind != types.nodes[0][0]:
         raise DataError(f"The model labels nodes of type {types.nodes[0][0]!r}, and not of type {kind!r}.")
     is_drawn = not (masks or options.own_split)
@@ -125,11 +125,11 @@ def labelled_graphs(members: Sequence[Any], options: Options) -> LabelledGraphs:
         raise DataError("There must be one graph at least.")
     y, classes = graph_labels(members, wants_quantities(options.regression, options.start), options.missing_labels)
     parts = options.parts(strata(y), "The list of graphs")
-    graphs, encoding = _encoded(members, options, parts["train"])
+    graphs, encoding = encoded(members, options, parts["train"])
     return LabelledGraphs(graphs, y, output_count(y), parts, classes, encoding, not options.own_split)
 
 
-def _encoded(
+def encoded(
     data: Any,
     options: Options,
     train: Tensor,

@@ -97,7 +97,8 @@ def chosen_split(y: Tensor, name: str, split: int, folds: int | None, splits: An
         known = (y >= 0).nonzero()[:, 0]
         parts = {part: known[rows] for part, rows in fold_split(y[known], split, folds).items()}
     else:
-        parts = _given(y, _one_of(splits, split))
+        parts = stated_parts(y, splits, split)
+        parts |= {} if "val" in parts else _with_a_tenth(y, parts["train"], 0)
     if empty := [part for part in PARTS if not len(parts[part])]:
         raise DataError(f"{name} has no label in the {empty[0]} part of this split.")
     return {part: parts[part].sort().values for part in PARTS}
@@ -120,9 +121,10 @@ def _lists_parts(split: Any) -> bool:
     return isinstance(split, Sequence) and len(split) > 0 and torch.as_tensor(split[0]).dim() > 0
 
 
-def _given(y: Tensor, split: Mapping[Any, Any]) -> dict[str, Tensor]:
+def stated_parts(y: Tensor, splits: Any, number: int) -> dict[str, Tensor]:
+    """The labelled rows of one of the user's ``splits``, which may lack ``val``."""
     parts = {}
-    for key, given in split.items():
+    for key, given in _one_of(splits, number).items():
         if key not in PART_NAMES:
             raise DataError(f"A split has the part {key!r}, which is not train, val or test.")
         rows = torch.as_tensor(given).cpu()
@@ -135,7 +137,7 @@ def _given(y: Tensor, split: Mapping[Any, Any]) -> dict[str, Tensor]:
         raise DataError("A split needs a train and a test part.")
     if (torch.cat(list(parts.values())).bincount() > 1).any():
         raise DataError("A split names a position twice, so a score could be taken on what was trained or chosen on.")
-    return parts if "val" in parts else parts | _with_a_tenth(y, parts["train"], 0)
+    return parts
 
 
 def masked_parts(masks: Mapping[str, Tensor], groups: Tensor, seed: int) -> dict[str, Tensor]:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import torch
+from torch import Tensor
 
 from data_pipelines.errors import DataError, quote
 from data_pipelines.graphs.quantities import MAX_CLASSES, are_quantities
@@ -55,6 +57,15 @@ def read_labels(
         return _quantities_of(table, columns, decimal, missing).astype(np.float64), columns
     codes, classes = _classes_of(table, columns[0], missing)
     return codes.astype(np.int64), classes
+
+
+def labels_of_graphs(
+    table: Table, columns: list[str], regression: bool | None, decimal: str | None, missing: MissingLabels
+) -> tuple[Tensor, tuple[str, ...] | tuple[int, ...]]:
+    """``y``, and the names of its classes, flags or targets. Classes that are whole numbers stay numbers."""
+    y, names = read_labels(table, columns, regression, decimal, missing, flags=True)
+    are_numbers = y.ndim == 1 and pd.Series(names).str.fullmatch(r"0|-?[1-9][0-9]{0,14}").all()
+    return torch.from_numpy(y), tuple(map(int, names)) if are_numbers else tuple(names)
 
 
 def read_flags(table: Table, columns: Sequence[str], missing: MissingLabels) -> np.ndarray:

@@ -186,15 +186,19 @@ def undirected(index: Tensor, weight: Tensor, nodes: int) -> tuple[Tensor, Tenso
     return torch.stack([keys // nodes, keys % nodes]), weight
 
 
-def given_parts(table: Table, column: str, rows: np.ndarray, y: Tensor, thing: str = "node") -> dict[str, Tensor]:
-    """The split that ``column`` states, for the ``rows`` of the table whose ``strata`` are ``y``."""
+def stated_places(table: Table, column: str) -> Tensor:
+    """The part that ``column`` states for each row, or ``UNUSED`` where it is empty."""
     codes, names = categories_of(table, column)
     for code, name in enumerate(names):
         if fold(name) not in PART_NAMES:
             cause = f"the split {quote(name)} is not train, val or test.{did_you_mean(name, PARTS)}"
             raise table.error(np.argmax(codes == code), cause)
-    places = torch.tensor([*(PART_NAMES[fold(name)] for name in names), UNUSED])[codes[rows]]
-    parts = parts_from(places.where(y >= 0, UNUSED))
+    return torch.tensor([*(PART_NAMES[fold(name)] for name in names), UNUSED])[codes]
+
+
+def given_parts(table: Table, column: str, rows: np.ndarray, y: Tensor, thing: str = "node") -> dict[str, Tensor]:
+    """The split that ``column`` states, for the ``rows`` of the table whose ``strata`` are ``y``."""
+    parts = parts_from(stated_places(table, column)[rows].where(y >= 0, UNUSED))
     if len(parts["train"]) > 1 and not len(parts["val"]):
         parts |= with_validation(y, parts["train"])
     if empty := [part for part in PARTS if not len(parts[part])]:

@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import Tensor
 
 from data_pipelines.errors import DataError, and_more, listed, quote
@@ -17,7 +16,7 @@ from data_pipelines.graphs.molecules import chem, molecule_encoding, smiles_grap
 from data_pipelines.graphs.quantities import wants_quantities
 from data_pipelines.graphs.scaffolds import drawn_places, families, is_balanced
 from data_pipelines.graphs.splits import UNUSED, parts_from, places_in, strata
-from data_pipelines.graphs.table_labels import LABEL_HEADINGS, MissingLabels, read_labels
+from data_pipelines.graphs.table_labels import LABEL_HEADINGS, MissingLabels, labels_of_graphs
 from data_pipelines.graphs.user_files import Names, given_parts
 from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.table import Table
@@ -62,7 +61,8 @@ def read_molecules(
     opened = open_molecules(molecules, format, smiles_column, labels=headings)
     table, stated = opened.table, opened.table.find(["split"])
     columns = _label_columns(opened, [table.require(x, "label") for x in named if x is not None], stated)
-    labels, names = _labels(table, columns, wants_quantities(regression, start), format.decimal, missing_labels)
+    regression = wants_quantities(regression, start)
+    labels, names = labels_of_graphs(table, columns, regression, format.decimal, missing_labels)
     found = _identified(opened, (strata(labels) >= 0).nonzero()[:, 0].tolist(), skip_invalid)
     unlabelled = int((strata(labels) < 0).sum())
 
@@ -89,15 +89,6 @@ def _label_columns(opened: MoleculeTable, named: list[str], split: str | None) -
         f"{table.name} has no column named label or class. Name the labels' column with dataset.label, or several as "
         f"[a,b]: beside the SMILES it has {listed(others) or 'none'}."
     )
-
-
-def _labels(
-    table: Table, columns: list[str], regression: bool | None, decimal: str | None, missing: MissingLabels
-) -> tuple[Tensor, tuple[str, ...] | tuple[int, ...]]:
-    """``y``, and the names of its classes, flags or targets. Classes that are whole numbers stay numbers."""
-    y, names = read_labels(table, columns, regression, decimal, missing, flags=True)
-    are_numbers = y.ndim == 1 and pd.Series(names).str.fullmatch(r"0|-?[1-9][0-9]{0,14}").all()
-    return torch.from_numpy(y), tuple(map(int, names)) if are_numbers else tuple(names)
 
 
 def _identified(opened: MoleculeTable, rows: list[int], skip_invalid: bool) -> pd.DataFrame:

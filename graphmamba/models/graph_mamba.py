@@ -291,7 +291,7 @@ class GraphMamba(Network):
             return out[:, None], state
         return cells.unpack(out)[:, -1:] if last_only else cells.unpack(out), state
 
-    def run_cells(self, cells: Cells, step: Tensor, state: State) -> tuple[Tensor, State]:
+    def run_cells(self, cells: Cells, step: Tensor, state: State | None) -> tuple[Tensor, State]:
         return self._stack(cells, state, last_only=False)
 
     def _stack(self, cells: Cells, state: State | None, last_only: bool, quick: bool = False) -> tuple[Tensor, State]:

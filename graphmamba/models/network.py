@@ -59,7 +59,7 @@ class Network(nn.Module):
         """
         raise NotImplementedError
 
-    def run_cells(self, cells: Cells, step: Tensor, state: State) -> tuple[Tensor, State]:
+    def run_cells(self, cells: Cells, step: Tensor, state: State | None) -> tuple[Tensor, State]:
         """Like ``run`` for histories of uneven length: an output for each row of ``cells``, whose time is ``step``.
 
         By default the rows are read as the nodes of one static graph, and nothing is carried.

@@ -11,6 +11,8 @@ from .graphs.link.predictor import LinkPredictor as LinkPredictor
 from .graphs.node.explaining import NodeExplanation as NodeExplanation
 from .graphs.node.model import NodeClassifier as NodeClassifier
 from .graphs.node.predictor import NodePredictor as NodePredictor
+from .graphs.recording.model import RecordingClassifier as RecordingClassifier
+from .graphs.recording.predictor import RecordingPredictor as RecordingPredictor
 from .metrics import Metric as Metric
 from .registry import task_spec as task_spec
 from .series.forecast.explaining import ForecastExplanation as ForecastExplanation

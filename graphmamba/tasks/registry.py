@@ -12,6 +12,7 @@ FOLDERS = (
     "graphs.node",
     "graphs.link",
     "graphs.graph",
+    "graphs.recording",
     "series.forecast",
     "series.impute",
     "events.future_link",

@@ -109,7 +109,7 @@ def _of_task(config: Mapping[str, Any]) -> Unused:
             yield "task fanouts batches_per_epoch", "task.batch_size=null"
         case "graph" if name == "lightgbm":
             yield " ".join(["task", *task.keys() - {"objective", "select_by", "calibrate", "batch_size"}]), model
-        case "graph" if task["objective"] == "classification":
+        case "graph" | "recording" if task["objective"] == "classification":
             yield "task loss", "task.objective=classification"
         case "forecast":
             if not task.get("quantiles"):

@@ -181,6 +181,39 @@ def graph():
     )
 
 
+def recording():
+    """Four nodes, of which some recordings lack one, with 5 to 8 steps and gaps. Two recordings make a group."""
+    random, names = np.random.default_rng(0), [f"r{number:02}" for number in range(40)]
+    cells = [(x, step, node) for k, x in enumerate(names) for step in range(5 + k % 4) for node in NAMES[k % 9 < 1 : 4]]
+    series = pd.DataFrame(cells, columns=["recording", "time", "node"]).sample(frac=0.9, random_state=0)
+    series["value"] = random.normal(size=len(series)).round(2)
+    labels = pd.DataFrame({"recording": names, "label": ["a", "b"] * 20, "group": np.arange(40) // 2})
+    edges = saved(pd.DataFrame({"source": NAMES[:3], "target": NAMES[1:4]}), "edges.csv")
+    first = saved(series[series["recording"] < "r30"], "series.csv")
+    tables = {"data": first, "edges": edges, "labels": saved(labels[:30], "labels.csv")}
+
+    def changed(parts):
+        tested, own = first["recording"].isin(parts["test"]), tables["labels"]
+        others = first.assign(value=first["value"].mask(tested, -5 * first["value"]), time=first["time"] * (1 + tested))
+        return tables | {
+            "data": others,
+            "labels": own.assign(label=own["label"].mask(own["recording"].isin(parts["test"]), "a")),
+        }
+
+    return Example(
+        settings="task.batch_size=8 task.embedding=8",
+        files="dataset=recordings dataset.series=series.csv dataset.edges=edges.csv dataset.labels=labels.csv",
+        tables=tables,
+        predict=lambda model, tables: model.predict(tables["data"]),
+        predict_files="series=series.csv edges=edges.csv",
+        columns=["recording", "prediction", "probability_a", "probability_b"],
+        wrong="task.patch=0",
+        parts=lambda task: {part: [task.data.graphs.names[x] for x in rows] for part, rows in task.data.parts.items()},
+        changed=changed,
+        grown={"data": series, "edges": edges, "labels": labels},
+    )
+
+
 def forecast():
     hours = np.arange(120)[:, None]
     values = 20 + 5 * np.sin(hours / 4 + np.arange(3)) + np.random.default_rng(0).normal(size=(120, 3))
@@ -366,7 +399,8 @@ def series_labels():
 
 
 EXAMPLES = {
-    make.__name__: make for make in (node, link, graph, forecast, impute, future_link, temporal_node, next_event)
+    make.__name__: make
+    for make in (node, link, graph, recording, forecast, impute, future_link, temporal_node, next_event)
 }
 VARIANTS = dict.fromkeys((event_labels, series_labels), "temporal_node")  # a task's other kinds of data
 
@@ -507,7 +541,7 @@ def test_init_from_on_grown_data_tests_nothing_that_the_model_has_learned_from(e
 
 
 def assert_same_predictions(*tables):
-    keys = [key for key in ("time", "graph", "node", "source", "target") if key in tables[0]]
+    keys = [key for key in ("time", "graph", "recording", "node", "source", "target") if key in tables[0]]
     # Names may decide the ranks of equal scores.
     tables = (x.drop(columns="rank", errors="ignore").sort_values(keys, ignore_index=True) for x in tables)
     pd.testing.assert_frame_equal(*tables, rtol=1e-4, atol=1e-5)

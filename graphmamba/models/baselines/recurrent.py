@@ -103,12 +103,12 @@ class EvolveGCN(Recurrent):
             self.cell.reinitialize_weight()
         return self.cell(self.encoder(x), edge_index, edge_weight)
 
-    def run_cells(self, cells: Cells, step: Tensor, state: State) -> tuple[Tensor, State]:
+    def run_cells(self, cells: Cells, step: Tensor, state: State | None) -> tuple[Tensor, State]:
         """The weights evolve once for each snapshot that has cells, and are all that is carried."""
         assert isinstance(cells.graph, Graph)
         order, counts = step.argsort(stable=True), step.unique(return_counts=True)[1].tolist()
         place, index = order.argsort(), cells.graph.edge_index
-        self.cell.weight, outputs, start = state.get(f"{SHARED}weight"), [], 0
+        self.cell.weight, outputs, start = (state or {}).get(f"{SHARED}weight"), [], 0
         for x in self.encoder(cells.x)[order].split(counts):
             inside = step[index[0]] == step[order[start]]
             outputs.append(self.cell(x, place[index[:, inside]] - start, cells.graph.edge_weight[inside]))

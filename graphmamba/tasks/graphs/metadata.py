@@ -31,8 +31,8 @@ class StaticMetadata(Settings):
     serving: Calibration
 
     @classmethod
-    def of(cls, data: LabelledGraph | LabelledGraphs, targets: tuple[Target, ...] | None) -> Self:
-        known: dict[str, Any] = vars(data) | vars(data.encoding)
+    def of(cls, data: LabelledGraph | LabelledGraphs, targets: tuple[Target, ...] | None, **more: Any) -> Self:
+        known: dict[str, Any] = vars(data) | vars(data.encoding) | more
         known |= {"split": data.record, "targets": targets, "serving": UNCALIBRATED}
         known["several"] = data.y.dim() == 2 and targets is None
         if isinstance(data, LabelledGraphs):

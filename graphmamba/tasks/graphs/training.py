@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from data_pipelines.graphs.collection import LabelledGraphs
 from data_pipelines.graphs.labelled import LabelledGraph
 from graphmamba.errors import SettingError
 from graphmamba.nn.cells import Inputs
 from graphmamba.tasks.graphs.batching import GraphBatcher
+from graphmamba.tasks.objective.quantities import Quantities
 from graphmamba.tasks.objective.task import LabelTask, reads_users_data
 from graphmamba.tasks.training.task import Setup, Task
 
@@ -66,3 +68,30 @@ class StaticLabelTask(StaticTask, LabelTask):
     def start_at_the_prior(self, head: nn.Module | None) -> None:
         if isinstance(head, nn.Linear) and (bias := self.objective.initial_bias()) is not None:
             head.bias.copy_(bias)
+
+
+class CollectionTask(StaticLabelTask):
+    """Many graphs with a label each. A subclass sets ``graphs`` and ``model``, and implements ``inputs``."""
+
+    graphs: Any
+
+    def __init__(self, data: LabelledGraphs, setup: Setup) -> None:
+        super().__init__(data, setup, data.graphs.name)
+        settings = setup.task
+        if isinstance(self.objective, Quantities):
+            self.objective.absolute = settings.loss == "mae"
+        self.steps_per_epoch = max(round(len(data.parts["train"]) / settings.batch_size), 1)
+
+    def inputs(self, members: Tensor) -> Any:
+        raise NotImplementedError
+
+    def loss(self, step: int) -> Tensor:
+        if step == 0:
+            members = self.data.parts["train"]
+            self._shuffled = members[torch.randperm(len(members))].tensor_split(self.steps_per_epoch)
+        part = self.part(len(self._shuffled[step]))
+        members = self._shuffled[step][part.rows]
+        return self.label_loss(self.model(self.inputs(members)), members, part)
+
+    def outputs(self, part: str, quick: bool = False) -> Tensor:
+        return self.model.logits(self.graphs, self.data.parts[part], quick).cpu()

@@ -8,10 +8,12 @@ from torch import Tensor
 
 from graphmamba.errors import SettingError
 from graphmamba.tasks.objective.base import Objective
+from graphmamba.tasks.objective.breakdown import label_breakdown
 from graphmamba.tasks.objective.classes import Classes, Flags
 from graphmamba.tasks.objective.outputs import Calibration
 from graphmamba.tasks.objective.quantities import Quantities
 from graphmamba.tasks.sources.loading import USERS_TABLES
+from graphmamba.tasks.training.breakdown import Breakdown
 from graphmamba.tasks.training.parts import Part
 from graphmamba.tasks.training.task import Scores, Setup, Task
 
@@ -78,6 +80,17 @@ class LabelTask(Task):
 
     def scores(self, part: str, quick: bool = False) -> Scores:
         return self.objective.scores(self.outputs(part, quick), part, self.calibration)
+
+    def served(self, part: str) -> tuple[Tensor, Calibration]:
+        """The outputs that ``scores`` judges, and how they are served."""
+        return self.outputs(part), self.calibration
+
+    def label_groups(self) -> Tensor | None:
+        """``[labels]``: a number that labels share if they are not independent, such as a patient's. None: all are."""
+        return None
+
+    def breakdown(self, part: str) -> Breakdown:
+        return label_breakdown(self.objective, part, *self.served(part), self.label_groups())
 
     def reference_scores(self, part: str) -> dict[str, Scores]:
         alone = {"network": self.objective.scores(self.outputs(part), part)} if self.calibration.rules else {}

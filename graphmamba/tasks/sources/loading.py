@@ -10,7 +10,7 @@ from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import SettingError
 from graphmamba.validation import call_with
 
-USERS_TABLES = ("csv", "python", "events", "graph_csv", "smiles")
+USERS_TABLES = ("csv", "python", "events", "graph_csv", "smiles", "recordings")
 Stage = Callable[..., Any]
 Loader = Stage | tuple[Stage, ...]
 """A function, or several in turn, of which the later ones get the result so far as ``data``."""

@@ -82,7 +82,7 @@ def test_a_class_is_read_from_the_order_of_a_nodes_steps(model, tmp_path):
 
 def test_a_list_of_graphs_may_have_a_time_axis():
     graphs = [Data(torch.randn(3, 4, 2), graph.edge_index, y=graph.y) for graph in small_graphs()]
-    assert graphmamba.fit(graphs, *QUICK).predict(graphs)["probability_0"].nunique() == 40
+    assert graphmamba.fit(graphs, *QUICK, task="graph").predict(graphs)["probability_0"].nunique() == 40
 
 
 def shop():

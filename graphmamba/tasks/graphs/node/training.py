@@ -144,6 +144,9 @@ class NodeTask(OneGraphTask, StaticLabelTask):
     def scored_on(self) -> list[Any]:
         return [self.data.y, str(self.run_setup.dataset.get("split")), *self.own_split()]
 
+    def label_groups(self) -> Tensor | None:
+        return self.data.owner
+
     def ridge_features(self) -> Tensor:
         return ridge_features(scaled_features(self.data), self.data)
 

@@ -1,0 +1,1 @@
+"""``task=recording``: one label for a whole series on a graph."""
