@@ -49,7 +49,7 @@ SETTINGS: dict[str, dict[str, Json]] = {
         "future_link": {"robust": False, "partners": 0, "new_pair_weight": 1.0, "calibrate": None},
         "temporal_node": {"robust": False, "node_order": "name", "chunk": 256}
         | _null("objective output_limit calibrate"),
-        "next_event": {"latest_only": False, "calibrate": None},
+        "next_event": {"latest_only": False, "calibrate": None, "cooccurrence": 0},
     },
     "dataset": {
         "graph_csv": {"robust": False},

@@ -38,18 +38,20 @@ PLACES = ("source", "target", "pair", "source_cell", "target_cell", "pair_cell",
 class PairFeatures:
     """``values`` ``[queries, COLUMNS]`` and ``places`` ``[queries, PLACES]``, on the CPU. A name gives its column.
 
+    ``affinities`` are ``[queries, AFFINITIES]``, and have no columns unless the state counts co-occurrences.
     ``of_rules`` are the same queries' features for the rules that a network is blended with.
     """
 
     values: Tensor
     places: Tensor
+    affinities: Tensor
     of_rules: "PairFeatures | None" = None
 
     def __getitem__(self, name: str) -> Tensor:
         return self.places[:, PLACES.index(name)] if name in PLACES else self.values[:, COLUMNS.index(name)]
 
     def only(self, rows: Tensor) -> Self:
-        return type(self)(self.values.index_select(0, rows), self.places.index_select(0, rows))
+        return type(self)(*(x.index_select(0, rows) for x in (self.values, self.places, self.affinities)))
 
     @property
     def met(self) -> Tensor:
@@ -62,7 +64,7 @@ class PairFeatures:
 
     def latest_only(self) -> Self:
         """Keeps how recent the source's, the target's and the pair's latest event is, and which way the pair's went."""
-        kept = type(self)(torch.zeros_like(self.values), self.places)
+        kept = type(self)(torch.zeros_like(self.values), self.places, self.affinities[:, :0])
         for name in (name for name in COLUMNS if "sent_recency" in name):
             kept[name].copy_(self[name].maximum(self[name.replace("sent", "received")]))
         kept["same_way"].copy_(self["same_way"])

@@ -13,6 +13,7 @@ import numpy as np
 
 from graphmamba.ops.jit.cache import keep_on_disk
 from graphmamba.tasks.events.continuous.features import COLUMNS, NODE_COLUMNS, PLACES, SCALES
+from graphmamba.tasks.events.tastes import AFFINITIES, PRIOR_DEGREE
 
 Array = np.ndarray
 HOUR, DAY = 3600.0, 86_400.0
@@ -28,6 +29,7 @@ NODE_MARKS, PAIR_MARKS = 8, 6
 # What is noted of a node while the events of one time are taken in. It is all zeros in between.
 LEANS, LEANING, DROPPED_TICK, DROPPED_COUNT = range(4)
 NOTES = 4
+WEIGHTINGS = len(AFFINITIES)
 
 # The first columns of the groups that are written together.
 SOURCE, TARGET, PAIR = (COLUMNS.index(f"{name}_sent_count_0") for name in ("source", "target", "pair"))
@@ -66,6 +68,24 @@ def enter(table: Array, keys: Array, size: int, rows: Array) -> int:
             size += 1
         rows[index] = table[slot, 1]
     return size
+
+
+@_part
+def _add(table: Array, key: int, amount: int) -> None:
+    """A table of counts holds each plus 1, so that one which has gone back to 0 still fills its slot."""
+    slot = _slot(table, key)
+    table[slot, 0], table[slot, 1] = key, max(table[slot, 1], 1) + amount
+
+
+@_kernel
+def add(table: Array, keys: Array, amounts: Array) -> None:
+    for index, key in enumerate(keys):
+        _add(table, key, amounts[index])
+
+
+@_part
+def _key(one: int, other: int) -> int:
+    return (min(one, other) << 32) + max(one, other)
 
 
 @_part
@@ -189,7 +209,7 @@ def _answer(
     """One query's places, and its features but for those of its source. ``reach`` is that of the source."""
     counts, marks, partners, ticks, _ = nodes
     pair_counts, pair_marks, table = pairs
-    pair = table[_slot(table, (min(source, target) << 32) + max(source, target)), 1]
+    pair = table[_slot(table, _key(source, target)), 1]
     longest, second = clock[SCALES - 1], clock[SCALES + 2]
     _describe_node(counts, marks, target, time, tick, clock, out, np.int64(TARGET))
     for side, node in enumerate((source, target)):
@@ -231,6 +251,54 @@ def _answer(
     out[WALKS], out[WALKS + 1] = reach[target, 2], reach[target, 3]
     out[WALKS + 2], out[WALKS + 3] = shared * norm, recently_shared
     out[WALKS + 4], out[WALKS + 5] = three * norm, recently_three
+
+
+@_part
+def _weigh(nodes: tuple[Array, ...], source: int, weights: Array) -> None:
+    """Writes the weight of each listed partner in each affinity. Those of one time share their middle place."""
+    marks, partners, ticks, size = nodes[1], nodes[2], nodes[3], _listed(nodes, source)
+    first = last = 0
+    for rank in range(size):
+        if ticks[source, rank] != ticks[source, first]:
+            first = last = rank
+        while last + 1 < size and ticks[source, last + 1] == ticks[source, rank]:
+            last += 1
+        share = 2 / (first + last + 2)
+        weights[rank, 0], weights[rank, 1], weights[rank, 2] = share * share, share, 1
+    for kind in range(WEIGHTINGS):
+        total = 0.0
+        for rank in range(size):
+            total += weights[rank, kind]
+        for rank in range(size):
+            weights[rank, kind] /= total * sqrt(marks[partners[source, rank], DEGREE] + PRIOR_DEGREE)
+
+
+@_part
+def _affinities(nodes: tuple[Array, ...], table: Array, weights: Array, source: int, target: int, out: Array) -> None:
+    norm = 1 / sqrt(nodes[1][target, DEGREE] + PRIOR_DEGREE)
+    for rank in range(_listed(nodes, source)):
+        count = table[_slot(table, _key(np.int64(nodes[2][source, rank]), target)), 1] - 1
+        if count > 0:
+            for kind in range(WEIGHTINGS):
+                out[kind] += weights[rank, kind] * count * norm
+
+
+@_part
+def _cooccur(nodes: tuple[Array, ...], table: Array, source: int, target: int, keys: Array) -> None:
+    """Counts ``target`` with the others among the source's ``len(keys)`` latest partners, and notes those ``keys``.
+
+    Partners that nothing tells apart are counted together, or not at all.
+    """
+    partners, ticks, counts, listed = nodes[2], nodes[3], nodes[4], _listed(nodes, source)
+    size = cut = min(len(keys), listed)
+    while 0 < size <= cut < listed and (
+        ticks[source, size - 1] == ticks[source, cut] and counts[source, size - 1] == counts[source, cut]
+    ):
+        size -= 1
+    for rank in range(size):
+        if partners[source, rank] != target:
+            keys[rank] = _key(np.int64(partners[source, rank]), target)
+            _add(table, keys[rank], 1)
 
 
 @_part
@@ -322,14 +390,16 @@ def _take_in(
 def read(
     nodes: tuple[Array, ...], pairs: tuple[Array, ...], reach: Array, notes: Array, clock: Array, start: int,
     source: Array, target: Array, time: Array, events: int, pair_rows: Array,
-    features: Array, places: Array, elapsed: Array,
+    features: Array, places: Array, elapsed: Array, affinities: Array, cooccurrences: tuple[Array, ...],
 ) -> None:  # fmt: skip
     """Answers queries and takes in events, in the order of their times. At one time, all answers come first.
 
     The first ``events`` rows of ``source``, ``target`` and ``time`` are events, and are answered too. The others are
     queries. A query's target of ``-k`` stands for its source's k-th latest partner; without one, its row is -1.
     ``clock`` holds the scales in ticks, the shortest and the longest time, and whether times are seconds.
+    ``cooccurrences`` has their table, each event's row for the keys that it counts, and space for ``_weigh``.
     """
+    (together, keys, weights), has_affinities = cooccurrences, affinities.shape[1] > 0
     event, query, rows = 0, events, len(time)
     while event < events or query < rows:
         end = event
@@ -347,6 +417,8 @@ def read(
                 _erase(nodes, spread, reach)
                 spread = source[row]
                 _spread(nodes, spread, tick, clock[1], reach)
+                if has_affinities:
+                    _weigh(nodes, spread, weights)
             other = target[row]
             if other < 0:
                 if -other > _listed(nodes, spread):
@@ -360,7 +432,12 @@ def read(
                 _describe_node(nodes[0], nodes[1], spread, time[row], tick, clock, features[row], np.int64(SOURCE))
             described = row
             _answer(nodes, pairs, reach, clock, spread, other, time[row], tick, start, features[row], places[row])
+            if has_affinities:
+                _affinities(nodes, together, weights, spread, other, affinities[row])
         _erase(nodes, spread, reach)
         if event < end:
             _take_in(nodes, pairs, notes, clock, start, source, target, time[event], event, end, pair_rows, elapsed)
+        for row in range(event, end if has_affinities else event):
+            if not features[row, PAIR_AGES + 1]:  # the source had sent this target nothing
+                _cooccur(nodes, together, source[row], target[row], keys[row])
         event = end

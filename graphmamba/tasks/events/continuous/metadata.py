@@ -54,6 +54,10 @@ class ContinuousMetadata(Settings):
     def times(self) -> tuple[float, float]:
         return self.gap / RESOLUTION, self.span
 
+    def next_after(self, time: float) -> float:
+        """When the event after one at ``time`` is due."""
+        return max(time + self.gap, float(np.nextafter(time, np.inf)))
+
     @property
     def blend(self) -> Blend | None:
         return self.table.blend

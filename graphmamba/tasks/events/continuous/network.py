@@ -27,6 +27,7 @@ from graphmamba.tasks.events.continuous.metadata import ContinuousMetadata
 from graphmamba.tasks.events.continuous.replay import CHUNK
 from graphmamba.tasks.events.continuous.state import EventChunk, LogState
 from graphmamba.tasks.events.node_states import OUTPUT, NodeStates
+from graphmamba.tasks.events.tastes import Taste
 from graphmamba.validation import Rate, Settings
 
 SMALL = 0.02  # counts and walks are told apart down to this
@@ -53,7 +54,7 @@ class PairNetwork(nn.Module):
     No weight belongs to a node, so one that training never saw is read like any other.
 
     ``hidden = SiLU(W·features + W_s·source + W_t·target + W_p·pair)·(1 + G·source)``. The gate lets a source's history
-    say which of a target's traits matter.
+    say which of a target's traits matter. In a bipartite log, ``Taste`` adds a term of its own to the score.
 
     Args:
         metadata: That of the training log.
@@ -62,6 +63,7 @@ class PairNetwork(nn.Module):
         outputs: Scores for each query.
         own: The number of features that a query brings itself.
         also: The task's other models, for a message.
+        window: That of the targets' co-occurrences, which are counted only in a bipartite log.
     """
 
     floors: Tensor
@@ -76,6 +78,7 @@ class PairNetwork(nn.Module):
         outputs: int = 1,
         own: int = 0,
         also: tuple[str, ...] = (),
+        window: int = 0,
     ) -> None:
         super().__init__()
         self.metadata, self.settings, self.backend = metadata, settings, model.get("backend", "auto")
@@ -88,6 +91,8 @@ class PairNetwork(nn.Module):
         self.register_buffer("floors", floors, persistent=False)
         self.register_buffer("mean", torch.zeros(len(COLUMNS)))
         self.register_buffer("deviation", torch.ones(len(COLUMNS)))
+        self.window = window if metadata.table.bipartite and not settings.latest_only else 0
+        self.taste = Taste() if self.window else None
         self.stacks = None
         if model["name"] == HEAD_ALONE:
             return
@@ -107,7 +112,8 @@ class PairNetwork(nn.Module):
         self.pair = nn.Linear(2 * narrow, hidden, bias=False)
 
     def start(self) -> LogState:
-        return LogState(self.metadata.scales, self.metadata.times, self.metadata.in_seconds, self.settings.partners)
+        log = self.metadata
+        return LogState(log.scales, log.times, log.in_seconds, self.settings.partners, self.window)
 
     def measure(self, events: DistinctEvents) -> None:
         """Sets the scaling of the features by those of events from all of the training period."""
@@ -130,6 +136,12 @@ class PairNetwork(nn.Module):
 
     def forward(self, chunk: EventChunk, asked: PairFeatures, own: Tensor | None = None) -> Tensor:
         """``[queries, outputs]``. Moves the scans' states on to the end of ``chunk``."""
+        scores = self._of_head(chunk, asked, own)
+        if self.taste is None:
+            return scores
+        return scores + self.taste(to_device(asked.affinities, scores.device))
+
+    def _of_head(self, chunk: EventChunk, asked: PairFeatures, own: Tensor | None) -> Tensor:
         hidden = self._read(self.features, asked)
         if self.own is not None and own is not None:
             hidden = hidden + self.own(to_device(own, hidden.device).to(hidden))

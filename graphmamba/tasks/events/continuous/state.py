@@ -10,9 +10,11 @@ from torch import Tensor
 
 from graphmamba.tasks.events.blends import OF_RULE
 from graphmamba.tasks.events.continuous import kernels
+from graphmamba.tasks.events.continuous.cooccurrences import Cooccurrences
 from graphmamba.tasks.events.continuous.events import DistinctEvents, Queries
 from graphmamba.tasks.events.continuous.features import COLUMNS, PLACES, SCALES, PairFeatures
 from graphmamba.tasks.events.node_states import NodeStates
+from graphmamba.tasks.events.tastes import AFFINITIES
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,12 @@ class LogState:
         times: The shortest and the longest time that ages tell apart.
         in_seconds: Whether the times count seconds, so that hours, days and weeks have a meaning.
         partners: The length of each node's list of its latest partners, through which walks are counted.
+        window: That of the ``Cooccurrences`` of a bipartite log. With 0 there are none, and no ``AFFINITIES``.
     """
 
-    def __init__(self, scales: Sequence[float], times: Sequence[float], in_seconds: bool, partners: int) -> None:
+    def __init__(
+        self, scales: Sequence[float], times: Sequence[float], in_seconds: bool, partners: int, window: int = 0
+    ) -> None:
         self.clock, self.tick = np.array([*scales, *times, in_seconds], np.float64), 0
         self.nodes = NodeStates(
             counts=torch.zeros(0, 3, SCALES, dtype=torch.float32),
@@ -61,6 +66,7 @@ class LogState:
         self.pairs.grow(1)  # row 0 stays empty, for all the pairs that have not met
         self._table, self._reach = np.zeros((0, 2), np.int64), np.zeros((0, 4), np.float32)
         self._notes = np.zeros((0, kernels.NOTES))
+        self.cooccurrences, self._weights = Cooccurrences(window), np.zeros((partners, len(AFFINITIES)))
         self.of_rules: LogState | None = None
 
     def read(self, events: DistinctEvents, queries: Queries) -> tuple[EventChunk, PairFeatures]:
@@ -73,16 +79,18 @@ class LogState:
         pair_rows, count = self._pair_rows(events), len(events)
         values = torch.zeros(len(time), len(COLUMNS), dtype=torch.float32)
         places, elapsed = torch.zeros(len(time), len(PLACES), dtype=torch.long), values.new_zeros(count, 3)
+        affinities = values.new_zeros(len(time), len(AFFINITIES) * (self.cooccurrences.window > 0))
         nodes = tuple(self.nodes[x].numpy() for x in ("counts", "marks", "partners", "partner_ticks", "partner_counts"))
         pairs = self.pairs["counts"].numpy(), self.pairs["marks"].numpy(), self._table
-        kernels.read(
-            nodes, pairs, self._reach, self._notes, self.clock, self.tick, source, target, time, count, pair_rows,
-            values.numpy(), places.numpy(), elapsed.numpy(),
-        )  # fmt: skip
+        with self.cooccurrences.counting(count) as together:
+            kernels.read(
+                nodes, pairs, self._reach, self._notes, self.clock, self.tick, source, target, time, count, pair_rows,
+                values.numpy(), places.numpy(), elapsed.numpy(), affinities.numpy(), (*together, self._weights),
+            )  # fmt: skip
         self.tick += count
         of_rules = None if self.of_rules is None else self.of_rules.read(events, queries)[1]
-        chunk = EventChunk(self, events, PairFeatures(values[:count], places[:count]), elapsed)
-        return chunk, PairFeatures(values[count:], places[count:], of_rules)
+        chunk = EventChunk(self, events, PairFeatures(values[:count], places[:count], affinities[:count]), elapsed)
+        return chunk, PairFeatures(values[count:], places[count:], affinities[count:], of_rules)
 
     @contextmanager
     def undoing(self, events: DistinctEvents) -> Iterator[None]:
@@ -92,11 +100,12 @@ class LogState:
         of_rules = nullcontext() if self.of_rules is None else self.of_rules.undoing(events)
         with self.nodes.restoring(torch.from_numpy(nodes)), self.pairs.restoring(torch.from_numpy(pairs)), of_rules:
             try:
-                yield
+                with self.cooccurrences.undoing():
+                    yield
             finally:
                 self.tick = tick
 
-    def latest_partners(self, nodes: Tensor, most: int) -> Tensor:
+    def latest_partners(self, nodes: Tensor, most: int | None) -> Tensor:
         """``[*nodes.shape, most]`` or fewer, the latest first. -1 is no node, in ``nodes`` too."""
         partners, ticks = (self.nodes[name][nodes, :most] for name in ("partners", "partner_ticks"))
         return partners.long().where((ticks > 0) & (nodes >= 0)[..., None], -1)
@@ -104,15 +113,19 @@ class LogState:
     def has_seen(self, node: int) -> bool:
         return node < self.nodes.size and bool(self.nodes["marks"][node, kernels.FIRST_TICK])
 
-    def tables(self) -> dict[str, NodeStates]:
+    def tables(self) -> dict[str, NodeStates | Cooccurrences]:
         """All that a stream saves, by name."""
         of_rules = {} if self.of_rules is None else {OF_RULE + name: x for name, x in self.of_rules.tables().items()}
-        return {"nodes": self.nodes, "pairs": self.pairs} | of_rules
+        return {"nodes": self.nodes, "pairs": self.pairs, "cooccurrences": self.cooccurrences} | of_rules
 
     def pairs_met(self) -> Tensor:
         """``[2, pairs]``, the lower node of each first."""
         keys = self.pairs["key"][self.pairs["marks"][:, kernels.CELL] > 0]
         return torch.stack([keys >> 32, keys & 0xFFFFFFFF])
+
+    def degrees(self) -> np.ndarray:
+        """Each node's number of partners."""
+        return self.nodes["marks"][:, kernels.DEGREE].numpy()
 
     def activity(self, nodes: Tensor) -> Tensor:
         """``[nodes, SCALES]``, the logarithm of each node's decayed count of events now."""

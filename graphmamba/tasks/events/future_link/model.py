@@ -49,6 +49,17 @@ class RuleScorer:
         return torch.full((len(source),), float(self._name == "edgebank"))
 
 
+class PopularityScorer(RuleScorer):
+    """The same for each target's count of events received, at one of the ``rates`` of the counts."""
+
+    def __init__(self, rate: int, counts: Counts, step: int, nodes: int) -> None:
+        self.counts, self.step = counts, step
+        self.of_targets = counts.of_nodes(torch.arange(nodes), step)[:, 1, 0, rate]
+
+    def __call__(self, sources: Tensor) -> Tensor:
+        return self.of_targets.repeat(len(sources), 1)
+
+
 class HeadScorer:
     """The same for a head, perhaps in a ``blend`` with a rule. The scores are on the CPU.
 

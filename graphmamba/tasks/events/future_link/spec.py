@@ -22,6 +22,10 @@ SPEC = TaskSpec(
     model=FutureLinker,
     training="graphmamba.tasks.events.future_link.training:FutureLinkTask",
     predictor=FutureLinkPredictor,
-    metrics=[*(Metric(name, True) for name in ("mrr", "mrr_new", "mrr_repeated")), Metric("hits_at_10", True, False)],
+    metrics=[
+        *(Metric(name, True) for name in ("mrr", "mrr_new", "mrr_repeated")),
+        Metric("hits_at_10", True, printed=False),
+        Metric("coverage_at_10", None, printed=False),
+    ],
     several_devices=True,
 )

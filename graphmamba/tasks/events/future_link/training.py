@@ -1,7 +1,8 @@
 """Prediction of the next snapshot's links."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import torch
@@ -13,11 +14,19 @@ from data_pipelines.events.splits import split_steps
 from data_pipelines.events.ties import by_structure
 from graphmamba.devices import to_device
 from graphmamba.tasks.events.blends import RULES, Blend
-from graphmamba.tasks.events.future_link.model import FutureLinker, HeadScorer, Rule, RuleScorer, Scorer
+from graphmamba.tasks.events.future_link.model import (
+    FutureLinker,
+    HeadScorer,
+    PopularityScorer,
+    Rule,
+    RuleScorer,
+    Scorer,
+)
 from graphmamba.tasks.events.future_link.ranking import TrueLinks
-from graphmamba.tasks.events.link_training import LinkTask, rank_scores, sample_of
+from graphmamba.tasks.events.future_link.retrieval import Ranker
+from graphmamba.tasks.events.link_training import TOP, LinkTask, coverage_scores, listed_sources, rank_scores, sample_of
 from graphmamba.tasks.events.metadata import EventMetadata
-from graphmamba.tasks.events.snapshots.counts import Counts
+from graphmamba.tasks.events.snapshots.counts import RATES, Counts
 from graphmamba.tasks.events.snapshots.decayed_sums import LONG_AGO
 from graphmamba.tasks.events.snapshots.encoder import NodeOutputs
 from graphmamba.tasks.events.snapshots.timeline import EventTimeline
@@ -125,30 +134,49 @@ class FutureLinkTask(LinkTask, SnapshotTask):
 
     def served_scores(self, part: str, quick: bool) -> Scores:
         chosen, available = self._sample(part, self.settings.max_val_queries if quick else self.settings.max_queries)
-        scores = self._ranked(part, chosen, self._scorers(chosen, self.model.scorer), not quick)
+        if quick:
+            return self._ranked(part, chosen, self._scorers(self._steps(chosen), self.model.scorer), False)
+        scores = self._all_scores(part, partial(self._scorers, make=self.model.scorer))
         share = float(self.links.repeated[chosen].float().mean())
-        return scores if quick else scores | {"queries": len(chosen), "all_queries": available, "share_repeated": share}
+        return scores | {"queries": len(chosen), "all_queries": available, "share_repeated": share}
 
     def blend_scores(self, blends: list[Blend]) -> list[Scores]:
         chosen = self._sample("val", self.settings.max_queries)[0]
         makers = (partial(HeadScorer, self.model.head, blend=blend) for blend in blends)
-        return [self._ranked("val", chosen, self._scorers(chosen, make), False) for make in makers]
+        return [self._ranked("val", chosen, self._scorers(self._steps(chosen), make), False) for make in makers]
 
     def rule_scores(self, part: str) -> dict[str, Scores]:
-        chosen, found = self._sample(part, self.settings.max_queries)[0], {}
-        for name in RULES:
-            steps = self.links.step[chosen].unique().tolist()
-            scorers = (RuleScorer(name, self._rule_counts, step, self.links.seen_before(step)) for step in steps)
-            found[name] = self._ranked(part, chosen, scorers, True)
-        return found
+        return {name: self._of_rule(part, partial(RuleScorer, name, self._rule_counts)) for name in RULES}
+
+    def popularity_scores(self, part: str) -> list[Scores]:
+        counts = self.counts if self.model.can_blend else Counts.for_head(self.timeline)
+        return [self._of_rule(part, partial(PopularityScorer, k, counts)) | {"decay": x} for k, x in enumerate(RATES)]
+
+    def _of_rule(self, part: str, make: Callable[[int, int], Scorer]) -> Scores:
+        return self._all_scores(part, lambda steps: (make(step, self.links.seen_before(step)) for step in steps))
+
+    def _all_scores(self, part: str, scorers: Callable[[list[int]], Iterator[Scorer]]) -> Scores:
+        """The ranks, and the coverage of the lists of new targets that ``predict`` gives at the end of the part."""
+        chosen, stop = self._sample(part, self.settings.max_queries)[0], self.parts[part].stop
+        steps, nodes = self._steps(chosen), self.links.seen_before(stop)
+        each = scorers([*steps, stop])
+        scores = self._ranked(part, chosen, islice(each, len(steps)), True)
+        is_source, is_target = (self.events.nodes.can_be(target)[:nodes].numpy() for target in (False, True))
+        sources = listed_sources(is_source.nonzero()[0], self.settings.max_queries)
+        with torch.no_grad():
+            lists = Ranker(next(each), sources, is_target, new_only=True, retrieves=False).exact(sources, TOP)
+        return scores | coverage_scores(lists["target"].to_numpy(), len(sources), int(is_target.sum()))
+
+    def _steps(self, chosen: Tensor) -> list[int]:
+        return self.links.step[chosen].unique().tolist()
 
     def _sample(self, part: str, most: int | None) -> tuple[Tensor, int]:
         """The links to rank, and how many the part has."""
         rows = self.links.within(self.parts[part].start, self.parts[part].stop)
         return torch.from_numpy(sample_of(rows.numpy(), most)), len(rows)
 
-    def _scorers(self, chosen: Tensor, make: Callable[..., Scorer]) -> Iterable[Scorer]:
-        for outputs, steps in self.model.tracker.replay(self.timeline, self.links.step[chosen].unique().tolist()):
+    def _scorers(self, wanted: list[int], make: Callable[..., Scorer]) -> Iterator[Scorer]:
+        for outputs, steps in self.model.tracker.replay(self.timeline, wanted):
             yield from (make(outputs, self.counts, step, self.links.seen_before(step)) for step in steps)
 
     def _ranked(self, part: str, chosen: Tensor, scorers: Iterable[Scorer], among_new: bool) -> Scores:

@@ -25,7 +25,9 @@ from graphmamba.tasks.events.snapshots.encoder import NodeOutputs
 from graphmamba.tasks.events.snapshots.timeline import EventTimeline, Timeline
 from graphmamba.tasks.events.snapshots.training import SnapshotTask
 from graphmamba.tasks.objective.classes import Classes, RankedClasses
+from graphmamba.tasks.objective.outputs import Calibration
 from graphmamba.tasks.objective.task import LabelTask, calibrates
+from graphmamba.tasks.training.breakdown import stretches
 from graphmamba.tasks.training.task import Scores, Setup
 
 
@@ -68,6 +70,11 @@ class LabelsOverTime(LabelTask):
         if (chosen := self.model.metadata.with_labels) is None:
             return super().scores(part)
         return self._scores_with(self.outputs(part), part, chosen)
+
+    def served(self, part: str) -> tuple[Tensor, Calibration]:
+        if (chosen := self.model.metadata.with_labels) is None:
+            return super().served(part)
+        return self._blended(self.outputs(part), part, chosen.blend), chosen.serving
 
     def reference_scores(self, part: str) -> dict[str, Scores]:
         if self.model.metadata.with_labels is not None:
@@ -116,6 +123,13 @@ class NodeLabelTask(LabelsOverTime, SnapshotTask):
         if not timeline.steps or timeline.steps[0] >= self.parts["train"].stop - 1:
             raise DataError("The data start after the training labels end. Leave out the labels that come before them.")
         self.follow(timeline, {x: self.labels.step[rows].unique().tolist() for x, rows in self.objective.parts.items()})
+
+    def label_groups(self) -> Tensor:
+        groups = torch.zeros_like(self.labels.step)
+        for rows in self.objective.parts.values():
+            steps, place = self.labels.step[rows].unique(return_inverse=True)
+            groups[rows] = stretches(len(steps))[place]
+        return groups
 
     def _rows_of(self, steps: Sequence[int]) -> Tensor:
         return torch.arange(*torch.searchsorted(self.labels.step, torch.tensor([steps[0], steps[-1] + 1])).tolist())

@@ -1,4 +1,4 @@
-"""The two protocols: each event against one negative, and its rank among many."""
+"""The two protocols: each event against one negative, and its rank among many. And the lists that a part ends with."""
 
 from collections.abc import Iterator
 
@@ -7,8 +7,11 @@ from scipy.stats import rankdata
 
 from data_pipelines.events.splits import PARTS, SplitLog
 from graphmamba.tasks.events.continuous.events import Queries
+from graphmamba.tasks.events.continuous.metadata import ContinuousMetadata
 from graphmamba.tasks.events.continuous.replay import Replay
+from graphmamba.tasks.events.link_training import TOP, coverage_scores, listed_sources
 from graphmamba.tasks.events.next_event.negatives import BATCH, NegativeSamples, batches
+from graphmamba.tasks.training.task import Scores
 
 BLOCK = 1 << 20  # candidates at once
 
@@ -70,6 +73,24 @@ def target_ranks(data: SplitLog, replay: Replay, rows: np.ndarray, loops: bool) 
         ahead = np.where(np.isnan(scores), np.nan, (scores > own) + (scores == own) / 2)  # each ties with itself
         found.append([*(0.5 + np.add.reduceat(x, starts) for x in (ahead, ahead * ~met[:, None])), met[starts]])
     return tuple(map(np.concatenate, zip(*found, strict=True)))
+
+
+def coverages(data: SplitLog, replay: Replay, part: str, log: ContinuousMetadata, most: int | None) -> list[Scores]:
+    """For each of the scorer's columns, of the lists of new targets that ``predict`` gives at the end of a part."""
+    end = data.rows(part)[-1] + 1
+    ends, last = data.log.ends[:, :end].numpy(), float(data.log.time[end - 1])
+    sources, targets = map(np.unique, ends if log.table.bipartite else (ends, ends))
+    sources, listed = listed_sources(sources, most), []
+    # If the next part begins sooner than the next event is due, the lists must not see it.
+    now = data.log.time[end : end + 1].numpy().min(initial=log.next_after(last))
+    for some in np.array_split(sources, -(-len(sources) // max(BLOCK // len(targets), 1))):
+        source, target = some.repeat(len(targets)), np.tile(targets, len(some))
+        scores, met = (x.numpy() for x in replay.ask(Queries(source, target, np.full(len(source), now))))
+        scores[met | ((source == target) & (not log.loops))] = -np.inf
+        scores = scores.T.reshape(-1, len(some), len(targets))
+        best = np.argsort(-scores, kind="stable")[..., :TOP]
+        listed.append(np.where(np.take_along_axis(scores, best, 2) > -np.inf, best, -1))
+    return [coverage_scores(x[x >= 0], len(sources), len(targets)) for x in np.concatenate(listed, 1)]
 
 
 def _candidates(data: SplitLog, rows: np.ndarray, loops: bool) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:

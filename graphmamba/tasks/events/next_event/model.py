@@ -24,6 +24,7 @@ DECAY_EVENTS, FOR_EVER = 100, 1e12
 class NextEventSettings(NetworkSettings):
     name: Literal["next_event"]
     select_by: Literal["average_precision", "auroc", "mrr"]
+    cooccurrence: int = Field(ge=0, le=255)
     negatives: int = Field(ge=1, le=1000)
     historical_weight: NonNegativeFloat
     new_pair_weight: PositiveFloat
@@ -59,6 +60,19 @@ class Rules:
             "pair_counts": asked.count("pair", 1) + TIE_BREAK * asked.count("target", 0),
         }
         return torch.stack([scores[name] for name in self.names], 1)
+
+
+class Popularity:
+    """A scorer with a column for each of a network's scales: the target's decayed count of events received."""
+
+    def __init__(self, metadata: ContinuousMetadata) -> None:
+        self._metadata, self.decays = metadata, [math.exp(-DECAY_EVENTS / scale) for scale in metadata.scales]
+
+    def start(self) -> LogState:
+        return LogState(self._metadata.scales, self._metadata.times, False, 1)
+
+    def __call__(self, chunk: EventChunk, asked: PairFeatures) -> Tensor:
+        return torch.stack([asked[f"target_received_count_{scale}"] for scale in range(len(self.decays))], 1)
 
 
 class Blends:
@@ -101,7 +115,7 @@ class NextEventModel(nn.Module):
             options = {key: value for key, value in model.items() if key != "name"}
             self.scorer = call_with(tgn.TGN, options, "model", metadata=metadata, partners=settings.partners)
         else:
-            self.scorer = PairNetwork(metadata, settings, model, also=(*RULES, TGN))
+            self.scorer = PairNetwork(metadata, settings, model, also=(*RULES, TGN), window=settings.cooccurrence)
 
     @property
     def served(self) -> Any:

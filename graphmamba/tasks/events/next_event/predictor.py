@@ -49,7 +49,7 @@ class NextEventStream(PartnerStream, ContinuousStream):
         """When the next event is due."""
         if not len(self._held):
             raise DataError(NO_EVENTS)
-        return max(self._latest + self._log.gap, np.nextafter(self._latest, np.inf))
+        return self._log.next_after(self._latest)
 
     def _present(self, as_target: bool) -> np.ndarray:
         """A node that only a waiting event names is not there yet."""

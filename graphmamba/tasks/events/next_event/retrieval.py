@@ -6,15 +6,19 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse import csr_array
 
 from graphmamba.tasks.events.continuous.events import Queries
 from graphmamba.tasks.events.continuous.replay import Replay
+from graphmamba.tasks.events.continuous.state import LogState
+from graphmamba.tasks.events.tastes import PRIOR_DEGREE, strongest
 from graphmamba.tasks.serving.partners import spread_over
 
 FEW_TARGETS = 500  # up to so many are all ranked, which is then no slower
 BLOCK = 1 << 19  # candidates at once
 TWO_STEPS, THREE_STEPS = (10, 10), (5, 5, 5)  # latest partners that each step of a walk follows
 ACTIVE = 10  # the most active targets at each time scale
+RELATED, SUITED = 100, 100  # the most similar targets of each target, and those of them that a source is offered
 ASKED, FAVOURITES = 16, 20  # sources that rank all targets, and the new partners of each that every source is offered
 
 
@@ -23,8 +27,9 @@ class Ranker:
     """Ranks targets at one ``time``, when ``replay`` has taken in all its events.
 
     A source's candidates are all its partners, the nodes two and three steps away along the latest partners, the most
-    active targets, and the favourites of a few sources from all over the log. Their number does not grow with the log,
-    but for the partners. Of targets with equal scores, the one that appeared first ranks first.
+    active targets, the favourites of a few sources from all over the log, and the targets that are most similar to its
+    latest partners. Their number does not grow with the log, but for the partners. Of targets with equal scores, the
+    one that appeared first ranks first.
 
     Attributes:
         sources: All nodes that can be one.
@@ -54,15 +59,17 @@ class Ranker:
         # The model judges strangers by more than their activity, but most sources agree on the best of them.
         favourites = replace(self, new_only=True).exact(np.sort(spread_over(self.sources, ASKED)), FAVOURITES + top)
         active = torch.from_numpy(np.union1d(targets[by_activity[: ACTIVE + top]], favourites["target"]))
-        met, found = state.pairs_met()[:, : 0 if self.new_only else None], []
+        met, similar, found = state.pairs_met(), _similar(state, nodes), []
         partners = np.sort(torch.cat([met[0] * nodes + met[1], met[1] * nodes + met[0]]).numpy())
-        for some in _blocks(sources, 2 * len(active)):
+        for some in _blocks(sources, 2 * len(active) + SUITED + top):
             own = torch.from_numpy(some)
             walks = (reduce(state.latest_partners, widths, own).flatten(1) for widths in (TWO_STEPS, THREE_STEPS))
             reached = torch.cat([own[:, None], active.expand(len(own), -1), *walks], 1).numpy()
             theirs = partners[slice(*np.searchsorted(partners, [some[0] * nodes, (some[-1] + 1) * nodes]))]
-            keys = np.append((some[:, None] * nodes + reached)[reached >= 0], theirs[np.isin(theirs // nodes, some)])
-            source, target = np.divmod(torch.from_numpy(keys).unique().numpy(), nodes)
+            theirs = theirs[np.isin(theirs // nodes, some)]
+            keys = [(some[:, None] * nodes + reached)[reached >= 0], theirs[: 0 if self.new_only else None]]
+            keys.append(_suited(state, similar, some, theirs, SUITED + top))
+            source, target = np.divmod(torch.from_numpy(np.concatenate(keys)).unique().numpy(), nodes)
             best = self._best(source[self.is_target[target]], target[self.is_target[target]], top)
             full = best["source"][best["rank"] == top]
             found.append(best[best["source"].isin(full)])
@@ -77,6 +84,24 @@ class Ranker:
         rank = 1 + np.arange(len(order)) - np.searchsorted(source[order], source[order])
         order, rank = order[rank <= top], rank[rank <= top]
         return pd.DataFrame({"source": source[order], "target": target[order], "rank": rank, "score": scores[order, 0]})
+
+
+def _similar(state: LogState, nodes: int) -> csr_array:
+    """``[nodes, nodes]``, each target's highest similarities. It is empty unless the state counts co-occurrences."""
+    keys, counts = state.cooccurrences.entries()
+    ends = np.stack([keys >> 32, keys & 0xFFFFFFFF])
+    values = counts / np.sqrt(state.degrees()[ends] + PRIOR_DEGREE).prod(0)
+    return strongest(csr_array((np.tile(values, 2), np.hstack([ends, ends[::-1]])), shape=(nodes, nodes)), RELATED)
+
+
+def _suited(state: LogState, similar: csr_array, sources: np.ndarray, met: np.ndarray, most: int) -> np.ndarray:
+    """The ``most`` new targets for each source by an estimate of ``recent_affinity``, as ``source·nodes + target``."""
+    latest, nodes = state.latest_partners(torch.from_numpy(sources), None).numpy(), similar.shape[0]
+    row, place = (latest >= 0).nonzero()
+    affinity = (csr_array((1 / (1 + place), (row, latest[row, place])), shape=(len(sources), nodes)) @ similar).tocoo()
+    affinity.data[np.isin(sources[affinity.row] * nodes + affinity.col, met)] = 0
+    row, target = strongest(affinity.tocsr(), most).nonzero()
+    return sources[row] * nodes + target
 
 
 def _blocks(sources: np.ndarray, candidates: int) -> list[np.ndarray]:

@@ -33,6 +33,7 @@ SPEC = TaskSpec(
         AVERAGE_PRECISION,
         *(Metric(name, True) for name in ("mrr", "mrr_new")),
         *(Metric(name, True, printed=False) for name in ("auroc", "hits_at_10")),
+        Metric("coverage_at_10", None, printed=False),
     ],
     several_devices=True,
 )

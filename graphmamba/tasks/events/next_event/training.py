@@ -1,5 +1,6 @@
 """Prediction of the next event's target."""
 
+from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any
 
@@ -10,12 +11,20 @@ from data_pipelines.events.splits import SplitLog
 from graphmamba.tasks.events.blends import RULES, Blend
 from graphmamba.tasks.events.continuous.metadata import ContinuousMetadata, events_of
 from graphmamba.tasks.events.continuous.replay import CHUNK, Replay
-from graphmamba.tasks.events.link_training import LinkTask, rank_scores, sample_of
-from graphmamba.tasks.events.next_event.evaluation import against_negatives, batch_means, batched_edgebank, target_ranks
+from graphmamba.tasks.events.link_training import LinkTask, rank_scores, sample_of, score_table
+from graphmamba.tasks.events.next_event.evaluation import (
+    against_negatives,
+    batch_means,
+    batched_edgebank,
+    coverages,
+    target_ranks,
+)
 from graphmamba.tasks.events.next_event.loss import SampledLoss
-from graphmamba.tasks.events.next_event.model import TGN, Blends, NextEventModel, Rules
+from graphmamba.tasks.events.next_event.model import TGN, Blends, NextEventModel, Popularity, Rules
 from graphmamba.tasks.events.next_event.negatives import KINDS, draw_negatives
 from graphmamba.tasks.training.task import Scores, Setup
+
+NEGATIVES = {"random": "", "historical": "_historical", "inductive": "_inductive"}
 
 
 class NextEventTask(LinkTask):
@@ -61,19 +70,31 @@ class NextEventTask(LinkTask):
         if not quick:
             return self._all_scores(self.model.served, part)[0]
         if self.settings.select_by == "mrr":
-            return self._ranks(self.model.served, part, self.settings.max_val_queries)[0]
+            return self._ranks(self._replay(self.model.served), part, self.settings.max_val_queries)[0]
         return self._against_negatives(self.model.served, part, KINDS[:1])[0]
 
     def blend_scores(self, blends: list[Blend]) -> list[Scores]:
-        return self._all_scores(Blends(self.model.scorer, blends), "val")
+        return self._all_scores(Blends(self.model.scorer, blends), "val", covered=False)
 
     def rule_scores(self, part: str) -> dict[str, Scores]:
         return dict(zip(RULES, self._all_scores(Rules(self.model.metadata), part), strict=True))
 
-    def _all_scores(self, scorer: Any, part: str) -> list[Scores]:
-        """For each of the scorer's columns, like the two protocols below."""
-        found = self._against_negatives(scorer, part, KINDS), self._ranks(scorer, part, self.settings.max_queries)
-        return [first | second for first, second in zip(*found, strict=True)]
+    def popularity_scores(self, part: str) -> list[Scores]:
+        rule = Popularity(self.model.metadata)
+        return [x | {"decay": decay} for x, decay in zip(self._all_scores(rule, part), rule.decays, strict=True)]
+
+    def remarks(self, metrics: Mapping[str, Any]) -> list[str]:
+        names = {heading: "average_precision" + ending for heading, ending in NEGATIVES.items()}
+        title = "The average_precision against each kind of negative:"
+        return score_table(title, metrics, names, metrics["references"]["val"]) + super().remarks(metrics)
+
+    def _all_scores(self, scorer: Any, part: str, covered: bool = True) -> list[Scores]:
+        """For each of the scorer's columns, like the two protocols below. With given negatives there are no lists."""
+        most, found = self.settings.max_queries, [self._against_negatives(scorer, part, KINDS)]
+        found.append(self._ranks(replay := self._replay(scorer), part, most))
+        if covered and self.split.negatives is None:
+            found.append(coverages(self.split, replay, part, self.model.metadata, most))
+        return [{name: x for scores in column for name, x in scores.items()} for column in zip(*found, strict=True)]
 
     def _replay(self, scorer: Any) -> Replay:
         is_tgn = self.model.name == TGN and scorer is self.model.scorer
@@ -90,10 +111,10 @@ class NextEventTask(LinkTask):
                 result |= {name + kind: value for name, value in batch_means(scores).items()}
         return results
 
-    def _ranks(self, scorer: Any, part: str, most: int | None) -> list[Scores]:
+    def _ranks(self, replay: Replay, part: str, most: int | None) -> list[Scores]:
         rows, given = self.split.rows(part), self.split.negatives
         rows = rows if given is None else np.intersect1d(rows, given[0].unique_consecutive().numpy())
         chosen = sample_of(rows, most)
-        ranks, new, met = target_ranks(self.split, self._replay(scorer), chosen, self.model.metadata.loops)
+        ranks, new, met = target_ranks(self.split, replay, chosen, self.model.metadata.loops)
         sizes = {"share_repeated": float(met.mean()), "queries": len(chosen), "all_queries": len(rows)}
         return [rank_scores(x, met, among_new[~met]) | sizes for x, among_new in zip(ranks.T, new.T, strict=True)]
