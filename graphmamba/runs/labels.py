@@ -31,8 +31,7 @@ def sweep_label(
 ) -> Label:
     """From one job's ``overrides``, as far as they are ``typed`` or ``swept``: the command adds some of its own."""
     chosen = {*swept, *map(_key, typed)}
-    items = _telling(config, [item for item in overrides if _key(item) in chosen])
-    words = dict(zip(items, brief(items.values()), strict=True))
+    words = brief([_dataset(config), *(item for item in overrides if _key(item) in chosen)])
     differing, shared = ([word for key, word in words.items() if (key in swept) == side] for side in (True, False))
     return Label.of(differing, shared or [config["task"]["name"]], config["seed"], Path(folder).resolve().name)
 
@@ -41,28 +40,27 @@ def run_label(config: Mapping[str, Any], overrides: Sequence[str], folder: Path)
     """Of a run by itself: the name of the folder if the user chose it, and else the settings that they typed."""
     if config["run_dir"] is not None:
         return Label(folder.resolve().name)
-    return Label(" ".join([*brief(_telling(config, overrides).values()), f"seed={config['seed']}"]))
+    return Label(" ".join([*brief([_dataset(config), *overrides]).values(), f"seed={config['seed']}"]))
 
 
-def _telling(config: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, str]:
-    """By key, the last of the overrides that can change a run's numbers, but for the seed. The data set comes first."""
-    items = {"dataset": f"dataset={config['dataset']['name']}"}
-    items |= {_key(item): item for item in overrides}
-    return {
-        key: x for key, x in items.items() if key != "seed" and not key.startswith((*INCIDENTAL, "logger", "hydra"))
-    }
+def _dataset(config: Mapping[str, Any]) -> str:
+    return f"dataset={config['dataset']['name']}"
 
 
 def _key(item: str) -> str:
     return item.lstrip("+").partition("=")[0]
 
 
-def brief(overrides: Iterable[str]) -> list[str]:
-    """``lr=0.01`` for ``optimizer.lr=0.01``, where no other key ends alike."""
-    pairs = [item.lstrip("+").partition("=")[::2] for item in overrides]
-    endings = Counter(key.rpartition(".")[2] for key, _ in pairs) + Counter(["name"])
-    short = (key if endings[ending := key.rpartition(".")[2]] > 1 else ending for key, _ in pairs)
-    return [f"{key}={_value(value)}" for key, (_, value) in zip(short, pairs, strict=True)]
+def brief(overrides: Iterable[str]) -> dict[str, str]:
+    """By key, the last of the overrides that can change a run's numbers, but for the seed.
+
+    ``optimizer.lr=0.01`` becomes ``lr=0.01``, where no other key ends alike.
+    """
+    idle = *INCIDENTAL, "seed", "logger", "hydra"
+    values = {key: item.partition("=")[2] for item in overrides if not (key := _key(item)).startswith(idle)}
+    endings = {key: key.rpartition(".")[2] for key in values}
+    counts = Counter([*endings.values(), "name"])
+    return {key: f"{end if counts[end] == 1 else key}={_value(values[key])}" for key, end in endings.items()}
 
 
 def _value(text: str) -> str:

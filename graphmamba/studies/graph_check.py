@@ -10,7 +10,7 @@ from graphmamba.runs.inputs import named_files
 from graphmamba.studies.plan import Cell, Study
 from graphmamba.tasks.sources.loading import USERS_TABLES
 
-ARMS = TRUE, NONE, SHUFFLED = "true_edges", "no_edges", "shuffled_edges"
+TRUE, NONE, SHUFFLED = "true_edges", "no_edges", "shuffled_edges"
 ALONG_EDGES = ("hops", "flat", "paths", "walk")  # histories that follow the edges, whatever the aggregation is
 
 

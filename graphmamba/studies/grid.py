@@ -4,6 +4,7 @@ import contextlib
 import io
 import shlex
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,14 +43,7 @@ def run_grid(study: Study, common: str, folder: Path, jobs: int, logger: Config)
         configs = _matched(study, configs, jobs)
     jobs = jobs_at_once(jobs, [(x["trainer"]["accelerator"], x["model"].get("backend")) for x in configs.values()])
 
-    def labelled(cell: Cell, candidate: str, config: Config) -> Label:
-        """By the study's own names, as far as they differ, and then by what the command line adds."""
-        is_search = config["seed"] == SEARCH_SEED
-        words = [cell.case] * (len(study.chosen) > 1) + [cell.arm + study.at_level(cell)]
-        words += brief(shlex.split(candidate)) * is_search
-        shared = [study.name, *[cell.case] * (len(study.chosen) == 1 < len(study.cases)), *["search"] * is_search]
-        return Label.of(words, [*shared, *brief(shlex.split(common))], config["seed"], folder.name)
-
+    labelled = partial(_label, study, common, folder.name)
     unsaved = {"logger": logger | {"save_model": False}} if logger["save_model"] else {}
     search = {
         trial: [config | unsaved | {"seed": SEARCH_SEED, "test": False, "plot": False}]
@@ -73,6 +67,15 @@ def run_grid(study: Study, common: str, folder: Path, jobs: int, logger: Config)
     return Outcome(records, chosen, [record for runs in searched.values() for record in runs])
 
 
+def _label(study: Study, common: str, tag: str, cell: Cell, candidate: str, seed: int) -> Label:
+    """By the study's own names, and in a search by the candidate."""
+    is_search, several = seed == SEARCH_SEED, len(study.chosen) > 1
+    differing = [cell.case] * several + [cell.arm + study.at_level(cell)]
+    differing += brief(shlex.split(candidate)).values() if is_search else ()
+    shared = [study.name] + [cell.case] * (not several) + ["search"] * is_search
+    return Label.of(differing, [*shared, *brief(shlex.split(common)).values()], seed, tag)
+
+
 def _each(function: Callable[..., Any], calls: Sequence[tuple[Any, ...]], jobs: int, name: str) -> list[Any]:
     results = Parallel(jobs, batch_size=1, return_as="generator")(delayed(function)(*call) for call in calls)
     return list(tqdm(results, name, total=len(calls), mininterval=5, disable=not calls))
@@ -89,8 +92,8 @@ def _run_all(
             # Starting a finished run only checks that its data have not changed. Once for each case is enough.
             if cell.case not in checked or config["overwrite"] or not RunFolder(path).metrics.exists():
                 name = [*(str(x) for x in (*cell, candidate) if x not in (None, "")), f"seed={config['seed']}"]
+                label = labelled(cell, candidate, config["seed"])
                 # resume=true would go on with a run of former defaults, in a folder of another name.
-                label = labelled(cell, candidate, config)
                 due[path] = config | {"resume": False}, str(folder), name, share_of_cores(jobs), label
             checked.add(cell.case)
     for path, error in zip(due, _each(_run_quietly, list(due.values()), jobs, folder.name), strict=True):

@@ -15,6 +15,7 @@ import graphmamba
 from graphmamba.cli.sweeps import grid_of, swept_keys
 from graphmamba.runs.labels import fitted, sweep_label
 from tests.commands import TINY, command, metrics, refusal, train
+from tests.test_docs import commands_of
 
 RUN = (*TINY, "model=mlp", "logger=wandb", "logger.offline=true")
 
@@ -95,14 +96,15 @@ def table_of(found, key):
 
 def test_a_sweep_is_named_by_what_differs_and_its_report_is_logged_beside_it(started, monkeypatch):
     monkeypatch.setattr("graphmamba.studies.reports.report.comparison_figures", lambda _: {})
-    command("train", "-m", *RUN, "optimizer.lr=0.1,0.01", "seed=0", "hydra.sweep.dir=rates")
-    command("compare", "runs=rates", "logger=wandb")
-    runs = {x.run.display_name: (x, metrics(folder)) for folder in Path("rates").glob("*/") for x in [logged(folder)]}
-    assert sorted(runs) == ["lr=0.01 seed=0", "lr=0.1 seed=0"]
-    found, result = runs["lr=0.1 seed=0"]
-    assert (
-        found.run.run_group == "lr=0.1 (dataset=generated nodes=40 edges=160 hidden_channels=4 max_epochs=2 model=mlp)"
-    )
+    sweep, compare = (line[2:] for line in commands_of("docs/runs.md") if "logger=wandb" in line)
+    command("train", *sweep, *TINY, "seed=0")
+    command("compare", *compare)
+    runs = {
+        x.run.display_name: (x, metrics(folder)) for folder in Path("runs/models").glob("*/") for x in [logged(folder)]
+    }
+    assert sorted(runs) == ["model=gcn seed=0", "model=mlp seed=0"]
+    found, result = runs["model=gcn seed=0"]
+    assert found.run.run_group == "model=gcn (dataset=generated nodes=40 edges=160 hidden_channels=4 max_epochs=2)"
     assert not [x for x in found.artifacts if x.type == "model"]
 
     counts = table_of(found, "confusion_test_table").pivot(index="Actual", columns="Predicted")["nPredictions"]
@@ -112,9 +114,9 @@ def test_a_sweep_is_named_by_what_differs_and_its_report_is_logged_beside_it(sta
     )
 
     report = logged("report")
-    assert (report.run.display_name, report.run.tags, found.run.tags) == ("report on rates", ["rates"], ["rates"])
-    assert table_of(report, "summary").set_index("arm")["test_mean"]["optimizer.lr=0.1"] == result["test"]["accuracy"]
-    assert table_of(report, "tables/generated")["arm"].tolist()[-1] == "rule: majority"
+    assert (report.run.display_name, report.run.tags, found.run.tags) == ("report on models", ["models"], ["models"])
+    assert table_of(report, "summary").set_index("arm")["test_mean"]["model=gcn"] == result["test"]["accuracy"]
+    assert table_of(report, "tables/1-generated")["arm"].tolist()[-1] == "rule: majority"
 
 
 @pytest.mark.draws

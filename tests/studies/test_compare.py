@@ -150,6 +150,12 @@ def test_a_score_of_unknown_direction_is_said_to_be_so(add, capsys):
     assert "whether more or less of f1 is better" in capsys.readouterr().out
 
 
+def test_flags_whose_loss_picked_the_epoch_are_compared_by_a_score_that_they_have(add):
+    add([0.5], {"task.select_by": "loss"})
+    with_entries(0, {part: {"loss": 1, "average_precision": 0.4} for part in ("val", "test")})
+    assert compare()["test_mean"].tolist() == [0.4]
+
+
 def test_each_arm_is_set_against_the_baseline_of_its_own_depth(add):
     for layers, update, score in [(2, "none", 0.7), (2, "mamba", 0.71), (16, "none", 0.3), (16, "mamba", 0.5)]:
         add([score] * 2, {"model.update": update, "model.num_layers": layers})

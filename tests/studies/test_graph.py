@@ -14,6 +14,7 @@ from graphmamba.studies.measures.graph import answered
 from graphmamba.studies.reports.intervals import Difference, p_value, paired_over_blocks
 from graphmamba.studies.verdicts import verdict
 from tests.commands import command, refusal
+from tests.test_docs import commands_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SPEEDS = "dataset=csv", f"dataset.series={EXAMPLES}/speeds.csv"
@@ -69,7 +70,8 @@ def row(low, high, failed=0):
             "47.00 with the true edges: 6.0 % better than with none (95 % interval of the gain: +4",
         ),
         ((2, 4), (-0.5, 0.5), "partly", "shuffled ones do as well"),
-        ((2, 4), (-1, 3), "partly", "not clear that these beat"),
+        ((2, 4), (-1, 3), "partly", "shuffled ones may do as well"),
+        ((0.1, 1.5), (1, 3), "slightly", "probably too small"),
         ((-0.5, 0.9), (2, 4), "no", "too small to matter"),
         ((-4, -2), (2, 4), "no", "does harm"),
         ((-1, 5), (2, 4), "unclear", "More test data"),
@@ -114,7 +116,9 @@ def test_all_arms_have_the_model_that_train_would_choose(words, model, monkeypat
         raise SystemExit(str([compose_training(study.overrides(x, common))["model"]["name"] for x in study.cells()]))
 
     monkeypatch.setattr("graphmamba.studies.command.run_grid", models)
-    assert refusal("study", "study=graph", *SPEEDS, ROADS, *words) == str([model] * 3)
+    Path("examples").symlink_to(EXAMPLES)
+    (line,) = (line[2:] for line in commands_of("docs/runs.md") if "study=graph" in line)
+    assert refusal("study", *line, *words) == str([model] * 3)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from graphmamba.errors import RunError
-from graphmamba.studies.graph_check import ARMS, NONE, SHUFFLED, TRUE
+from graphmamba.studies.graph_check import NONE, SHUFFLED, TRUE
 from graphmamba.studies.measures.finding import Finding
 from graphmamba.studies.measures.gains import VERDICT_COLOURS, by_contrast, verdict_text
 from graphmamba.studies.plan import Cell
@@ -24,8 +24,7 @@ MOST_UNCHANGED = 0.5  # of the edges, beyond which a shuffle is no control
 METHOD = (
     "The same model was trained with the true edges, with none, and with shuffled ones, in which each node keeps its "
     "number of edges. A gain is signed so that more is better, and the margin is the least that matters. Its interval "
-    "covers both the seeds and the chance in which data were scored. Those "
-    "further down cover the seeds alone."
+    "covers both the seeds and the choice of the scored data. Those further down cover the seeds alone."
 )
 
 
@@ -37,9 +36,11 @@ def graph(results: Results) -> Finding:
         _require_same_data(comparison)
         own = verdicts["case"] == case
         rows = {row["against"]: row for row in verdicts[own].to_dict("records") if row["arm"] == TRUE}
-        scores = pd.DataFrame({arm: results.scores(Cell(case, None, arm)) for arm in ARMS})
+        is_blind = results.scores(Cell(case, None, TRUE)).equals(results.scores(Cell(case, None, NONE)))
         unchanged = results.arms[Cell(case, None, SHUFFLED)].values("edges_unchanged").mean()
-        answer, sentence = answered(rows[NONE], rows[SHUFFLED], (scores.nunique(axis=1) == 1).all(), unchanged)
+        answer, sentence = answered(rows[NONE], rows[SHUFFLED], is_blind, unchanged)
+        if answer != "yes":
+            sentence = f"{sentence} {_without_edges(comparison.arms[0].settings)}".strip()
         verdicts.loc[own, ["answer", "sentence"]] = answer, sentence
         warnings = rule_warnings(comparison)
         if unchanged > MOST_UNCHANGED:
@@ -48,7 +49,7 @@ def graph(results: Results) -> Finding:
             Section(
                 results.study.question + f" ({comparison.title})" * (len(results.comparisons) > 1),
                 text_table(map(_cells, rows.values())),
-                f"{METHOD} {_without_edges(comparison.arms[0].settings)}".strip(),
+                METHOD,
                 warnings,
                 {} if sections else {"The gain of the true edges": picture},
                 answer=sentence,
@@ -64,13 +65,13 @@ def _require_same_data(comparison: Comparison) -> None:
 
 
 def answered(none: Row, shuffled: Row, is_blind: bool = False, unchanged: float = 0) -> tuple[str, str]:
-    """``yes``, ``partly``, ``no`` or ``unclear``, and why. ``is_blind`` says that all arms scored exactly alike."""
+    """The answer in a word, and why. ``is_blind`` says that removing the edges changed no seed's score."""
     if none["failed"] or shuffled["failed"]:
         return "unclear", "Unclear: some runs failed, and those that are left may be the lucky ones."
     if is_blind:
         return "unclear", (
-            "Unclear: all three arms score exactly alike. Either this model's outputs do not depend on the edges, or "
-            "the task is too easy or too hard to tell them apart."
+            "Unclear: the scores are exactly the same without edges. Either this model's outputs do not depend on "
+            "them, or the task is too easy or too hard to show it."
         )
     figures = f"The {none['part']} {none['metric']} is {none['score']:.{decimals_for(none['score'])}f} with the true "
     figures += f"edges: {_gain(none, 'with none')}, and {_gain(shuffled, 'with shuffled ones')}."
@@ -80,20 +81,19 @@ def answered(none: Row, shuffled: Row, is_blind: bool = False, unchanged: float 
         return "no", f"No, the graph does harm. {figures}"
     if none["high"] < none["margin"]:
         return "no", f"No, any gain is too small to matter. {figures}"
+    if none["low"] <= 0:
+        return "unclear", f"Unclear: there may be no gain, or one that matters. {figures} {_advice(none)}"
     if none["verdict"] != "effect":
-        return "unclear", f"Unclear: the gain may or may not be large enough to matter. {figures} {_advice(none)}"
+        return "slightly", f"Slightly: there is a gain, but it is probably too small to matter. {figures}"
     if shuffled["low"] > 0 or unchanged > MOST_UNCHANGED:
         return "yes", f"Yes, the graph helps. {figures}"
     if shuffled["high"] < shuffled["margin"]:
-        return "partly", f"Partly: edges help, but shuffled ones do as well as these. {figures}"
-    return (
-        "partly",
-        f"Partly: edges help, but it is not clear that these beat shuffled ones. {figures} {_advice(shuffled)}",
-    )
+        return "partly", f"Partly: edges help, but shuffled ones do as well. {figures}"
+    return "partly", f"Partly: edges help, but shuffled ones may do as well. {figures} {_advice(shuffled)}"
 
 
 def _gain(row: Row, other: str) -> str:
-    """Such as "12.0 % better than with none (95 % interval: +9.1 % to +14.9 %)"."""
+    """Such as "12.0 % better than with none (95 % interval of the gain: +9.1 % to +14.9 %)"."""
     # An error is read as a share of itself. A score such as r2 may be near zero.
     unit, form = (100 / row["against_score"], "{:{}z.1f} %") if _is_error(row) else (1, "{:{}z.3f}")
     text = f"{form.format(abs(row['gain']) * unit, '')} {'better' if row['gain'] >= 0 else 'worse'} than {other}"
@@ -117,10 +117,10 @@ def _without_edges(settings: Mapping[str, Any]) -> str:
 
     if settings["model.name"] == "pretrained":
         return "Without edges, this model still reads the mean of all nodes, so the gain is what edges add to that."
-    if settings["task.name"] == "impute" and settings.get("task.peers") and not settings.get("task.readings_only"):
+    if settings["task.name"] == "impute":
         return (
             "Without edges, this model still reads the series that are most like each node's, so the gain is what "
-            "edges add to those. task.peers=0 turns them off."
+            "edges add to those."
         )
     if settings["dataset.name"] in MOLECULES:
         return "Without edges, an atom's features still say how it is bonded, so the gain is what edges add to those."
@@ -150,6 +150,5 @@ def _figure(results: Results, verdicts: pd.DataFrame) -> Picture:
         rows = verdicts[verdicts["case"] == case]
         better = f"gain in {rows['part'].iloc[0]} {rows['metric'].iloc[0]} (to the right, the true edges are better)"
         by_contrast(axes, rows.assign(arm=rows["arm"].map(_spelled), against=rows["against"].map(_spelled)), better)
-    return panels.picture(
-        VERDICT_COLOURS.items(), f"95 % confidence interval, paired over {results.covered}. Band: the margin"
-    )
+    bars = f"95 % confidence interval, paired over {results.covered}. Band: the margin"
+    return panels.picture(VERDICT_COLOURS.items(), bars)

@@ -133,7 +133,8 @@ def _metric(arms: list[Arm], wanted: str | None) -> str:
 
     if (commonest := Counter(map(selecting, arms)).most_common(1)[0][0]) != "loss":
         return commonest
-    return next((x for x in ("mae", "macro_f1") if any(len(arm.values(f"val.{x}")) for arm in arms)), "accuracy")
+    instead = "mae", "macro_f1", "accuracy", "average_precision"
+    return next((x for x in instead if any(len(arm.values(f"val.{x}")) for arm in arms)), "accuracy")
 
 
 def _part(arms: list[Arm], wanted: str | None) -> str:

@@ -109,13 +109,8 @@ def write_report(
         print(*(f"Warning: {warning}\n" for warning in section.warnings), sep="")
         if section.answer:
             print(textwrap.fill(section.answer.replace(" %", "\xa0%"), 110).replace("\xa0", " "), end="\n\n")
-    with tracked(
-        logger,
-        {"report": title},
-        out,
-        Label(f"report on {title}", tags=shared_tags(x.folder for x in records)),
-        "report",
-    ) as run:
+    label = Label(f"report on {title}", tags=shared_tags(record.folder for record in records))
+    with tracked(logger, {"report": title}, out, label, "report") as run:
         if run is not None:
             run.log(_for_wandb(numbers, sections))
             run.summary.update({f"answer/{x.title}": x.answer for x in lead if x.answer})
@@ -182,7 +177,7 @@ def _for_wandb(numbers: Mapping[str, pd.DataFrame], sections: list[Section]) -> 
         return column if column.dtype.kind in "if" else column.map(as_text, na_action="ignore").fillna("")
 
     frames = {Path(name).stem: x.head(wandb.Table.MAX_ARTIFACT_ROWS).apply(typed) for name, x in numbers.items()}
-    frames |= {f"tables/{slug(section.title)}": section.table for section in sections}
+    frames |= {f"tables/{number}-{slug(x.title)}": x.table for number, x in enumerate(sections, 1)}
     logged: dict[str, object] = {name: wandb.Table(dataframe=x) for name, x in frames.items() if not x.empty}
     logged["figures"] = [
         wandb.Image(Image.open(io.BytesIO(picture.png)), caption=f"{section.title}: {caption}")

@@ -114,7 +114,8 @@ def rounded_table(comparison: Comparison) -> pd.DataFrame:
 
     def rule_text(rule: Rule) -> dict[str, str]:
         row = _rule_row(comparison, rule)
-        difference = with_interval(row["difference"], row["low"], row["high"], decimals)
+        low = row["low"] if row["high"] - row["low"] > 10**-decimals else math.nan  # no width is no certainty
+        difference = with_interval(row["difference"], low, row["high"], decimals)
         return {"arm": rule.name, **scores(row), heading: difference}
 
     def text(arm: Arm, row: dict[str, Any]) -> dict[str, str]:
