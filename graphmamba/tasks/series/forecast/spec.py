@@ -41,7 +41,7 @@ SPEC = TaskSpec(
     dataset_keys=tuple(ForecastProtocol.model_fields),
     metadata=ForecastMetadata,
     model=new_forecaster,
-    training="graphmamba.tasks.series.forecast.training:ForecastTask",
+    training="graphmamba.tasks.series.forecast.pretrained_training:forecast_task",
     predictor=ForecastPredictor,
     metrics=[
         *(Metric(name, False) for name in ("mae", "rmse", "mse", "mape", "wape")),

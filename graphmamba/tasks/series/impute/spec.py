@@ -26,7 +26,7 @@ SPEC = TaskSpec(
     dataset_keys=(*Protocol.model_fields, *FORECAST_KEYS),
     metadata=ImputeMetadata,
     model=Imputer,
-    training="graphmamba.tasks.series.impute.training:ImputeTask",
+    training="graphmamba.tasks.series.impute.pretrained_training:impute_task",
     predictor=ImputePredictor,
     metrics=[
         *(Metric(name, False) for name in ("mae", "rmse", "mre", "mae_left_out")),
