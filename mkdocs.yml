@@ -17,8 +17,10 @@ nav:
       - Forecasts with no training: pretrained.md
       - Forecasting: forecasting.md
       - Filling gaps: gaps.md
+      - Alerts: alerts.md
       - Static graphs: graphs.md
       - Molecules: molecules.md
+      - Recordings: recordings.md
       - Event logs: events.md
   - Going further:
       - Runs, sweeps and studies: runs.md

@@ -13,21 +13,23 @@ horizon: null       # the steps to forecast; null: 1
 quantiles: null     # levels such as [0.1,0.9]
 fill: false         # true: fill the gaps, in place of a forecast
 
-# Forecasts
-series: null        # the latest readings
+# Forecasts. Filling gaps takes the first four too, and nodes and edges for new places.
+series: null        # the latest readings, or the recordings to label
 known: null         # a table or a list of them, like those of training, to the end of the horizon
 past: null          # the tables of past covariates, up to the last reading
 plot: null          # a picture of the readings and the forecast, such as forecast.png
 explain: null       # a table of the inputs that moved each forecast or node's label most, such as why.csv; top= of them for each
 explain_nodes: null # a list of the nodes to explain; null: all
 
-# Filling gaps, which also takes the options above, and nodes and edges for new places
-suspects: null      # a further table to write: each reading beside what was expected, the most suspect first
-fault_steps: null   # the longest fault that cannot vouch for itself there; null: two days
+# Wrong readings
+suspects: null      # a further table: a forecaster's alerts, with a picture beside it; for task=impute all readings, the most suspect first
+false_alarms: null  # alerts for each sound sensor and month, or in 1,000 numbered steps; null: 1, but at most one in 200 steps
+start: null         # the rows before this time only set the thresholds; null: the first rows do, and get alerts too
+fault_steps: null   # for task=impute, the longest fault that cannot vouch for itself; null: two days
 
 # Static graphs
 nodes: null         # null: the graph that the run was trained on
-edges: null         # the edges of those nodes, or of a series whose edges change
+edges: null         # the edges of those nodes, of recordings, or of a series whose edges change
 embedding: false    # true: each node's embedding, in place of its class or its links
 
 # Molecules
@@ -71,9 +73,11 @@ hydra:
       Predicts with the pretrained model, or from a saved one:
         python -m graphmamba.predict series=<file> horizon=24 out=forecast.csv
         python -m graphmamba.predict series=<file> fill=true out=filled.csv
+        python -m graphmamba.predict series=<file> suspects=alerts.csv false_alarms=1
         python -m graphmamba.predict run_dir=<run> series=<file> out=forecast.csv
         python -m graphmamba.predict run_dir=<run> series=<file> out=filled.csv suspects=suspects.csv
         python -m graphmamba.predict run_dir=<run> nodes=<file> edges=<file> out=classes.csv
+        python -m graphmamba.predict run_dir=<run> series=<file> edges=<file> out=labels.csv
         python -m graphmamba.predict run_dir=<run> molecules=<file> out=scores.csv
         python -m graphmamba.predict run_dir=<run> events=<file> top=5 out=partners.csv
 

@@ -18,6 +18,8 @@ MODULES = ("", ".errors", ".data", ".models", ".nn", ".ops", ".tasks")
 SERVING = (
     "history",
     "update",
+    "alerts",
+    "scores",
     "predict",
     "fill",
     "embed",

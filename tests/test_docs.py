@@ -107,6 +107,14 @@ def test_the_commands_and_the_python_of_the_pretrained_model_agree(five_days):
     assert names["filled"]["value"].tolist() == pd.read_csv("filled.csv")["value"].tolist()
 
 
+def test_the_example_of_alerts_finds_its_failed_sensor(five_days, monkeypatch):
+    monkeypatch.setattr("graphmamba.tasks.series.forecast.predictor.plot_alerts", lambda *_: None)
+    run(*commands_of("docs/alerts.md"))
+    alerts = run_python_of("docs/alerts.md")["alerts"]
+    assert alerts[["node", "kind", "value"]].values.tolist() == [["Bridge", "sensor", 0]]
+    assert list(pd.read_csv("alerts.csv").columns) == list(alerts.columns)
+
+
 def test_the_commands_and_the_stream_of_the_first_forecast_agree():
     first = commands_of("docs/forecasting.md")[:2]
     for line in first:
@@ -124,6 +132,7 @@ def test_the_commands_and_the_stream_of_the_first_forecast_agree():
         ("gaps", ["task.batches_per_epoch=1", "plot=false"], {"filled.csv": 120 * 6, "suspects.csv": 20}),
         ("graphs", [], {"classes.csv": 120, "embeddings.csv": 120, "why.csv": 10}),
         ("molecules", [], {"scores.csv": 5}),
+        ("recordings", [], {"scores.csv": 3}),
         ("events", [], {"partners.csv": 3 * 40, "next_week.csv": 3 * 40}),
     ],
 )
@@ -248,7 +257,7 @@ def test_from_a_wheel_a_users_layer_goes_through_a_sweep_compare_and_predict(fiv
         name = build_wheel(str(tmp_path))
     with zipfile.ZipFile(tmp_path / name) as wheel:
         wheel.extractall(tmp_path / "site")
-    sweep, compare, predict = commands_of("docs/runs.md")
+    sweep, compare, predict, *_ = commands_of("docs/runs.md")
     # In a new folder, the fused kernels would be compiled again.
     brief = *BRIEF_FORECAST.split(), "model.backend=reference"
     lines = [*sweep[:2], "--info", "searchpath"], [*sweep, *brief], compare, predict

@@ -43,7 +43,7 @@ def write_predictions(config: dict[str, Any]) -> None:
 
     training, out = folder.read_config() if folder.config.is_file() else None, request.out or predictor.default_out
     tables = {key: value for key, value in config.items() if key in TABLES}
-    check_outputs(request.outputs(out), [*named_files(tables), *training_files(folder.path)])
+    check_outputs(request.outputs(out, predictor.options), [*named_files(tables), *training_files(folder.path)])
     reading = {key: value for key, value in request.dataset.items() if value is not None}
     _refuse_unread(reading, request, training)
     table, what = predictor.answer(request.model_copy(update={"training": training, "dataset": reading}))
@@ -62,7 +62,7 @@ def _with_pretrained(config: dict[str, Any], request: Request) -> None:
                 "trained model, add run_dir=<its run>."
             )
     out = request.out or ("filled.csv" if request.fill else "forecast.csv")
-    check_outputs(request.outputs(out), named_files({key: value for key, value in config.items() if key in TABLES}))
+    check_outputs(request.outputs(out, usable), named_files({key: x for key, x in config.items() if key in TABLES}))
     table, what = pretrained(device=request.device).answer(request)
     write_table(table, out)
     print(f"Wrote {out}: {what}.")

@@ -5,39 +5,27 @@
 The same command goes on after a stop. The result is weights.safetensors in that folder, for model.weights=.
 """
 
-import argparse
-import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from graphmamba.errors import MENDABLE
+from pydantic import Field
+
 from graphmamba.models.pretrained.network import Architecture
 from graphmamba.models.pretrained.weights import write_weights
 from graphmamba.ops.backends import choose_device
+from graphmamba.pretraining.command import command
 from graphmamba.pretraining.training import Recipe, pretrain
-from graphmamba.runs.allocator import keep_freed_memory
-from graphmamba.validation import parse
+from graphmamba.validation import Settings
 
 
-def command() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--device", default="auto", help="cpu, gpu, or auto: a GPU if there is one")
-    for name, field in (Architecture.model_fields | Recipe.model_fields).items():
-        kind = float if field.default is None else type(field.default)
-        parser.add_argument(f"--{name}", type=kind, default=field.default, help=f"{field.description}: %(default)s")
-    given = vars(parser.parse_args())
-    keep_freed_memory()
-    try:
-        size, recipe = (parse(kind, {x: given[x] for x in kind.model_fields}, "") for kind in (Architecture, Recipe))
-        network = pretrain(
-            size, recipe, given["folder"], choose_device(given["device"]), lambda x: print(x, flush=True)
-        )
-        write_weights(given["folder"] / "weights.safetensors", network, recipe.model_dump())
-    except MENDABLE as error:
-        sys.exit(f"Error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+class Place(Settings):
+    device: str = Field("auto", description="cpu, gpu, or auto, which is a GPU if there is one")
+
+
+def work(folder: Path, report: Callable[[str], None], place: Place, size: Architecture, recipe: Recipe) -> None:
+    network = pretrain(size, recipe, folder, choose_device(place.device), report)
+    write_weights(folder / "weights.safetensors", network, recipe.model_dump())
 
 
 if __name__ == "__main__":
-    command()
+    command(__doc__, work, Place, Architecture, Recipe)

@@ -1,8 +1,9 @@
 """The pretrained model, as users call it."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ from data_pipelines.tables.reading import Source, Sources, is_table
 from graphmamba.errors import SettingError
 from graphmamba.ops.backends import choose_device
 from graphmamba.tasks.series.datasets import users_series, users_series_with_unsensed, with_further_tables
-from graphmamba.tasks.series.forecast.predictor import ForecastPredictor
+from graphmamba.tasks.series.forecast.alerts.suspects import history_of
+from graphmamba.tasks.series.forecast.predictor import ALERT_OPTIONS, ForecastPredictor
 from graphmamba.tasks.series.forecast.stream import Stream
 from graphmamba.tasks.series.impute.predictor import ImputePredictor
 from graphmamba.tasks.series.reader import name_of
@@ -85,6 +87,25 @@ class Pretrained:
             predictor, series = self._imputer(series, edges, quantiles, nodes, known, past, reading)
             return predictor.predict(series, known=known, past=past)
 
+    def suspects(
+        self,
+        series: Sources,
+        edges: Source | None = None,
+        *,
+        false_alarms: float | None = None,
+        start: Any = None,
+        plot: str | Path | None = None,
+        known: Sources | None = None,
+        past: Sources | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """The alerts that a stream would raise on ``series``. The arguments are as in ``ForecastPredictor``."""
+        with each_warning_once():
+            seen = partial(history_of, start=start)
+            predictor, series, edges = self._forecaster(series, 1, edges, None, known, past, reading, seen)
+            asked = {"false_alarms": false_alarms, "start": start, "plot": plot}
+            return predictor.suspects(series, edges, known=known, past=past, **asked)
+
     def stream(
         self,
         saved: str | Path | None = None,
@@ -95,14 +116,16 @@ class Pretrained:
         quantiles: Sequence[float] | None = None,
         known: Sources | None = None,
         past: Sources | None = None,
+        false_alarms: float | None = None,
         **reading: Any,
     ) -> Stream:
         """Starts feeding one snapshot at a time after ``history``, or goes on from a file that ``Stream.save`` wrote.
 
-        That file holds the settings and the weights. The other arguments are those of ``predict``.
+        That file holds the settings and the weights. ``false_alarms`` turns alerts on, as in ``suspects``. The other
+        arguments are those of ``predict``.
         """
         if saved is not None:
-            if reading or any(x is not None for x in (history, horizon, edges, quantiles, known, past)):
+            if reading or any(x is not None for x in (history, horizon, edges, quantiles, known, past, false_alarms)):
                 raise SettingError("A saved stream holds its history and its settings. Give the file alone.")
             return PretrainedStream.opened(saved, self._device)
         if history is None:
@@ -111,7 +134,7 @@ class Pretrained:
             horizon = 1 if horizon is None else horizon
             predictor, history, edges = self._forecaster(history, horizon, edges, quantiles, known, past, reading)
             stream = PretrainedStream(predictor)
-            stream.start_after(*predictor.prepare(history, edges, known, past))
+            stream.start_after(*predictor.prepare(history, edges, known, past), false_alarms)
         return stream
 
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
@@ -126,7 +149,12 @@ class Pretrained:
             else:
                 asked = request.horizon or 1, request.edges, request.quantiles
                 predictor, _, left_out["edges"] = self._forecaster(request.series, *asked, *tables)
-            return predictor.answer(request.model_copy(update=left_out))
+            if request.suspects is None:
+                return predictor.answer(request.model_copy(update=left_out))
+            table, summary = predictor.answer(request.model_copy(update=left_out | dict.fromkeys(ALERT_OPTIONS)))
+            seen = partial(history_of, start=request.start)
+            watching = self._forecaster(request.series, 1, request.edges, None, *tables, seen)[0]
+            return table, summary + watching.write_suspects(request.model_copy(update=left_out))
 
     def read(
         self, series: Any, horizon: int, edges: Any, known: Any, past: Any, reading: Mapping[str, Any]
@@ -144,12 +172,20 @@ class Pretrained:
         return ForecastPredictor(forecaster(seen, name, self._options, horizon, quantiles), reading).to(self._device)
 
     def _forecaster(
-        self, series: Any, horizon: Any, edges: Any, quantiles: Any, known: Any, past: Any, reading: Mapping[str, Any]
+        self,
+        series: Any,
+        horizon: Any,
+        edges: Any,
+        quantiles: Any,
+        known: Any,
+        past: Any,
+        reading: Mapping[str, Any],
+        seen: Callable[[Series], Series] = Series.up_to_last_reading,
     ) -> tuple[ForecastPredictor, Any, Any]:
-        """Also the table, and the edges if they change with time, for that predictor."""
+        """For the ``seen`` part of a table. Also the table, and the edges if they change with time, to give it."""
         series, horizon = _as_table(series), horizon.item() if hasattr(horizon, "item") else horizon
         data, options = self.read(series, horizon, edges, known, past, reading)
-        predictor = self.predictor_for(data.up_to_last_reading(), name_of(series), options, horizon, quantiles)
+        predictor = self.predictor_for(seen(data), name_of(series), options, horizon, quantiles)
         return predictor, series, None if data.edges.step is None else edges
 
     def _imputer(

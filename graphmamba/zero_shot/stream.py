@@ -18,11 +18,6 @@ from graphmamba.zero_shot.models import with_own_quantiles
 
 
 class PretrainedStream(Stream):
-    def __init__(self, predictor: ForecastPredictor, saved: str | Path | None = None) -> None:
-        model, self._reading = predictor.model, predictor.reading
-        format = model.metadata.dated_like(predictor.table_format())
-        super().__init__(model, format, self._reading.get("missing_values") or (), saved)
-
     @classmethod
     def opened(cls, path: str | Path, device: torch.device) -> Self:
         tensors, notes = read_tensors(path := Path(path).expanduser())

@@ -6,7 +6,7 @@ import graphmamba
 from graphmamba.errors import SettingError
 from graphmamba.models.pretrained.network import Architecture
 from graphmamba.models.pretrained.weights import SHIPPED, read_weights, write_weights
-from graphmamba.pretraining import training
+from graphmamba.pretraining import optimising
 from graphmamba.pretraining.lessons import draw
 from graphmamba.pretraining.networks import generate
 from graphmamba.pretraining.processes import Source
@@ -47,7 +47,7 @@ def test_a_stopped_pretraining_ends_with_the_weights_of_a_whole_one_which_predic
     def stop(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(training, "SAVE_EVERY", 2)
+    monkeypatch.setattr(optimising, "SAVE_EVERY", 2)
     recipe = Recipe(updates=4, lessons=2, cells=400)
     whole = pretrain(SMALL, recipe, tmp_path / "whole", CPU)
     with pytest.raises(KeyboardInterrupt):

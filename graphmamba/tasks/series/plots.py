@@ -50,6 +50,9 @@ def plot_nodes(panels: Sequence[Panel], label: str, title: str, path: Path) -> N
 
 
 def _arrays(line: Line) -> tuple[np.ndarray, np.ndarray]:
+    return as_shown(line[0]), line[1].numpy()
+
+
+def as_shown(times: pd.Index) -> np.ndarray:
     """Times are drawn as the local clock shows them."""
-    times, values = line
-    return (times.tz_localize(None) if isinstance(times, pd.DatetimeIndex) else times).to_numpy(), values.numpy()
+    return (times.tz_localize(None) if isinstance(times, pd.DatetimeIndex) else times).to_numpy()

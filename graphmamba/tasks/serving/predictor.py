@@ -1,12 +1,12 @@
 """A saved model as users call it, and what the ``predict`` command asks of one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from data_pipelines.tables.format import TableFormat
 from graphmamba.errors import SettingError
@@ -40,6 +40,8 @@ class Request(Settings):
     labels: str | list[str] | None
     suspects: str | None
     fault_steps: PositiveInt | None
+    false_alarms: PositiveFloat | None
+    start: str | float | None
     explain: str | None
     explain_nodes: list[str | int] | str | None
     trust_code: bool
@@ -56,12 +58,19 @@ class Request(Settings):
         endings = {"delta": f"_delta{suffix}", "attention": f"_attention{suffix}", "picture": ".png"}
         return {name: str(beside(self.explain, ending)) for name, ending in endings.items()}
 
-    def outputs(self, out: str) -> list[Output]:
-        """All files that the command may write, with ``out`` for its table."""
+    @property
+    def beside_suspects(self) -> str | None:
+        """The picture of a forecaster's ``suspects``."""
+        return self.suspects and str(beside(self.suspects, ".png"))
+
+    def outputs(self, out: str, options: Sequence[str]) -> list[Output]:
+        """All files that the command may write, with ``out`` for its table, for a model with those ``options``."""
+        pictures = [self.beside_suspects] if self.beside_suspects and "false_alarms" in options else []
         named = {"out": out, "suspects": self.suspects, "explain": self.explain, "plot": self.plot}
         return [
             *(Output(f"{key}={x}", x, "picture" if key == "plot" else "table") for key, x in named.items() if x),
             *(Output(f"explain={self.explain}", name) for name in self.beside_explain.values()),
+            *(Output(f"suspects={self.suspects}", name) for name in pictures),
         ]
 
     @property

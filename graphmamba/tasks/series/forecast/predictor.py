@@ -12,7 +12,11 @@ from data_pipelines.series.series import Series
 from data_pipelines.series.signals import from_signal
 from data_pipelines.series.steps import future_times
 from data_pipelines.tables.reading import Source, Sources
+from data_pipelines.tables.writing import write_table
 from graphmamba.errors import SettingError
+from graphmamba.models.detector.network import KINDS
+from graphmamba.outputs import Output, check_outputs
+from graphmamba.tasks.series.forecast.alerts.suspects import plot_alerts, verdicts_on
 from graphmamba.tasks.series.forecast.checks import check_latest, up_to_last_reading, with_new_nodes
 from graphmamba.tasks.series.forecast.explaining import ForecastExplanation, explained, write
 from graphmamba.tasks.series.forecast.model import Forecaster
@@ -23,6 +27,7 @@ from graphmamba.tasks.series.reader import NewSeries, name_of
 from graphmamba.tasks.serving.explanations import TOP, wants_explanation
 from graphmamba.tasks.serving.predictor import Predictor, Request
 
+ALERT_OPTIONS = "suspects", "false_alarms", "start"
 PLOTTED_STEPS, PLOTTED_HORIZONS = 48, 4  # of readings before a forecast, whichever is more
 
 
@@ -30,7 +35,7 @@ class ForecastPredictor(Predictor):
     """``task=forecast``."""
 
     model: Forecaster
-    options = "series", "edges", "known", "past", "plot", "explain", "explain_nodes", "top"
+    options = "series", "edges", "known", "past", "plot", "explain", "explain_nodes", "top", *ALERT_OPTIONS
     default_out = "forecast.csv"
 
     @property
@@ -78,6 +83,36 @@ class ForecastPredictor(Predictor):
         """
         return explained(*self._latest(series, edges, known, past, reading), nodes, top)
 
+    def suspects(
+        self,
+        series: Sources,
+        edges: Source | None = None,
+        *,
+        false_alarms: float | None = None,
+        start: Any = None,
+        plot: str | Path | None = None,
+        known: Sources | None = None,
+        past: Sources | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """The alerts that a stream would raise on ``series``, in the order of time and as ``Stream.alerts`` has them.
+
+        The other arguments are those of ``predict``.
+
+        Args:
+            false_alarms: For each sensor and month, or for numbered steps in 1,000 of them. None is 1, but no more than
+                one in 200 steps.
+            start: The rows before this time are the stream's history. With None the first rows are, and get alerts too.
+            plot: A picture to write.
+        """
+        if plot is not None:
+            check_outputs([Output(f"plot={plot}", plot, "picture")])
+        model, matched = self.prepare(series, edges, known, past, reading)
+        verdicts = verdicts_on(model, matched := matched.up_to_last_reading(), false_alarms, start)
+        if plot is not None:
+            plot_alerts(verdicts, matched, Path(plot).expanduser())
+        return verdicts.alerts(model.metadata)
+
     def stream(
         self,
         saved: str | Path | None = None,
@@ -86,6 +121,7 @@ class ForecastPredictor(Predictor):
         edges: Source | None = None,
         known: Sources | None = None,
         past: Sources | None = None,
+        false_alarms: float | None = None,
     ) -> Stream:
         """Starts feeding one snapshot at a time, or goes on from a file that ``Stream.save`` wrote.
 
@@ -95,20 +131,24 @@ class ForecastPredictor(Predictor):
             edges: Those of ``history``, like ``known`` and ``past``.
             known: See ``edges``.
             past: See ``edges``.
+            false_alarms: Turns alerts on, with so many false ones for each sensor and month, as in ``suspects``.
         """
+        if history is None and false_alarms is not None:
+            raise SettingError("false_alarms needs history=, which shows what is usual. A saved stream keeps its rate.")
         if history is None and any(table is not None for table in (edges, known, past)):
             raise SettingError("edges, known and past describe history. Give that too, or pass them to update.")
         if history is not None and saved is not None:
             raise SettingError("A stream starts from a saved one or from history, not from both.")
-        format = self.model.metadata.dated_like(self.table_format())
-        stream = Stream(self.model, format, self.reading.get("missing_values") or (), saved)
+        stream = Stream(self, saved)
         if history is not None:
-            stream.start_after(*self.prepare(history, edges, known, past))
+            stream.start_after(*self.prepare(history, edges, known, past), false_alarms)
         return stream
 
     def answer(self, request: Request) -> tuple[pd.DataFrame, str]:
         if request.series is None:
             raise SettingError("predict needs series=<the latest readings>.")
+        if request.suspects is None and (request.false_alarms, request.start) != (None, None):
+            raise SettingError("false_alarms= and start= are for suspects=<file>. Add that, or leave them out.")
         explains = wants_explanation(request)
         model, series = self._latest(request.series, request.edges, request.known, request.past, request.dataset)
         forecast, metadata, steps = forecast_after(model, series), model.metadata, len(series.times)
@@ -121,7 +161,18 @@ class ForecastPredictor(Predictor):
         summary = f"{len(metadata.nodes)} nodes, from {times[0]} to {times[-1]}"
         if model.reader is not None:
             summary += f", from {min(steps, model.history):,} of the {model.history:,} steps that it can use"
+        if request.suspects is not None:
+            summary += self.write_suspects(request)
         return forecast_table(model, series, forecast), summary
+
+    def write_suspects(self, request: Request) -> str:
+        """Writes the alerts and their picture, and gives a few words on them."""
+        assert request.series is not None and request.suspects is not None
+        options = request.model_dump(include={"false_alarms", "start", "known", "past"}) | request.dataset
+        alerts = self.suspects(request.series, request.edges, plot=request.beside_suspects, **options)
+        write_table(alerts, request.suspects)
+        counts = " and ".join(f"{(alerts['kind'] == kind).sum():,} {kind}" for kind in KINDS)
+        return f"; and {request.suspects} with {request.beside_suspects}: {counts} alerts"
 
     def prepare(
         self,

@@ -1,7 +1,7 @@
 """Forecasts from one snapshot at a time."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -17,32 +17,60 @@ from data_pipelines.series.rows import ROW_INDEX
 from data_pipelines.series.series import Edges, RowPattern, Series
 from data_pipelines.series.snapshot import read_snapshot, snapshot_time
 from data_pipelines.series.user_edges import read_edges
-from data_pipelines.tables.format import TableFormat
 from data_pipelines.tables.reading import Source, Sources
+from graphmamba.errors import SettingError
+from graphmamba.models.detector.network import Detector
 from graphmamba.nn.block import State
 from graphmamba.tasks.series.doubts import warn_of_doubts
+from graphmamba.tasks.series.forecast.alerts.monitor import Monitor, Verdicts
 from graphmamba.tasks.series.forecast.building import with_nodes
 from graphmamba.tasks.series.forecast.checks import check_known, with_new_nodes
 from graphmamba.tasks.series.forecast.model import Forecaster
 from graphmamba.tasks.series.forecast.rules import CYCLES
-from graphmamba.tasks.series.forecast.serving import RollingForecasts, forecast_after, forecast_table
+from graphmamba.tasks.series.forecast.serving import RollingForecasts, forecast_table
 from graphmamba.tasks.series.matching import aligned, trained_on
 from graphmamba.tasks.series.reader import NewSeries
+from graphmamba.tasks.serving.predictor import Predictor
 from graphmamba.tasks.serving.stream_state import read_state, with_prefix, write_state
 
 
 class Stream:
-    """Keeps the scan's state and the steps that the model can use, so an update's cost does not grow with time."""
+    """Keeps the scan's state and the steps that the model can use, so an update's cost does not grow with time.
 
-    def __init__(
-        self, model: Forecaster, format: TableFormat, missing: Sequence[float], saved: str | Path | None
-    ) -> None:
-        self._trained = self._model = model  # the latter gains the nodes that are new
-        self._format, self._missing = format, tuple(missing)
+    One that was started with ``false_alarms`` also judges each reading. That changes no reading and no forecast.
+    """
+
+    def __init__(self, predictor: Predictor, saved: str | Path | None = None) -> None:
+        self._trained: Forecaster = predictor.model
+        self._model, self._reading = self._trained, predictor.reading  # that model gains the nodes that are new
+        self._format = self._model.metadata.dated_like(predictor.table_format())
+        self._missing = tuple(self._reading.get("missing_values") or ())
         self._recent: Recent | None = None
         self._state: State = {}  # after the settled steps
+        self._monitor: Monitor | None = None
+        self._verdicts: Verdicts | None = None  # of the last update
         if saved is not None:
             self._restore(saved)
+
+    @property
+    def alerts(self) -> pd.DataFrame:
+        """Those that the last update raised: ``time, node, kind, value, expected, sensor_score, area_score``.
+
+        ``kind`` is ``sensor`` if that sensor is wrong, or ``area`` if its neighbours have changed too. A score above 0
+        is past its threshold. A fault that lasts raises one alert.
+        """
+        return self._latest_verdicts().alerts(self._model.metadata)
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The same for every reading of the last step. ``kind`` stays while a fault lasts, and else is ``sound``."""
+        verdicts = self._latest_verdicts().since(-1)
+        return verdicts.table(self._model.metadata, verdicts.readings.isfinite())
+
+    def _latest_verdicts(self) -> Verdicts:
+        if self._monitor is None or self._recent is None:
+            raise SettingError("This stream raises no alerts. Start one with history= and false_alarms=1.")
+        return self._verdicts or Verdicts.none(self._recent.series.times)
 
     def update(
         self,
@@ -80,14 +108,21 @@ class Stream:
         read = series.up_to_last_reading()
         check_known(model, read, ~read.values[-metadata.lookback :].isnan().all(2).all(0))
         warn_of_doubts(read, model.metadata, len(series.times) - 1)
-        recent, state = self._settled(model, replace(recent, series=series))
+        first, (recent, state) = recent.settled, self._settled(model, replace(recent, series=series))
         # Steps that are settled and yet after the last reading leave no state to start from.
         begun = (dict(state), recent.settled) if recent.settled < len(read.times) else (None, 0)
-        table = forecast_table(model, read, forecast_after(model, read, *begun))
+        rolling = RollingForecasts(model, read)
+        ((output, columns),) = rolling.columns(torch.tensor([len(read.times) - 1]), *begun)
+        table = forecast_table(model, read, columns[0].cpu())
+        if self._monitor is not None:
+            judged = series.until(max(len(read.times), recent.settled))
+            monitor, self._verdicts = self._monitor.after(model, judged, first, recent.settled, self._state_for(model))
+            from_last_step = len(judged.times) == len(read.times)
+            self._monitor = monitor.expecting(rolling.blended(output)[0, 0]) if from_last_step else monitor
         self._keep(grown, model.history, recent, state)
         return table
 
-    def start_after(self, model: Forecaster, series: Series) -> None:
+    def start_after(self, model: Forecaster, series: Series, false_alarms: float | None = None) -> None:
         """Takes the steps before the first snapshot, which ``ForecastPredictor.prepare`` has checked."""
         if model.metadata.num_edges is not None:
             series = replace(series, edges=edges_by_step([no_edges()]))
@@ -95,13 +130,19 @@ class Stream:
             series = series.until(int(series.times.searchsorted(series.tail.index.unique("step").max(), "right")))
         warn_of_doubts(series, model.metadata)
         grown = with_nodes(self._trained, model.metadata.nodes[len(self._trained.metadata.nodes) :])
-        self._keep(grown, model.history, *self._settled(model, Recent(series, 0)))
+        recent, state = self._settled(model, Recent(series, 0))
+        if false_alarms is not None:
+            judged = series.until(max(len(series.up_to_last_reading().times), recent.settled))
+            self._monitor = Monitor.calibrated(model, judged, false_alarms, recent.settled, Detector.read())[0]
+        self._keep(grown, model.history, recent, state)
+
+    def _state_for(self, model: Forecaster) -> State:
+        return {name: padded(x, 0, len(model.metadata.nodes), 0) for name, x in self._state.items()}
 
     @torch.no_grad()
     def _settled(self, model: Forecaster, recent: Recent) -> tuple[Recent, State]:
         """``recent`` with more steps settled, and the state after those."""
-        after = recent.settling()
-        state = {name: padded(x, 0, len(model.metadata.nodes), 0) for name, x in self._state.items()}
+        after, state = recent.settling(), self._state_for(model)
         if model.carries_state and after.settled > recent.settled:
             RollingForecasts(model, recent.series.until(after.settled)).carry(state, recent.settled, after.settled)
         return after, state
@@ -131,6 +172,9 @@ class Stream:
                 places = torch.tensor([*codes, *pd.Index(nodes).get_indexer(node)], dtype=torch.int32).view(3, -1)
                 tensors |= {"rows.places": places, "rows.values": torch.from_numpy(series.tail.to_numpy().copy())}
                 notes["row_times"] = _as_list(pd.Index(times))
+        notes["alerts"] = self._monitor and self._monitor.scanner.detector.options
+        if self._monitor is not None:
+            tensors |= {f"alerts.{name}": x for name, x in self._monitor.tensors().items()}
         more_tensors, more_notes = self.beside_state()
         texts = {name: json.dumps(value) for name, value in (notes | more_notes).items()}
         write_state(path, self._trained, self._trained.metadata.nodes, tensors | more_tensors, texts)
@@ -143,6 +187,8 @@ class Stream:
         notes = {key: json.loads(text) for key, text in texts.items() if key not in ("format", "model")}
         self._model = with_nodes(self._trained, notes["new_nodes"])
         self._state = {name: x.to(self._model.device) for name, x in with_prefix(tensors, "state.").items()}
+        if notes["alerts"] is not None:
+            self._monitor = Monitor.restored(with_prefix(tensors, "alerts."), notes["alerts"])
         if not notes["times"]:
             return
         metadata, clock = self._model.metadata, self._model.metadata.clock
