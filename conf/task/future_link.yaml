@@ -7,6 +7,7 @@ task:
   pair_features: true       # the head reads each pair's own decayed counts
   activity_features: true   # the head reads each node's decayed counts
   partners: 10              # with pair_features: the latest partners of each node, along which walks are counted; 0: no walks
+  cooccurrence: 8           # with pair_features, in a bipartite log: targets up to so far apart in a source's history count as related, in place of walks; 0: walks
   new_pair_weight: 1.0      # the weight in training of a link whose nodes had not met, beside 1 for the others
   robust: true              # a few far values cannot move the mean and deviation that scale the inputs
   dropout: 0.1              # in the head

@@ -6,7 +6,7 @@ task:
   embedding: 64             # channels of the head
   pair_channels: 16         # the width of the stack that scans each pair's events
   partners: 32              # latest partners kept for each node, through which shared neighbours and walks are counted
-  cooccurrence: 8           # in a bipartite log: a source's new target is counted as related to so many of its latest partners; 0: none
+  cooccurrence: 8           # in a bipartite log: targets up to so far apart in a source's history count as related, in place of walks; 0: walks
   latest_only: false        # for experiments: true gives the network no counts or walks, only the latest events' ages
   dropout: 0.1              # in the head
   output_limit: 10.0        # the scans' outputs are clipped at this size, which keeps training stable; null: never

@@ -46,7 +46,7 @@ SETTINGS: dict[str, dict[str, Json]] = {
         "forecast": {"robust": False, "disturbed": 0.0, "season_blocks": "small", "adaptation": 0.0}
         | _null("quantiles bounds seasons cycles faults blend"),
         "impute": {"readings_only": False, "node_order": "name"},
-        "future_link": {"robust": False, "partners": 0, "new_pair_weight": 1.0, "calibrate": None},
+        "future_link": {"robust": False, "partners": 0, "new_pair_weight": 1.0, "calibrate": None, "cooccurrence": 0},
         "temporal_node": {"robust": False, "node_order": "name", "chunk": 256}
         | _null("objective output_limit calibrate"),
         "next_event": {"latest_only": False, "calibrate": None, "cooccurrence": 0},

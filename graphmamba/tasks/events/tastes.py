@@ -11,7 +11,8 @@ The similarity of two targets is their count of co-occurrences, over the geometr
 """
 PRIOR_DEGREE = 3  # added to a degree, so that two rare targets are not alike by one coincidence
 SMALL = 0.004  # affinities are told apart down to this
-WIDTH = 16
+RELATED = 100  # the most similar targets of each target, where a sparse matrix holds them
+WIDTH, FIRST_WEIGHT = 16, 0.4
 
 
 class Taste(nn.Module):
@@ -19,14 +20,19 @@ class Taste(nn.Module):
 
     It reads no time, so a taste counts as much after a long silence as within a session. A head that reads both learns
     to give every idle source the targets that are in fashion, and when lists are made for all, nearly all are idle.
+    It takes the place of the walks, which fade while a source is silent, and would take a part of its weight with them.
     """
 
     def __init__(self) -> None:
         super().__init__()
         self.layers = nn.Sequential(nn.Linear(len(AFFINITIES), WIDTH), nn.SiLU(), nn.Linear(WIDTH, 1))
+        # It starts near the rule of nearest neighbours, since a log in snapshots may give only a hundred steps.
+        self.direct = nn.Linear(len(AFFINITIES), 1, bias=False)
+        nn.init.constant_(self.direct.weight, FIRST_WEIGHT)
 
     def forward(self, affinities: Tensor) -> Tensor:
-        return self.layers((affinities / SMALL).log1p() - 2).float()
+        x = (affinities / SMALL).log1p() - 2
+        return (self.direct(x) + self.layers(x)).float()
 
 
 def strongest(matrix: csr_array, most: int) -> csr_array:

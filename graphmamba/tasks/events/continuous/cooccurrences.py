@@ -27,7 +27,7 @@ class Cooccurrences:
         keys = np.zeros((events, self.window + 1 if self.window else 0), np.int64)
         self._make_room(keys.size)
         yield self._table, keys
-        self._size += np.count_nonzero(keys)
+        self._size += int(np.count_nonzero(keys))
         if self._journal is not None:
             self._journal.append(keys[keys > 0])
 

@@ -51,7 +51,8 @@ class PairFeatures:
         return self.places[:, PLACES.index(name)] if name in PLACES else self.values[:, COLUMNS.index(name)]
 
     def only(self, rows: Tensor) -> Self:
-        return type(self)(*(x.index_select(0, rows) for x in (self.values, self.places, self.affinities)))
+        values, places, affinities = (x.index_select(0, rows) for x in (self.values, self.places, self.affinities))
+        return type(self)(values, places, affinities)
 
     @property
     def met(self) -> Tensor:

@@ -203,11 +203,11 @@ def _describe_node(
 
 @_part
 def _answer(
-    nodes: tuple[Array, ...], pairs: tuple[Array, ...], reach: Array, clock: Array,
+    nodes: tuple[Array, ...], pairs: tuple[Array, ...], clock: Array,
     source: int, target: int, time: float, tick: int, start: int, out: Array, places: Array,
 ) -> None:  # fmt: skip
-    """One query's places, and its features but for those of its source. ``reach`` is that of the source."""
-    counts, marks, partners, ticks, _ = nodes
+    """One query's places, and its features but for its walks and those of its source."""
+    counts, marks, partners, _, _ = nodes
     pair_counts, pair_marks, table = pairs
     pair = table[_slot(table, _key(source, target)), 1]
     longest, second = clock[SCALES - 1], clock[SCALES + 2]
@@ -239,7 +239,13 @@ def _answer(
             out[RHYTHMS], out[RHYTHMS + 1] = _rhythm(age, DAY), _rhythm(age, 7 * DAY)
             out[RHYTHMS + 2] = 60 / (1 + abs(age - HOUR * max(round(age / HOUR), 1)))
 
-    size, scale = _listed(nodes, target), clock[1]
+
+@_part
+def _walks(
+    nodes: tuple[Array, ...], reach: Array, scale: float, source: int, target: int, tick: int, out: Array
+) -> None:
+    """``reach`` is that of the source."""
+    partners, ticks, size = nodes[2], nodes[3], _listed(nodes, target)
     shared = recently_shared = three = recently_three = np.float32(0)
     for rank in range(size):
         near = np.uint32(partners[target, rank])
@@ -398,6 +404,7 @@ def read(
     queries. A query's target of ``-k`` stands for its source's k-th latest partner; without one, its row is -1.
     ``clock`` holds the scales in ticks, the shortest and the longest time, and whether times are seconds.
     ``cooccurrences`` has their table, each event's row for the keys that it counts, and space for ``_weigh``.
+    If ``affinities`` has columns, they are filled in place of the walks.
     """
     (together, keys, weights), has_affinities = cooccurrences, affinities.shape[1] > 0
     event, query, rows = 0, events, len(time)
@@ -414,11 +421,12 @@ def read(
             else:
                 break
             if source[row] != spread:
-                _erase(nodes, spread, reach)
-                spread = source[row]
-                _spread(nodes, spread, tick, clock[1], reach)
                 if has_affinities:
-                    _weigh(nodes, spread, weights)
+                    _weigh(nodes, source[row], weights)
+                else:
+                    _erase(nodes, spread, reach)
+                    _spread(nodes, source[row], tick, clock[1], reach)
+                spread = source[row]
             other = target[row]
             if other < 0:
                 if -other > _listed(nodes, spread):
@@ -431,10 +439,12 @@ def read(
             else:
                 _describe_node(nodes[0], nodes[1], spread, time[row], tick, clock, features[row], np.int64(SOURCE))
             described = row
-            _answer(nodes, pairs, reach, clock, spread, other, time[row], tick, start, features[row], places[row])
+            _answer(nodes, pairs, clock, spread, other, time[row], tick, start, features[row], places[row])
             if has_affinities:
                 _affinities(nodes, together, weights, spread, other, affinities[row])
-        _erase(nodes, spread, reach)
+            else:
+                _walks(nodes, reach, clock[1], spread, other, tick, features[row])
+        _erase(nodes, -1 if has_affinities else spread, reach)
         if event < end:
             _take_in(nodes, pairs, notes, clock, start, source, target, time[event], event, end, pair_rows, elapsed)
         for row in range(event, end if has_affinities else event):

@@ -44,7 +44,7 @@ class LogState:
         times: The shortest and the longest time that ages tell apart.
         in_seconds: Whether the times count seconds, so that hours, days and weeks have a meaning.
         partners: The length of each node's list of its latest partners, through which walks are counted.
-        window: That of the ``Cooccurrences`` of a bipartite log. With 0 there are none, and no ``AFFINITIES``.
+        window: That of the ``Cooccurrences`` of a bipartite log. Above 0, a query has ``AFFINITIES`` and no walks.
     """
 
     def __init__(
@@ -116,7 +116,7 @@ class LogState:
     def tables(self) -> dict[str, NodeStates | Cooccurrences]:
         """All that a stream saves, by name."""
         of_rules = {} if self.of_rules is None else {OF_RULE + name: x for name, x in self.of_rules.tables().items()}
-        return {"nodes": self.nodes, "pairs": self.pairs, "cooccurrences": self.cooccurrences} | of_rules
+        return {"nodes": self.nodes, "pairs": self.pairs, "cooccurrences": self.cooccurrences, **of_rules}
 
     def pairs_met(self) -> Tensor:
         """``[2, pairs]``, the lower node of each first."""

@@ -4,17 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from graphmamba.tasks.events.blends import HEAD_ALONE, OF_RULE, RULES, TIE_BREAK, Blend, Share
 from graphmamba.tasks.events.future_link.head import FutureLinkSettings, LinkHead
+from graphmamba.tasks.events.future_link.walks import WALK_COLUMNS
 from graphmamba.tasks.events.metadata import EventMetadata
 from graphmamba.tasks.events.snapshots.counts import Counts, Saved
 from graphmamba.tasks.events.snapshots.encoder import NodeOutputs, SnapshotEncoder
 from graphmamba.tasks.events.snapshots.timeline import EventTimeline, cell_columns, edge_columns
 from graphmamba.tasks.serving.stream_state import with_prefix
 from graphmamba.validation import call_with
+
+AFFINITIES_AT_ONCE = 1 << 14  # so that the work stays in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,7 @@ class HeadScorer:
     """The same for a head, perhaps in a ``blend`` with a rule. The scores are on the CPU.
 
     A score is the product of a row of ``queries`` and one of ``keys``, plus a term for a pair that has met, or else
-    one for the walks that join it. A blend keeps that form, which retrieval relies on.
+    one for the walks that join it, or for its affinities. A blend keeps that form, which retrieval relies on.
     """
 
     unseen = -torch.inf
@@ -76,7 +81,7 @@ class HeadScorer:
         # A source may be a node that has not been seen yet, and a target may not.
         self.queries, keys, self._sources, self._targets = head.embed(outputs, counts, torch.arange(counts.nodes), step)
         self.keys, self.walks = keys[:nodes], head.walks(counts, torch.arange(nodes), step)
-        self._share = 1 if blend is None else 1 - blend.share
+        self._affinities, self._share = head.affinities(counts, step), 1 if blend is None else 1 - blend.share
         if blend is not None and counts.of_rule is not None:
             self._rule = RuleScorer(blend.rule, counts.of_rule, step, nodes)
             pull = blend.of(self.keys[:, -1], self._rule.of_targets.to(keys.device))
@@ -89,14 +94,27 @@ class HeadScorer:
             for walks, trust in zip((x.tocoo() for x in self.walks.of(sources)), self.trust(sources).T, strict=True):
                 start, end, sums = map(torch.from_numpy, (walks.row, walks.col, walks.data))
                 scores.view(-1).index_add_(0, start.long() * scores.shape[1] + end, sums * trust.index_select(0, start))
+        if self._affinities is not None:
+            scores += torch.from_numpy(self.of_tastes(sources).toarray())
         return scores.index_put_((row, partner), of_partners)
+
+    def of_tastes(self, sources: Tensor) -> csr_array:
+        """``[sources, targets]``, the term for the affinities."""
+        shape = len(sources), len(self.keys)
+        if self._affinities is None:
+            return csr_array(shape, dtype=np.float32)
+        found = self._affinities.of(sources)
+        values = torch.from_numpy(np.stack([x.data for x in found], 1)).split(AFFINITIES_AT_ONCE)
+        terms = self._share * torch.cat([self._head.of_affinities(x).detach().cpu() for x in values])
+        return csr_array((terms.numpy(), found[0].indices, found[0].indptr), shape=shape)
 
     def product(self, sources: Tensor) -> Tensor:
         return (self.queries[sources] @ self.keys.T).float().cpu()
 
     def trust(self, sources: Tensor) -> Tensor:
         """``[sources, kinds of walk]``, the weight of each."""
-        assert self._head.trust is not None
+        if self._head.trust is None:
+            return torch.zeros(len(sources), len(WALK_COLUMNS))
         return self._share * self._head.trust(self._sources[sources]).float().cpu()
 
     def of_partners(self, sources: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -24,8 +24,8 @@ class LinkStream(PartnerStream, SnapshotStream):
 
     @property
     def retrieves(self) -> bool:
-        has_walks = getattr(self._model.head, "trust", None) is not None
-        return has_walks and int(self._present(as_target=True).sum()) > FEW_TARGETS
+        finds_strangers = any(getattr(self._model.head, name, None) is not None for name in ("trust", "taste"))
+        return finds_strangers and int(self._present(as_target=True).sum()) > FEW_TARGETS
 
     def take_history(self, events: Any, reading: Mapping[str, Any], for_pairs: bool) -> None:
         self.update(events, **reading)

@@ -16,7 +16,7 @@ from graphmamba.tasks.serving.partners import best_partners, spread_over
 BLOCK = 2048  # sources whose partners are scored at once
 ASKED, FAVOURITES = 64, 30
 CHANNELS = len(WALK_COLUMNS)
-APPEAL, REACH = CHANNELS, CHANNELS + 1  # a target's notes are its sums of walks, and these
+TASTE, APPEAL, REACH = range(CHANNELS, CHANNELS + 3)  # a target's notes are its sums of walks, and these
 SLACK = 1e-3  # of a bound, for rounding
 Array = np.ndarray
 
@@ -40,18 +40,20 @@ class Ranker:
     def retrieved(self, sources: Array, top: int) -> pd.DataFrame:
         """The same, at a cost for each source that grows only with the number of its partners.
 
-        A source's candidates are its partners, all that its walks reach, and the targets that some sources from all
-        over the log favour, walks and partners aside.
+        A source's candidates are its partners, all that its walks or its affinities reach, and the targets that some
+        sources from all over the log favour, all those aside.
         """
         scorer, targets, nodes, found = self.scorer, self.targets, len(self.targets), []
-        if not (self.retrieves and isinstance(scorer, HeadScorer) and scorer.walks):
+        if not (self.retrieves and isinstance(scorer, HeadScorer)):
             return self.exact(sources, top)
         liked = scorer.product(torch.from_numpy(spread_over(self.sources, ASKED))).masked_fill(~targets, -torch.inf)
-        favourites, steps = liked.topk(min(FAVOURITES + 2 * top, nodes)).indices.unique().numpy(), scorer.walks.steps()
+        favourites = liked.topk(min(FAVOURITES + 2 * top, nodes)).indices.unique().numpy()
+        no_steps = np.zeros(nodes + 1, np.int64), np.zeros(0, np.int32), np.zeros((0, 2), np.float32)
+        steps = no_steps if scorer.walks is None else scorer.walks.steps()
         # With the mean query q̄ and the mean key k̄, q·k ≤ q̄·k + (q − q̄)·k̄ + |q − q̄|·|k − k̄|. A target's share of
         # that bound is two numbers, which stay in the processor's cache when the keys of a large log do not.
         queries, keys = (x.cpu().contiguous().numpy() for x in (scorer.queries, scorer.keys))
-        query, key, notes = queries[self.sources].mean(0), keys.mean(0), np.zeros((nodes, CHANNELS + 2), np.float32)
+        query, key, notes = queries[self.sources].mean(0), keys.mean(0), np.zeros((nodes, REACH + 1), np.float32)
         notes[:, APPEAL], notes[:, REACH] = keys @ query, np.linalg.norm((keys - key)[:, :-1], axis=1)
         bounds = np.stack([(queries - query) @ key + SLACK, np.linalg.norm(queries - query, axis=1)], 1)
         space = notes, np.full(nodes, -1), np.zeros(nodes + 1, np.int32)
@@ -59,9 +61,11 @@ class Ranker:
             row, partner, bonus = scorer.of_partners(some)
             bonus = torch.full_like(bonus, -torch.inf) if self.new_only else bonus
             met = torch.searchsorted(row, torch.arange(len(some) + 1)).numpy(), partner.numpy(), bonus.numpy()
-            own = some.numpy(), queries, bounds, scorer.trust(some).numpy()
+            own, tastes = (some.numpy(), queries, bounds, scorer.trust(some).numpy()), scorer.of_tastes(some)
+            suited = tastes.indptr.astype(np.int64), tastes.indices.astype(np.int32), tastes.data
             scores = np.full((len(some), min(top, nodes)), -np.inf, np.float32)
-            _rank(own, keys, steps, met, favourites, targets.numpy(), space, best := np.zeros_like(scores, int), scores)
+            best = np.zeros_like(scores, int)
+            _rank(own, keys, steps, met, suited, favourites, targets.numpy(), space, best, scores)
             place, rank = listed = np.isfinite(scores).nonzero()
             found.append({"source": own[0][place], "target": best[listed], "rank": rank + 1, "score": scores[listed]})
         return pd.concat(map(pd.DataFrame, found))
@@ -106,7 +110,7 @@ def _walk(source: int, steps: tuple[Array, ...], sums: Array, reached: Array) ->
 
 @_inlined
 def _lift(trust: Array, notes: Array, target: int) -> np.float32:
-    lift = np.float32(0)
+    lift = notes[target, TASTE]
     for channel in range(CHANNELS):
         if notes[target, channel]:
             lift += trust[channel] * log(np.float32(1 + notes[target, channel] / SMALL))
@@ -115,8 +119,8 @@ def _lift(trust: Array, notes: Array, target: int) -> np.float32:
 
 @_compiled
 def _rank(
-    own: tuple[Array, ...], keys: Array, steps: tuple[Array, ...], met: tuple[Array, ...], favourites: Array,
-    allowed: Array, space: tuple[Array, ...], best: Array, scores: Array,
+    own: tuple[Array, ...], keys: Array, steps: tuple[Array, ...], met: tuple[Array, ...], suited: tuple[Array, ...],
+    favourites: Array, allowed: Array, space: tuple[Array, ...], best: Array, scores: Array,
 ) -> None:  # fmt: skip
     """Fills ``best`` and ``scores``. A source touches only its own candidates, and all nodes if it has too few."""
     (sources, queries, bounds, trust), (starts, partners, bonus), (notes, offered, reached) = own, met, space
@@ -127,6 +131,10 @@ def _rank(
                 _offer(query, keys, partners[at], bonus[at], listed, values)
             offered[partners[at]] = source
         count = _walk(source, steps, notes, reached)
+        for at in range(suited[0][row], suited[0][row + 1]):
+            target = reached[count] = suited[1][at]
+            count += notes[target, 0] + notes[target, 2] == 0
+            notes[target, TASTE] = suited[2][at]
         for at in range(len(favourites) + len(allowed)):
             if at >= len(favourites) and values[-1] > -np.inf:
                 break
@@ -135,12 +143,17 @@ def _rank(
                 _offer(query, keys, target, _lift(trust[row], notes, target), listed, values)
             offered[target] = source
         for target in reached[:count]:
-            most = notes[target, APPEAL] + bounds[source, 0] + bounds[source, 1] * notes[target, REACH]
+            most = (
+                notes[target, TASTE]
+                + notes[target, APPEAL]
+                + bounds[source, 0]
+                + bounds[source, 1] * notes[target, REACH]
+            )
             for channel in range(CHANNELS):  # log(1 + x) ≤ √x
                 most += max(trust[row, channel], np.float32(0)) * sqrt(notes[target, channel] * np.float32(1 / SMALL))
             if most >= values[-1] and offered[target] != source and allowed[target]:
                 _offer(query, keys, target, _lift(trust[row], notes, target), listed, values)
-            for channel in range(CHANNELS):
+            for channel in range(TASTE + 1):
                 notes[target, channel] = 0
 
 

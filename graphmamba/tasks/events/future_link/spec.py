@@ -1,7 +1,7 @@
 """``task=future_link``"""
 
 from data_pipelines.events.benchmarks import bitcoin_otc, collegemsg
-from data_pipelines.events.generated import friendships
+from data_pipelines.events.generated import friendships, tastes
 from graphmamba.tasks.events.datasets import in_snapshots, users_events
 from graphmamba.tasks.events.future_link.head import FutureLinkSettings
 from graphmamba.tasks.events.future_link.model import FutureLinker
@@ -15,6 +15,7 @@ SPEC = TaskSpec(
     datasets={
         "events": (users_events, in_snapshots),
         "generated_events": friendships,
+        "generated_tastes": tastes,
         "collegemsg": collegemsg,
         "bitcoin_otc": bitcoin_otc,
     },

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -24,6 +24,7 @@ from graphmamba.tasks.events.future_link.model import (
 )
 from graphmamba.tasks.events.future_link.ranking import TrueLinks
 from graphmamba.tasks.events.future_link.retrieval import Ranker
+from graphmamba.tasks.events.future_link.walks import sampled
 from graphmamba.tasks.events.link_training import TOP, LinkTask, coverage_scores, listed_sources, rank_scores, sample_of
 from graphmamba.tasks.events.metadata import EventMetadata
 from graphmamba.tasks.events.snapshots.counts import RATES, Counts
@@ -105,10 +106,13 @@ class FutureLinkTask(LinkTask, SnapshotTask):
         is_new = counts.of_pairs(true[0], true[1], step)[1] == LONG_AGO
         if (walks := head.walks(counts, sources, step)) is not None:
             trust = head.trust(as_source[at_sources]).float()
-            to_pool, to_true = walks.sampled(sources, pool, torch.stack([row, true[1]]))
+            to_pool, to_true = sampled(walks.of(sources), pool, torch.stack([row, true[1]]))
             to_pool, to_true = (to_device(x, self.device).to(trust) for x in (to_pool, to_true * is_new[:, None]))
             shared = shared + (to_pool * trust[:, None]).sum(2)
             own = own + (to_true * trust[to_device(row, self.device)]).sum(1)
+        if (affinities := head.affinities(counts, step)) is not None:
+            to_pool, to_true = sampled(affinities.of(sources), pool, torch.stack([row, true[1]]))
+            shared, own = shared + head.of_affinities(to_pool), own + head.of_affinities(to_true * is_new[:, None])
 
         owner, row, is_new = to_device((owner[drawn], row, is_new), self.device)
         top = shared.amax(1).scatter_reduce(0, owner, known, "amax").detach()
@@ -149,7 +153,7 @@ class FutureLinkTask(LinkTask, SnapshotTask):
         return {name: self._of_rule(part, partial(RuleScorer, name, self._rule_counts)) for name in RULES}
 
     def popularity_scores(self, part: str) -> list[Scores]:
-        counts = self.counts if self.model.can_blend else Counts.for_head(self.timeline)
+        counts = self.counts if self.model.can_blend else Counts.for_head(cast(EventTimeline, self.timeline))
         return [self._of_rule(part, partial(PopularityScorer, k, counts)) | {"decay": x} for k, x in enumerate(RATES)]
 
     def _of_rule(self, part: str, make: Callable[[int, int], Scorer]) -> Scores:

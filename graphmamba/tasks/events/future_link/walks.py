@@ -44,8 +44,9 @@ class Walks:
             sums.data = np.log1p(sums.data / SMALL)
         return found
 
-    def sampled(self, sources: Tensor, pool: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
-        """Those sums as ``[sources, pool, columns]``, and as ``[pairs, columns]`` for a source's place and a node."""
-        found, (row, target) = self.of(sources), pairs.numpy().copy()  # SciPy sets flags on its indices
-        to_pool = np.stack([sums[:, pool.numpy()].toarray() for sums in found], 2)
-        return torch.from_numpy(to_pool), torch.from_numpy(np.stack([sums[row, target] for sums in found], 1))
+
+def sampled(columns: list[csr_array], pool: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
+    """``[sources, nodes]`` each, as ``[sources, pool, columns]`` and as ``[pairs, columns]`` for a row and a node."""
+    row, target = pairs.numpy().copy()  # SciPy sets flags on its indices
+    to_pool = np.stack([x[:, pool.numpy()].toarray() for x in columns], 2)
+    return torch.from_numpy(to_pool), torch.from_numpy(np.stack([x[row, target] for x in columns], 1))

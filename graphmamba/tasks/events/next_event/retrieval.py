@@ -11,14 +11,14 @@ from scipy.sparse import csr_array
 from graphmamba.tasks.events.continuous.events import Queries
 from graphmamba.tasks.events.continuous.replay import Replay
 from graphmamba.tasks.events.continuous.state import LogState
-from graphmamba.tasks.events.tastes import PRIOR_DEGREE, strongest
+from graphmamba.tasks.events.tastes import PRIOR_DEGREE, RELATED, strongest
 from graphmamba.tasks.serving.partners import spread_over
 
 FEW_TARGETS = 500  # up to so many are all ranked, which is then no slower
 BLOCK = 1 << 19  # candidates at once
 TWO_STEPS, THREE_STEPS = (10, 10), (5, 5, 5)  # latest partners that each step of a walk follows
 ACTIVE = 10  # the most active targets at each time scale
-RELATED, SUITED = 100, 100  # the most similar targets of each target, and those of them that a source is offered
+SUITED = 100  # the targets that go best with a source's latest partners
 ASKED, FAVOURITES = 16, 20  # sources that rank all targets, and the new partners of each that every source is offered
 
 
@@ -59,7 +59,7 @@ class Ranker:
         # The model judges strangers by more than their activity, but most sources agree on the best of them.
         favourites = replace(self, new_only=True).exact(np.sort(spread_over(self.sources, ASKED)), FAVOURITES + top)
         active = torch.from_numpy(np.union1d(targets[by_activity[: ACTIVE + top]], favourites["target"]))
-        met, similar, found = state.pairs_met(), _similar(state, nodes), []
+        met, similar, found = state.pairs_met(), _similar(state, sources, nodes), []
         partners = np.sort(torch.cat([met[0] * nodes + met[1], met[1] * nodes + met[0]]).numpy())
         for some in _blocks(sources, 2 * len(active) + SUITED + top):
             own = torch.from_numpy(some)
@@ -86,12 +86,14 @@ class Ranker:
         return pd.DataFrame({"source": source[order], "target": target[order], "rank": rank, "score": scores[order, 0]})
 
 
-def _similar(state: LogState, nodes: int) -> csr_array:
-    """``[nodes, nodes]``, each target's highest similarities. It is empty unless the state counts co-occurrences."""
+def _similar(state: LogState, sources: np.ndarray, nodes: int) -> csr_array:
+    """``[nodes, nodes]``, the highest similarities of the sources' latest partners, if the state counts any."""
     keys, counts = state.cooccurrences.entries()
-    ends = np.stack([keys >> 32, keys & 0xFFFFFFFF])
-    values = counts / np.sqrt(state.degrees()[ends] + PRIOR_DEGREE).prod(0)
-    return strongest(csr_array((np.tile(values, 2), np.hstack([ends, ends[::-1]])), shape=(nodes, nodes)), RELATED)
+    both = np.stack([keys >> 32, keys & 0xFFFFFFFF])
+    side, entry = np.isin(both, state.latest_partners(torch.from_numpy(sources), None)).nonzero()
+    ends = np.stack([both[side, entry], both[1 - side, entry]])
+    values = counts[entry] / np.sqrt(state.degrees()[ends] + PRIOR_DEGREE).prod(0)
+    return strongest(csr_array((values, ends), shape=(nodes, nodes)), RELATED)
 
 
 def _suited(state: LogState, similar: csr_array, sources: np.ndarray, met: np.ndarray, most: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from data_pipelines.events.benchmarks import ENRON, UCI, WIKIPEDIA, bitcoin_otc, dyglib, tgb
-from data_pipelines.events.generated import friendships
+from data_pipelines.events.generated import friendships, tastes
 from data_pipelines.events.log import UNCUT
 from data_pipelines.events.splits import split_log
 from graphmamba.tasks.events.continuous.metadata import ContinuousMetadata
@@ -18,6 +18,7 @@ SPEC = TaskSpec(
     datasets={
         "events": (users_events, in_continuous_time),
         "generated_events": (friendships, lambda data: split_log(data)),
+        "generated_tastes": (tastes, lambda data: split_log(data)),
         "bitcoin_otc": lambda: split_log(bitcoin_otc(*UNCUT)),
         "uci": partial(dyglib, UCI),
         "enron": partial(dyglib, ENRON),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -45,6 +46,7 @@ class Counts:
         self._features = log.features[:, :0].float() if features is None else features
         self._ones = self._rates ** ((1 - log.phase) * (features is not None))[:, None]
         self.of_rule: Counts | None = None  # those of a rule that is blended with the head, which are saved with these
+        self.derived: dict[int, Any] = {}  # what a head has worked out for a step, and will need again
 
     @classmethod
     def for_head(cls, timeline: EventTimeline, earlier: Saved | None = None) -> "Counts":
@@ -120,6 +122,12 @@ class Counts:
         ahead = np.repeat(starts + sizes, sizes) - np.searchsorted(keys[2][order], keys[2][order])
         kept = torch.from_numpy(order[ahead <= most])
         return nodes[owner[kept]], partner[kept], age[kept]
+
+    def pairs_by_age(self, step: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Of a bipartite log before ``step``: each pair's source and target, and the snapshots since they last met."""
+        sources = self._log.nodes.can_be(target=False).nonzero()[:, 0]
+        owner, target = self.partners(sources, step)
+        return sources[owner], target, step - self._of_pairs.times_before((sources[owner] << 31) + target, step)[:, 0]
 
     def saved(self, prefix: str = "") -> dict[str, Tensor]:
         parts = {"nodes": self._of_nodes.latest(), "pairs": self._of_pairs.latest()}
