@@ -14,7 +14,6 @@ from data_pipelines.series.series import Series
 from data_pipelines.series.splits import split_by_date
 from graphmamba.tasks.series.doubts import doubts, seen_test_period
 from graphmamba.tasks.series.edges import edges_of
-from graphmamba.tasks.series.fine_tuning import LEAST_BLOCKS
 from graphmamba.tasks.series.forecast.added_faults import with_added_faults
 from graphmamba.tasks.series.forecast.building import forecaster_for
 from graphmamba.tasks.series.forecast.calibration import References, choose_blends, quantile_errors, sampled_outputs
@@ -24,7 +23,6 @@ from graphmamba.tasks.series.forecast.metadata import ForecastMetadata
 from graphmamba.tasks.series.forecast.model import Forecaster
 from graphmamba.tasks.series.forecast.origins import is_short, origins_of
 from graphmamba.tasks.series.forecast.plots import plot_coverage, plot_forecasts
-from graphmamba.tasks.series.forecast.pretrained import PretrainedForecaster
 from graphmamba.tasks.series.forecast.profiles import ProfileForecaster
 from graphmamba.tasks.series.forecast.rules import RULES
 from graphmamba.tasks.series.forecast.sampling import TRAINED_STEPS, Sampler
@@ -41,8 +39,6 @@ from graphmamba.tasks.training.breakdown import Breakdown
 from graphmamba.tasks.training.task import Scores, Setup, Task
 
 MAX_PLOTTED_STEPS = 400
-SHORT_MARGIN = 1 / 3  # a smaller lead of a rule over the pretrained network, in a few horizons, is likely chance
-FINE_TUNING_BATCHES = 50  # in an epoch
 MIN_BATCHES, MAX_BATCHES, CHUNK_BATCHES = 10, 120, 50  # in an epoch: of histories by season, and of look-backs
 
 
@@ -94,29 +90,22 @@ class ForecastTask(SeriesTask):
         seasons = find_seasons(steady, metadata.clock, metadata.train_steps or 0, settings.seasons)
         model = forecaster_for(seen, metadata, settings, setup.model, seasons, setup.init_from, self._places)
         self.model, self.monitor, self.rolling = model, model.loss_name, RollingForecasts(model, series)
-        one_pass = min(max(len(self.origins["train"]) // model.batch_size, MIN_BATCHES), MAX_BATCHES)
-        if isinstance(model, PretrainedForecaster):  # an origin brings the horizons of many before it
-            one_pass = min(max(len(self.origins["train"]) // (8 * model.batch_size), 4), FINE_TUNING_BATCHES)
-        self.steps_per_epoch = settings.batches_per_epoch or (one_pass if model.reader else CHUNK_BATCHES)
+        self.steps_per_epoch = settings.batches_per_epoch or self._batches_per_epoch()
         self._calibrated_on: list[Output] = []
-        self.note_pretrained()
 
         naive = naive_errors(seen.values[..., : series.num_targets], min(seasons, default=1))
         self._evaluation = Evaluation(self.rolling, self.origins, self.actual, naive, protocol.mape)
         sample = thinned(self.origins["val"], settings.max_val_windows)
         self._references = References(self.rolling, seasons, sample, self.actual["val"])
-        is_default = isinstance(model, ProfileForecaster | PretrainedForecaster)
-        self._may_blend = is_default if settings.blend is None else settings.blend
+        self._may_blend = isinstance(model, ProfileForecaster) if settings.blend is None else settings.blend
+        self._blend_margin = 0.0
         if (name := setup.model["name"]) in RULES:
             model.record(blends=(self._references.alone(name),))
             self._may_blend = False
 
-    @property
-    def _val_horizons(self) -> float:
-        return len(self.parts["val"]) / self.protocol.horizon
-
-    def validation_losses(self) -> tuple[Tensor, float]:
-        return self._evaluation.quick_losses("val"), self._val_horizons
+    def _batches_per_epoch(self) -> int:
+        one_pass = min(max(len(self.origins["train"]) // self.model.batch_size, MIN_BATCHES), MAX_BATCHES)
+        return one_pass if self.model.reader else CHUNK_BATCHES
 
     def _describe(self, seen_end: int) -> ForecastMetadata:
         series, settings, sizes = self.series, self.settings, (self.protocol.lookback, self.protocol.horizon)
@@ -139,8 +128,6 @@ class ForecastTask(SeriesTask):
 
     def fit_closed_forms(self) -> bool:
         model = self.model
-        if self._pretrained and self._val_horizons < LEAST_BLOCKS:  # no gain could be shown
-            return False
         if not (model.learns_by_gradient and self.inherited):  # one that goes on has learned its own anchor's errors
             model.fit_closed_forms(RollingForecasts(model, self._steady).windows, self.origins, self.train_end)
         return model.learns_by_gradient
@@ -167,9 +154,7 @@ class ForecastTask(SeriesTask):
         return self.origins["train"][torch.randint(len(self.origins["train"]), (self.model.batch_size,))]
 
     def loss(self, step: int) -> Tensor:
-        part, model, contexts = self.part(self.model.batch_size), self.model, self.rolling.windows.contexts
-        if isinstance(model, PretrainedForecaster) and contexts is not None:
-            return part.weighted(model.fine_tuning_loss(contexts, self._any_origins()[part.rows], self.train_end))
+        part, model = self.part(self.model.batch_size), self.model
         batch = self.batch(part.rows)
         point, scales, _ = model(batch)
         targets = batch.targets[:, -point.shape[1] :]
@@ -187,9 +172,8 @@ class ForecastTask(SeriesTask):
         outputs = sampled_outputs(rolling, self.origins["val"]) if self._may_blend or model.quantiles else []
         self._calibrated_on = outputs
         if self._may_blend:
-            is_unsure = isinstance(model, PretrainedForecaster) and self._val_horizons < LEAST_BLOCKS
-            margin = SHORT_MARGIN * (is_unsure and self.settings.blend is None)
-            model.record(blends=choose_blends(rolling, outputs, self.actual["val"], references.rules, margin))
+            blends = choose_blends(rolling, outputs, self.actual["val"], references.rules, self._blend_margin)
+            model.record(blends=blends)
         if model.quantiles is not None:
             model.quantiles.calibrate(*quantile_errors(rolling, outputs, self.parts["val"], self.actual, references))
 

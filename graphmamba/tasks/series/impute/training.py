@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +15,18 @@ from data_pipelines.series.series import Series
 from data_pipelines.series.withheld import WithheldSeries
 from graphmamba.devices import to_device
 from graphmamba.errors import SettingError
-from graphmamba.models.pretrained.window import in_patches, reach_of
 from graphmamba.tasks.series.datasets import USERS_SERIES
 from graphmamba.tasks.series.doubts import doubts, seen_test_period
 from graphmamba.tasks.series.fine_tuning import FINE_TUNED, NOT_FINE_TUNED
-from graphmamba.tasks.series.impute.batches import Batch, Query
+from graphmamba.tasks.series.impute.batches import Batch
 from graphmamba.tasks.series.impute.building import Split, build_imputer
 from graphmamba.tasks.series.impute.calibration import calibrate
 from graphmamba.tasks.series.impute.evaluation import Evaluation
 from graphmamba.tasks.series.impute.gap_generator import GapGenerator
 from graphmamba.tasks.series.impute.graph import UNLINKED
 from graphmamba.tasks.series.impute.linear import RULES
-from graphmamba.tasks.series.impute.model import NETWORK, PRETRAINED, Imputer
+from graphmamba.tasks.series.impute.model import NETWORK, Imputer
 from graphmamba.tasks.series.impute.plots import plot_filled
-from graphmamba.tasks.series.impute.pretrained import STEPS as WINDOW, fine_tuning_loss
-from graphmamba.tasks.series.impute.readings import Readings
 from graphmamba.tasks.series.impute.sampling import training_batches
 from graphmamba.tasks.series.impute.serving import estimate
 from graphmamba.tasks.series.quantiles import scale_loss
@@ -40,7 +36,6 @@ from graphmamba.tasks.training.parts import Part
 from graphmamba.tasks.training.task import Scores, Setup, Task
 
 MIN_STEPS = 20
-BLOCK = 8  # steps with gaps, whose errors are taken to be unlike those of the next so many
 MIN_BATCHES, MAX_BATCHES, PASSES = 20, 100, 4  # in an epoch
 LONGEST_OUTAGE = 14  # days, or else cycles of the shortest season
 
@@ -70,11 +65,10 @@ class ImputeTask(SeriesTask):
         self._drawn_from = readings, statistics, replace(gaps, longest_blackout=gaps.longest)
         self._batches = training_batches(self.model, *self._drawn_from, self.part)
         self._unit = metadata.scaler()[1][:, :targets].mean(0)
-        passes = PASSES * len(series.nodes) * len(readings) // settings.batch_cells
-        self.steps_per_epoch = settings.batches_per_epoch or min(max(passes, MIN_BATCHES), MAX_BATCHES)
-        if self.model.method == PRETRAINED:
-            self.steps_per_epoch = settings.batches_per_epoch or min(max(len(readings) // 64, 4), MAX_BATCHES // 2)
-        self.note_pretrained()
+        self.steps_per_epoch = settings.batches_per_epoch or self._batches_per_epoch(len(readings))
+
+    def _batches_per_epoch(self, steps: int) -> int:
+        return min(max(PASSES * len(self.series.nodes) * steps // self.settings.batch_cells, MIN_BATCHES), MAX_BATCHES)
 
     def _parts(self) -> dict[str, Tensor]:
         """``[steps]`` for each part, true at its steps."""
@@ -103,43 +97,11 @@ class ImputeTask(SeriesTask):
     def fit_closed_forms(self) -> bool:
         return self.model.learns
 
-    @cached_property
-    def _trained_on(self) -> tuple[Readings, Tensor]:
-        """All steps up to the last of training, without the readings of other parts, and the steps of training."""
-        trained = self.parts["train"] | self.run_setup.refit
-        steps = trained.nonzero()[:, 0]
-        return Readings.of(self._split.within(trained).until(int(steps[-1]) + 1), self.model.metadata), steps
-
-    def _fine_tuning_loss(self) -> Tensor:
-        """Of new gaps in one window."""
-        (readings, trained), (_, statistics, gaps) = self._trained_on, self._drawn_from
-        part = self.part(self.trainer.world_size if self.splits_batches else 1)
-        draws = torch.randint(1 << 62, (part.size, 2))[part.rows][0].tolist()
-        reach = reach_of(tuple(season.steps for season in self.model.metadata.seasons))
-        steps = min(WINDOW, in_patches(len(readings)))
-        start = min(max(int(trained[draws[0] % len(trained)]) - steps // 2, 0), in_patches(len(readings)) - steps)
-        readings, start = readings.at(slice(max(start - reach, 0), start + steps + reach)), min(start, reach)
-        hidden, count = torch.zeros(readings.values.shape, dtype=torch.bool), min(steps, len(readings) - start)
-        gaps = replace(gaps, longest=min(gaps.longest, count // 2), longest_blackout=min(gaps.longest, count // 8 + 1))
-        hidden[..., start : start + count] = gaps.draw(
-            count, self.settings.hidden_share, np.random.default_rng(draws[1])
-        )
-        actual = readings.values[:, : statistics.targets]
-        query = Query(readings.without(hidden), statistics, hidden[:, : statistics.targets], actual)
-        return part.weighted(fine_tuning_loss(self.model, query, start, steps))
-
-    def validation_losses(self) -> tuple[Tensor, float]:
-        errors = self.evaluations["val"].quick_errors().abs() ** (1 if self.settings.loss == "mae" else 2)
-        errors = errors.nansum((0, 1))[errors.isfinite().any(0).any(0)]
-        return errors, len(errors) / BLOCK
-
     def batches(self) -> Iterator[Batch]:
         """Training batches without end, for a loop of your own. Their gaps are drawn from torch's generator."""
         return (batch for batch, _ in training_batches(self.model, *self._drawn_from, Part))
 
     def loss(self, step: int) -> Tensor:
-        if self.model.method == PRETRAINED:
-            return self._fine_tuning_loss()
         if step == 0:  # no draw outlasts its epoch, so a resumed run sees the same batches
             self._batches = training_batches(self.model, *self._drawn_from, self.part)
         batch, part = next(self._batches)
@@ -154,13 +116,11 @@ class ImputeTask(SeriesTask):
     def scores(self, part: str, quick: bool = False) -> Scores:
         if not quick:
             return self.evaluations[part].scores()
-        evaluation = self.evaluations[part]
-        if self.model.method == PRETRAINED:
-            error = evaluation.quick_errors()
-            error = error[error.isfinite()]
-        else:
-            error = torch.cat([self.model(x).value.detach().cpu() - x.actual for x in evaluation.quick_batches])
-        return {"mae": float(error.abs().mean()), "mse": float(error.square().mean())}
+        errors = self._quick_errors(part)
+        return {"mae": float(errors.abs().mean()), "mse": float(errors.square().mean())}
+
+    def _quick_errors(self, part: str) -> Tensor:
+        return torch.cat([self.model(x).value.detach().cpu() - x.actual for x in self.evaluations[part].quick_batches])
 
     def reference_scores(self, part: str) -> dict[str, Scores]:
         return self.evaluations[part].rule_scores()
