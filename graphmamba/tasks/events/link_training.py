@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from data_pipelines.events.log import EventLog
 from data_pipelines.graphs.splits import shuffled
 from graphmamba.tasks.events.blends import RULES, Blend, choose_blend
 from graphmamba.tasks.objective.task import calibrates
@@ -13,6 +14,7 @@ from graphmamba.tasks.training.task import Scores, Setup, Task
 
 POPULARITY = "popularity"
 TOP, MOST_LISTS = 10, 1000  # the length of the lists whose coverage is measured, and their number
+FEW_NODES = 10  # with fewer on a side, a log may have two sides by chance
 TOP_TEN = ("hits_at_10_new_only", "coverage_at_10")
 
 
@@ -58,6 +60,21 @@ def score_table(title: str, metrics: Mapping[str, Any], names: Mapping[str, str]
     }
     table = pd.DataFrame(columns, [f"  {label}" for label in rows])
     return [title, *table.to_string(float_format="{:#.4g}".format).splitlines()] if columns else []
+
+
+def undeclared_sides(log: EventLog) -> list[str]:
+    """A warning if a log looks bipartite and is not read so. It is not assumed, since a later log may mix the sides."""
+    sources, targets = map(np.unique, log.ends.numpy())
+    if (
+        log.nodes.is_target is not None
+        or min(len(sources), len(targets)) < FEW_NODES
+        or np.isin(sources, targets).any()
+    ):
+        return []
+    return [
+        "No name is both a source and a target. If they are two kinds of node, such as users and items, set "
+        "dataset.bipartite=true: the model then learns which items go together, and ranks only items."
+    ]
 
 
 class LinkTask(Task):

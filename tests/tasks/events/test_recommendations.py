@@ -99,6 +99,20 @@ def test_names_do_not_change_the_affinities_of_simultaneous_events(engine, lengt
     assert own.to_numpy().any()
 
 
+def test_in_a_long_log_the_latest_pairs_give_the_similarities_and_every_source_keeps_its_partners(monkeypatch):
+    monkeypatch.setattr("graphmamba.tasks.events.future_link.affinities.MOST_PAIRS", 2)
+    rows = [("old", "a"), ("u", "a"), ("u", "b"), ("v", "a"), ("v", "c")]
+    found = affinities(in_snapshots, listed([(*pair, time) for time, pair in enumerate(rows)]), window=8)
+    assert found.loc["old"][0].to_dict() == {"a": 0, "b": 0, "c": 1 / (1 + 3)}
+
+
+@BOTH_TASKS
+def test_a_log_with_two_sides_that_is_not_declared_so_is_named(words):
+    log = LOG.assign(target="film" + LOG["target"])
+    assert "set dataset.bipartite=true" in task_on(log, words[0], "model=head").warnings(False)[0]
+    assert not task_on(log, *words, "model=head").warnings(False) + task_on(LOG, words[0], "model=head").warnings(False)
+
+
 def test_the_strongest_of_a_row_are_kept_and_equal_ones_go_together():
     found = strongest(csr_array(np.array([[1.0, 3, 2, 0], [2, 3, 2, 1], [0, 0, 1, 0], [0, 0, 0, 0]])), 2)
     assert found.toarray().tolist() == [[0, 3, 2, 0], [0, 3, 0, 0], [0, 0, 1, 0], [0, 0, 0, 0]]
@@ -107,6 +121,7 @@ def test_the_strongest_of_a_row_are_kept_and_equal_ones_go_together():
 @BOTH_TASKS
 def test_a_stream_that_predicts_and_is_saved_on_the_way_equals_one_pass_and_a_gpu(words, tmp_path):
     model = served(stirred(task_on(TIED, *words, "model=head", "task.cooccurrence=3")))
+    assert model.predict(TIED[:1], new_only=True).empty
     stream = model.stream()
     for period, events in TIED.groupby(TIED["time"] // 3):
         stream.update(events)
@@ -197,3 +212,6 @@ def test_retrieval_finds_the_targets_that_suit_a_source(run, monkeypatch):
     both = found.merge(exact, on=["source", "target"])
     assert len(both) > 0.98 * len(exact)
     np.testing.assert_allclose(both["score_x"], both["score_y"], **CLOSE)
+    monkeypatch.setattr("graphmamba.tasks.events.next_event.retrieval.SUITED", -10)  # which leaves none
+    if run[0].model.settings.name == "next_event":
+        assert len(run[0].predict(run[1], new_only=True).merge(exact, on=["source", "target"])) < 0.9 * len(exact)

@@ -143,12 +143,8 @@ def _rank(
                 _offer(query, keys, target, _lift(trust[row], notes, target), listed, values)
             offered[target] = source
         for target in reached[:count]:
-            most = (
-                notes[target, TASTE]
-                + notes[target, APPEAL]
-                + bounds[source, 0]
-                + bounds[source, 1] * notes[target, REACH]
-            )
+            most = notes[target, APPEAL] + bounds[source, 0] + bounds[source, 1] * notes[target, REACH]
+            most += notes[target, TASTE]
             for channel in range(CHANNELS):  # log(1 + x) ≤ √x
                 most += max(trust[row, channel], np.float32(0)) * sqrt(notes[target, channel] * np.float32(1 / SMALL))
             if most >= values[-1] and offered[target] != source and allowed[target]:

@@ -25,7 +25,15 @@ from graphmamba.tasks.events.future_link.model import (
 from graphmamba.tasks.events.future_link.ranking import TrueLinks
 from graphmamba.tasks.events.future_link.retrieval import Ranker
 from graphmamba.tasks.events.future_link.walks import sampled
-from graphmamba.tasks.events.link_training import TOP, LinkTask, coverage_scores, listed_sources, rank_scores, sample_of
+from graphmamba.tasks.events.link_training import (
+    TOP,
+    LinkTask,
+    coverage_scores,
+    listed_sources,
+    rank_scores,
+    sample_of,
+    undeclared_sides,
+)
 from graphmamba.tasks.events.metadata import EventMetadata
 from graphmamba.tasks.events.snapshots.counts import RATES, Counts
 from graphmamba.tasks.events.snapshots.decayed_sums import LONG_AGO
@@ -57,7 +65,7 @@ class FutureLinkTask(LinkTask, SnapshotTask):
         self.counts.of_rule = self._rule_counts = Counts(log, [Rule.decay], {})
 
     def warnings(self, refit: bool) -> list[str]:
-        return self.model.metadata.far_features(self.data)
+        return self.model.metadata.far_features(self.data) + undeclared_sides(self.data)
 
     def fit_closed_forms(self) -> bool:
         return self.model.can_blend

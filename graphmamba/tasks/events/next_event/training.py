@@ -11,7 +11,7 @@ from data_pipelines.events.splits import SplitLog
 from graphmamba.tasks.events.blends import RULES, Blend
 from graphmamba.tasks.events.continuous.metadata import ContinuousMetadata, events_of
 from graphmamba.tasks.events.continuous.replay import CHUNK, Replay
-from graphmamba.tasks.events.link_training import LinkTask, rank_scores, sample_of, score_table
+from graphmamba.tasks.events.link_training import LinkTask, rank_scores, sample_of, score_table, undeclared_sides
 from graphmamba.tasks.events.next_event.evaluation import (
     against_negatives,
     batch_means,
@@ -46,7 +46,7 @@ class NextEventTask(LinkTask):
         self._state: Any = None
 
     def warnings(self, refit: bool) -> list[str]:
-        return self.model.metadata.table.far_features(self.data.log)
+        return self.model.metadata.table.far_features(self.data.log) + undeclared_sides(self.data.log)
 
     def fit_closed_forms(self) -> bool:
         if self.model.can_blend:
