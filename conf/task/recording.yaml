@@ -9,7 +9,7 @@ task:
   patch: null       # consecutive steps that the network reads as one; null: as many as bring a usual recording down to 64
   embedding: 64     # channels per node and step that are pooled
   node_embedding: 8 # channels that are learned for each node that is known by name
-  pooling: [mean, max]   # over the steps and then over the nodes: one or more of mean, sum, max and attention
+  pooling: [mean, max]   # over each node's steps: one or more of mean, sum, max and attention
   dropout: 0.0      # in the MLP that reads the pooled channels
 
 optimizer:

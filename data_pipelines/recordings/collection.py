@@ -16,6 +16,7 @@ from data_pipelines.recordings.recording import Recording
 from data_pipelines.recordings.scale import Scale, usual_gap
 
 FAR, FAR_SHARE = 10, 0.1  # deviations, beyond which a reading's influence is bounded; and a share that is suspect
+EDGES_PER_CELL = 16  # take about as much memory
 JITTER = 0.01  # of a usual gap, which a clock or the rounding of its times may be off by
 
 
@@ -25,7 +26,7 @@ class RecordingBatch:
 
     Attributes:
         graphs: What does not change in time.
-        values: ``[cells, patch, channels]``, NaN where there is no reading, and past the last step.
+        values: ``[cells, patch, channels]``, NaN where there is no reading, and outside the recording.
         elapsed: ``[cells, patch]``, the time since the step before, in usual gaps.
         offsets: ``[nodes + 1]``, where each node's cells start.
         steps: ``[recordings]``, the length of each.
@@ -65,19 +66,30 @@ class Recordings(Graphs):
         return offsets_from(self.step_offsets.diff()[owners(self.node_offsets)])
 
     def cell_counts(self, patch: int) -> Tensor:
-        return self.node_offsets.diff() * -(-self.step_offsets.diff() // patch)
+        """How much memory each recording takes in a batch, in cells."""
+        return (self.node_offsets.diff() + self.edge_offsets.diff() // EDGES_PER_CELL) * -(
+            -self.step_offsets.diff() // patch
+        )
 
-    def patches(self, members: Tensor, patch: int) -> RecordingBatch:
+    def patches(self, members: Tensor, patch: int, lead: int = 0) -> RecordingBatch:
+        """``lead`` is how many steps of each one's first patch stay empty."""
         nodes, owner, _ = ranges(self.node_offsets, members)
         first, steps = self.step_offsets[members], self.step_offsets[members + 1] - self.step_offsets[members]
-        offsets = offsets_from(-(-steps[owner] // patch))
+        offsets = offsets_from(-(-(lead + steps)[owner] // patch))
         node = owners(offsets)
-        step = (torch.arange(len(node)) - offsets[node])[:, None] * patch + torch.arange(patch)
-        is_past = step >= steps[owner[node], None]
-        step = step.masked_fill(is_past, 0)
-        values = self.values[self.row_offsets[nodes][node, None] + step].masked_fill(is_past[..., None], torch.nan)
-        elapsed = self.elapsed[first[owner[node], None] + step]
+        member = owner[node, None]
+        step = (torch.arange(len(node)) - offsets[node])[:, None] * patch + torch.arange(patch) - lead
+        is_outside = (step < 0) | (step >= steps[member])
+        step = step.masked_fill(is_outside, 0)  # a first step's elapsed is 1
+        values = self.values[self.row_offsets[nodes][node, None] + step].masked_fill(is_outside[..., None], torch.nan)
+        elapsed = self.elapsed[first[member] + step]
         return RecordingBatch(self.batch(members), self.node_id[nodes], values, elapsed, offsets, steps)
+
+    def are_complete_and_even(self, members: Tensor) -> tuple[bool, bool]:
+        """Whether none of these recordings lacks a reading, and whether all their steps are a usual gap apart."""
+        blocks = self.values.split((self.node_offsets.diff() * self.step_offsets.diff()).tolist())
+        is_complete = not any(blocks[member].isnan().any() for member in members.tolist())
+        return is_complete, bool((self.elapsed[ranges(self.step_offsets, members)[0]] == 1).all())
 
     def summaries(self) -> Tensor:
         """Each recording's mean and deviation of each channel, and its numbers of nodes, edges and steps."""

@@ -30,6 +30,7 @@ OTHER_RATE = 1.5  # times the period of training, or that share of it
 
 class TrainedOnRecordings(Trained, Protocol):
     scale: Scale
+    unread: tuple[str, ...]
     edges: EdgeList | None
     split: SplitRecord | None
     group_split: SplitRecord
@@ -41,6 +42,7 @@ class LabelledRecordings(LabelledGraphs):
 
     graphs: Recordings
     scale: Scale
+    unread: tuple[str, ...]
     edges: EdgeList | None
     groups: tuple[str, ...] | None
     group_split: SplitRecord
@@ -52,7 +54,7 @@ class Listed:
 
     Attributes:
         stated: The part that the user has put each in.
-        variables: The headings of the channels.
+        variables: The headings of the channels; ``unread`` are the other headings of their table.
     """
 
     recordings: Sequence[Recording]
@@ -63,6 +65,7 @@ class Listed:
     groups: tuple[str, ...] | None = None
     stated: Tensor | None = None
     variables: tuple[str, ...] | None = None
+    unread: tuple[str, ...] = ()
     edges: EdgeList | None = None
     unlabelled: int = 0
     features: Options | None = None
@@ -100,6 +103,7 @@ def labelled_recordings(
         record=record,
         unlabelled=data.unlabelled,
         scale=scale,
+        unread=data.unread,
         edges=data.edges,
         groups=data.groups,
         group_split=group_split,
@@ -127,7 +131,8 @@ def _compare_with_training(given: Sequence[Recording], variables: tuple[str, ...
             "an average one.",
             stacklevel=4,
         )
-    if scale.period and (gap := usual_gap(given)) and not 1 / OTHER_RATE < gap / scale.period < OTHER_RATE:
+    short, gap, long = (usual_gap(given, share) for share in (0.1, 0.5, 0.9))
+    if scale.period and short and long and not short / OTHER_RATE < scale.period < long * OTHER_RATE:
         warnings.warn(
             f"These steps are usually {gap:.4g} apart, and those of training were {scale.period:.4g}. If the times "
             "are in another unit, convert them.",

@@ -66,9 +66,9 @@ def _spread(values: np.ndarray, otherwise: tuple[float, float]) -> tuple[float, 
     return column.mean, column.deviation
 
 
-def usual_gap(recordings: Sequence[Recording]) -> float | None:
+def usual_gap(recordings: Sequence[Recording], quantile: float = 0.5) -> float | None:
     gaps = np.concatenate([[], *(each.gaps for each in recordings if each.times is not None)])
-    return float(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else None
+    return float(np.quantile(gaps, quantile, method="lower")) if len(gaps) else None
 
 
 def shared_nodes(train: Sequence[Recording], identity: bool | None) -> tuple[str, ...]:

@@ -23,6 +23,7 @@ from data_pipelines.tables.times import as_numbers, read_times
 
 RECORDING_HEADINGS = ("recording", "recording_id")
 OF_THE_LABELS = ("label", "class", "group", "split")
+ONE_VARIABLE = ("value",)  # of a table with a column for each node
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,19 @@ class Readings:
 
 @dataclass(frozen=True)
 class SeriesTable:
-    """``recordings`` are in the order of their names. A table with a column for each node has no ``variables``."""
+    """``recordings`` are in the order of their names. ``unread`` are the headings that were passed over."""
 
     name: str
     recordings: dict[str, Readings]
     variables: tuple[str, ...]
+    unread: tuple[str, ...]
 
 
 def read_series_table(
     source: Sources,
     format: TableFormat,
     features: Sequence[str] | None = None,
-    labels: Collection[str] = (),
+    others: Collection[str] = (),
     missing_values: Sequence[float] = (),
     is_for_model: bool = False,
 ) -> SeriesTable:
@@ -56,8 +58,9 @@ def read_series_table(
     Args:
         source: Without a column ``recording``, each file is one, and is named after the file.
         format: The user's options.
-        features: The columns to read, in that order; None for all but those of labels.
-        labels: Further headings of labels.
+        features: The columns to read, in that order; None for all that may hold readings.
+        others: Headings to pass over. In training they are those of the labels' table, and are passed over only
+            where they repeat one value for each recording.
         missing_values: The numbers that stand for no reading.
         is_for_model: Whether ``features`` are the variables of a trained model, and not the user's choice.
     """
@@ -78,9 +81,13 @@ def read_series_table(
             f"{table.name} has no column named time. Name the one with the times or the steps with "
             f"dataset.time_column: it has {listed(table.others())}."
         )
-    of_labels = {table.find([heading]) for heading in (*OF_THE_LABELS, *labels)}
-    columns = sorted(table.others(key, node_column, *time_columns, *of_labels), key=fold)
-    if is_for_model and (node_column is None or len(features or ()) == len(columns) == 1):
+    recording, names = table.names(key)
+    usable = sorted(table.others(key, node_column, *time_columns), key=fold)
+    named = {name for name in usable if fold(name) in map(fold, (*OF_THE_LABELS, *others))}
+    if not is_for_model:
+        named = {name for name in named if table.columns[name].groupby(recording).nunique().max() <= 1}
+    columns = [name for name in usable if name not in named]
+    if is_for_model and (node_column is None or (features == ONE_VARIABLE and len(columns) == 1)):
         features = None
     columns = columns if features is None else [_column(table, name, columns, is_for_model) for name in features]
     if not columns:
@@ -88,14 +95,13 @@ def read_series_table(
     values = read_columns(table, columns, format.decimal)
     values[np.isin(values, missing_values)] = np.nan
 
-    recording, names = table.names(key)
     times, dated = _times(table, time_columns, format)
     values = values[row := times.argsort(kind="stable")]
     if format.step is not None:
         step, first = period_length(stated_period(format.step, dated)), pd.Series(times).groupby(recording).min()
         times = np.floor((times - first.to_numpy()[recording]) / step + 1e-6) * step
     if node_column is None:
-        nodes, variables = columns, ["value"]
+        nodes, variables = columns, list(ONE_VARIABLE)
         node, row, values = np.tile(np.arange(len(nodes)), len(row)), row.repeat(len(nodes)), values.reshape(-1, 1)
     else:
         (codes, nodes), variables = table.names(node_column), columns
@@ -104,7 +110,7 @@ def read_series_table(
     cells = pd.DataFrame(values, pd.MultiIndex.from_arrays([recording[row], node, times[row]]))
     cells = _combined(table, cells, row, format.rule, node_column is None)
     found = _blocks(table, cells, names, np.array(nodes, dtype=object), node_column is None)
-    return SeriesTable(table.name, found, tuple(variables))
+    return SeriesTable(table.name, found, tuple(variables), tuple(x for x in usable if x not in columns))
 
 
 def _with_recording_column(files: list[Table]) -> list[Table]:

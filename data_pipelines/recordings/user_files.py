@@ -66,7 +66,7 @@ def read_recordings(
         table.warn(f"one {alike} may be in several parts. To keep each in one, set dataset.group={alike}.")
 
     chosen = start.scale.variables if start is not None else as_list(features) or None
-    others = [*columns, *filter(None, [grouped])]
+    others = table.others(key) if start is None else [*start.unread, *filter(None, [grouped])]
     read = read_series_table(series, format, chosen, others, missing_values or (), start is not None)
     rows = _rows_of(table, key, read, (strata(y) >= 0).numpy())
     unlabelled, kept = len(read.recordings) - len(rows), np.array(list(rows.values()))
@@ -86,6 +86,7 @@ def read_recordings(
         groups=None if grouped is None else _groups(table.take(kept, table.columns), grouped),
         stated=None if stated is None else stated_places(table, stated)[kept],
         variables=read.variables,
+        unread=read.unread,
         edges=shared,
         unlabelled=unlabelled,
     )
@@ -100,10 +101,12 @@ def read_recordings_like(
     missing_values: list[float] | None,
 ) -> Recordings:
     """New recordings for a model. Without ``edges``, they get those that its training recordings shared."""
-    read = read_series_table(series, format, model.scale.variables, (), missing_values or (), is_for_model=True)
+    read = read_series_table(series, format, model.scale.variables, model.unread, missing_values or (), True)
     if len(read.variables) != model.scale.channels:
         wanted = listed(model.scale.variables or [f"{model.scale.channels} channel(s)"])
         raise DataError(f"The model reads {wanted} at each node, and {read.name} has {listed(read.variables)}.")
+    if edges is not None and model.edges == ():
+        raise DataError("The model was trained without edges, so it has not learned to read any. Leave them out.")
     if edges is not None:
         known = {*model.scale.nodes, *(name for edge in model.edges or () for name in edge[:2])}
         recordings = with_edges(read, edges, format, directed, known)[0]

@@ -137,6 +137,13 @@ def test_a_column_of_patients_is_not_passed_over_in_silence():
     assert read(given, group="patient").groups == tuple("aabbccddee")
 
 
+def test_a_label_in_the_series_is_no_reading_but_a_reading_of_the_labels_name_is():
+    given = tables()
+    given["series"] = given["series"].assign(speed=given["series"]["time"]).merge(given["labels"])
+    found = read(given | {"labels": given["labels"].assign(speed=np.arange(10) / 3)}, label="speed")
+    assert (found.variables, found.unread) == (("speed", "value"), ("label",))
+
+
 def test_recordings_without_a_label_are_counted_and_left_out():
     given = tables()
     found = read(given | {"labels": given["labels"][1:].assign(label=[None, *"xyxyxyxy"])})

@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 
 import graphmamba
 from data_pipelines.errors import DataError
-from data_pipelines.recordings.generated import waves
+from graphmamba.tasks import RecordingPredictor
 from tests.commands import QUICK, command, metrics, refusal, train
 
 SMALL = (*QUICK, "model.hidden_channels=8", "task.embedding=8", "plot=false")
@@ -52,32 +52,44 @@ def chance(model, data):
     return model.predict(data)["probability_1"].to_numpy()
 
 
-def test_the_direction_of_a_wave_is_learned_from_files_and_needs_the_edges():
-    made = waves(260, 8, 16, 0.2, 0.05)
-    graphs = [
-        Data(torch.tensor(x.values), x.graph["edge_index"], y=y, time=torch.arange(x.values.shape[1]))
-        for x, y in zip(made.recordings, made.y, strict=True)
-    ]
+def ring_waves(count):
+    """A wave runs round four nodes, with their edges or against them. Which node is where is drawn anew each time."""
+    random, found = np.random.default_rng(0), []
+    for k in range(count):
+        order, steps = torch.tensor(random.permutation(4)), torch.arange(8 + k // 2 % 3)
+        phase = steps / 6 + (-1) ** k * order.argsort()[:, None] / 4 + random.random()
+        edges = torch.stack([order, order.roll(-1)])
+        found.append(Data(torch.sin(2 * torch.pi * phase)[..., None], edges, y=torch.tensor([k % 2]), time=steps))
+    return found
+
+
+def test_the_direction_of_a_wave_is_learned_from_files_and_from_the_edges_alone():
+    graphs, labels = ring_waves(120), np.arange(40) % 2
+    new_series, new_edges, _ = as_tables(graphs[80:])
     for name, table in zip(
-        ("s", "e", "l", "new_s", "new_e"), (*as_tables(graphs[:200]), *as_tables(graphs[200:])), strict=False
+        ("s", "e", "l", "new_s", "new_e"), (*as_tables(graphs[:80]), new_series, new_edges), strict=True
     ):
         table.to_csv(f"{name}.csv", index=False)
     files = "dataset=recordings", "dataset.series=s.csv", "dataset.edges=e.csv", "dataset.labels=l.csv"
-    train(Path("run"), *files, "trainer.max_epochs=10", "trainer.progress_bar=false", "plot=false")
+    train(Path("run"), *files, "trainer.max_epochs=12", "trainer.progress_bar=false", "plot=false")
     command("predict", "run_dir=run", "series=new_s.csv", "edges=new_e.csv", "out=scores.csv")
-    assert (pd.read_csv("scores.csv")["prediction"] == made.y[200:].numpy()).mean() > 0.85
-    series, edges, _ = as_tables(graphs[200:])
-    turned = graphmamba.load("run").predict(series, edges.rename(columns={"source": "target", "target": "source"}))
-    assert (turned["prediction"] == made.y[200:].numpy()).mean() < 0.15
+    assert (pd.read_csv("scores.csv")["prediction"] == labels).mean() > 0.9
+    turned = new_edges.rename(columns={"source": "target", "target": "source"})
+    assert (graphmamba.load("run").predict(new_series, turned)["prediction"] == labels).mean() < 0.1
     assert "Give these their edges too" in refusal("predict", "run_dir=run", "series=new_s.csv", "out=none.csv")
     assert not Path("none.csv").exists()
+
+
+def untrained(graphs, *settings):
+    """A predictor with random weights."""
+    return RecordingPredictor(graphmamba.build(graphs, *settings).model.eval(), {})
 
 
 @pytest.mark.filterwarnings("ignore:These steps are usually", "ignore:This model does not read edge_attr")
 @pytest.mark.parametrize("settings", ["", "model.update=gru task.patch=3", "model.both_ways=true", "model=gcn"])
 def test_no_companion_no_padding_and_no_order_of_nodes_changes_a_score(settings):
     graphs = uneven()
-    model = graphmamba.fit(graphs, *SMALL, *settings.split())
+    model = untrained(graphs, *settings.split())
     together = chance(model, graphs)
     assert len(set(together)) == len(graphs)
     np.testing.assert_allclose([chance(model, data)[0] for data in graphs], together, atol=1e-5)
@@ -91,7 +103,7 @@ def test_no_companion_no_padding_and_no_order_of_nodes_changes_a_score(settings)
 
 
 def test_times_count_and_even_ones_equal_none():
-    model, data = graphmamba.fit(uneven(), *SMALL), uneven()[4]
+    model, data = untrained(uneven()), uneven()[4]
     even, untimed, paused = (
         data.clone().update({"time": x}) for x in (data.time, None, data.time + 9 * (data.time > 4))
     )
@@ -117,13 +129,22 @@ def test_a_label_that_says_which_node_is_active_is_learned_by_name():
     random, names = np.random.default_rng(0), list("abc")
     values = random.normal(size=(60, 5, 3)) + 3 * np.eye(3)[np.arange(60) % 3, None]
     series = pd.DataFrame(values.reshape(-1, 3), columns=names).assign(recording=np.arange(300) // 5, time=range(300))
-    labels = pd.DataFrame({"recording": range(60), "label": names * 20})
-    model = graphmamba.fit(series, "plot=false", task="recording", labels=labels, run_dir="run", max_epochs=8)
+    labels = pd.DataFrame({"recording": range(60), "label": names * 20, "patient": range(60)})
+    series["patient"] = series["recording"]
+    model = graphmamba.fit(
+        series, "dataset.group=patient", task="recording", labels=labels, run_dir="run", max_epochs=6
+    )
     assert metrics(Path("run"))["test"]["accuracy"] > 0.9
     swapped = model.predict(series[:5].rename(columns={"a": "c", "c": "a"}))
     assert swapped["prediction"].tolist() == ["c"]
     with pytest.warns(UserWarning, match='knows its nodes by name, and not "A"'):
         model.predict(series[:5].rename(columns={"a": "A"}))
+    with pytest.raises(DataError, match="trained without edges"):
+        model.predict(series[:5], pd.DataFrame({"source": ["a"], "target": ["b"]}))
+
+    # Training had one length and no gap. Neither a far longer recording nor its gaps may unsettle the model.
+    longer = pd.concat([series[10:15]] * 8).assign(time=range(40)).assign(a=lambda x: x["a"].where(x["time"] % 3 > 0))
+    assert model.predict(longer.assign(patient="new"))["prediction"].tolist() == ["c"]
 
 
 @pytest.mark.parametrize(
@@ -153,4 +174,7 @@ def test_new_recordings_of_a_known_patient_stay_in_that_patients_part():
 def test_long_recordings_are_read_in_patches():
     graphs = [Data(torch.randn(2, 500 + k, 1), torch.tensor([[0], [1]]), y=torch.tensor([k % 2])) for k in range(10)]
     task = graphmamba.build(graphs)
-    assert task.model.metadata.patch == 8 and task.inputs(torch.tensor([0])).values.shape == (2 * 63, 8, 1)
+    assert task.model.metadata.patch == 8 and task.eval().inputs(torch.tensor([0])).values.shape == (2 * 63, 8, 1)
+    cut = [task.train().inputs(torch.tensor([0])).values.flatten() for _ in range(20)]
+    assert len({int(x.isfinite().int().argmax()) for x in cut}) > 3  # training starts them at several places
+    assert all(x[x.isfinite()].equal(task.data.graphs.values[:1000, 0]) for x in cut)

@@ -16,6 +16,7 @@ class RecordingMetadata(StaticMetadata):
 
     several: bool
     scale: Scale
+    unread: tuple[str, ...]
     edges: EdgeList | None
     group_split: SplitRecord
     patch: int

@@ -40,7 +40,10 @@ class RecordingSettings(Settings):
 
 
 class RecordingClassifier(StaticModel):
-    """The stack scans each node's steps. Its outputs are pooled over the steps, then over the nodes, for an MLP."""
+    """The stack scans each node's steps. An MLP reads its outputs, pooled over the steps and averaged over the nodes.
+
+    A node that is known by name has an embedding among its inputs, and weights of its own in that average.
+    """
 
     metadata: RecordingMetadata
 
@@ -53,14 +56,26 @@ class RecordingClassifier(StaticModel):
         self.embedding = nn.Parameter(torch.randn(nodes, settings.node_embedding)) if nodes else None
         self.over_steps = Pooling([settings.pooling] if isinstance(settings.pooling, str) else settings.pooling, width)
         pooled = len(self.over_steps.names) * width
+        self.node_weights = nn.Parameter(1 + torch.randn(nodes, pooled)) if nodes else None
         self.over_nodes = Pooling(["mean"], pooled)
-        self.pooled_norm = Standardise(pooled + 2)
+        self.pooled_norm = Standardise(pooled)
         self.readout = nn.Sequential(
             nn.Linear(pooled + 2, width),
             nn.SiLU(),
             Dropout(settings.dropout, model.get("backend", "auto")),
             nn.Linear(width, metadata.num_classes),
         )
+
+    @torch.no_grad()
+    def mute(self, gaps: bool, times: bool) -> None:
+        """Zeroes the first layer's weights for the marks of gaps, or for the elapsed times.
+
+        Where training shows none, those weights would stay random, and disturb a later recording that has some.
+        """
+        if isinstance(encoder := getattr(self.network, "encoder", None), nn.Linear):
+            values = self.metadata.patch * self.metadata.scale.channels
+            encoder.weight[:, values : 2 * values] *= not gaps
+            encoder.weight[:, 2 * values : 2 * values + self.metadata.patch] *= not times
 
     def forward(self, batch: RecordingBatch, quick: bool = False) -> Tensor:
         """``[recordings, classes]`` logits, or standardised quantities, for what the task's ``inputs`` gives."""
@@ -73,21 +88,31 @@ class RecordingClassifier(StaticModel):
         if self.embedding is not None:
             x.append(F.pad(self.embedding, (0, 0, 1, 0))[node_id[node]])
         h = self._cell_outputs(torch.cat(x, 1), batch, quick).float().relu()
-        pooled = self.over_nodes(self.over_steps(h, node, len(owner)), owner, len(sizes))
-        return self.readout(self.pooled_norm(torch.cat([pooled, sizes.log() - 3], 1)))
+        h = self.over_steps(h, node, len(owner))
+        if self.node_weights is not None:
+            h = h * F.pad(self.node_weights, (0, 0, 1, 0), value=1)[node_id]
+        # The sizes are not normalised: where training has only one, any other would look enormous.
+        return self.readout(torch.cat([self.pooled_norm(self.over_nodes(h, owner, len(sizes))), sizes.log() - 3], 1))
 
     def _cell_outputs(self, x: Tensor, batch: RecordingBatch, quick: bool) -> Tensor:
-        """Each edge joins its ends' cells at every step. A network that does not scan reads each step apart."""
-        graphs, offsets = batch.graphs, batch.offsets
-        sources, edge, _ = ranges(offsets, graphs.edge_index[0])
-        index = torch.stack([sources, sources + offsets[graphs.edge_index].diff(dim=0)[0, edge]])
-        weight = None if graphs.edge_weight is None else graphs.edge_weight[edge]
-        attr = graphs.edge_attr[edge] if self.network.edge_dim and graphs.edge_attr is not None else None
-        graph = Graph(index, len(x), weight, attr, batch=graphs.owner[owners(offsets)], device=x.device)
+        """A network that does not scan reads each step apart."""
+        graphs, offsets, device = batch.graphs, batch.offsets, x.device
+        index, weight, attr = graphs.edge_index, graphs.edge_weight, graphs.edge_attr if self.network.edge_dim else None
+        elapsed = None if (batch.elapsed == 1).all() else to_device(batch.elapsed.mean(1), device)
+        if self.scans and len(offsets.diff().unique()) == 1:  # one graph between the nodes then serves all steps
+            nodes = len(graphs.x)
+            edges = Edges(Graph(index, nodes, weight, attr, batch=graphs.owner, device=device))
+            elapsed = None if elapsed is None else elapsed.view(nodes, -1)
+            inputs = Inputs(x.unflatten(0, (nodes, -1)), edges, elapsed=elapsed, checked=True)
+            return self.network.run(inputs)[0].flatten(0, 1)
+
+        sources, edge, _ = ranges(offsets, index[0])
+        index = torch.stack([sources, sources + offsets[index].diff(dim=0)[0, edge]])
+        weight, attr = (None if each is None else each[edge] for each in (weight, attr))
+        graph = Graph(index, len(x), weight, attr, batch=graphs.owner[owners(offsets)], device=device)
         if not self.scans:
             return self.network.run(Inputs(x, Edges(graph), quick=quick))[0]
-        elapsed = None if (batch.elapsed == 1).all() else to_device(batch.elapsed.mean(1), x.device)
-        cells = Cells(x, 1, graph, (len(x),), None, ragged=Packing(to_device(offsets, x.device), None, elapsed))
+        cells = Cells(x, 1, graph, (len(x),), None, ragged=Packing(to_device(offsets, device), None, elapsed))
         return self.network.run_cells(cells, x.new_zeros(0), None)[0]
 
     def logits(self, recordings: Recordings, members: Tensor, quick: bool = False) -> Tensor:

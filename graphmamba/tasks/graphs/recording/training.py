@@ -28,13 +28,18 @@ class RecordingTask(CollectionTask):
         metadata = RecordingMetadata.of(data, self.objective.targets, patch=patch)
         self.model, self.graphs = RecordingClassifier(metadata, settings, setup.model), data.graphs
         self.start_at_the_prior(self.model.readout[-1])
+        self.model.mute(*data.graphs.are_complete_and_even(data.parts["train"]))
         cells = data.graphs.cell_counts(patch)[data.parts["train"]]
         fitting = min(math.ceil(int(cells.sum()) / BATCH_CELLS), len(cells) // FEWEST)
         self.steps_per_epoch = max(self.steps_per_epoch, fitting)
 
     def inputs(self, members: Tensor) -> RecordingBatch:
-        """The recordings at these positions in ``data``, as ``model`` takes them. It moves them to its device."""
-        return self.graphs.patches(members, self.model.metadata.patch)
+        """The recordings at these positions in ``data``, as ``model`` takes them. It moves them to its device.
+
+        Training cuts the patches at random places, so that a long recording is not learned by heart.
+        """
+        patch = self.model.metadata.patch
+        return self.graphs.patches(members, patch, int(torch.randint(patch, ())) if self.training else 0)
 
     def own_split(self) -> list[Any]:
         return list(self.data.parts.values())
