@@ -7,6 +7,7 @@ two scales, one nearly linear and one nearly logarithmic, since a sensor's noise
 import numpy as np
 
 MEMORY = 400  # readings, over which a running mean forgets
+SETTLED = 16  # readings, after which it can tell what is unusual
 FLOOR = 2e-3  # of a usual miss, on either scale
 STEP_SIZE = 0.2
 CHANNELS = 47
@@ -30,11 +31,12 @@ class Evidence:
         """``[rows, CHANNELS]``, from two ``[rows]``. A row whose reading is NaN gets zeros."""
         reading = reading.clip(-1e30, 1e30)
         z, expected = self._scaled(reading, forecast)
-        level = z - self._mean("level", z, 3)
+        trust = self._trust(z - self._peek("level"), "spread", 8, 0.5)
+        level = z - self._mean("level", z, 3, trust)
         miss, usual_miss = self._in_usual_units("miss", z - expected)
-        pairs, usual_pair = self._against_each_neighbour(z, level)
+        pairs, usual_pair = self._against_each_neighbour(z)
         apart, usual_apart = self._in_usual_units("apart", self._against_all(pairs * usual_pair, usual_pair))
-        spread = self._mean("spread", np.abs(level).clip(max=3)) + FLOOR
+        spread = self._mean("spread", np.abs(level), 3, trust) + FLOOR
         # A change is shared if some neighbours make it too, so these are turned towards the row's own side.
         sharing = _ranked(self._of_neighbours(miss) * np.sign(miss)[..., None])
         agreeing = -_ranked(-pairs * np.sign(apart)[..., None])
@@ -64,10 +66,9 @@ class Evidence:
 
     def _scaled(self, reading: Array, forecast: Array) -> tuple[Array, Array]:
         """Both as ``[rows, 2]``."""
-        settled = self._count("width") >= 16
-        reach = np.where(settled & (self._peek("width") > 0), 30 * self._peek("width"), np.inf)
-        centre = self._mean("centre", reading, reach)
-        width = self._mean("width", np.abs(reading - centre), reach)
+        trust = self._trust(reading - self._peek("centre"), "width", 12, 0)
+        centre = self._mean("centre", reading, trust=trust)
+        width = self._mean("width", np.abs(reading - centre), trust=trust)
         width = np.where(width > 0, width, np.abs(reading - centre) / 30)
         width = np.where(width > 0, width, np.where(centre == 0, 1, np.abs(centre)))
         origin, unit = np.stack([centre, 0 * centre], 1), np.stack([4 * width, 0.2 * width], 1)
@@ -77,14 +78,16 @@ class Evidence:
         z, expected = (gain * (np.arcsinh((x[:, None] - origin) / unit) - zero) for x in (reading, forecast))
         return z, expected
 
-    def _against_each_neighbour(self, z: Array, level: Array) -> tuple[Array, Array]:
+    def _against_each_neighbour(self, z: Array) -> tuple[Array, Array]:
         """``[rows, 2, neighbours]``: the miss of a straight line from each neighbour, and its usual size."""
         theirs = self._of_neighbours(z)
         own, theirs = z[..., None] + 0 * theirs, theirs + 0 * z[..., None]  # only where both have a reading
-        own, theirs = own - self._mean("own", own, 3), theirs - self._mean("theirs", theirs, 3)
-        x, y = theirs.clip(-3, 3), own.clip(-3, 3)
-        slope = self._mean("product", x * y) / (self._mean("square", x * x) + FLOOR**2)
-        return self._in_usual_units("pair", own - slope * theirs)
+        y, x = own - self._peek("own", own), theirs - self._peek("theirs", theirs)
+        miss = y - x * self._peek("product") / (self._peek("square") + FLOOR**2)
+        trust, x, y = self._trust(miss, "pair", 4, 0.02), x.clip(-3, 3), y.clip(-3, 3)
+        for name, each, reach in (("own", own, 3), ("theirs", theirs, 3), ("product", x * y, 9), ("square", x * x, 9)):
+            self._mean(name, each, reach, trust)
+        return self._in_usual_units("pair", miss)
 
     def _against_all(self, misses: Array, usual: Array) -> Array:
         """``[rows, 2]``: the median of the lines' ``misses``, less what their disagreement has come to foretell.
@@ -125,13 +128,21 @@ class Evidence:
 
     def _in_usual_units(self, name: str, miss: Array) -> tuple[Array, Array]:
         """``miss`` over its usual size, and that size. A fault widens it only slowly."""
-        usual = self._mean(name, np.abs(miss), np.where(self._count(name) < 16, 3, 4 * self._peek(name) + 0.02)) + FLOOR
+        usual = (
+            self._mean(name, np.abs(miss), np.where(self._count(name) < SETTLED, 3, 4 * self._peek(name) + 0.02))
+            + FLOOR
+        )
         return miss / usual, usual
 
     def _rarity(self, name: str, happens: Array, counts: Array) -> Array:
         return np.log(self._mean(name, np.where(counts, happens, np.nan)) + 1 / MEMORY) / 2 + 2
 
-    def _mean(self, name: str, x: Array, reach: Array | float = np.inf) -> Array:
+    def _trust(self, miss: Array, usual: str, times: float, least: float) -> Array:
+        """1, or less for a ``miss`` of over so many ``times`` the ``usual``. A fault then leaves hardly a trace."""
+        reach = times * self._peek(usual) + least
+        return np.where((self._count(usual) < SETTLED) | (reach == 0), 1, np.fmin((reach / miss) ** 2, 1))
+
+    def _mean(self, name: str, x: Array, reach: Array | float = np.inf, trust: Array | float = 1) -> Array:
         """The running mean before ``x``, which moves it as if it lay at most ``reach`` away. NaN does not count.
 
         It is kept with its count, along a last axis.
@@ -139,11 +150,11 @@ class Evidence:
         present, before = np.isfinite(x), self._count(name)
         mean = np.where(before > 0, self._peek(name), np.where(present, x, 0))
         count = np.minimum(before + present, 2 * MEMORY)
-        moved = mean + np.where(present, (x - mean).clip(-reach, reach), 0) * 2 / (count + 1)
+        moved = mean + np.where(present, trust * (x - mean).clip(-reach, reach), 0) * 2 / (count + 1)
         self.means[name] = np.stack([moved, count], -1)
         return mean
 
-    def _peek(self, name: str, otherwise: float = 0) -> Array:
+    def _peek(self, name: str, otherwise: Array | float = 0) -> Array:
         if name not in self.means:
             return np.array(otherwise)
         return np.where(self._count(name) > 0, self.means[name][..., 0], otherwise)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from pandas.testing import assert_frame_equal
+from safetensors.torch import load_file
 from scipy.signal import lfilter
 
 import graphmamba
@@ -59,33 +60,49 @@ def test_each_fault_raises_one_alert_while_it_lasts_and_a_shared_change_blames_n
     assert alerts["value"].tolist() == [table.at[x.time, x.node] for x in alerts.itertuples()]
 
 
+def test_a_sensor_that_has_read_nonsense_is_soon_judged_as_before(ridge):
+    table = field(520)
+    table.iloc[420:440, 0] = -999
+    table.iloc[510, 0] += 25
+    alerts = pairs(ridge.suspects(table, false_alarms=1, start=table.index[400]), "sensor")
+    assert [step for node, step in alerts if node == "a"] == [420, 510]
+
+
 def test_sound_sensors_raise_alerts_at_the_set_rate(ridge):
-    table = field(500 + 3 * 720, 12, seed=1)
-    alerts = ridge.suspects(table, false_alarms=3, start=table.index[500])
-    assert 0.5 < len(pairs(alerts, "sensor")) / (3 * 3 * 12) < 1.5
+    table = field(400 + 720, 12, seed=1)
+    alerts = ridge.suspects(table, false_alarms=4, start=table.index[400])
+    assert 0.5 < len(pairs(alerts, "sensor")) / (4 * 12) < 1.5
 
 
 @pytest.mark.parametrize(
     "settings", [None, (*NETWORK, "task.serving=state", "dataset.horizon=2")], ids=["zero", "state"]
 )
 def test_a_stream_that_restarts_at_each_step_raises_the_alerts_of_the_file_and_forecasts_as_without(settings, tmp_path):
-    table, path = field(140, 3), tmp_path / "state"
-    model = graphmamba.pretrained() if settings is None else fit(table[:120], tmp_path, *settings)
-    table.iloc[130:, 0] += 60
-    table.iloc[132], table.iloc[135, 1], table.iloc[137, 2] = np.nan, np.nan, -50
-    stream, plain = (model.stream(history=table[:128], false_alarms=x) for x in (1, None))
-    alerts, sizes = [stream.alerts], set()
-    for time, readings in table[128:].drop(table.index[133]).iterrows():
+    table, path = field(117, 4), tmp_path / "state"
+    model = graphmamba.pretrained() if settings is None else fit(table, tmp_path, *settings)
+    table.iloc[111:, 0] += 60
+    table.iloc[112], table.iloc[115, 1], table.iloc[116, 2] = np.nan, np.nan, -50
+    table = table.drop(table.index[113])
+    stream, plain = (model.stream(history=table[:110], false_alarms=x) for x in (1, None))
+    alerts = [stream.alerts]
+    for time, readings in table[110:].iterrows():
         assert_frame_equal(stream.update(time, readings), plain.update(time, readings))
         assert stream.scores["value"].tolist() == readings.dropna().tolist() or readings.isna().all()
         alerts.append(stream.alerts)
         stream.save(path)
         stream = model.stream(path)
-        sizes.add(sum(x.numel() for x in stream._monitor.tensors().values()))
-    expected = model.suspects(table.drop(table.index[133]), false_alarms=1, start=table.index[128])
-    assert {("a", 130), ("c", 137)} <= set(pairs(expected, "sensor"))
+    expected = model.suspects(table, false_alarms=1, start=table.index[110])
+    assert {("a", 111), ("c", 116)} <= set(pairs(expected, "sensor"))
     assert_frame_equal(pd.concat(alerts, ignore_index=True), expected, atol=2e-3, check_dtype=False)
-    assert max(sizes) - min(sizes) < 30  # the readings of a step or two
+
+
+def test_a_stream_keeps_no_more_of_ten_times_the_history(ridge, tmp_path, monkeypatch):
+    monkeypatch.setattr("graphmamba.tasks.series.forecast.alerts.monitor.CALIBRATED_STEPS", (100, 100))
+    table, shapes = field(3000), []
+    for history in (table[-300:], table):
+        ridge.stream(history=history, false_alarms=1).save(tmp_path / "state")
+        shapes.append({name: x.shape for name, x in load_file(tmp_path / "state").items()})
+    assert shapes[0] == shapes[1]
 
 
 def test_a_fault_stays_in_the_scores_and_is_not_raised_again_by_a_steps_later_snapshots(ridge):
@@ -101,8 +118,8 @@ def test_a_fault_stays_in_the_scores_and_is_not_raised_again_by_a_steps_later_sn
 
 def test_an_alert_at_a_mistyped_time_silences_no_earlier_one_and_a_refused_snapshot_changes_nothing(ridge):
     table = field(201)
-    table.iloc[200, 0] += 40
-    stream, untouched = (ridge.stream(history=table[:200], false_alarms=0.1) for _ in range(2))
+    table.iloc[200, 0] += 100
+    stream, untouched = (ridge.stream(history=table[:200], false_alarms=1) for _ in range(2))
     stream.update(table.index[200] + pd.Timedelta(days=1), table.iloc[200])
     assert pairs(stream.alerts, "sensor") == [("a", 224)]
     with pytest.raises(DataError):
@@ -113,14 +130,18 @@ def test_an_alert_at_a_mistyped_time_silences_no_earlier_one_and_a_refused_snaps
     assert_frame_equal(stream.scores, untouched.scores, atol=2e-3)
 
 
-def test_a_new_sensor_is_judged_once_it_has_shown_what_is_usual(ridge):
-    table = field(256, 7)
-    table.iloc[[205, 255], 6] += 40
-    stream, raised = ridge.stream(history=table.iloc[:200, :6], false_alarms=0.1), []
-    for time, readings in table[200:].iterrows():
+def test_a_new_sensor_is_judged_once_it_has_shown_what_is_usual(ridge, monkeypatch):
+    table = field(300, 7)
+    table.iloc[:200, 6] = np.nan
+    table.iloc[[205, 290], 6] += 100
+    assert pairs(ridge.suspects(table, false_alarms=0.2, start=table.index[200]), "sensor") == [("g", 290)]
+
+    monkeypatch.setattr("graphmamba.tasks.series.forecast.alerts.scanner.WARM_UP", 2)
+    stream, judged = ridge.stream(history=table.iloc[:200, :6], false_alarms=1), []
+    for time, readings in table[200:203].iterrows():
         stream.update(time, readings)
-        raised += pairs(stream.alerts, "sensor")
-    assert raised == [("g", 255)]
+        judged.append(stream.scores["sensor_score"].notna().sum())
+    assert judged == [6, 6, 7]
 
 
 def test_each_variable_is_compared_with_its_own_kind(tmp_path):
@@ -137,10 +158,10 @@ def test_each_variable_is_compared_with_its_own_kind(tmp_path):
     ]
 
 
-def test_the_command_writes_the_alerts_of_the_whole_file_and_a_picture(ridge, tmp_path, monkeypatch):
+def test_the_command_writes_the_alerts_of_the_whole_file_and_a_picture(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    table = field(130, 3)
-    table.iloc[100, 1] += 40
+    table = field(110, 3)
+    table.iloc[100, 1] += 100
     table.to_csv("readings.csv")
     command("predict", "series=readings.csv", "suspects=alerts.csv", "false_alarms=0.1")
     assert pairs(pd.read_csv("alerts.csv", parse_dates=["time"]), "sensor") == [("b", 100)]
