@@ -84,8 +84,9 @@ def test_the_answer_at_a_margin_of_one(none, shuffled, answer, words):
     assert found == answer and sentence.startswith(answer.title()) and words in sentence
 
 
-def test_equal_scores_are_no_answer_and_a_shuffle_that_changed_nothing_is_no_control():
+def test_equal_scores_are_no_answer_unless_perfect_and_a_shuffle_that_changed_nothing_is_no_control():
     assert answered(row(0, 0), row(0, 0), is_blind=True)[0] == "unclear"
+    assert answered(row(0, 0) | {"better": "higher", "against_score": 1}, row(0, 0), is_blind=True)[0] == "no"
     assert answered(row(2, 4), row(0, 0), unchanged=1)[0] == "yes"
 
 

@@ -68,10 +68,12 @@ def answered(none: Row, shuffled: Row, is_blind: bool = False, unchanged: float 
     """The answer in a word, and why. ``is_blind`` says that removing the edges changed no seed's score."""
     if none["failed"] or shuffled["failed"]:
         return "unclear", "Unclear: some runs failed, and those that are left may be the lucky ones."
+    if none["better"] == "higher" and none["against_score"] == 1:
+        return "no", f"No, the graph is not needed: the {none['part']} {none['metric']} is 1 without any edges."
     if is_blind:
         return "unclear", (
             "Unclear: the scores are exactly the same without edges. Either this model's outputs do not depend on "
-            "them, or the task is too easy or too hard to show it."
+            "them, or the task is too hard for it."
         )
     figures = f"The {none['part']} {none['metric']} is {none['score']:.{decimals_for(none['score'])}f} with the true "
     figures += f"edges: {_gain(none, 'with none')}, and {_gain(shuffled, 'with shuffled ones')}."
