@@ -14,7 +14,7 @@ from data_pipelines.recordings.recording import Recording
 from data_pipelines.recordings.series_table import RECORDING_HEADINGS, Readings, SeriesTable
 from data_pipelines.series.user_edges import SOURCES, TARGETS, read_edges
 from data_pipelines.tables.format import TableFormat
-from data_pipelines.tables.names import positions
+from data_pipelines.tables.names import fold, positions
 from data_pipelines.tables.node_columns import with_end_columns
 from data_pipelines.tables.numbers import holds_notes, read_columns
 from data_pipelines.tables.reading import Sources, read_table
@@ -85,7 +85,10 @@ def _with_own_edges(
         index = positions(pairs[:, rows].ravel().tolist(), own.nodes).reshape(2, -1)
         for edge, end in np.argwhere(index.T < 0):
             node = pairs[end, rows[edge]]
-            way = did_you_mean(node, own.nodes) + " A node without readings needs one row there, with an empty value."
+            way = (
+                did_you_mean(next((x for x in own.nodes if fold(x) == fold(node)), node), own.nodes)
+                + " A node without readings needs one row there, with an empty value."
+            )
             raise table.error(
                 rows[edge], f"node {quote(node)} is not in recording {quote(name)} of {series.name}.{way}"
             )

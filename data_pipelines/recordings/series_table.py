@@ -15,7 +15,7 @@ from data_pipelines.tables.joining import join_tables
 from data_pipelines.tables.kinds import read_days
 from data_pipelines.tables.names import as_name, fold
 from data_pipelines.tables.node_columns import with_node_column
-from data_pipelines.tables.numbers import read_columns
+from data_pipelines.tables.numbers import holds_notes, read_columns
 from data_pipelines.tables.reading import Sources, read_tables
 from data_pipelines.tables.table import MAX_CELLS, TEXT, Table, warn_of_twins
 from data_pipelines.tables.time_columns import COUNT_HEADINGS, TIME_HEADINGS, find_times
@@ -89,7 +89,11 @@ def read_series_table(
     columns = [name for name in usable if name not in named]
     if is_for_model and (node_column is None or (features == ONE_VARIABLE and len(columns) == 1)):
         features = None
-    columns = columns if features is None else [_column(table, name, columns, is_for_model) for name in features]
+    if features is not None:
+        columns = [_column(table, name, columns, is_for_model) for name in features]
+    elif notes := [name for name in columns if holds_notes(table.columns[name])]:
+        table.warn(f"only numbers are readings, so it is read without {listed(list(map(quote, notes)))}.")
+        columns = [name for name in columns if name not in notes]
     if not columns:
         raise DataError(f"{table.name} has no column of readings beside {listed(table.others())}.")
     values = read_columns(table, columns, format.decimal)

@@ -120,7 +120,11 @@ def read_recordings_like(
 def _label_columns(table: Table, label: Names, *taken: str | None) -> list[str]:
     others = table.others(*taken)
     columns = label_columns(table, label, several=True) or others * (len(others) == 1)
-    if not columns or set(columns) & set(taken):
+    if both := [name for name in columns if name in taken]:
+        raise DataError(
+            f"Column {quote(both[0])} of {table.name} cannot hold the labels too. Rename it, or name another."
+        )
+    if not columns:
         raise DataError(
             f"{table.name} has no column named label or class. Name the labels' column with dataset.label, or several "
             f"as [a,b]: beside the recordings and their groups it has {listed(others) or 'none'}."

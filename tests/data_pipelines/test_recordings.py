@@ -103,6 +103,7 @@ def test_a_recording_gets_the_edges_between_its_own_nodes(tmp_path, text, direct
 
 FAULTS = {
     "other readings": ("series", lambda x: pd.concat([x, x[:1].assign(value=9)])),
+    "name it recording or node": ("series", lambda x: x.assign(value=range(60)).rename(columns={"node": "joint"})),
     "no column named time": ("series", lambda x: x.drop(columns="time")),
     'row 2: "high"': ("series", lambda x: x.assign(value=x["value"].astype(str).mask(x.index == 1, "high"))),
     'recording "r3" has no reading': ("series", lambda x: x.assign(value=x["value"].mask(x["recording"] == "r3"))),
@@ -142,6 +143,12 @@ def test_a_label_in_the_series_is_no_reading_but_a_reading_of_the_labels_name_is
     given["series"] = given["series"].assign(speed=given["series"]["time"]).merge(given["labels"])
     found = read(given | {"labels": given["labels"].assign(speed=np.arange(10) / 3)}, label="speed")
     assert (found.variables, found.unread) == (("speed", "value"), ("label",))
+
+
+def test_a_column_of_words_is_passed_over_with_a_warning():
+    given = tables()
+    with pytest.warns(UserWarning, match='read without "remarks"'):
+        assert read(given | {"series": given["series"].assign(remarks="checked")}).variables == ("value",)
 
 
 def test_recordings_without_a_label_are_counted_and_left_out():

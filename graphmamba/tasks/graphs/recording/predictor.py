@@ -16,6 +16,7 @@ from graphmamba.tasks.graphs.predictor import training_data
 from graphmamba.tasks.graphs.recording.model import RecordingClassifier
 from graphmamba.tasks.objective.outputs import label_table
 from graphmamba.tasks.serving.predictor import Predictor, Request
+from graphmamba.validation import parse
 
 
 class RecordingPredictor(Predictor):
@@ -38,6 +39,7 @@ class RecordingPredictor(Predictor):
         """
         if is_table(recordings):
             missing = reading.pop("missing_values", self.reading.get("missing_values"))
+            missing = parse(list[float] | None, missing, "dataset.missing_values")
             format, directed = self.table_format(reading), self.reading.get("directed", True)
             return self._scores(read_recordings_like(recordings, edges, self.model.metadata, format, directed, missing))
         if edges is not None or reading:
