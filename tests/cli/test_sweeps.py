@@ -16,7 +16,7 @@ from data_pipelines.graphs.generated import communities
 from graphmamba.cli.sweeps import threads_under, with_search_defaults
 from graphmamba.runs.jobs import share_of_cores
 from graphmamba.studies.reports.records import find_records
-from tests.commands import QUICK, TINY, command, metrics, refusal, train
+from tests.commands import QUICK, command, metrics, refusal, train
 
 GRAPH = ("dataset.nodes=40", "dataset.edges=160", *QUICK)
 
@@ -143,27 +143,3 @@ def test_matching_brings_the_arms_near_one_number_of_parameters():
     assert "model=ridge does not have" in refusal(
         "train", "dataset=generated_series", "model=ridge", "match_parameters=9"
     )
-
-
-def test_wandb_gets_a_sweep_and_its_report_in_one_group_offline(monkeypatch):
-    import wandb
-
-    seen, finish = [], wandb.Run.finish
-
-    def recording(run, **options):
-        seen.append((run.group, run.offline, dict(run.config), dict(run.summary)))
-        finish(run, **options)
-
-    monkeypatch.setattr(wandb.Run, "finish", recording)
-    offline = "logger=wandb", "logger.offline=true"
-    command("train", "-m", *TINY, "model=graphmamba,gcn", *offline)
-    command("compare", "runs=runs/sweep", *offline)
-    wandb.teardown()
-    groups, were_offline, (config, *_), (ours, theirs, report) = zip(*seen, strict=True)
-    assert (groups, were_offline) == (groups[:1] * 3, (True,) * 3)
-    assert groups[0].startswith("sweep-")
-    assert config["model.update"] == "mamba"
-    assert {x["test/accuracy"] for x in (ours, theirs)} == {x.metrics["test.accuracy"] for x in find_records(["runs"])}
-    assert ours["epoch"] == theirs["epoch"] == 2
-    assert (report["summary"]["nrows"], report["figures"]["count"]) == (2, 4)
-    assert len([*Path().glob("**/wandb/offline-run-*/*.wandb")]) == 3

@@ -17,6 +17,7 @@ from graphmamba.runs.formats import read_record
 from graphmamba.runs.identity import essentials
 from graphmamba.runs.recorded import as_recorded
 from graphmamba.runs.settings import RunSettings
+from graphmamba.studies.reports.records import read_run
 from graphmamba.tasks.training.parts import Part
 from tests.commands import metrics, train
 from tests.tasks.test_contract import COMMON, EXAMPLES, VARIANTS
@@ -80,8 +81,16 @@ def trained(tmp_path_factory):
 def test_two_processes_give_the_losses_and_scores_of_one(trained, name):
     folders = trained / name / "one", trained / name / "two"
     one, two = (pd.read_csv(folder / "epochs.csv").drop(columns="seconds") for folder in folders)
+    if name == "recording":  # its readout always normalises over the batch, of which each process sees a part
+        assert two["train/loss"].tolist() == pytest.approx(one["train/loss"].tolist(), rel=0.1)
+        return
     pd.testing.assert_frame_equal(two, one, rtol=1e-3)
     assert metrics(folders[1])["test"] == pytest.approx(metrics(folders[0])["test"], rel=1e-3)
+    ours, theirs = (read_run(folder).breakdown("test") for folder in folders)
+    for key in ("mae", "loss"):
+        assert ours.without_block.get(key, []) == pytest.approx(theirs.without_block.get(key, []), rel=1e-3)
+    for key, errors in ours.by_node.items():
+        pd.testing.assert_series_equal(*(pd.Series(x["mae"]) for x in (errors, theirs.by_node[key])), rtol=1e-3)
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 10])

@@ -9,11 +9,13 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 import wandb
+from PIL import Image
 from wandb.proto.wandb_internal_pb2 import Record
 
 import graphmamba
 from graphmamba.cli.sweeps import grid_of, swept_keys
 from graphmamba.runs.labels import fitted, sweep_label
+from graphmamba.studies.reports.plots import Picture
 from tests.commands import TINY, command, metrics, refusal, train
 from tests.test_docs import commands_of
 
@@ -95,7 +97,9 @@ def table_of(found, key):
 
 
 def test_a_sweep_is_named_by_what_differs_and_its_report_is_logged_beside_it(started, monkeypatch):
-    monkeypatch.setattr("graphmamba.studies.reports.report.comparison_figures", lambda _: {})
+    Image.new("L", (2, 2)).save("dot.png")
+    figures = {"a dot": Picture(Path("dot.png").read_bytes(), b"")}
+    monkeypatch.setattr("graphmamba.studies.reports.report.comparison_figures", lambda _: figures)
     sweep, compare = (line[2:] for line in commands_of("docs/runs.md") if "logger=wandb" in line)
     command("train", *sweep, *TINY, "seed=0")
     command("compare", *compare)
@@ -105,6 +109,8 @@ def test_a_sweep_is_named_by_what_differs_and_its_report_is_logged_beside_it(sta
     assert sorted(runs) == ["model=gcn seed=0", "model=mlp seed=0"]
     found, result = runs["model=gcn seed=0"]
     assert found.run.run_group == "model=gcn (dataset=generated nodes=40 edges=160 hidden_channels=4 max_epochs=2)"
+    assert {x.key: x.value_json for x in found.run.config.update}["model.name"] == '"gcn"'
+    assert found.history["epoch"] == 2
     assert not [x for x in found.artifacts if x.type == "model"]
 
     counts = table_of(found, "confusion_test_table").pivot(index="Actual", columns="Predicted")["nPredictions"]
@@ -117,6 +123,7 @@ def test_a_sweep_is_named_by_what_differs_and_its_report_is_logged_beside_it(sta
     assert (report.run.display_name, report.run.tags, found.run.tags) == ("report on models", ["models"], ["models"])
     assert table_of(report, "summary").set_index("arm")["test_mean"]["model=gcn"] == result["test"]["accuracy"]
     assert table_of(report, "tables/1-generated")["arm"].tolist()[-1] == "rule: majority"
+    assert report.history["figures/01-generated-a-dot.caption"] == "generated: a dot"
 
 
 @pytest.mark.draws

@@ -179,9 +179,9 @@ def _for_wandb(numbers: Mapping[str, pd.DataFrame], sections: list[Section]) -> 
     frames = {Path(name).stem: x.head(wandb.Table.MAX_ARTIFACT_ROWS).apply(typed) for name, x in numbers.items()}
     frames |= {f"tables/{number}-{slug(x.title)}": x.table for number, x in enumerate(sections, 1)}
     logged: dict[str, object] = {name: wandb.Table(dataframe=x) for name, x in frames.items() if not x.empty}
-    logged["figures"] = [
-        wandb.Image(Image.open(io.BytesIO(picture.png)), caption=f"{section.title}: {caption}")
-        for section in sections
-        for caption, picture in section.figures.items()
-    ]
+    pictures = [(f"{section.title}: {caption}", x) for section in sections for caption, x in section.figures.items()]
+    for number, (caption, picture) in enumerate(pictures, 1):  # a list of images would have to be of one size
+        logged[f"figures/{number:02}-{slug(caption)}"] = wandb.Image(
+            Image.open(io.BytesIO(picture.png)), caption=caption
+        )
     return logged
