@@ -86,11 +86,10 @@ def test_two_processes_give_the_losses_and_scores_of_one(trained, name):
         return
     pd.testing.assert_frame_equal(two, one, rtol=1e-3)
     assert metrics(folders[1])["test"] == pytest.approx(metrics(folders[0])["test"], rel=1e-3)
-    ours, theirs = (read_run(folder).breakdown("test") for folder in folders)
-    for key in ("mae", "loss"):
-        assert ours.without_block.get(key, []) == pytest.approx(theirs.without_block.get(key, []), rel=1e-3)
-    for key, errors in ours.by_node.items():
-        pd.testing.assert_series_equal(*(pd.Series(x["mae"]) for x in (errors, theirs.by_node[key])), rtol=1e-3)
+    found = (read_run(folder).breakdown("test") for folder in folders)
+    tables = ((x.without_block, *x.by_node.values()) for x in found)
+    for pair in zip(*tables, strict=True):
+        pd.testing.assert_frame_equal(*(pd.DataFrame(x, dtype=float).filter(["mae", "loss"]) for x in pair), rtol=1e-3)
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 10])
