@@ -25,7 +25,7 @@ from graphmamba.runs.config import compose_training
 from graphmamba.runs.run import execute
 from graphmamba.tasks import task_spec
 
-SEEDS = {"waves": 3, "japanese_vowels": 5}
+SEEDS, SETS = 3, ("waves", "japanese_vowels")
 ARMS = {
     "graphmamba": [],
     "mamba_reset": ["model.update=mamba_reset"],
@@ -67,7 +67,7 @@ def minirocket(name: str, seed: int, python: str, runs: Path) -> list[list[Any]]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--sets", nargs="+", choices=SEEDS, default=list(SEEDS))
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     parser.add_argument("--arms", nargs="*", choices=ARMS, default=list(ARMS))
     parser.add_argument("--aeon", help="a Python that has aeon; without it, MiniRocket is left out")
     parser.add_argument("--runs", type=Path, default=Path("runs/recordings"))
@@ -76,7 +76,7 @@ def main() -> None:
     keep_freed_memory()
     path = given.table or given.runs / "scores.csv"
     for name in given.sets:
-        for seed in range(SEEDS[name]):
+        for seed in range(SEEDS):
             for arm in [*given.arms, *["minirocket"] * bool(given.aeon)]:
                 if path.exists() and [name, seed, arm] in pd.read_csv(path)[COLUMNS[:3]].to_numpy().tolist():
                     continue

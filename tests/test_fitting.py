@@ -7,7 +7,7 @@ from typing import get_overloads, get_type_hints
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given, settings, strategies as st
 
 import graphmamba
 from graphmamba.errors import RunError, SettingError
@@ -35,9 +35,11 @@ def test_every_keyword_is_a_key_of_some_config():
     assert set(KEYS.values()) - {key for x in configs for key in flatten(x)} == {"task", "dataset", "model", "preset"}
 
 
-@given(st.text(alphabet="a'\"\\${}[],=: é", min_size=1))
-def test_text_stays_text(text):
-    assert compose_training([f"run_dir={spelled(text)}"])["run_dir"] == text
+@settings(max_examples=3)
+@given(st.lists(st.text(alphabet="a'\"\\${}[],=: é", min_size=1), min_size=20, unique=True))
+def test_text_stays_text(texts):
+    config = compose_training([f"+text{place}={spelled(text)}" for place, text in enumerate(texts)])
+    assert [config[f"text{place}"] for place in range(len(texts))] == texts
 
 
 def test_an_editor_is_told_the_predictor_that_each_task_returns():
