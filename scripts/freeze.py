@@ -69,7 +69,8 @@ def _feed(stream: Any, case: Case, first: bool) -> pd.DataFrame:
     table = pd.read_csv(f"inputs/{case.stream}.csv")
     if case.stream == "series":
         rows = table.set_index("time")[-40:-2] if first else table.set_index("time")[-2:]
-        return [stream.update(time, row) for time, row in rows.iterrows()][-1]
+        forecasts = [stream.update(time, row) for time, row in rows.iterrows()]
+        return stream.scores if case.alerts else forecasts[-1]
     answer = stream.update(table[(table["time"] < "2024-03-04") == first])
     return answer if isinstance(answer, pd.DataFrame) else stream.predict()
 
@@ -87,7 +88,8 @@ def predict(case: Case, run: Path, out: Path, state: Path | None = None) -> None
     if case.stream:
         model = graphmamba.load(run)
         if state is None:
-            _feed(stream := model.stream(), case, first=True)
+            asked = {"history": pd.read_csv("inputs/series.csv")[:-40], "false_alarms": 1} if case.alerts else {}
+            _feed(stream := model.stream(**asked), case, first=True)
             stream.save(state := out / STATE)
         _feed(model.stream(state), case, first=False).to_csv(out / "streamed.csv", index=False)
     for picture in out.glob("*.png"):

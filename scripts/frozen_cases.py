@@ -20,6 +20,7 @@ class Case(NamedTuple):
     stream: str | None = None
     backtest: bool = False
     graphs: str | None = None
+    alerts: bool = False
 
 
 def write_inputs(folder: Path) -> None:
@@ -56,6 +57,9 @@ def write_inputs(folder: Path) -> None:
         "event_classes": log[40:].iloc[:, :3].assign(label=np.where(log["words"][40:] > 20, "long", "short")),
         "event_amounts": log[40:].iloc[:, :3].assign(label=log["words"][40:] / 7),
     }
+    trials, labels = (pd.read_csv(EXAMPLES / f"{name}.csv") for name in ("trials", "trial_labels"))
+    tables["trial_labels"], tables["electrodes"] = labels[:18], pd.read_csv(EXAMPLES / "electrodes.csv")
+    tables["trials"] = trials[trials["recording"].isin(labels["recording"][:18])]
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.csv", index=False)
@@ -83,6 +87,8 @@ LABELS = f"task=temporal_node {SMALL} task.embedding=4"
 ON_SERIES = f"{LABELS} {ROADS} {_data(series='series')} task.steps=64"
 QUANTITIES = "task.objective=regression"
 MOLECULES = f"dataset=smiles {_data(molecules='molecules')} dataset.label=logp"
+TRIALS = f"dataset=recordings {_data(series='trials', edges='electrodes', labels='trial_labels')}"
+BIPARTITE = f"dataset.bipartite=true {SMALL} task.embedding=4"
 
 CASES = {
     "node": Case(f"{GRAPH} {SMALL}", f"{NODES} explain=OUT/why.csv explain_nodes=[A000] top=3"),
@@ -105,6 +111,7 @@ CASES = {
     "graph_gps": Case(f"model=gps {SMALL} task.embedding=4 model.num_layers=1", graphs="classes"),
     "graph_flags": Case(f"{SMALL} task.embedding=4", graphs="flags"),
     "graph_amounts": Case(f"{SMALL} task.embedding=4 {QUANTITIES}", graphs="amounts"),
+    "recording": Case(f"{TRIALS} {SMALL} task.embedding=4 task.patch=2", _files(series="trials")),
     "molecules": Case(f"{MOLECULES} {SMALL} task.embedding=4", _files(molecules="molecules")),
     "molecules_lightgbm": Case(f"{MOLECULES} model=lightgbm model.max_trees=5", _files(molecules="molecules")),
     "forecast": Case(f"{SPEEDS} {SMALL}", f"{LATEST} explain=OUT/why.csv top=3", "series", backtest=True),
@@ -125,6 +132,7 @@ CASES = {
     "forecast_generated": Case(f"dataset=generated_series dataset.steps=200 dataset.nodes=4 {SMALL}"),
     **{f"forecast_{x}": Case(f"{SPEEDS} {SMALL} model={x}", LATEST) for x in ("stid", "tgcn", "dyngesn")},
     **{f"forecast_{x}": Case(f"{SPEEDS} model={x}", LATEST) for x in ("ridge", "seasonal", "yesterday")},
+    "forecast_alerts": Case(f"{SPEEDS} model=last_value", None, "series", alerts=True),
     "forecast_lightgbm": Case(f"{SPEEDS} model=lightgbm model.max_trees=5", LATEST),
     "impute": Case(f"{GAPS} {SMALL}", f"{_files(series='gaps')} suspects=OUT/suspects.csv top=20"),
     "impute_pretrained": Case(
@@ -142,6 +150,8 @@ CASES = {
     "future_link_counts": Case(f"{WEEKS} model=pair_counts", f"{EVENTS} top=2", "events"),
     "next_event": Case(f"{NEXT} {SMALL} task.embedding=4 task.pair_channels=4", f"{EVENTS} top=2", "events"),
     **{f"next_event_{x}": Case(f"{NEXT} model={x}", f"{EVENTS} top=2") for x in ("head", "edgebank")},
+    "future_link_tastes": Case(f"{WEEKS} {BIPARTITE}", f"{EVENTS} top=2 new_only=true", "events"),
+    "next_event_tastes": Case(f"{NEXT} {BIPARTITE} task.pair_channels=4", f"{EVENTS} top=2 new_only=true", "events"),
     "next_event_tgn": Case(f"{NEXT} model=tgn"),
     "node_classes_in_time": Case(f"{LABELS} {WEEKS} {_data(labels='node_classes')}", EVENTS, "events"),
     "node_amounts_in_time": Case(f"{LABELS} {WEEKS} {_data(labels='node_amounts')} {QUANTITIES}", EVENTS, "events"),

@@ -133,7 +133,7 @@ def test_the_commands_and_the_stream_of_the_first_forecast_agree():
         ("graphs", [], {"classes.csv": 120, "embeddings.csv": 120, "why.csv": 10}),
         ("molecules", [], {"scores.csv": 5}),
         ("recordings", [], {"scores.csv": 3}),
-        ("events", [], {"partners.csv": 3 * 40, "next_week.csv": 3 * 40}),
+        ("events", [], {"partners.csv": 3 * 40, "next_week.csv": 3 * 40, "films.csv": 10 * 80}),
     ],
 )
 def test_the_examples_on_the_example_files_run(page, brief, rows, five_days):

@@ -96,6 +96,11 @@ def _of_model(model: Mapping[str, Any]) -> Unused:
 def _of_task(config: Mapping[str, Any]) -> Unused:
     task, dataset, name = config["task"], config["dataset"], config["model"]["name"]
     model = f"model={name}"
+    if task["name"] in ("future_link", "next_event"):
+        if name in (*EVENT_RULES, "tgn"):
+            yield "task cooccurrence", model
+        elif dataset["name"] == "events" and not dataset["bipartite"]:
+            yield "task cooccurrence", "a log without dataset.bipartite=true"
     match task["name"]:
         case "node":
             if task.get("batch_size") is None:

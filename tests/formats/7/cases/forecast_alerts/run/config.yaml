@@ -1,0 +1,104 @@
+seed: 0
+run_dir: forecast_alerts/run
+resume: false
+overwrite: false
+test: true
+plot: false
+match_parameters: null
+ablate_edges: null
+refit: false
+init_from: null
+trust_code: false
+optimizer:
+  name: adam
+  lr: 0.005
+  update_lr: null
+  gate_lr: null
+  weight_decay: 0.0
+  final_lr_ratio: 0.05
+trainer:
+  max_epochs: 2
+  patience: 5
+  gradient_clip: 5.0
+  accelerator: auto
+  devices: 1
+  num_machines: 1
+  split_batches: true
+  precision: 32-true
+  threads: null
+  progress_bar: false
+  checkpoint_seconds: 5
+logger:
+  name: csv
+task:
+  name: forecast
+  steps: null
+  serving: window
+  anchor: auto
+  seasons: null
+  cycles: null
+  season_blocks: model
+  disturbed: 0.1
+  faults: null
+  calendar: true
+  node_embedding: 16
+  time_embedding: 0
+  scale: node
+  loss: auto
+  blend: null
+  quantiles: null
+  adaptation: 0.5
+  bounds: auto
+  robust: true
+  batch_size: null
+  batches_per_epoch: 3
+  max_val_windows: 200
+dataset:
+  name: csv
+  lookback: 12
+  horizon: 3
+  mape: false
+  series: inputs/series.csv
+  edges: inputs/roads.csv
+  targets: null
+  labels: null
+  label: null
+  missing_labels: null
+  val_start: null
+  test_start: null
+  missing_values: null
+  step: null
+  step_rule: null
+  absent_rows: null
+  service_calendar: null
+  known: null
+  past: null
+  nodes: null
+  neighbours: null
+  radius: null
+  correlation: null
+  time_column: null
+  node_column: null
+  node_rows: null
+  node_from_file: null
+  date_format: null
+  day_first: null
+  timezone: null
+  decimal: null
+  separator: null
+  encoding: null
+  header_line: null
+model:
+  name: last_value
+applied_preset: null
+overrides:
+- dataset
+- dataset.edges
+- dataset.horizon
+- dataset.series
+- model
+- plot
+- run_dir
+- task.batches_per_epoch
+- trainer.max_epochs
+- trainer.progress_bar

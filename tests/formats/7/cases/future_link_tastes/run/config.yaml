@@ -1,0 +1,131 @@
+seed: 0
+run_dir: future_link_tastes/run
+resume: false
+overwrite: false
+test: true
+plot: false
+match_parameters: null
+ablate_edges: null
+refit: false
+init_from: null
+trust_code: false
+optimizer:
+  name: adam
+  lr: 0.005
+  update_lr: null
+  gate_lr: null
+  weight_decay: 0.0
+  final_lr_ratio: 0.1
+trainer:
+  max_epochs: 2
+  patience: 10
+  gradient_clip: 1.0
+  accelerator: auto
+  devices: 1
+  num_machines: 1
+  split_batches: true
+  precision: 32-true
+  threads: null
+  progress_bar: false
+  checkpoint_seconds: 5
+logger:
+  name: csv
+task:
+  name: future_link
+  select_by: mrr
+  steps: 4
+  embedding: 4
+  pair_features: true
+  activity_features: true
+  partners: 10
+  cooccurrence: 8
+  new_pair_weight: 1.0
+  robust: true
+  dropout: 0.1
+  batch_size: 2048
+  negatives: 256
+  calibrate: null
+  max_queries: 20000
+  max_val_queries: 5000
+dataset:
+  name: events
+  events: inputs/events.csv
+  period: 7d
+  count: null
+  features: words
+  missing_values: null
+  bipartite: true
+  split: null
+  negatives: null
+  labels: null
+  label: null
+  missing_labels: null
+  source_column: null
+  target_column: null
+  time_column: null
+  node_column: null
+  date_format: null
+  day_first: null
+  timezone: null
+  decimal: null
+  separator: null
+  encoding: null
+  header_line: null
+model:
+  hidden_channels: 4
+  num_layers: 2
+  history: time
+  both_ways: false
+  update_layers: null
+  update: mamba
+  aggr: mean
+  residual: res
+  norm: layer
+  aggr_norm: null
+  alpha: 0.1
+  dropout: 0.1
+  input_dropout: 0.0
+  update_dropout: null
+  aggr_dropout: 0.0
+  head_dropout: 0.0
+  head_blocks: 0
+  input_relu: false
+  num_hops: 4
+  num_orders: 8
+  history_length: null
+  share_weights: false
+  skip: true
+  self_path: true
+  transform: true
+  feed_forward: 0
+  virtual_node: false
+  zero_init: false
+  heads: 1
+  form: blend
+  gate: encoder
+  gate_mean: 2.0
+  gate_std: 1.0
+  sample_in_eval: false
+  backend: auto
+  block: s6
+  d_state: 8
+  d_conv: 4
+  expand: 1
+  memory: null
+  rotate: false
+  shared_decay: false
+  running_mean: false
+  name: graphmamba
+applied_preset: null
+overrides:
+- dataset
+- dataset.bipartite
+- dataset.events
+- dataset.features
+- dataset.period
+- model.hidden_channels
+- plot
+- run_dir
+- task.embedding
+- trainer.max_epochs
+- trainer.progress_bar

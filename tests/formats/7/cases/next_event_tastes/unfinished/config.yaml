@@ -1,0 +1,135 @@
+seed: 0
+run_dir: next_event_tastes/unfinished
+resume: false
+overwrite: false
+test: true
+plot: false
+match_parameters: null
+ablate_edges: null
+refit: false
+init_from: null
+trust_code: false
+optimizer:
+  name: muon
+  lr: 0.02
+  update_lr: null
+  gate_lr: null
+  weight_decay: 0.1
+  final_lr_ratio: 0.02
+trainer:
+  max_epochs: 2
+  patience: null
+  gradient_clip: 1.0
+  accelerator: auto
+  devices: 1
+  num_machines: 1
+  split_batches: true
+  precision: 32-true
+  threads: null
+  progress_bar: false
+  checkpoint_seconds: 5
+logger:
+  name: csv
+task:
+  name: next_event
+  select_by: average_precision
+  chunk: 512
+  embedding: 4
+  pair_channels: 4
+  partners: 32
+  cooccurrence: 8
+  latest_only: false
+  dropout: 0.1
+  output_limit: 10.0
+  negatives: 12
+  historical_weight: 0.02
+  new_pair_weight: 1.0
+  ranking_weight: 0.1
+  calibrate: null
+  max_queries: 2000
+  max_val_queries: 500
+dataset:
+  name: events
+  events: inputs/events.csv
+  period: null
+  count: null
+  features: words
+  missing_values: null
+  bipartite: true
+  split: null
+  negatives: null
+  labels: null
+  label: null
+  missing_labels: null
+  source_column: null
+  target_column: null
+  time_column: null
+  node_column: null
+  date_format: null
+  day_first: null
+  timezone: null
+  decimal: null
+  separator: null
+  encoding: null
+  header_line: null
+model:
+  hidden_channels: 4
+  num_layers: 1
+  history: time
+  both_ways: false
+  update_layers: null
+  update: mamba
+  aggr: mean
+  residual: res
+  norm: layer
+  aggr_norm: null
+  alpha: 0.1
+  dropout: 0.0
+  input_dropout: 0.0
+  update_dropout: null
+  aggr_dropout: 0.0
+  head_dropout: 0.0
+  head_blocks: 0
+  input_relu: false
+  num_hops: 4
+  num_orders: 8
+  history_length: null
+  share_weights: false
+  skip: true
+  self_path: true
+  transform: true
+  feed_forward: 0
+  virtual_node: false
+  zero_init: false
+  heads: 1
+  form: blend
+  gate: encoder
+  gate_mean: 2.0
+  gate_std: 1.0
+  sample_in_eval: false
+  backend: auto
+  block: s6
+  d_state: 4
+  d_conv: 1
+  expand: 1
+  memory:
+  - 1
+  - 30
+  rotate: false
+  shared_decay: false
+  running_mean: false
+  name: graphmamba
+applied_preset: null
+overrides:
+- dataset
+- dataset.bipartite
+- dataset.events
+- dataset.features
+- model.hidden_channels
+- plot
+- run_dir
+- task
+- task.embedding
+- task.pair_channels
+- trainer.max_epochs
+- trainer.progress_bar

@@ -1,0 +1,129 @@
+seed: 0
+run_dir: recording/unfinished
+resume: false
+overwrite: false
+test: true
+plot: false
+match_parameters: null
+ablate_edges: null
+refit: false
+init_from: null
+trust_code: false
+optimizer:
+  name: muon
+  lr: 0.01
+  update_lr: null
+  gate_lr: null
+  weight_decay: 0.03
+  final_lr_ratio: 0.01
+trainer:
+  max_epochs: 2
+  patience: 20
+  gradient_clip: 1.0
+  accelerator: auto
+  devices: 1
+  num_machines: 1
+  split_batches: true
+  precision: 32-true
+  threads: null
+  progress_bar: false
+  checkpoint_seconds: 5
+logger:
+  name: csv
+task:
+  name: recording
+  objective: null
+  select_by: loss
+  loss: mse
+  calibrate: null
+  batch_size: 16
+  patch: 2
+  embedding: 4
+  node_embedding: 8
+  pooling:
+  - mean
+  - max
+  dropout: 0.0
+dataset:
+  name: recordings
+  series: inputs/trials.csv
+  edges: inputs/electrodes.csv
+  labels: inputs/trial_labels.csv
+  label: null
+  group: null
+  features: null
+  missing_labels: null
+  missing_values: null
+  directed: true
+  node_identity: null
+  split: 0
+  folds: null
+  step: null
+  step_rule: null
+  time_column: null
+  node_column: null
+  date_format: null
+  day_first: null
+  timezone: null
+  decimal: null
+  separator: null
+  encoding: null
+  header_line: null
+model:
+  hidden_channels: 4
+  num_layers: 2
+  history: time
+  both_ways: false
+  update_layers: null
+  update: mamba
+  aggr: mean
+  residual: none
+  norm: layer
+  aggr_norm: null
+  alpha: 0.1
+  dropout: 0.0
+  input_dropout: 0.0
+  update_dropout: null
+  aggr_dropout: 0.0
+  head_dropout: 0.0
+  head_blocks: 0
+  input_relu: false
+  num_hops: 15
+  num_orders: 8
+  history_length: null
+  share_weights: false
+  skip: true
+  self_path: false
+  transform: false
+  feed_forward: 2
+  virtual_node: false
+  zero_init: false
+  heads: 1
+  form: blend
+  gate: encoder
+  gate_mean: 2.0
+  gate_std: 1.0
+  sample_in_eval: false
+  backend: auto
+  block: convex
+  d_state: 8
+  d_conv: 4
+  expand: 1
+  memory: null
+  rotate: false
+  shared_decay: false
+  running_mean: false
+  name: graphmamba
+applied_preset: null
+overrides:
+- dataset
+- dataset.edges
+- dataset.labels
+- dataset.series
+- model.hidden_channels
+- plot
+- run_dir
+- task.embedding
+- task.patch
+- trainer.max_epochs
+- trainer.progress_bar
