@@ -167,7 +167,7 @@ def test_one_job_for_each_core_becomes_one_job_on_a_gpu(card, jobs, settings, ex
     monkeypatch.setattr(grid, "_each", lambda function, calls, *_: [function(*call) for call in calls])
     monkeypatch.setattr(grid, "_run_all", run_all := mock.Mock(return_value={}))
     study = Study(name="one", baseline="a", arms={"a": {}}, cases={"b": {"settings": ""}})
-    grid.run_grid(study, settings, Path(), jobs, {"name": "csv"})
+    grid.run_grid(study, settings, Path(), jobs, {"name": "csv", "save_model": False})
     assert run_all.call_args.args[2] == expected
 
     sweep = ["hydra/launcher=joblib", *settings.split(), *[f"hydra.launcher.n_jobs={jobs}"] * (jobs > 0)]

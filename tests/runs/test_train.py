@@ -39,7 +39,8 @@ def test_the_default_job_learns_from_the_graph_and_fills_its_folder(tmp_path, mo
     assert f"Run folder: runs/{folder.name}" in printed.out
     assert "/60" in printed.err
     assert sorted(path.name for path in folder.glob("[!.]*")) == [
-        *["checkpoint.ckpt", "config.yaml", "epochs.csv", "metrics.json", "model", "run.json", "train.log"]
+        *["breakdown.json", "checkpoint.ckpt", "config.yaml", "epochs.csv"],
+        *["metrics.json", "model", "run.json", "train.log"],
     ]
     assert (result["backend"], result["seed"], result["epochs"]) == ("cpu", 0, 60)
     assert result["update_share"] > 0.01
