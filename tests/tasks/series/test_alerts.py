@@ -116,6 +116,13 @@ def test_a_fault_stays_in_the_scores_and_is_not_raised_again_by_a_steps_later_sn
         assert stream.alerts.empty and stream.scores["kind"].tolist() == ["sensor", *["sound"] * 5]
 
 
+def test_a_slight_alert_does_not_hide_a_gross_fault_soon_after_it(ridge):
+    table = field(210)
+    table.iloc[[202, 208], 0] += [10, 200]
+    alerts = ridge.suspects(table, false_alarms=10, start=table.index[200])
+    assert [step for node, step in pairs(alerts, "sensor") if node == "a"] == [202, 208]
+
+
 def test_an_alert_at_a_mistyped_time_silences_no_earlier_one_and_a_refused_snapshot_changes_nothing(ridge):
     table = field(201)
     table.iloc[200, 0] += 100

@@ -25,6 +25,7 @@ from graphmamba.tasks.serving.stream_state import with_prefix
 
 CALIBRATED_READINGS, CALIBRATED_STEPS = 25_000, (500, 5_000)
 MIN_STEPS = 2 * WARM_UP
+LEAP = 4  # A score so far above the recent ones is a new alert, or a false one would hide a gross fault after it.
 ALIKE_STEPS = 2_000  # that tell which sensors are alike
 
 
@@ -74,15 +75,15 @@ class Monitor:
 
     Attributes:
         thresholds: ``[KINDS]``.
-        quiet: ``[rows, KINDS]``, the steps since each was last flagged.
-        told: Like ``quiet``, the time of the last alert, so that none is raised twice.
+        recent: ``[QUIET, rows, KINDS]``, the scores of the last steps where they were flagged, and else -inf.
+        told: ``[rows, KINDS]``, the time of the last alert, so that none is raised twice.
         basis: ``[steps, nodes, variables]``, the later steps as they last were.
         expected: ``[steps + 1, rows]``, the forecasts of those and of the next; NaN where none was made.
     """
 
     scanner: Scanner
     thresholds: Tensor
-    quiet: Tensor
+    recent: Tensor
     told: Tensor
     basis: Tensor
     expected: Tensor
@@ -117,7 +118,7 @@ class Monitor:
         scanner, odds = _scanned(scanner, readings, expected, settled - first)
         never = torch.full((rows, len(KINDS)), -torch.inf, dtype=torch.float64)
         thresholds = thresholds_for(odds, rate / history.num_targets)
-        monitor = cls(scanner, thresholds, torch.full_like(never, QUIET), never, history.values[:0], expected[:1])
+        monitor = cls(scanner, thresholds, never.float().repeat(QUIET, 1, 1), never, history.values[:0], expected[:1])
         return monitor.judged(history, first, settled, expected, odds)
 
     def after(
@@ -145,26 +146,25 @@ class Monitor:
         scores, times = odds - self.thresholds, series.times[first:]
         high = odds.where(scores > 0, -torch.inf)
         flagged = (scores > 0) & (high.argmax(2, keepdim=True) == torch.arange(len(KINDS)))
-        step = torch.arange(len(times), dtype=torch.float64)[:, None, None]
-        latest = torch.cat([-1 - self.quiet[None], step.where(flagged, -torch.inf)]).cummax(0).values
+        recent = torch.cat([self.recent, scores.where(flagged, -torch.inf)])
         stamps = torch.tensor(as_numbers(series.times[first - 1 :]), dtype=torch.float64)[:, None, None]
         # An alert that lies ahead was on a snapshot with a wrong time, and must not silence those before it.
         told = self.told.where(self.told <= stamps[-1], -torch.inf)
-        raised = flagged & (step - latest[:-1] > QUIET) & (stamps[1:] > told)
+        raised = flagged & (scores > recent.unfold(0, QUIET, 1).amax(-1)[:-1] + LEAP) & (stamps[1:] > told)
         told = torch.cat([told[None], stamps[1:].where(raised, -torch.inf)]).amax(0)
         done, readings = settled - first, series.values[first:, :, : series.num_targets].flatten(1)
         basis, ahead = series.values[settled:].clone(), expected[done:].clone()
-        monitor = replace(self, quiet=done - 1 - latest[done], told=told, basis=basis, expected=ahead)
+        monitor = replace(self, recent=recent[done : done + QUIET].clone(), told=told, basis=basis, expected=ahead)
         return monitor, Verdicts(times, readings, expected[:-1], scores, flagged, raised)
 
     def _with_nodes(self, series: Series) -> Self:
         nodes, values = len(series.nodes), series.values[..., : series.num_targets]
-        if (rows := nodes * series.num_targets) == len(self.quiet):
+        if (rows := nodes * series.num_targets) == len(self.told):
             return self
         return type(self)(
             self.scanner.with_rows(neighbouring_rows(values, torch.zeros(2, 0, dtype=torch.long))),
             self.thresholds,
-            padded(self.quiet, 0, rows, QUIET),
+            padded(self.recent, 1, rows, -torch.inf),
             padded(self.told, 0, rows, -torch.inf),
             padded(self.basis, 1, nodes, torch.nan),
             padded(self.expected, 1, rows, torch.nan),
@@ -182,7 +182,7 @@ class Monitor:
         """From ``tensors``, and the detector's ``options``."""
         means, state, weights = (with_prefix(tensors, f"{group}.") for group in ("means", "state", "weights"))
         scanner = Scanner(Detector.of(weights, options), tensors["neighbours"], means, state)
-        return cls(scanner, *(tensors[name] for name in ("thresholds", "quiet", "told", "basis", "expected")))
+        return cls(scanner, *(tensors[name] for name in ("thresholds", "recent", "told", "basis", "expected")))
 
 
 def calibrated_steps(series: Series) -> int:

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import pandas as pd
 import torch
 
 from data_pipelines.series.series import Series
@@ -56,7 +55,7 @@ def plot_alerts(verdicts: Verdicts, series: Series, path: Path) -> None:
         named = range(0, len(series.nodes), -(-len(series.nodes) // NAMED_NODES))
         top.set_yticks(named, [series.nodes[node] for node in named], fontsize="x-small")
         top.set_ylim(len(series.nodes) - 0.5, -0.5)
-        top.update_datalim([(top.xaxis.convert_units(time), 0) for time in times[[0, -1]]])
+        top.plot(times[[0, -1]], [0, 0], alpha=0)  # so that it spans all steps
         for axes, row in zip(panels, rows, strict=True):
             near = slice(max(int(steps[row]) - BEFORE, 0), int(steps[row]) + AFTER)
             readings, expected, flagged = (
@@ -70,10 +69,5 @@ def plot_alerts(verdicts: Verdicts, series: Series, path: Path) -> None:
             axes.set_title(series.nodes[row // targets] + variable, loc="left", fontsize="medium")
         figure.legend(handles=[x for axes in (top, *panels[:1]) for x in axes.get_legend_handles_labels()[0]],
                       loc="outside lower center", ncols=4)  # fmt: skip
-        figure.suptitle(counted(verdicts).capitalize())
-
-
-def counted(verdicts: Verdicts) -> str:
-    sensors, areas = verdicts.raised.sum((0, 1)).tolist()
-    span: pd.Index = verdicts.times
-    return f"{sensors:,} sensor and {areas:,} area alerts, from {span[0]} to {span[-1]}"
+        sensors, areas = verdicts.raised.sum((0, 1)).tolist()
+        figure.suptitle(f"{sensors:,} sensor and {areas:,} area alerts, up to {verdicts.times[-1]}")
