@@ -117,10 +117,10 @@ def test_a_fault_stays_in_the_scores_and_is_not_raised_again_by_a_steps_later_sn
 
 
 def test_a_slight_alert_does_not_hide_a_gross_fault_soon_after_it(ridge):
-    table = field(210)
-    table.iloc[[202, 208], 0] += [10, 200]
-    alerts = ridge.suspects(table, false_alarms=10, start=table.index[200])
-    assert [step for node, step in pairs(alerts, "sensor") if node == "a"] == [202, 208]
+    table = field(230)
+    table.iloc[[220, 226], 0] += [6, 200]
+    alerts = ridge.suspects(table, false_alarms=2, start=table.index[200])
+    assert [step for node, step in pairs(alerts, "sensor") if node == "a"] == [220, 226]
 
 
 def test_an_alert_at_a_mistyped_time_silences_no_earlier_one_and_a_refused_snapshot_changes_nothing(ridge):
