@@ -1,16 +1,18 @@
 """Times and weighs pieces of work, so that they can be compared within one run."""
 
+import io
 import multiprocessing
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
 import torch
 
+from graphmamba.files import read_json
 from graphmamba.runs.allocator import keep_freed_memory
 
 Work = Callable[[], object]
@@ -45,6 +47,18 @@ def milliseconds(works: Mapping[str, Work], rounds: int = 15, budget: float = 5.
                 work()
                 times[name] += [time.perf_counter() - started] * (turn >= 0)
     return {name: 1000 * median(taken) for name, taken in times.items()}
+
+
+def timed_run(overrides: Sequence[str], folder: Path) -> tuple[dict[str, Any], int]:
+    """Trains anew, silently and on one thread. Gives the run's metrics, and the CPU seconds that it took."""
+    from graphmamba.runs.config import compose_training  # the benchmarks of kernels need no Lightning
+    from graphmamba.runs.run import execute
+
+    quiet = "overwrite=true", "trainer.threads=1", "trainer.progress_bar=false", "trainer.checkpoint_seconds=600"
+    config, started = compose_training([*overrides, f"run_dir={folder}", *quiet]), time.process_time()
+    with redirect_stdout(io.StringIO()):
+        execute(config)
+    return read_json(folder / "metrics.json"), round(time.process_time() - started)
 
 
 @contextmanager

@@ -8,21 +8,17 @@ table holds already is not made again.
 """
 
 import argparse
-import contextlib
-import io
 import json
 import subprocess
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from graphmamba.files import read_json
+from experiments.measure import timed_run
 from graphmamba.runs.allocator import keep_freed_memory
 from graphmamba.runs.config import compose_training
-from graphmamba.runs.run import execute
 from graphmamba.tasks import task_spec
 
 SEEDS, SETS = 3, ("waves", "japanese_vowels")
@@ -36,27 +32,22 @@ ARMS = {
 COLUMNS = ["set", "seed", "arm", "val", "test", "cpu_seconds"]
 
 
-def config_of(name: str, seed: int, *more: str) -> dict[str, Any]:
-    return compose_training([f"dataset={name}", f"seed={seed}", f"dataset.split={seed}", *more])
+def overrides_of(name: str, seed: int) -> list[str]:
+    return [f"dataset={name}", f"seed={seed}", f"dataset.split={seed}"]
 
 
 def trained(name: str, seed: int, arm: str, runs: Path) -> list[list[Any]]:
     folder = runs / f"{name}_{arm.replace(' ', '_').replace('=', '_')}_{seed}"
-    quiet = "overwrite=true", "trainer.threads=1", "trainer.progress_bar=false", "trainer.checkpoint_seconds=600"
-    config, started = config_of(name, seed, *ARMS[arm], f"run_dir={folder}", *quiet), time.process_time()
-    with contextlib.redirect_stdout(io.StringIO()):
-        found = read_json(execute(config) / "metrics.json")
-    return [[arm, found["val"]["accuracy"], found["test"]["accuracy"], round(time.process_time() - started)]]
+    found, seconds = timed_run([*overrides_of(name, seed), *ARMS[arm]], folder)
+    return [[arm, found["val"]["accuracy"], found["test"]["accuracy"], seconds]]
 
 
 def minirocket(name: str, seed: int, python: str, runs: Path) -> list[list[Any]]:
     """It gets the same scaled readings and the same split, with each node as a channel. It reads no edges."""
-    data = task_spec("recording").load_data(config_of(name, seed))
+    data = task_spec("recording").load_data(compose_training(overrides_of(name, seed)))
     nodes, steps = data.graphs.node_offsets.diff(), data.graphs.step_offsets.diff()
     x = np.full((len(nodes), int(nodes.max()), int(steps.max())), np.nan)
-    for row, values, size, length in zip(
-        x, data.graphs.values.split((nodes * steps).tolist()), nodes, steps, strict=True
-    ):
+    for row, values, size, length in zip(x, data.graphs.blocks(), nodes, steps, strict=True):
         row[:size, :length] = values.view(size, length)
     runs.mkdir(parents=True, exist_ok=True)
     np.savez(path := runs / "arrays.npz", x=x, lengths=steps, y=data.y, **data.parts)

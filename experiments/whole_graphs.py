@@ -8,19 +8,14 @@ not made again.
 """
 
 import argparse
-import contextlib
-import io
 import os
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from graphmamba.files import read_json
+from experiments.measure import timed_run
 from graphmamba.runs.allocator import keep_freed_memory
-from graphmamba.runs.config import compose_training
-from graphmamba.runs.run import execute
 
 ARMS = {
     "graphmamba": "",
@@ -71,13 +66,9 @@ def scored(name: str, arm: str, seed: int, epochs: int | None, runs: Path) -> di
     folder = runs / f"{name}_{arm.replace(' ', '_')}_{epochs}_{seed}"
     words = [word.format(data=os.environ.get("GRAPHMAMBA_DATA")) for word in f"{overrides} {ARMS[arm]}".split()]
     words += [f"trainer.max_epochs={epochs}"] * (epochs is not None)
-    words += [f"seed={seed}", f"run_dir={folder}", "overwrite=true", "trainer.threads=1", "trainer.progress_bar=false"]
-    config, started = compose_training([*words, "trainer.checkpoint_seconds=600"]), time.process_time()
-    with contextlib.redirect_stdout(io.StringIO()):
-        execute(config)
-    found = read_json(folder / "metrics.json")
+    found, seconds = timed_run([*words, f"seed={seed}"], folder)
     scores = {"score": score} | {part: round(found[part][score], 4) for part in ("val", "test")}
-    return scores | {"parameters": found["parameters"], "cpu_seconds": round(time.process_time() - started)}
+    return scores | {"parameters": found["parameters"], "cpu_seconds": seconds}
 
 
 def main() -> None:

@@ -65,6 +65,10 @@ class Recordings(Graphs):
         """Where each node's rows of ``values`` start."""
         return offsets_from(self.step_offsets.diff()[owners(self.node_offsets)])
 
+    def blocks(self) -> tuple[Tensor, ...]:
+        """Each recording's rows of ``values``."""
+        return self.values.split((self.node_offsets.diff() * self.step_offsets.diff()).tolist())
+
     def cell_counts(self, patch: int) -> Tensor:
         """How much memory each recording takes in a batch, in cells."""
         return (self.node_offsets.diff() + self.edge_offsets.diff() // EDGES_PER_CELL) * -(
@@ -87,7 +91,7 @@ class Recordings(Graphs):
 
     def are_complete_and_even(self, members: Tensor) -> tuple[bool, bool]:
         """Whether none of these recordings lacks a reading, and whether all their steps are a usual gap apart."""
-        blocks = self.values.split((self.node_offsets.diff() * self.step_offsets.diff()).tolist())
+        blocks = self.blocks()
         is_complete = not any(blocks[member].isnan().any() for member in members.tolist())
         return is_complete, bool((self.elapsed[ranges(self.step_offsets, members)[0]] == 1).all())
 
@@ -95,7 +99,7 @@ class Recordings(Graphs):
         """Each recording's mean and deviation of each channel, and its numbers of nodes, edges and steps."""
         nodes, steps = self.node_offsets.diff(), self.step_offsets.diff()
         rows = []
-        for values in self.values.split((nodes * steps).tolist()):
+        for values in self.blocks():
             mean = values.nanmean(0)
             rows.append(torch.cat([mean, (values - mean).square().nanmean(0).sqrt()]).nan_to_num(0))
         return torch.column_stack([torch.stack(rows), nodes, self.edge_offsets.diff(), steps])

@@ -10,7 +10,7 @@ from torch import Tensor
 from graphmamba.models.pretrained.scale import GOLDEN
 from graphmamba.models.pretrained.window import PATCH, Window, hidden_spans, in_patches, reach_of
 from graphmamba.pretraining.networks import Network, generate
-from graphmamba.pretraining.processes import Source
+from graphmamba.pretraining.processes import Source, between
 from graphmamba.pretraining.sensors import gaps
 
 STOCK = 150  # networks of each calendar
@@ -48,7 +48,7 @@ class Lesson(NamedTuple):
 @lru_cache(2 * STOCK * len(CALENDARS))
 def _network(seed: int, seasons: tuple[int, ...], steps: int, number: int) -> Network:
     rng = np.random.default_rng([seed, *seasons, number])
-    return generate(rng, int(_between(rng, 1, 10 if steps > 1000 else 20)), steps, seasons)
+    return generate(rng, int(between(rng, 1, 10 if steps > 1000 else 20)), steps, seasons)
 
 
 def _stretch(rng: np.random.Generator, network: Network, length: int) -> Network:
@@ -71,13 +71,13 @@ def draw(seed: int, number: int, cells: int, fills: bool) -> Lesson:
     newest = 8 + int(number * share * cells * RENEWAL * (3 if longest < 1000 else 1))
     oldest = max(newest - STOCK, 0)
     if seasons == (0,):
-        period = int(_between(rng, 2, 200))
+        period = int(between(rng, 2, 200))
         seasons = (period, period * int(rng.integers(2, 13)))[: rng.integers(1, 3)]
-    length = in_patches(int(_between(rng, 16, longest) if rng.random() < 0.25 else longest * _between(rng, 0.25, 1)))
+    length = in_patches(int(between(rng, 16, longest) if rng.random() < 0.25 else longest * between(rng, 0.25, 1)))
     steps = min(in_patches(int(rng.uniform(96, 288))), length)
-    horizon = _between(rng, 2, 24) if len(seasons) < 2 or rng.random() < 0.35 else _between(rng, 12, 56)
+    horizon = between(rng, 2, 24) if len(seasons) < 2 or rng.random() < 0.35 else between(rng, 12, 56)
     if rng.random() < 0.04:
-        horizon, steps = _between(rng, 24, 400), min(600, length)
+        horizon, steps = between(rng, 24, 400), min(600, length)
     horizon = in_patches(int(min(horizon, 0.65 * steps if steps > 200 else steps / 3)))
     length = min(length, steps + reach_of(seasons))
 
@@ -100,10 +100,6 @@ def draw(seed: int, number: int, cells: int, fills: bool) -> Lesson:
     readings[:, lost] = np.nan
     window = _window(networks, readings, steps, int(lost[0]), seasons)
     return Lesson((window,), torch.from_numpy(truth[:, lost]), torch.from_numpy(hidden))
-
-
-def _between(rng: np.random.Generator, low: float, high: float) -> float:
-    return low * (high / low) ** rng.random()
 
 
 def _window(networks: list[Network], values: np.ndarray, steps: int, measured: int, seasons: tuple[int, ...]) -> Window:

@@ -10,6 +10,11 @@ from scipy.signal import lfilter
 Array = np.ndarray
 
 
+def between(rng: np.random.Generator, low: float, high: float) -> float:
+    """A number whose logarithm is uniform."""
+    return low * (high / low) ** rng.random()
+
+
 class Source:
     """Draws one network's random numbers. Its nodes have places on a square, and those near each other move alike."""
 
@@ -30,8 +35,7 @@ class Source:
         return bisect(list(accumulate(probabilities[:-1])), self.rng.random())
 
     def between(self, low: float, high: float) -> float:
-        """A number whose logarithm is uniform."""
-        return low * (high / low) ** self.rng.random()
+        return between(self.rng, low, high)
 
     def each(self, spread: float) -> Array:
         """A factor around 1 for each node."""

@@ -55,9 +55,9 @@ class Results:
         return paired_over_blocks(sign * (first - second), sign * without)
 
     @property
-    def covered(self) -> str:
-        """What an interval is over."""
-        return self.study.intervals.replace("_", " ")
+    def bars(self) -> str:
+        """What a picture of the gains says of its intervals."""
+        return f"95 % confidence interval, paired over {self.study.intervals.replace('_', ' ')}. Band: the margin"
 
     def colours(self, arms: Iterable[str]) -> dict[str, Any]:
         """An arm has one colour in all figures of a study."""

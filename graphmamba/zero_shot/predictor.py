@@ -101,8 +101,7 @@ class Pretrained:
     ) -> pd.DataFrame:
         """The alerts that a stream would raise on ``series``. The arguments are as in ``ForecastPredictor``."""
         with each_warning_once():
-            seen = partial(history_of, start=start)
-            predictor, series, edges = self._forecaster(series, 1, edges, None, known, past, reading, seen)
+            predictor, series, edges = self._watcher(series, start, edges, known, past, reading)
             asked = {"false_alarms": false_alarms, "start": start, "plot": plot}
             return predictor.suspects(series, edges, known=known, past=past, **asked)
 
@@ -152,8 +151,7 @@ class Pretrained:
             if request.suspects is None:
                 return predictor.answer(request.model_copy(update=left_out))
             table, summary = predictor.answer(request.model_copy(update=left_out | dict.fromkeys(ALERT_OPTIONS)))
-            seen = partial(history_of, start=request.start)
-            watching = self._forecaster(request.series, 1, request.edges, None, *tables, seen)[0]
+            watching = self._watcher(request.series, request.start, request.edges, *tables)[0]
             return table, summary + watching.write_suspects(request.model_copy(update=left_out))
 
     def read(
@@ -187,6 +185,12 @@ class Pretrained:
         data, options = self.read(series, horizon, edges, known, past, reading)
         predictor = self.predictor_for(seen(data), name_of(series), options, horizon, quantiles)
         return predictor, series, None if data.edges.step is None else edges
+
+    def _watcher(
+        self, series: Any, start: Any, edges: Any, known: Any, past: Any, reading: Mapping[str, Any]
+    ) -> tuple[ForecastPredictor, Any, Any]:
+        """The same for alerts. Like a stream's, it knows only the history."""
+        return self._forecaster(series, 1, edges, None, known, past, reading, partial(history_of, start=start))
 
     def _imputer(
         self, series: Any, edges: Any, quantiles: Any, nodes: Any, known: Any, past: Any, reading: Mapping[str, Any]

@@ -80,7 +80,7 @@ def _figure(results: Results, verdicts: pd.DataFrame) -> Picture:
             legend |= _by_level(panels[case], results, table.iloc[0], name)
         else:
             by_contrast(panels[case], table, name)
-    return panels.picture(legend.items(), f"95 % confidence interval, paired over {results.covered}. Band: the margin")
+    return panels.picture(legend.items(), results.bars)
 
 
 def _by_level(axes: Axes, results: Results, row: Any, gain_name: str) -> dict[str, Any]:

@@ -152,5 +152,4 @@ def _figure(results: Results, verdicts: pd.DataFrame) -> Picture:
         rows = verdicts[verdicts["case"] == case]
         better = f"gain in {rows['part'].iloc[0]} {rows['metric'].iloc[0]} (to the right, the true edges are better)"
         by_contrast(axes, rows.assign(arm=rows["arm"].map(_spelled), against=rows["against"].map(_spelled)), better)
-    bars = f"95 % confidence interval, paired over {results.covered}. Band: the margin"
-    return panels.picture(VERDICT_COLOURS.items(), bars)
+    return panels.picture(VERDICT_COLOURS.items(), results.bars)

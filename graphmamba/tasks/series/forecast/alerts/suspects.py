@@ -10,11 +10,11 @@ from graphmamba.errors import SettingError
 from graphmamba.models.detector.network import KINDS, Detector
 from graphmamba.tasks.series.forecast.alerts.monitor import Monitor, Verdicts, calibrated_steps
 from graphmamba.tasks.series.forecast.model import Forecaster
-from graphmamba.tasks.series.plots import as_shown
+from graphmamba.tasks.series.plots import PANELS, as_shown
 from graphmamba.tasks.serving.figures import saved_figure
 
 COLOURS = {"sensor": "tab:red", "area": "tab:blue"}
-PANELS, BEFORE, AFTER = 4, 72, 48  # of single alerts, and the steps around each
+BEFORE, AFTER = 72, 48  # the steps around an alert in its panel
 NAMED_NODES = 40
 
 
